@@ -1,0 +1,9 @@
+version: v2
+modules:
+  - path: proto
+lint:
+  use:
+    - STANDARD
+  except:
+    # The services are called Store, Rendezvous and Ledger.
+    - SERVICE_SUFFIX

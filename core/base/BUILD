@@ -1,0 +1,15 @@
+cc_library(
+    name = "base",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//:core_users",
+        "//examples:__pkg__",
+    ],
+    deps = [
+        "//third_party:absl",
+        "//third_party:crypto",
+        "//third_party:protobuf",
+        "//third_party:spdlog",
+    ],
+)

@@ -1,0 +1,23 @@
+#ifndef MUSTER_CORE_BASE_CLOCK_H_
+#define MUSTER_CORE_BASE_CLOCK_H_
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace muster {
+
+inline constexpr absl::Duration kMaxTimeout = absl::Hours(24 * 365);
+
+// The wall clock as it stood when the process started, advanced by the
+// monotonic clock: setting the system's time moves no deadline.
+absl::Time Now();
+
+// Fails unless `timeout` is positive and at most kMaxTimeout.
+absl::Status CheckTimeout(absl::Duration timeout);
+
+// A timeout for poll() that does not run out before `deadline`.
+int PollTimeout(absl::Time deadline);
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_BASE_CLOCK_H_

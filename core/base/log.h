@@ -1,0 +1,28 @@
+#ifndef MUSTER_CORE_BASE_LOG_H_
+#define MUSTER_CORE_BASE_LOG_H_
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+enum class LogLevel { kDebug, kInfo, kWarning, kError };
+
+// Writes to standard error. Users' text must have passed through Printable.
+void LogLine(LogLevel level, absl::string_view message);
+
+// Drops lines below `level`, which is kInfo at first.
+void SetLogLevel(LogLevel level);
+
+template <typename... Parts>
+void Log(LogLevel level, const Parts&... parts) {
+  LogLine(level, absl::StrCat(parts...));
+}
+
+// For a broken invariant, never for anything that input can cause.
+[[noreturn]] void Die(const absl::Status& status);
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_BASE_LOG_H_

@@ -1,0 +1,61 @@
+#include "core/base/process.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "core/base/text.h"
+
+namespace muster {
+namespace {
+
+// The quota of one cgroup, of version 2 or 1, in cores.
+int64_t Quota(const std::string& folder) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? (quota + period - 1) / period : INT_MAX;
+}
+
+}  // namespace
+
+std::string GetEnv(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string HostName() {
+  char name[HOST_NAME_MAX + 1] = {};
+  gethostname(name, HOST_NAME_MAX);
+  return Printable(name);
+}
+
+int CpuLimit(const std::string& root) {
+  cpu_set_t cores;
+  int64_t limit = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : sysconf(_SC_NPROCESSORS_ONLN);
+  std::ifstream cgroups(root + "/proc/self/cgroup");
+  for (std::string line; std::getline(cgroups, line);) {
+    // "ID:CONTROLLERS:PATH". A quota on any ancestor binds too.
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() != 3) continue;
+    std::string folder = absl::StrCat(root, "/sys/fs/cgroup/", fields[1]);
+    for (const absl::string_view part : absl::StrSplit(fields[2], '/')) {
+      absl::StrAppend(&folder, "/", part);
+      limit = std::min(limit, Quota(folder));
+    }
+  }
+  return static_cast<int>(limit);
+}
+
+}  // namespace muster

@@ -1,0 +1,19 @@
+#ifndef MUSTER_CORE_BASE_PROCESS_H_
+#define MUSTER_CORE_BASE_PROCESS_H_
+
+#include <string>
+
+namespace muster {
+
+// The value of an environment variable, or "" if it is unset.
+std::string GetEnv(const char* name);
+
+std::string HostName();
+
+// How many cores this process can keep busy: the least of its affinity mask
+// and the CPU quotas of its cgroups, rounded up. `root` stands for "/".
+int CpuLimit(const std::string& root = "");
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_BASE_PROCESS_H_

@@ -1,0 +1,52 @@
+#include "core/base/thread_cache.h"
+
+#include <system_error>
+#include <thread>
+#include <utility>
+
+namespace muster {
+
+constexpr absl::Duration kIdleLife = absl::Seconds(3);
+
+ThreadCache::~ThreadCache() {
+  absl::MutexLock lock(&mutex_);
+  stopping_ = true;
+  wake_.SignalAll();
+  mutex_.Await(absl::Condition(+[](int* threads) { return *threads == 0; }, &threads_));
+}
+
+void ThreadCache::Run(absl::AnyInvocable<void()> task) {
+  absl::MutexLock lock(&mutex_);
+  tasks_.push_back(std::move(task));
+  wake_.Signal();
+  if (std::ssize(tasks_) <= threads_ - busy_ || threads_ == max_threads_) return;
+  try {
+    std::thread(&ThreadCache::Serve, this).detach();
+    ++threads_;
+  } catch (const std::system_error&) {
+    // At the system's limit, the task waits for one of the threads there are.
+    if (threads_ == 0) throw;
+  }
+}
+
+void ThreadCache::Serve() {
+  absl::MutexLock lock(&mutex_);
+  for (bool idle = false; !tasks_.empty() || !(idle || stopping_);) {
+    if (tasks_.empty()) {
+      idle = wake_.WaitWithTimeout(&mutex_, kIdleLife);
+      continue;
+    }
+    absl::AnyInvocable<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    ++busy_;
+    mutex_.Unlock();
+    task();
+    task = nullptr;
+    mutex_.Lock();
+    --busy_;
+    idle = false;
+  }
+  --threads_;
+}
+
+}  // namespace muster

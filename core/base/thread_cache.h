@@ -1,0 +1,37 @@
+#ifndef MUSTER_CORE_BASE_THREAD_CACHE_H_
+#define MUSTER_CORE_BASE_THREAD_CACHE_H_
+
+#include <deque>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/synchronization/mutex.h"
+
+namespace muster {
+
+// Runs tasks that may block. Each gets a thread at once, an idle one or a new
+// one, until there are `max_threads`; threads end after a few idle seconds.
+// Thread-safe.
+class ThreadCache {
+ public:
+  explicit ThreadCache(int max_threads) : max_threads_(max_threads) {}
+  // Waits for all tasks.
+  ~ThreadCache();
+
+  void Run(absl::AnyInvocable<void()> task);
+
+ private:
+  void Serve();
+
+  const int max_threads_;
+
+  absl::Mutex mutex_;
+  absl::CondVar wake_;
+  std::deque<absl::AnyInvocable<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
+  int threads_ ABSL_GUARDED_BY(mutex_) = 0;
+  int busy_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_BASE_THREAD_CACHE_H_

@@ -1,0 +1,44 @@
+#ifndef MUSTER_CORE_COORDINATION_STEP_H_
+#define MUSTER_CORE_COORDINATION_STEP_H_
+
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "core/coordination/rows.h"
+
+namespace muster {
+
+// A call that a state machine answers exactly once, at once or later.
+template <typename Response>
+struct Caller {
+  // Unique; the call is cancelled by it.
+  uint64_t id;
+  std::function<void(absl::StatusOr<Response>)> reply;
+};
+
+// One step of a state machine: the time going in, and its effects coming out.
+// The machines themselves read no clock, take no lock and do no I/O.
+struct Step {
+  // Runs once all writes so far are durable, with OK, or once they are lost.
+  using Output = absl::AnyInvocable<void(const absl::Status& durable)>;
+
+  template <typename Response>
+  void Reply(Caller<Response> caller, std::type_identity_t<absl::StatusOr<Response>> result) {
+    outputs.push_back([caller = std::move(caller), result = std::move(result)](const absl::Status& durable) mutable {
+      caller.reply(durable.ok() ? std::move(result) : durable);
+    });
+  }
+
+  absl::Time now;
+  WriteBatch writes;
+  std::vector<Output> outputs;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_COORDINATION_STEP_H_

@@ -1,0 +1,71 @@
+#ifndef MUSTER_CORE_DISPATCH_OPERAND_H_
+#define MUSTER_CORE_DISPATCH_OPERAND_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "core/tensor/tensor.h"
+
+namespace muster {
+
+// A call whose tensors are larger than this on one rank runs in slices of this
+// size. It decides the order of operands between workers, so it is part of the
+// protocol between them.
+inline constexpr int64_t kSliceBytes = int64_t{2} << 20;
+
+// What a collective does with a tensor.
+enum class Access : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };
+
+inline bool Reads(Access access) { return access != Access::kWrite; }
+inline bool Writes(Access access) { return access != Access::kRead; }
+
+// An order to copy part of a tensor into the staging window, or out of it.
+struct CopyOrder {
+  uint64_t work_id;
+  int64_t first_element;
+  int64_t elements;
+  int64_t window_offset;
+  // The tensor's position among those of its call.
+  uint32_t tensor;
+  uint32_t into_window;
+};
+
+// The way to a rank's tensors that the worker cannot map: a window of two
+// slices, which the rank fills and empties as the running kernel orders. Only
+// that kernel uses the window, so no work that waits can occupy it.
+class Stager {
+ public:
+  static constexpr int64_t kWindowBytes = 2 * kSliceBytes;
+
+  virtual ~Stager() = default;
+  virtual std::byte* window() = 0;
+  // Orders are carried out in turn. Returns a ticket for all so far.
+  virtual uint32_t Order(absl::Span<const CopyOrder> orders) = 0;
+  // Blocks until the orders up to `ticket` are done; false once `cancelled`.
+  virtual bool Await(uint32_t ticket, const std::atomic<bool>& cancelled) = 0;
+};
+
+// A tensor as a kernel sees it: contiguous, and marked with what may be done.
+struct Operand {
+  int64_t bytes() const { return count * SizeOf(dtype); }
+
+  // Null while the tensor is behind `stager`, as only the slicing kernel sees.
+  std::byte* data = nullptr;
+  int64_t count = 0;
+  DType dtype = DType::kFloat32;
+  Access access = Access::kRead;
+  Shape shape;
+
+  // For CopyOrders.
+  Stager* stager = nullptr;
+  uint64_t work_id = 0;
+  uint32_t tensor = 0;
+};
+
+using OperandList = absl::InlinedVector<Operand, 1>;
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_DISPATCH_OPERAND_H_

@@ -1,0 +1,18 @@
+// barrier. No kernel runs before all ranks have agreed, so this one is empty.
+
+#include "core/dispatch/dispatcher.h"
+
+namespace muster {
+namespace {
+
+absl::Status DoNothing(const Operator& op, KeySet /*keys*/, Stack& stack) {
+  ReturnOutputs(op, stack);
+  return absl::OkStatus();
+}
+
+const Operator& barrier = Dispatcher::Global().Define({.name = "barrier"});
+
+const auto kernel = Dispatcher::Global().Register(barrier.name, DispatchKey::kLocal, DoNothing, __FILE__);
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,7 @@
+cc_library(
+    name = "tensor",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:core_users"],
+    deps = ["//core/base"],
+)

@@ -1,0 +1,72 @@
+#ifndef MUSTER_CORE_TENSOR_DTYPE_H_
+#define MUSTER_CORE_TENSOR_DTYPE_H_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+// The numbers travel between processes: add to the end.
+enum class DType : uint8_t {
+  kBool,
+  kInt8,
+  kUInt8,
+  kInt16,
+  kUInt16,
+  kInt32,
+  kUInt32,
+  kInt64,
+  kUInt64,
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kFloat64,
+};
+inline constexpr int kDTypeCount = 13;
+
+// The numbers travel between processes: add to the end.
+enum class ReduceOp : uint8_t { kSum, kAvg, kProduct, kMin, kMax, kBitAnd, kBitOr, kBitXor };
+inline constexpr int kReduceOpCount = 8;
+
+// The bits of the two narrow floats, for which C++20 has no types.
+struct Float16 {
+  uint16_t bits;
+};
+struct BFloat16 {
+  uint16_t bits;
+};
+
+absl::string_view NameOf(DType dtype);
+absl::string_view NameOf(ReduceOp op);
+int64_t SizeOf(DType dtype);
+bool IsFloat(DType dtype);
+
+// The type of partial results: float32 for narrower floats, else `dtype`.
+DType AccumulatorOf(DType dtype);
+
+// Fails for AVG of anything but floats, and for bitwise ops on floats.
+absl::Status CheckReducible(DType dtype, ReduceOp op);
+
+template <typename T>
+constexpr DType DTypeOf() {
+  if constexpr (std::is_same_v<T, bool>) {
+    return DType::kBool;
+  } else if constexpr (std::is_integral_v<T>) {
+    constexpr DType kSigned = sizeof(T) == 1 ? DType::kInt8 : sizeof(T) == 2 ? DType::kInt16 : sizeof(T) == 4 ? DType::kInt32 : DType::kInt64;
+    return static_cast<DType>(static_cast<int>(kSigned) + std::is_unsigned_v<T>);
+  } else if constexpr (std::is_same_v<T, Float16>) {
+    return DType::kFloat16;
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return DType::kBFloat16;
+  } else {
+    static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>, "T has no dtype");
+    return std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64;
+  }
+}
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_TENSOR_DTYPE_H_

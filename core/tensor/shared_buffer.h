@@ -1,0 +1,60 @@
+#ifndef MUSTER_CORE_TENSOR_SHARED_BUFFER_H_
+#define MUSTER_CORE_TENSOR_SHARED_BUFFER_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "core/tensor/shared_memory.h"
+#include "core/tensor/tensor.h"
+
+namespace muster {
+
+// A zeroed tensor in memory that the worker can map. Collectives use it, and
+// any contiguous view of it, where it lies. It serves any number of groups,
+// holds one file descriptor, and lives as long as a view of it does.
+absl::StatusOr<Tensor> AllocateShared(DType dtype, Shape shape);
+
+// The memory behind such a tensor. Thread-safe.
+class SharedBuffer {
+ public:
+  // The buffer that holds all of `tensor` in one aligned piece, or null.
+  static std::shared_ptr<SharedBuffer> Holding(const Tensor& tensor);
+  ~SharedBuffer();
+
+  std::byte* data() const { return memory_->data(); }
+
+  // Names the memfd, uniquely in this process. Remap() changes it.
+  uint64_t id() const;
+  // Calls `lend` with the id and the memfd, and if that succeeds returns the id.
+  // Once the id names nothing any more, `revoke` is called with it, unless
+  // `borrower` is gone by then.
+  std::optional<uint64_t> Lend(const std::function<bool(uint64_t, const Fd&)>& lend, std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke);
+
+  // See SharedMemory::Remap.
+  absl::Status Remap();
+
+ private:
+  friend absl::StatusOr<Tensor> AllocateShared(DType, Shape);
+  struct Loan {
+    std::weak_ptr<void> borrower;
+    std::function<void(uint64_t)> revoke;
+  };
+
+  explicit SharedBuffer(std::unique_ptr<SharedMemory> memory);
+  static void Revoke(uint64_t id, const std::vector<Loan>& loans);
+
+  const std::unique_ptr<SharedMemory> memory_;
+
+  mutable absl::Mutex mutex_;
+  uint64_t id_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Loan> loans_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_TENSOR_SHARED_BUFFER_H_

@@ -1,0 +1,95 @@
+#ifndef MUSTER_CORE_TENSOR_TENSOR_H_
+#define MUSTER_CORE_TENSOR_TENSOR_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/tensor/dtype.h"
+
+namespace muster {
+
+using Shape = absl::InlinedVector<int64_t, 4>;
+
+inline constexpr int kMaxDimensions = 64;
+inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 40;
+
+// The number of elements. Fails for an unknown dtype, a negative extent, or a
+// tensor past the limits above.
+absl::StatusOr<int64_t> CountElements(DType dtype, absl::Span<const int64_t> shape);
+
+// "float32[1024, 512]".
+std::string DescribeTensor(DType dtype, absl::Span<const int64_t> shape);
+
+// A typed view of memory, cheap to copy. It keeps the memory alive only if it
+// has an owner; otherwise the caller must, until the works on it have ended.
+// A tensor made from bad arguments fails Check(), and any call that takes it.
+class Tensor {
+ public:
+  Tensor() = default;
+  // `strides` count elements and may be negative; empty means row-major.
+  Tensor(void* data, DType dtype, Shape shape, Shape strides = {}, std::shared_ptr<void> owner = nullptr);
+
+  // A view of a vector, an array or a span, in one dimension.
+  template <std::ranges::contiguous_range Range>
+    requires std::ranges::borrowed_range<Range>
+  static Tensor Of(Range&& values) {
+    using T = std::ranges::range_value_t<Range>;
+    return Tensor(const_cast<T*>(std::ranges::data(values)), DTypeOf<T>(), {std::ranges::ssize(values)});
+  }
+
+  std::byte* data() const { return data_; }
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  int64_t count() const { return count_; }
+  int64_t bytes() const { return count_ == 0 ? 0 : count_ * SizeOf(dtype_); }
+  bool contiguous() const { return strides_.empty(); }
+  const std::shared_ptr<void>& owner() const { return owner_; }
+
+  // The elements. The tensor must be contiguous and of T's dtype.
+  template <typename T>
+  absl::Span<T> values() const {
+    RequireContiguous(DTypeOf<std::remove_const_t<T>>());
+    return {reinterpret_cast<T*>(data_), static_cast<size_t>(count_)};
+  }
+
+  // The part of a contiguous tensor that starts `offset` elements in.
+  Tensor View(int64_t offset, Shape shape) const;
+
+  absl::Status Check() const { return status_; }
+  // Whether a stride of zero makes several elements share their memory.
+  bool repeats_elements() const;
+
+  // Copy `count` elements, from the `first` in row-major order on, out of the
+  // tensor into packed memory, and back.
+  void Pack(int64_t first, int64_t count, std::byte* packed) const;
+  void Unpack(int64_t first, int64_t count, const std::byte* packed) const;
+
+ private:
+  void RequireContiguous(DType dtype) const;
+  template <typename Copy>
+  void ForEachRun(int64_t first, int64_t count, Copy copy) const;
+
+  std::byte* data_ = nullptr;
+  DType dtype_ = DType::kFloat32;
+  Shape shape_ = {0};
+  // Empty if contiguous.
+  Shape strides_;
+  int64_t count_ = 0;
+  absl::Status status_;
+  std::shared_ptr<void> owner_;
+};
+
+using TensorList = std::vector<Tensor>;
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_TENSOR_TENSOR_H_

@@ -1,0 +1,11 @@
+cc_library(
+    name = "transport",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:core_users"],
+    deps = [
+        "//core/base",
+        "//proto:peer",
+        "//third_party:gloo",
+    ],
+)

@@ -1,0 +1,11 @@
+cc_library(
+    name = "work",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:core_users"],
+    deps = [
+        "//core/base",
+        "//core/tensor",
+        "//proto:common",
+    ],
+)

@@ -1,0 +1,44 @@
+#ifndef MUSTER_CORE_WORK_FAULT_H_
+#define MUSTER_CORE_WORK_FAULT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "muster/v1/common.pb.h"
+
+namespace muster {
+
+// A fault keeps at most this many lines of evidence.
+inline constexpr int kMaxEvidence = 8;
+
+// `at_fault` may be in any order and hold duplicates.
+v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault, absl::string_view cause);
+
+// Adds the line "<ranks>  <what>", or counts it if there are too many.
+void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks, absl::string_view what);
+
+// "on node-b, pid 4411".
+std::string DescribeProcess(const v1::Process& process);
+
+// "<cause>; at fault: rank 2", and the evidence below.
+std::string DescribeFault(const v1::Fault& fault);
+
+// The error "<subject> failed: <fault>", which carries the fault.
+absl::Status FaultError(absl::string_view subject, const v1::Fault& fault);
+
+// The error of a work in a generation that `fault` has ended.
+absl::Status WorkError(absl::string_view op_type, int64_t sequence_number, absl::string_view group, int64_t generation, v1::Fault fault);
+
+std::optional<v1::Fault> FaultOf(const absl::Status& error);
+
+v1::Refusal ToRefusal(const absl::Status& error);
+absl::Status FromRefusal(const v1::Refusal& refusal);
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_WORK_FAULT_H_

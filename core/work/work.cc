@@ -1,0 +1,60 @@
+#include "core/work/work.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/base/clock.h"
+#include "core/work/fault.h"
+
+namespace muster {
+
+std::vector<int> AtFault(const absl::Status& error) {
+  const v1::Fault fault = FaultOf(error).value_or(v1::Fault());
+  return {fault.at_fault().begin(), fault.at_fault().end()};
+}
+
+Work Work::FromFuture(const Future<TensorList>& future) {
+  auto state = std::make_shared<WorkState>(WorkState::Identity{.op_type = "future", .context = CallContext::Current()});
+  future.Then([state, start = Now()](const absl::StatusOr<TensorList>& result) {
+    state->Finish(result, Now() - start);
+    return result;
+  });
+  return Work(std::move(state));
+}
+
+Work Work::Refused(absl::string_view op_type, absl::Status error) {
+  auto state = std::make_shared<WorkState>(WorkState::Identity{.op_type = op_type, .context = CallContext::Current()});
+  state->Finish(std::move(error), absl::ZeroDuration());
+  return Work(std::move(state));
+}
+
+absl::Status Work::Wait(absl::Duration timeout) const {
+  if (!state_->completed()) state_->Await(Now() + timeout);
+  if (state_->completed()) return state_->result().status();
+  return absl::DeadlineExceededError(absl::StrCat(op_type(), sequence_number() < 0 ? "" : absl::StrCat(" #", sequence_number()),
+                                                  " is still pending after a wait of ", absl::FormatDuration(timeout)));
+}
+
+void Work::Abort() const {
+  if (!IsCompleted()) state_->Abort();
+}
+
+bool Work::IsCompleted() const { return state_->completed(); }
+
+absl::Status Work::Exception() const { return IsCompleted() ? state_->result().status() : absl::OkStatus(); }
+
+absl::StatusOr<TensorList> Work::Result() const {
+  Wait().IgnoreError();
+  return state_->result();
+}
+
+Future<absl::StatusCode> Work::GetResultCodeFuture() const {
+  return GetFuture().Then([](const absl::StatusOr<TensorList>& result) {
+    return absl::StatusOr<absl::StatusCode>(result.status().code());
+  });
+}
+
+std::optional<absl::Duration> Work::duration() const {
+  if (!IsCompleted()) return std::nullopt;
+  return state_->duration();
+}
+
+}  // namespace muster

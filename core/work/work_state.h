@@ -1,0 +1,67 @@
+#ifndef MUSTER_CORE_WORK_WORK_STATE_H_
+#define MUSTER_CORE_WORK_WORK_STATE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "core/tensor/tensor.h"
+#include "core/work/call_context.h"
+#include "core/work/future.h"
+
+namespace muster {
+
+// What every work has, in a rank (behind Work) or in a worker (as AsyncWork):
+// an identity, and an outcome that is set once. Thread-safe.
+class WorkState {
+ public:
+  struct Identity {
+    // The operator's name, which must outlive the work.
+    absl::string_view op_type;
+    // -1 for a work that is in no group's sequence.
+    int64_t sequence_number = -1;
+    std::optional<int> source_rank;
+    CallContext context;
+  };
+
+  explicit WorkState(Identity identity) : identity_(std::move(identity)) {}
+  WorkState(const WorkState&) = delete;
+  WorkState& operator=(const WorkState&) = delete;
+  virtual ~WorkState() = default;
+
+  const Identity& identity() const { return identity_; }
+
+  // Only the first call counts.
+  void Finish(absl::StatusOr<TensorList> result, absl::Duration duration);
+
+  bool completed() const { return completed_.load(std::memory_order_acquire); }
+  // These two may be read once the work has completed.
+  const absl::StatusOr<TensorList>& result() const { return *result_; }
+  absl::Duration duration() const { return duration_; }
+
+  Future<TensorList> GetFuture();
+
+  // Returns when the work has completed, or at `deadline`.
+  virtual void Await(absl::Time deadline);
+  // Fails the work, though not before nothing touches its buffers any more.
+  virtual void Abort();
+
+ private:
+  const Identity identity_;
+  std::atomic<bool> completed_ = false;
+  std::optional<absl::StatusOr<TensorList>> result_;
+  absl::Duration duration_;
+
+  absl::Mutex mutex_;
+  // Made on demand, since most works are only waited for.
+  std::optional<Promise<TensorList>> promise_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_WORK_WORK_STATE_H_

@@ -1,0 +1,66 @@
+load(":generate.bzl", "PROTOC", "cc_messages", "cc_service")
+
+package(default_visibility = ["//visibility:public"])
+
+API = glob(["muster/v1/*.proto"])
+
+PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
+    "@grpc_proto//:grpc/health/v1/health.proto",
+    "@grpc_proto//:grpc/reflection/v1alpha/reflection.proto",
+]
+
+[
+    cc_messages(
+        name = proto.split("/")[-1],
+        srcs = PROTOS,
+        proto = proto + ".proto",
+        deps = deps,
+    )
+    for proto, deps in {
+        "grpc/reflection/v1alpha/reflection": [],
+        "muster/v1/common": [],
+        "muster/v1/ledger": [":common"],
+        "muster/v1/rendezvous": [":common"],
+        "muster/v1/store": [],
+        "muster/v1/workers": [
+            ":ledger",
+            ":rendezvous",
+        ],
+        "muster/wire/v1/channel": [":rendezvous"],
+        "muster/wire/v1/peer": [":common"],
+        "muster/wire/v1/status": [],
+        "muster/wire/v1/storage": [":rendezvous"],
+    }.items()
+]
+
+[
+    cc_service(
+        name = proto.split("/")[-1] + "_grpc",
+        srcs = PROTOS,
+        messages = ":" + proto.split("/")[-1],
+        proto = proto + ".proto",
+        visibility = ["//:grpc_users"],
+    )
+    for proto in [
+        "grpc/reflection/v1alpha/reflection",
+        "muster/v1/ledger",
+        "muster/v1/rendezvous",
+        "muster/v1/store",
+        "muster/v1/workers",
+    ]
+]
+
+# The API with its comments, which generated code drops, for reflection.
+genrule(
+    name = "descriptors",
+    srcs = PROTOS,
+    outs = ["descriptors.inc"],
+    cmd = PROTOC + " --include_imports --include_source_info -o /dev/stdout " + " ".join(API) +
+          " grpc/health/v1/health.proto grpc/reflection/v1alpha/reflection.proto" +
+          " | od -An -v -tu1 | sed 's/[0-9]\\+/&,/g' > $@",
+)
+
+cc_library(
+    name = "descriptor_set",
+    textual_hdrs = [":descriptors"],
+)

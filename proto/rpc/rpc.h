@@ -1,0 +1,39 @@
+#ifndef MUSTER_PROTO_RPC_RPC_H_
+#define MUSTER_PROTO_RPC_RPC_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace grpc {
+class Channel;
+class ClientContext;
+class ServerBuilder;
+class ServerContextBase;
+class Status;
+}  // namespace grpc
+
+// What both ends of a gRPC connection agree on beyond the protos.
+namespace muster {
+
+inline constexpr int kMaxMessageBytes = 64 << 20;
+
+// A direct connection to "HOST:PORT", never through a proxy, with keepalives that
+// the server allows. It connects, and reconnects, at need.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address);
+
+// The server's side of the same. It also keeps its port to itself.
+void Configure(grpc::ServerBuilder& builder);
+
+// The token travels as "authorization: Bearer TOKEN".
+void SetToken(grpc::ClientContext& context, const std::string& token);
+std::string TokenOf(const grpc::ServerContextBase& context);
+
+// Payloads become error details, and back.
+grpc::Status ToGrpc(const absl::Status& status);
+absl::Status FromGrpc(const grpc::Status& status);
+
+}  // namespace muster
+
+#endif  // MUSTER_PROTO_RPC_RPC_H_

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Installs what ./dev needs: Debian packages, and conda-forge tools in a cache.
+
+CACHE=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
+ENVS=$CACHE/envs
+
+# need_debian PACKAGE...
+need_debian() {
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "dev: Muster builds on Debian 12, and this machine has no apt-get" >&2
+    exit 1
+  fi
+  echo "dev: installing ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Sets CONDA to a program that can create conda environments.
+find_conda() {
+  local name arch
+  for name in micromamba mamba conda "$CACHE/bin/micromamba"; do
+    CONDA=$(command -v "$name") && return 0
+  done
+  need_debian ca-certificates curl
+  echo "dev: downloading micromamba" >&2
+  arch=$(uname -m)
+  CONDA=$CACHE/bin/micromamba
+  curl -fsSL --create-dirs -o "$CONDA.part" \
+    "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-${arch/x86_64/64}"
+  chmod +x "$CONDA.part"
+  mv "$CONDA.part" "$CONDA"
+}
+
+# need_conda NAME SPEC...: an environment of those packages in $ENVS/NAME.
+need_conda() {
+  local prefix=$ENVS/$1
+  shift
+  [[ -f $prefix/.specs && $(<"$prefix/.specs") == "$*" ]] && return 0
+  find_conda
+  echo "dev: installing $*" >&2
+  rm -rf "$prefix"
+  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/mamba} \
+    "$CONDA" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2
+  echo "$*" >"$prefix/.specs"
+}
+
+need_bazel() {
+  need_debian bazel-rules-cc bazel-skylib g++ grpc-proto libabsl-dev libcli11-dev libgloo-dev \
+    libgrpc++-dev libhwy-dev libprotobuf-dev libspdlog-dev libsqlite3-dev libssl-dev \
+    libxxhash-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+  need_conda bazel bazel=7.7.1
+}
+
+need_mpi() {
+  need_conda mpi openmpi=5
+  export MUSTER_MPI=$ENVS/mpi
+}
+
+# Bazel's environment stays off PATH: its protoc does not match Debian's. Its
+# helpers find their libraries only in the copy that the package has unpacked.
+bazel() {
+  local unpacked=("$ENVS"/bazel/share/bazel/install/*/)
+  CC=/usr/bin/gcc "$ENVS/bazel/bin/bazel-real" --output_user_root="$CACHE/bazel" \
+    --install_base="${unpacked[0]%/}" \
+    --server_javabase="$ENVS/bazel/lib/jvm" --max_idle_secs=1800 \
+    "$1" --disk_cache="$CACHE/actions" "${@:2}"
+}

@@ -1,0 +1,129 @@
+#include "cli/command.h"
+
+#include <iostream>
+#include <utility>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "core/base/text.h"
+
+namespace muster {
+namespace {
+
+template <typename Integer>
+CLI::Option* AddInteger(CLI::App& app, const std::string& names, Integer& target, const std::string& help) {
+  // CLI11's own conversion reads "010" as octal.
+  const auto parse = [&target](const CLI::results_t& values) { return absl::SimpleAtoi(values[0], &target); };
+  return app.add_option(names, parse, help)->type_name("N")->default_str(target > 0 ? absl::StrCat(target) : "");
+}
+
+}  // namespace
+
+Command::Flag& Command::Flag::Required() {
+  option_->required();
+  return *this;
+}
+
+Command::Flag& Command::Flag::OrEnv(const std::string& variable) {
+  option_->envname(variable);
+  return *this;
+}
+
+Command::Flag& Command::Flag::OneOf(const std::vector<std::string>& choices) {
+  option_->transform(CLI::IsMember(choices, CLI::ignore_case))->type_name("");
+  return *this;
+}
+
+Command::Flag& Command::Flag::Between(int64_t least, int64_t most) {
+  option_->check([=](const std::string& text) {
+    int64_t value = 0;
+    const bool fits = absl::SimpleAtoi(text, &value) && value >= least && value <= most;
+    return fits ? "" : absl::StrCat(Quoted(text), " is not a number from ", least, " to ", most);
+  });
+  return *this;
+}
+
+Command::Flag& Command::Flag::As(const std::string& placeholder) {
+  option_->type_name(placeholder);
+  return *this;
+}
+
+Command::Flag& Command::Flag::Hidden() {
+  option_->group("");
+  return *this;
+}
+
+bool Command::Flag::given() const { return option_->count() > 0; }
+
+int Command::Main(int argc, char** argv, const std::string& about, const std::function<void(Command)>& define) {
+  CLI::App app(about, "muster");
+  app.get_formatter()->column_width(34);
+  Action chosen;
+  define({&app, &chosen});
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (chosen == nullptr) {
+    std::cerr << app.help();
+    return 2;
+  }
+  const absl::StatusOr<int> result = chosen();
+  if (!result.ok()) std::cerr << "muster: " << result.status().message() << "\n";
+  return result.value_or(1);
+}
+
+Command Command::Subcommand(const std::string& name, const std::string& about) {
+  app_->require_subcommand(0, 1);
+  return {app_->add_subcommand(name, about)->fallthrough(app_->get_parent() != nullptr)->footer(""), chosen_};
+}
+
+void Command::Footer(const std::string& text) { app_->footer(text); }
+
+void Command::Run(Action action) {
+  app_->callback([chosen = chosen_, action = std::move(action)] { *chosen = action; });
+}
+
+Command::Flag Command::Add(const std::string& names, bool& target, const std::string& help) { return Flag(app_->add_flag(names, target, help)); }
+
+Command::Flag Command::Add(const std::string& names, int& target, const std::string& help) { return Flag(AddInteger(*app_, names, target, help)); }
+
+Command::Flag Command::Add(const std::string& names, int64_t& target, const std::string& help) { return Flag(AddInteger(*app_, names, target, help)); }
+
+Command::Flag Command::Add(const std::string& names, std::string& target, const std::string& help) {
+  return Flag(app_->add_option(names, target, help)->capture_default_str());
+}
+
+Command::Flag Command::Add(const std::string& names, std::vector<std::string>& target, const std::string& help) {
+  // CLI11 takes "[a,b]" for a list if an option allows extra arguments. So this
+  // one expects more than there can be, and is content with any number.
+  constexpr int kMany = 1 << 20;
+  const auto keep = [&target](const CLI::results_t& values) {
+    target = values;
+    return true;
+  };
+  return Flag(app_->add_option(names, keep, help)->option_text("...")->expected(kMany)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll));
+}
+
+Command::Flag Command::AddRest(const std::string& name, std::vector<std::string>& target, const std::string& help) {
+  app_->positionals_at_end();
+  return Add(name, target, help);
+}
+
+Command::Flag Command::Add(const std::string& names, absl::Duration& target, const std::string& help) {
+  const auto parse = [&target](const CLI::results_t& values) {
+    const std::string& text = values[0];
+    return absl::ParseDuration(!text.empty() && absl::ascii_isdigit(text.back()) ? text + "s" : text, &target) && target >= absl::ZeroDuration();
+  };
+  return Flag(app_->add_option(names, parse, help)->type_name("DURATION")->default_str(absl::FormatDuration(target)));
+}
+
+Command::Flag Command::AddSizes(const std::string& names, std::vector<int64_t>& target, const std::string& help) {
+  CLI::Validator sizes = CLI::AsSizeValue(/*kb_is_1000=*/false);
+  return Flag(app_->add_option(names, target, help)->delimiter(',')->transform(sizes.description(""))->type_name("SIZE,"));
+}
+
+}  // namespace muster

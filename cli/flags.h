@@ -1,0 +1,34 @@
+#ifndef MUSTER_CLI_FLAGS_H_
+#define MUSTER_CLI_FLAGS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "cli/command.h"
+
+// The flags that several subcommands share.
+namespace muster {
+
+inline constexpr char kDefaultCoordinator[] = "127.0.0.1:7400";
+
+struct TokenFlag {
+  void AddTo(Command command);
+  // The file's token, or MUSTER_TOKEN, or none.
+  absl::StatusOr<std::string> Read() const;
+
+  std::string file;
+};
+
+struct ClientFlags {
+  void AddTo(Command command);
+
+  std::string coordinator = kDefaultCoordinator;
+  TokenFlag token;
+  absl::Duration timeout = absl::Seconds(5);
+  bool json = false;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLI_FLAGS_H_

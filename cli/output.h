@@ -1,0 +1,36 @@
+#ifndef MUSTER_CLI_OUTPUT_H_
+#define MUSTER_CLI_OUTPUT_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "google/protobuf/message.h"
+
+namespace muster {
+
+// Writes to standard output, at once.
+void PrintLine(absl::string_view line);
+
+// One line of JSON, with the protos' field names and their default values.
+std::string ToJson(const google::protobuf::Message& message);
+
+// "STATE_ACTIVE" as "active".
+std::string StateWord(const std::string& enum_name);
+
+// Rows in aligned columns. Cells pass through Printable.
+class Table {
+ public:
+  explicit Table(const std::vector<std::string>& header) { Add(header); }
+  void Add(const std::vector<std::string>& row);
+  // Prints the rows that were added since the last time. Columns only widen.
+  void Print();
+
+ private:
+  std::vector<std::vector<std::string>> rows_;
+  std::vector<size_t> widths_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLI_OUTPUT_H_

@@ -1,0 +1,103 @@
+#include "cli/serving.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+#include <vector>
+
+#include "cli/output.h"
+#include "core/base/log.h"
+#include "core/base/status.h"
+
+namespace muster {
+namespace {
+
+// In the order of LogLevel.
+const std::vector<std::string>& LogLevels() {
+  static const auto* const levels = new std::vector<std::string>{"debug", "info", "warning", "error"};
+  return *levels;
+}
+
+sigset_t StopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  return signals;
+}
+
+}  // namespace
+
+void ServerFlags::AddTo(Command command) {
+  token.AddTo(command);
+  command.Add("--insecure", insecure, "Listen beyond loopback without a token");
+  command.Add("--log-level", log_level, "The least that is logged").OneOf(LogLevels());
+}
+
+void CoordinatorFlags::AddTo(Command command) {
+  command.Add("--listen", listen, "The coordinator's gRPC address; port 0 picks one").As("HOST:PORT");
+  command.Add("--data", data, "Keep keys and groups in this folder, not only in memory").As("DIR");
+}
+
+void WorkerFlags::AddTo(Command command) {
+  command.Add("--socket", socket, "The Unix socket to which ranks attach").As("PATH").OrEnv("MUSTER_WORKER").Required();
+  command.Add("--peer-listen", peer_listen, "The address for other workers; 0.0.0.0 or [::] for other hosts").As("HOST:PORT");
+  command.Add("--name", name, "The worker's unique name; by default its host and peer port").As("NAME");
+}
+
+absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
+  MUSTER_ASSIGN_OR_RETURN(std::string token, flags.token.Read());
+  gate_ = Gate(std::move(token), flags.insecure);
+  SetLogLevel(static_cast<LogLevel>(std::find(LogLevels().begin(), LogLevels().end(), flags.log_level) - LogLevels().begin()));
+  const sigset_t signals = StopSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  // Neither a closed log nor a limit on file sizes may end a server.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  return absl::OkStatus();
+}
+
+absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
+  MUSTER_ASSIGN_OR_RETURN(HostPort listen, HostPort::Parse(flags.listen));
+  MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start({std::move(listen), flags.data, gate_}));
+  return absl::OkStatus();
+}
+
+absl::Status ServerProcess::StartWorker(const WorkerFlags& flags, const std::string& coordinators, const std::string& listen) {
+  WorkerOptions options = {.socket = flags.socket, .name = flags.name, .gate = gate_};
+  MUSTER_ASSIGN_OR_RETURN(options.coordinators, HostPort::ParseList(coordinators));
+  MUSTER_ASSIGN_OR_RETURN(options.peer_listen, HostPort::Parse(flags.peer_listen));
+  if (!listen.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(options.listen, HostPort::Parse(listen));
+  }
+  options.on_refused = [this](const absl::Status& refusal) {
+    refusal_ = refusal;
+    kill(getpid(), SIGTERM);
+  };
+  MUSTER_ASSIGN_OR_RETURN(worker_, Worker::Start(std::move(options)));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int> ServerProcess::Serve() {
+  if (coordinator_ != nullptr) PrintLine("coordinator listening on " + coordinator_->address().ToString());
+  if (worker_ != nullptr) {
+    const WorkerOptions& options = worker_->options();
+    PrintLine(absl::StrCat("worker ", options.name, " listening on ", options.listen.has_value() ? options.listen->ToString() + ", " : "",
+                           "socket ", options.socket, ", peer port ", options.peer_listen.ToString()));
+  }
+  const sigset_t signals = StopSignals();
+  int received = 0;
+  sigwait(&signals, &received);
+  worker_.reset();
+  coordinator_.reset();
+  return ExitCode(refusal_);
+}
+
+}  // namespace muster

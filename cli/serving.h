@@ -1,0 +1,61 @@
+#ifndef MUSTER_CLI_SERVING_H_
+#define MUSTER_CLI_SERVING_H_
+
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/flags.h"
+#include "server/coordinator/coordinator.h"
+#include "server/worker/worker.h"
+
+// What `coordinator`, `worker` and `up` share.
+namespace muster {
+
+struct ServerFlags {
+  void AddTo(Command command);
+
+  TokenFlag token;
+  bool insecure = false;
+  std::string log_level = "info";
+};
+
+struct CoordinatorFlags {
+  void AddTo(Command command);
+
+  std::string listen = kDefaultCoordinator;
+  std::string data;
+};
+
+struct WorkerFlags {
+  void AddTo(Command command);
+
+  std::string socket;
+  std::string peer_listen = "127.0.0.1:0";
+  std::string name;
+};
+
+// Runs the servers of one process. Each prints a line on standard output once it
+// is listening.
+class ServerProcess {
+ public:
+  // Must come before any thread is started.
+  absl::Status Prepare(const ServerFlags& flags);
+  absl::Status StartCoordinator(const CoordinatorFlags& flags);
+  // An empty `listen` serves no gRPC.
+  absl::Status StartWorker(const WorkerFlags& flags, const std::string& coordinators, const std::string& listen);
+  const Coordinator& coordinator() const { return *coordinator_; }
+  // Serves until SIGINT or SIGTERM, and stops the servers.
+  absl::StatusOr<int> Serve();
+
+ private:
+  Gate gate_;
+  // Written before the signal that ends Serve(), and read after the worker.
+  absl::Status refusal_;
+  std::unique_ptr<Coordinator> coordinator_;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLI_SERVING_H_

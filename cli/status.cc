@@ -1,0 +1,94 @@
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "cli/flags.h"
+#include "cli/output.h"
+#include "client/cpp/coordinator_client.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/work/fault.h"
+#include "muster/v1/rendezvous.grpc.pb.h"
+
+namespace muster {
+namespace {
+
+struct Flags {
+  std::string job;
+  ClientFlags client;
+};
+
+// Reads all pages into one response.
+template <typename Stub, typename Request, typename Response>
+absl::StatusOr<Response> ListAll(CoordinatorClient& client, grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                                 Request request, absl::Duration timeout) {
+  Response all;
+  do {
+    MUSTER_ASSIGN_OR_RETURN(const Response page, client.Call(method, request, timeout));
+    all.MergeFrom(page);
+    request.set_page_token(page.next_page_token());
+  } while (!request.page_token().empty());
+  return all;
+}
+
+template <typename Messages>
+std::string JsonArray(const Messages& messages) {
+  return "[" + absl::StrJoin(messages, ",", [](std::string* out, const auto& message) { out->append(ToJson(message)); }) + "]";
+}
+
+void PrintWorkers(const v1::ListWorkersResponse& list) {
+  if (list.workers().empty()) return PrintLine("No workers.");
+  Table table({"WORKER", "PEER ADDRESS", "STATE", "RANKS"});
+  for (const v1::Worker& worker : list.workers()) {
+    const std::string state = worker.connected() ? "connected" : absl::StrCat("out of touch, lease ends in ", worker.lease_left().seconds() + 1, "s");
+    table.Add({worker.peer().name(), worker.peer().address(), state, absl::StrCat(worker.ranks())});
+  }
+  table.Print();
+}
+
+void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
+  if (list.groups().empty()) return PrintLine(job.empty() ? "No groups." : absl::StrCat("Job ", Quoted(job), " has no groups."));
+  Table table({"JOB", "GROUP", "STATE", "SIZE", "GENERATION", "TIMEOUT", "WAITING TO JOIN"});
+  for (const v1::Group& group : list.groups()) {
+    table.Add({group.job(), group.name(), StateWord(v1::Group::State_Name(group.state())), absl::StrCat(group.size()),
+               group.has_generation() ? absl::StrCat(group.generation().number()) : "-", absl::FormatDuration(FromProto(group.options().timeout())),
+               group.waiting().empty() ? "-" : FormatRanks(group.waiting())});
+  }
+  table.Print();
+  for (const v1::Group& group : list.groups()) {
+    if (!group.generation().has_fault()) continue;
+    PrintLine(absl::StrCat("\nGroup ", Quoted(group.name()), " of job ", Quoted(group.job()), " failed: ", DescribeFault(group.generation().fault())));
+  }
+}
+
+absl::Status ShowStatus(const Flags& flags) {
+  MUSTER_ASSIGN_OR_RETURN(const std::string token, flags.client.token.Read());
+  MUSTER_ASSIGN_OR_RETURN(const auto client, CoordinatorClient::Create(flags.client.coordinator, token));
+  if (!flags.job.empty()) MUSTER_RETURN_IF_ERROR(CheckName("job", flags.job));
+  v1::ListGroupsRequest request;
+  request.set_job(flags.job);
+  MUSTER_ASSIGN_OR_RETURN(const auto workers, ListAll(*client, &v1::Rendezvous::Stub::ListWorkers, {}, flags.client.timeout));
+  MUSTER_ASSIGN_OR_RETURN(const auto groups, ListAll(*client, &v1::Rendezvous::Stub::ListGroups, request, flags.client.timeout));
+  if (flags.client.json) {
+    PrintLine(absl::StrCat(R"({"workers":)", JsonArray(workers.workers()), R"(,"groups":)", JsonArray(groups.groups()), "}"));
+  } else {
+    PrintWorkers(workers);
+    PrintLine("");
+    PrintGroups(groups, flags.job);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddStatusCommand(Command muster) {
+  const auto flags = std::make_shared<Flags>();
+  Command command = muster.Subcommand("status", "Show the workers and the groups");
+  command.Add("JOB", flags->job, "Show only this job's groups").OrEnv("MUSTER_JOB");
+  flags->client.AddTo(command);
+  command.Run([flags] { return ExitCode(ShowStatus(*flags)); });
+}
+
+}  // namespace muster

@@ -1,0 +1,22 @@
+#ifndef MUSTER_CLIENT_CPP_ENVIRONMENT_H_
+#define MUSTER_CLIENT_CPP_ENVIRONMENT_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace muster {
+
+// `given`, or if that is empty the variable. If neither is set, the error names
+// `what` and the variable.
+absl::StatusOr<std::string> GivenOrEnv(const std::string& given, const char* variable, absl::string_view what);
+absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable, absl::string_view what);
+
+// `given`, or MUSTER_TOKEN, or none.
+absl::StatusOr<std::string> TokenOrEnv(const std::string& given);
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_CPP_ENVIRONMENT_H_

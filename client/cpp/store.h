@@ -1,0 +1,104 @@
+#ifndef MUSTER_CLIENT_CPP_STORE_H_
+#define MUSTER_CLIENT_CPP_STORE_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace muster {
+
+class CoordinatorClient;
+
+// What is not set here comes from the variable named, which `muster run` sets.
+struct StoreOptions {
+  std::string coordinator;  // MUSTER_COORDINATOR, "HOST:PORT,..."
+  std::string job;          // MUSTER_JOB
+  std::string token;        // MUSTER_TOKEN
+  // How long a call waits, for keys or for the coordinator. With zero, a call
+  // that would have to wait fails at once.
+  absl::Duration timeout = absl::Minutes(5);
+};
+
+// A job's key-value store at the coordinator, with the semantics of PyTorch's
+// TCPStore. Keys are UTF-8 of up to 8,191 bytes, and values any 8 MiB; both may
+// be empty or hold NUL. Calls are retried while the coordinator is out of reach,
+// and take effect once. Cheap to copy. Thread-safe.
+//
+// A wait that runs out fails with DEADLINE_EXCEEDED and says what it waited for.
+// If the coordinator stays out of reach, a call fails with UNAVAILABLE and may
+// have taken effect or not.
+class Store {
+ public:
+  struct Change {
+    std::string key;
+    // None if the key was deleted.
+    std::optional<std::string> value;
+    int64_t revision;
+  };
+
+  // Does not wait for a connection.
+  static absl::StatusOr<Store> Connect(const StoreOptions& options = {});
+
+  // The same store with another timeout.
+  Store WithTimeout(absl::Duration timeout) const;
+  absl::Duration timeout() const { return timeout_; }
+
+  absl::Status Set(const std::string& key, const std::string& value) const;
+  // Waits for the key.
+  absl::StatusOr<std::string> Get(const std::string& key) const;
+  // Adds to a counter kept as decimal text, and returns the sum.
+  absl::StatusOr<int64_t> Add(const std::string& key, int64_t amount) const;
+  // Sets the key if it holds `expected`, or is missing and `expected` is empty.
+  // Returns its value afterwards, or `expected` if it is still missing.
+  absl::StatusOr<std::string> CompareSet(const std::string& key, const std::string& expected, const std::string& desired) const;
+  absl::Status Append(const std::string& key, const std::string& value) const;
+  // Returns whether the key was there.
+  absl::StatusOr<bool> Delete(const std::string& key) const;
+
+  // Whether each key has a value or a queue that is not empty.
+  absl::StatusOr<bool> Check(const std::vector<std::string>& keys) const;
+  // Waits until that is so.
+  absl::Status Wait(const std::vector<std::string>& keys) const;
+  // Waits for all keys.
+  absl::StatusOr<std::vector<std::string>> MultiGet(const std::vector<std::string>& keys) const;
+  // Sets all keys or none. Of duplicates, the last wins.
+  absl::Status MultiSet(const std::vector<std::pair<std::string, std::string>>& entries) const;
+  // These two leave out queues.
+  absl::StatusOr<int64_t> Count() const;
+  absl::StatusOr<std::vector<std::string>> List(const std::string& prefix = "") const;
+
+  absl::Status QueuePush(const std::string& key, const std::string& value) const;
+  // Without `block`, an empty queue gives NOT_FOUND.
+  absl::StatusOr<std::string> QueuePop(const std::string& key, bool block = true) const;
+  absl::StatusOr<int64_t> QueueLength(const std::string& key) const;
+
+  // Waits until `size` callers have come to this key, which serves once.
+  absl::Status Barrier(const std::string& key, int64_t size) const;
+
+  // Calls `visit` for each key with the prefix, and then for each change to one,
+  // until it returns false. Fails with OUT_OF_RANGE if it falls too far behind.
+  absl::Status Watch(const std::string& prefix, const std::function<bool(const Change&)>& visit) const;
+
+ private:
+  Store(std::shared_ptr<CoordinatorClient> client, std::string job, absl::Duration timeout)
+      : client_(std::move(client)), job_(std::move(job)), timeout_(timeout) {}
+
+  // Completes the request, makes the call, and returns pick(response).
+  template <typename Method, typename Request, typename Pick>
+  auto Call(Method method, Request request, Pick pick) const;
+
+  std::shared_ptr<CoordinatorClient> client_;
+  std::string job_;
+  absl::Duration timeout_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_CPP_STORE_H_

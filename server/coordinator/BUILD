@@ -1,0 +1,15 @@
+cc_library(
+    name = "coordinator",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:server_users"],
+    deps = [
+        "//core/coordination",
+        "//proto:ledger_grpc",
+        "//proto:rendezvous_grpc",
+        "//proto:store_grpc",
+        "//proto:workers_grpc",
+        "//server/serving",
+        "//third_party:sqlite3",
+    ],
+)

@@ -1,0 +1,42 @@
+#ifndef MUSTER_SERVER_COORDINATOR_COORDINATOR_H_
+#define MUSTER_SERVER_COORDINATOR_COORDINATOR_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/base/net.h"
+#include "server/serving/gate.h"
+
+namespace muster {
+
+class Machines;
+class RpcServer;
+
+struct CoordinatorOptions {
+  HostPort listen;
+  // The data folder. If empty, the state lives in memory.
+  std::string data;
+  Gate gate;
+};
+
+// A coordinator that serves from Start() until it is destroyed.
+class Coordinator {
+ public:
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Start(const CoordinatorOptions& options);
+  // Waiting calls get UNAVAILABLE.
+  ~Coordinator();
+
+  const HostPort& address() const;
+
+ private:
+  explicit Coordinator(Gate gate);
+
+  const Gate gate_;
+  std::unique_ptr<Machines> machines_;
+  std::unique_ptr<RpcServer> server_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_COORDINATOR_H_

@@ -1,0 +1,62 @@
+#ifndef MUSTER_SERVER_COORDINATOR_MACHINES_H_
+#define MUSTER_SERVER_COORDINATOR_MACHINES_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <thread>
+#include <type_traits>
+
+#include "absl/synchronization/notification.h"
+#include "core/coordination/durable_state.h"
+#include "core/coordination/ledger_machine.h"
+#include "server/coordinator/journal.h"
+
+namespace muster {
+
+// The coordinator's state machines at work: with storage, a clock and locks.
+// Thread-safe.
+class Machines {
+ public:
+  // Without `storage`, the state lives in memory.
+  static absl::StatusOr<std::unique_ptr<Machines>> Start(std::unique_ptr<Storage> storage);
+  ~Machines();
+
+  // Calls step_function(machine, step) as one step.
+  template <typename Machine, typename Function>
+  void Apply(Function step_function) {
+    if constexpr (std::is_same_v<Machine, LedgerMachine>) {
+      ledger_journal_.Apply([&](Step& step) { step_function(ledger_, step); });
+    } else if constexpr (std::is_same_v<Machine, StoreMachine>) {
+      journal_.Apply([&](Step& step) { step_function(state_->store, step); });
+    } else {
+      journal_.Apply([&](Step& step) { step_function(state_->rendezvous, step); });
+    }
+  }
+
+  // For a Caller or a WorkerStream. Later ids are greater.
+  uint64_t NewId() { return ++last_id_; }
+
+  // Fails all waiting calls, and closes all streams.
+  void FailAll(const absl::Status& error);
+
+ private:
+  Machines(std::unique_ptr<Storage> storage, std::unique_ptr<DurableState> state);
+  void Recover(const absl::Status& error, Step& step);
+  void KeepTime();
+
+  const std::unique_ptr<Storage> storage_;
+  std::unique_ptr<DurableState> state_;
+  Journal journal_;
+  // Apart, so that reports never wait for the disk or delay the store.
+  LedgerMachine ledger_;
+  Journal ledger_journal_;
+
+  std::atomic<uint64_t> last_id_ = 0;
+  absl::Notification stopping_;
+  std::thread clock_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_MACHINES_H_

@@ -1,0 +1,19 @@
+#ifndef MUSTER_SERVER_SERVING_FILE_LOCK_H_
+#define MUSTER_SERVER_SERVING_FILE_LOCK_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/base/fd.h"
+
+namespace muster {
+
+// Takes a lock on `path`, a file that it creates at need, for as long as the
+// descriptor is open. If another process has it, the error says that `resource`
+// is in use.
+absl::StatusOr<Fd> LockFile(const std::string& path, absl::string_view resource);
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_SERVING_FILE_LOCK_H_

@@ -1,0 +1,45 @@
+#ifndef MUSTER_SERVER_SERVING_RPC_SERVER_H_
+#define MUSTER_SERVER_SERVING_RPC_SERVER_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/base/net.h"
+#include "server/serving/gate.h"
+
+namespace grpc {
+class Server;
+class Service;
+}  // namespace grpc
+
+namespace muster {
+
+struct NamedService {
+  // Such as "muster.v1.Store".
+  std::string name;
+  std::shared_ptr<grpc::Service> service;
+};
+
+// A gRPC server with reflection and health, which need no token.
+class RpcServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(HostPort address, const Gate& gate, std::vector<NamedService> services);
+  // Cancels the calls that do not end within a moment.
+  ~RpcServer();
+
+  // With the port that was picked for port 0.
+  const HostPort& address() const { return address_; }
+
+ private:
+  RpcServer();
+
+  HostPort address_;
+  std::vector<NamedService> services_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_SERVING_RPC_SERVER_H_

@@ -1,0 +1,89 @@
+#ifndef MUSTER_SERVER_WORKER_COORDINATOR_LINK_H_
+#define MUSTER_SERVER_WORKER_COORDINATOR_LINK_H_
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "core/base/net.h"
+#include "muster/v1/workers.pb.h"
+
+namespace grpc {
+class ClientContext;
+}  // namespace grpc
+
+namespace muster {
+
+// The worker's stream to the coordinator. It attaches again after any break, and
+// then brings the coordinator up to date. No call waits for the network.
+// Thread-safe.
+class CoordinatorLink {
+ public:
+  struct Options {
+    // Tried in turn.
+    std::vector<HostPort> coordinators;
+    std::string token;
+    // If its address is a wildcard, the worker advertises the one by which it
+    // reaches the coordinator.
+    v1::Peer self;
+    // Both are called on the link's threads.
+    std::function<void(v1::AttachResponse)> on_message;
+    // The first answer was a refusal that trying again will not change.
+    std::function<void(const absl::Status&)> on_refused;
+  };
+
+  explicit CoordinatorLink(Options options);
+  // Says goodbye, if that takes only a moment.
+  ~CoordinatorLink();
+
+  // The claim is made again after each break, until Settle() or Leave().
+  void Join(const v1::JoinGroupRequest& request, absl::Time deadline);
+  void Settle(const std::string& member_id);
+  void Leave(const v1::JoinGroupRequest& request);
+  // Queues any other message. Past 64 MiB of them, the oldest are dropped.
+  void Send(v1::AttachRequest message);
+
+  // Why the worker is not attached, if it is not.
+  absl::Status trouble() const;
+
+ private:
+  struct Membership {
+    v1::JoinGroupRequest request;
+    absl::Time deadline;
+    bool settled = false;
+  };
+
+  void Run();
+  absl::Status Attach(const HostPort& coordinator);
+  absl::StatusOr<v1::Peer> Advertise(const HostPort& coordinator) const;
+  void Greet(v1::Peer self) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Enqueue(v1::AttachRequest message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OnMessage(v1::AttachResponse message);
+  // Waits for the next message or heartbeat. False when the stream is to end.
+  bool NextMessage(v1::AttachRequest& message);
+
+  const Options options_;
+
+  mutable absl::Mutex mutex_;
+  std::map<std::string, Membership> members_ ABSL_GUARDED_BY(mutex_);
+  std::deque<v1::AttachRequest> outbox_ ABSL_GUARDED_BY(mutex_);
+  size_t outbox_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Status trouble_ ABSL_GUARDED_BY(mutex_) = absl::UnavailableError("it is still connecting");
+  absl::Duration heartbeat_ ABSL_GUARDED_BY(mutex_) = absl::Seconds(1);
+  // Of the current stream.
+  grpc::ClientContext* context_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  bool broken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool ever_attached_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+
+  std::thread thread_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_COORDINATOR_LINK_H_

@@ -1,0 +1,123 @@
+#ifndef MUSTER_SERVER_WORKER_GENERATION_H_
+#define MUSTER_SERVER_WORKER_GENERATION_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/base/thread_cache.h"
+#include "core/transport/agreement.h"
+#include "core/transport/mesh.h"
+#include "muster/v1/workers.pb.h"
+#include "server/worker/diagnosis.h"
+#include "server/worker/member.h"
+#include "server/worker/work_log.h"
+
+namespace muster {
+
+// What all generations on a worker share.
+struct Facilities {
+  std::string worker_name;
+  EventLoop& loop;
+  PeerPort& port;
+  ComputePool& pool;
+  ThreadCache& runners;
+  std::function<void(v1::AttachRequest)> tell_coordinator;
+};
+
+// One generation of a group on one worker. Event loop only.
+//
+// Its collectives go one at a time through three stages: the local ranks arrive,
+// the workers agree, the kernels run. The first two hold no thread. A quick work
+// runs on the loop, and any other on a thread of its own.
+//
+// A mismatch, a timeout and a lost connection all lead to an inquiry: the worker
+// asks the others where their ranks stand, for at most a second, and spreads its
+// verdict. A rank that goes with nothing pending sets a horizon instead: the
+// collectives before it still finish, and the first at it ends the generation.
+class Generation final : private Mesh::Listener {
+ public:
+  // `members` has one for each local rank, in rank order; null for one that is
+  // gone already. `on_over` may destroy the generation, and is called from the
+  // loop when nothing is left to do.
+  Generation(const Facilities& facilities, const v1::AttachResponse::Assignment& assignment, int self, std::vector<Member*> members,
+             std::function<void()> on_over);
+
+  const v1::Group& group() const { return group_; }
+  const Layout& layout() const { return layout_; }
+  const std::string& worker_name() const { return facilities_.worker_name; }
+
+  // The call must be bound.
+  void Submit(int rank, std::unique_ptr<Submission> submission);
+  // The rank has left (KIND_LEFT) or died (KIND_DEAD). It still gets End().
+  void Depart(int rank, v1::Fault::Kind kind);
+  // Ends the generation on all workers, for what a local rank did.
+  void Blame(int rank, v1::Fault::Kind kind, absl::string_view cause);
+  // Ends the generation now, or sets the horizon if `fault` spares earlier works.
+  void Fail(const v1::Fault& fault);
+
+  void SetTimeout(absl::Duration timeout);
+  // Asks the coordinator to do that on all workers, and does it here at once.
+  void ProposeTimeout(absl::Duration timeout);
+  void ReportAgain();
+
+ private:
+  absl::Status OnEnvelope(int peer, absl::string_view envelope) override;
+  absl::Status OnMessage(int peer, const wire::v1::PeerMessage& message) override;
+  void OnLost(int peer, bool was_up, const absl::Status& error) override;
+
+  size_t LocalIndex(int rank) const;
+  v1::Fault FaultOfRank(int rank, v1::Fault::Kind kind, absl::string_view cause) const;
+  void Advance();
+  bool AgreeOnHead();
+  void Conclude();
+  void Retire(bool succeeded);
+  void CheckDeadlines();
+  void SetHorizon(const v1::Fault& fault);
+  void Inquire(Findings findings);
+  void AddRankStates(int64_t sequence_number, const std::function<void(wire::v1::RankState)>& add) const;
+  void DecideIfAllAnswered();
+  void Decide();
+  void Close();
+  void Report(bool last);
+
+  const Facilities& facilities_;
+  const v1::Group group_;
+  const Layout layout_;
+  // Null once a member has had End().
+  std::vector<Member*> members_;
+  const std::function<void()> on_over_;
+  absl::Duration timeout_;
+
+  Mesh mesh_;
+  Agreement agreement_;
+  const WorkSetting setting_;
+  WorkQueue queue_;
+  WorkLog log_;
+  // The first collective, once all local ranks have arrived.
+  std::optional<AsyncWork> head_;
+  // Whether that is on another thread.
+  bool running_ = false;
+
+  // The peers that are done with the generation.
+  absl::flat_hash_set<int> peers_gone_;
+  // A connection that broke while nothing was pending.
+  std::optional<Findings> suspicion_;
+  std::optional<Findings> inquiry_;
+  std::optional<v1::Fault> horizon_;
+  // Set when the generation ends; it closes as soon as nothing is running.
+  std::optional<v1::Fault> end_;
+
+  EventLoop::Timer deadline_timer_;
+  EventLoop::Timer inquiry_timer_;
+  EventLoop::Timer resume_timer_;
+  EventLoop::Timer report_timer_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_GENERATION_H_

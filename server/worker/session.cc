@@ -1,0 +1,184 @@
+#include "server/worker/session.h"
+
+#include <sys/epoll.h>
+
+#include <utility>
+
+#include "core/base/bytes.h"
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/base/secret.h"
+#include "core/base/status.h"
+#include "core/channel/packet_socket.h"
+#include "core/work/fault.h"
+#include "server/worker/generation.h"
+
+namespace muster {
+namespace {
+
+// How long a connection may stay without asking to join.
+constexpr absl::Duration kJoinPatience = absl::Seconds(10);
+// How much a rank may do before the others get a turn.
+constexpr int kDescriptorsPerTurn = 16;
+constexpr int kPacketsPerTurn = 1024;
+// The ring is not read while the works in flight take about this much memory.
+constexpr size_t kMaxCost = size_t{128} << 20;
+
+size_t CostOf(absl::string_view descriptor) { return 1024 + 4 * descriptor.size(); }
+
+}  // namespace
+
+Session::Session(EventLoop& loop, const Gate& gate, Fd socket, Callbacks callbacks)
+    : Poller(loop), loop_(loop), gate_(gate), socket_(std::move(socket)), callbacks_(std::move(callbacks)), join_timer_(loop, [this] {
+        Refuse(absl::DeadlineExceededError("the worker got no request to join"));
+      }) {
+  watch_.emplace(loop, socket_.get(), EPOLLIN, [this](uint32_t) { OnReadable(); });
+  join_timer_.FireBy(Now() + kJoinPatience);
+}
+
+// The socket.
+
+void Session::OnReadable() {
+  TakePacket();
+  if (channel_ != nullptr) Wake();
+  ActOnPackets();
+}
+
+bool Session::TakePacket() {
+  wire::v1::RankPacket packet;
+  Fd attachment;
+  const absl::StatusOr<bool> received = ReceivePacket(socket_, packet, attachment);
+  if (absl::IsUnavailable(received.status())) {
+    hung_up_ = true;
+    return false;
+  }
+  if (received.ok() && !*received) return false;
+  if (const absl::Status status = received.ok() ? Handle(packet, attachment) : received.status(); !status.ok()) Reject(status);
+  return true;
+}
+
+absl::Status Session::Handle(const wire::v1::RankPacket& packet, const Fd& attachment) {
+  if (channel_ == nullptr) return packet.has_join() ? Join(packet.join(), attachment) : Invalid("the first packet must ask to join");
+  if (packet.has_ping()) SendPacket(socket_, wire::v1::WorkerPacket());
+  if (generation_ == nullptr) return absl::OkStatus();
+  if (packet.has_map_buffer()) return channel_->MapBuffer(packet.map_buffer().id(), attachment);
+  if (packet.has_unmap_buffer()) channel_->UnmapBuffer(packet.unmap_buffer().id());
+  if (packet.has_abort()) generation_->Blame(rank_, v1::Fault::KIND_ABORTED, absl::StrCat("a rank aborted (", packet.abort().reason(), ")"));
+  if (packet.has_set_options()) {
+    const absl::Duration timeout = FromProto(packet.set_options().timeout());
+    MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
+    generation_->ProposeTimeout(timeout);
+  }
+  leaving_ |= packet.has_leave();
+  return absl::OkStatus();
+}
+
+absl::Status Session::Join(const wire::v1::RankPacket::Join& join, const Fd& memory) {
+  MUSTER_RETURN_IF_ERROR(gate_.Admit(join.token()));
+  if (join.channel_version() != kChannelVersion) {
+    return absl::FailedPreconditionError(absl::StrCat("the SDK speaks version ", join.channel_version(), " of the channel, and the worker ", kChannelVersion));
+  }
+  MUSTER_ASSIGN_OR_RETURN(channel_, RankChannel::Open(memory, socket_));
+  join_timer_.Cancel();
+  request_ = join.request();
+  request_->set_member_id(RandomId());
+  callbacks_.join(*request_, *this);
+  return absl::OkStatus();
+}
+
+void Session::Reject(const absl::Status& error) {
+  if (generation_ == nullptr) return Refuse(error);
+  rejected_ = true;
+  generation_->Blame(rank_, v1::Fault::KIND_BROKEN, absl::StrCat("the worker cannot take a rank's request: ", error.message()));
+}
+
+// Leaving and hanging up come after all that the rank has put in its ring.
+void Session::ActOnPackets() {
+  if (generation_ != nullptr && (leaving_ || hung_up_)) {
+    const v1::Fault::Kind kind = leaving_ ? v1::Fault::KIND_LEFT : v1::Fault::KIND_DEAD;
+    leaving_ = false;
+    TakeDescriptor().IgnoreError();
+    if (generation_ != nullptr) generation_->Depart(rank_, kind);
+  }
+  if (!hung_up_) return;
+  watch_.reset();
+  if (generation_ == nullptr) Withdraw();
+}
+
+void Session::Withdraw() {
+  if (request_.has_value()) callbacks_.leave(*std::exchange(request_, std::nullopt));
+  if (hung_up_ && !std::exchange(over_, true)) loop_.Post(callbacks_.over);
+}
+
+// The generation.
+
+void Session::Admit(Generation& generation, int rank) {
+  generation_ = &generation;
+  rank_ = rank;
+  wire::v1::WorkerPacket packet;
+  wire::v1::WorkerPacket::Joined& joined = *packet.mutable_joined();
+  joined.set_rank(rank);
+  joined.set_size(generation.layout().size());
+  joined.set_generation(generation.group().generation().number());
+  joined.set_backend(generation.group().options().backend());
+  joined.set_worker(generation.worker_name());
+  for (const int local : generation.layout().local_ranks()) joined.add_local_ranks(local);
+  SendPacket(socket_, packet);
+}
+
+void Session::Refuse(const absl::Status& error) {
+  wire::v1::WorkerPacket packet;
+  *packet.mutable_refusal() = ToRefusal(error);
+  SendPacket(socket_, packet);
+  hung_up_ = true;
+  watch_.reset();
+  Withdraw();
+}
+
+void Session::Succeed(uint64_t work_id, absl::Duration duration) {
+  channel_->Send(kSuccessRecord, BytesOf(Success{work_id, absl::ToInt64Nanoseconds(duration)}));
+  cost_ -= costs_.front();
+  costs_.pop_front();
+  // The rank is likely to submit again soon.
+  Wake();
+}
+
+void Session::End(const v1::Fault& fault) {
+  generation_ = nullptr;
+  // The coordinator hears first, so that the rank is free when it joins again.
+  Withdraw();
+  channel_->Send(kEndRecord, fault.SerializeAsString());
+}
+
+// The ring.
+
+bool Session::Poll() {
+  // A rank that does not read its results gets no more works started.
+  if (!channel_->Flush()) return false;
+  bool progress = false;
+  for (int turn = 0; turn < kDescriptorsPerTurn && cost_ < kMaxCost; ++turn) {
+    const absl::StatusOr<bool> taken = TakeDescriptor();
+    if (!taken.ok()) Reject(taken.status());
+    if (!taken.value_or(false)) break;
+    progress = true;
+  }
+  if (progress) ActOnPackets();
+  return progress;
+}
+
+absl::StatusOr<bool> Session::TakeDescriptor() {
+  if (generation_ == nullptr || rejected_) return false;
+  bool progress = false;
+  MUSTER_ASSIGN_OR_RETURN(const std::optional<absl::string_view> bytes, channel_->NextDescriptor(progress));
+  if (!bytes.has_value()) return progress;
+  MUSTER_ASSIGN_OR_RETURN(Descriptor descriptor, DecodeDescriptor(*bytes));
+  // The rank sent its buffers first, but the socket may not have been read yet.
+  for (int turn = 0; turn < kPacketsPerTurn && !channel_->HasBuffersOf(descriptor) && TakePacket();) ++turn;
+  if (generation_ == nullptr) return true;
+  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Submission> submission, channel_->Bind(std::move(descriptor), rank_, generation_->layout().size()));
+  cost_ += costs_.emplace_back(CostOf(*bytes));
+  generation_->Submit(rank_, std::move(submission));
+  return true;
+}
+
+}  // namespace muster

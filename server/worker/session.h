@@ -1,0 +1,80 @@
+#ifndef MUSTER_SERVER_WORKER_SESSION_H_
+#define MUSTER_SERVER_WORKER_SESSION_H_
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "core/base/event_loop.h"
+#include "muster/wire/v1/channel.pb.h"
+#include "server/serving/gate.h"
+#include "server/worker/member.h"
+#include "server/worker/rank_channel.h"
+
+namespace muster {
+
+// A connection to the worker's socket: one rank of one group, from its request
+// to join until it has left or died. Event loop only.
+class Session final : public Member, private EventLoop::Poller {
+ public:
+  struct Callbacks {
+    // Leads to Admit() or Refuse().
+    std::function<void(const v1::JoinGroupRequest&, Member&)> join;
+    // The member has no more part in its group, or wants none.
+    std::function<void(const v1::JoinGroupRequest&)> leave;
+    // Comes from the loop, and may destroy the session.
+    std::function<void()> over;
+  };
+
+  Session(EventLoop& loop, const Gate& gate, Fd socket, Callbacks callbacks);
+
+  void Admit(Generation& generation, int rank) override;
+  void Refuse(const absl::Status& error) override;
+  void SetTimeout(absl::Duration timeout) override { channel_->SetTimeout(timeout); }
+  void Succeed(uint64_t work_id, absl::Duration duration) override;
+  void End(const v1::Fault& fault) override;
+  bool StallsStaging() const override { return channel_->has_open_orders(); }
+
+ private:
+  bool Poll() override;
+  void SetAwake(bool awake) override { channel_->SetAwake(awake); }
+  absl::StatusOr<bool> TakeDescriptor();
+
+  void OnReadable();
+  // Returns whether there was a packet.
+  bool TakePacket();
+  absl::Status Handle(const wire::v1::RankPacket& packet, const Fd& attachment);
+  absl::Status Join(const wire::v1::RankPacket::Join& join, const Fd& memory);
+  void Reject(const absl::Status& error);
+  void ActOnPackets();
+  void Withdraw();
+
+  EventLoop& loop_;
+  const Gate& gate_;
+  const Fd socket_;
+  const Callbacks callbacks_;
+  std::unique_ptr<RankChannel> channel_;
+  // Set while the worker counts it as a member, or as one to be.
+  std::optional<v1::JoinGroupRequest> request_;
+  // Set from Admit() until End().
+  Generation* generation_ = nullptr;
+  int rank_ = 0;
+
+  // What the works in flight cost, in order, and in all.
+  std::deque<size_t> costs_;
+  size_t cost_ = 0;
+
+  bool leaving_ = false;
+  // The rank broke the protocol, and its ring is not read any more.
+  bool rejected_ = false;
+  bool hung_up_ = false;
+  bool over_ = false;
+  std::optional<EventLoop::Watch> watch_;
+  EventLoop::Timer join_timer_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_SESSION_H_

@@ -1,0 +1,52 @@
+#ifndef MUSTER_SERVER_WORKER_WORK_QUEUE_H_
+#define MUSTER_SERVER_WORKER_WORK_QUEUE_H_
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/time/time.h"
+#include "core/dispatch/async_work.h"
+
+namespace muster {
+
+// The unfinished submissions of a generation's local ranks, matched up by
+// sequence number. A rank is known here by its position among the local ones.
+class WorkQueue {
+ public:
+  // The submissions of one collective; null for a rank that has not arrived.
+  using Slot = absl::InlinedVector<std::unique_ptr<Submission>, 4>;
+
+  explicit WorkQueue(size_t local_ranks) : submitted_(local_ranks) {}
+
+  void Add(size_t local, std::unique_ptr<Submission> submission);
+  // Removes the first collective, which lets the next one's timeout start.
+  Slot Pop(absl::Time now);
+
+  bool empty() const { return slots_.empty(); }
+  // The sequence number of the first collective that has not finished.
+  int64_t head() const { return head_; }
+  // A slot stays where it is until it is popped.
+  const std::deque<Slot>& slots() const { return slots_; }
+  bool head_is_complete() const;
+  int64_t submitted(size_t local) const { return submitted_[local]; }
+  const Submission* Find(size_t local, int64_t sequence_number) const;
+
+  // The earliest deadline of a work, and the timeout that sets it. A call's own
+  // timeout counts from its submission, and the group's from when the works
+  // before it have finished too, so that a long queue is no fault.
+  std::pair<absl::Time, absl::Duration> NextDeadline(absl::Duration group_timeout) const;
+
+ private:
+  std::deque<Slot> slots_;
+  int64_t head_ = 0;
+  absl::Time head_since_ = absl::InfinitePast();
+  std::vector<int64_t> submitted_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_WORK_QUEUE_H_

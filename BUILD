@@ -1,3 +1,5 @@
+exports_files([".clang-tidy"])
+
 # The arrows point one way: cli -> server, client -> core -> proto.
 
 package_group(

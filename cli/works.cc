@@ -78,7 +78,7 @@ class WorksView {
       if (!flags_.group.empty() && totals.group() != flags_.group) continue;
       if (flags_.client.json) PrintLine(ToJson(totals));
       table.Add({totals.group(), totals.operator_(), absl::StrCat(totals.succeeded()), absl::StrCat(totals.failed()), FormatBytes(totals.bytes()),
-                 totals.succeeded() == 0 ? "-" : FormatDuration(FromProto(totals.duration()) / totals.succeeded())});
+                 totals.succeeded() == 0 ? "-" : FormatElapsed(FromProto(totals.duration()) / totals.succeeded())});
     }
     if (flags_.client.json) return absl::OkStatus();
     table.Print();
@@ -115,7 +115,7 @@ class WorksView {
       std::string state = StateWord(v1::WorkRecord::State_Name(work.state()));
       if (!work.fault().at_fault().empty()) absl::StrAppend(&state, "; at fault: ", FormatRanks(work.fault().at_fault()));
       table_.Add({work.group(), absl::StrCat(work.generation()), absl::StrCat(work.sequence_number()), absl::StrCat(work.rank()), work.signature(),
-                  FormatBytes(work.bytes()), work.has_duration() ? FormatDuration(FromProto(work.duration())) : "-", state, work.context().call_site()});
+                  FormatBytes(work.bytes()), work.has_duration() ? FormatElapsed(FromProto(work.duration())) : "-", state, work.context().call_site()});
     }
     if (!flags_.client.json) table_.Print();
   }

@@ -71,7 +71,7 @@ std::string FormatBytes(int64_t bytes) {
   return absl::StrFormat("%.4g TiB", value);
 }
 
-std::string FormatDuration(absl::Duration duration) {
+std::string FormatElapsed(absl::Duration duration) {
   absl::Duration unit = absl::Nanoseconds(1);
   while (unit < absl::Seconds(1) && absl::AbsDuration(duration) >= unit * 1000) unit *= 10;
   return absl::FormatDuration(absl::Trunc(duration, unit));

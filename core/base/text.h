@@ -34,7 +34,7 @@ std::string FormatRanks(absl::Span<const int> ascending);
 std::string FormatBytes(int64_t bytes);
 
 // A duration to three digits or so: "1.25s", "17.3us".
-std::string FormatDuration(absl::Duration duration);
+std::string FormatElapsed(absl::Duration duration);
 
 }  // namespace muster
 

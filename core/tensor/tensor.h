@@ -3,11 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
+#include <iterator>
 #include <memory>
-#include <ranges>
 #include <string>
-#include <utility>
+#include <type_traits>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -39,11 +38,14 @@ class Tensor {
   Tensor(void* data, DType dtype, Shape shape, Shape strides = {}, std::shared_ptr<void> owner = nullptr);
 
   // A view of a vector, an array or a span, in one dimension.
-  template <std::ranges::contiguous_range Range>
-    requires std::ranges::borrowed_range<Range>
-  static Tensor Of(Range&& values) {
-    using T = std::ranges::range_value_t<Range>;
-    return Tensor(const_cast<T*>(std::ranges::data(values)), DTypeOf<T>(), {std::ranges::ssize(values)});
+  template <typename T>
+  static Tensor Of(absl::Span<T> values) {
+    using Element = std::remove_const_t<T>;
+    return Tensor(const_cast<Element*>(values.data()), DTypeOf<Element>(), {std::ssize(values)});
+  }
+  template <typename Container>
+  static Tensor Of(Container& values) {
+    return Of(absl::MakeSpan(std::data(values), std::size(values)));
   }
 
   std::byte* data() const { return data_; }

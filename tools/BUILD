@@ -1,0 +1,1 @@
+# Marks the package that holds clang_tidy.bzl.

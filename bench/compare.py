@@ -64,7 +64,16 @@ def run_gloo(binaries: Path, ranks: int) -> Times:
 
 def run_mpi(binaries: Path, mpirun: str, ranks: int) -> Times:
     # Shared memory only. With more ranks than cores, Open MPI yields as it waits.
-    flags = ["--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
+    flags = [
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "--mca",
+        "pml",
+        "ob1",
+        "--mca",
+        "btl",
+        "self,sm",
+    ]
     program = str(binaries / "bench/mpi_allreduce")
     return run([mpirun, *flags, "-n", str(ranks), program, *map(str, SIZES)])
 

@@ -17,7 +17,8 @@
 
 int main(int argc, char** argv) {
   if (argc < 5) return 2;
-  const auto context = std::make_shared<gloo::rendezvous::Context>(std::stoi(argv[1]), std::stoi(argv[2]));
+  const auto context = std::make_shared<gloo::rendezvous::Context>(
+      std::stoi(argv[1]), std::stoi(argv[2]));
   gloo::rendezvous::FileStore store(argv[3]);
   auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");
   context->connectFullMesh(store, device);
@@ -35,12 +36,20 @@ int main(int argc, char** argv) {
         gloo::AllreduceOptions options(context);
         options.setAlgorithm(algorithm);
         options.setOutput(values.data(), values.size());
-        options.setReduceFunction([](void* sum, const void* a, const void* b, size_t count) { gloo::sum<float>(sum, a, b, count); });
+        options.setReduceFunction(
+            [](void* sum, const void* a, const void* b, size_t count) {
+              gloo::sum<float>(sum, a, b, count);
+            });
         gloo::allreduce(options);
         return absl::OkStatus();
       };
-      const std::string label = absl::StrCat(R"("algorithm":")", algorithm == Algorithm::RING ? "ring" : "bcube", "\"");
-      if (!muster::bench::Report({context->rank, context->size, absl::MakeSpan(values), allreduce, barrier}, label)) return 1;
+      const std::string label =
+          absl::StrCat(R"("algorithm":")",
+                       algorithm == Algorithm::RING ? "ring" : "bcube", "\"");
+      if (!muster::bench::Report({context->rank, context->size,
+                                  absl::MakeSpan(values), allreduce, barrier},
+                                 label))
+        return 1;
     }
   }
 }

@@ -23,27 +23,36 @@ double Expected(int base, int ranks, int calls) {
 
 // As many as keep every partial sum exact, in any order of operands.
 int CallsPerRound(int ranks) {
-  if (ranks <= 4 && std::has_single_bit(static_cast<unsigned>(ranks))) return 16;
+  if (ranks <= 4 && std::has_single_bit(static_cast<unsigned>(ranks)))
+    return 16;
   int calls = 1;
   while (Expected(kPeriod, ranks, calls + 1) < (1 << 24)) ++calls;
   return calls;
 }
 
-absl::StatusOr<absl::Duration> RunRound(const Subject& subject, int calls, int round) {
-  const auto base = [&](size_t i) { return static_cast<int>((i + round) % kPeriod); };
-  for (size_t i = 0; i < subject.values.size(); ++i) subject.values[i] = static_cast<float>(base(i) + subject.rank);
+absl::StatusOr<absl::Duration> RunRound(const Subject& subject, int calls,
+                                        int round) {
+  const auto base = [&](size_t i) {
+    return static_cast<int>((i + round) % kPeriod);
+  };
+  for (size_t i = 0; i < subject.values.size(); ++i)
+    subject.values[i] = static_cast<float>(base(i) + subject.rank);
   MUSTER_RETURN_IF_ERROR(subject.barrier());
   const absl::Time start = Now();
-  for (int call = 0; call < calls; ++call) MUSTER_RETURN_IF_ERROR(subject.allreduce());
+  for (int call = 0; call < calls; ++call)
+    MUSTER_RETURN_IF_ERROR(subject.allreduce());
   const absl::Duration elapsed = Now() - start;
   // No rank's checking may take a core from another's last call.
   MUSTER_RETURN_IF_ERROR(subject.barrier());
 
   float expected[kPeriod];
-  for (int i = 0; i < kPeriod; ++i) expected[i] = static_cast<float>(Expected(i, subject.ranks, calls));
+  for (int i = 0; i < kPeriod; ++i)
+    expected[i] = static_cast<float>(Expected(i, subject.ranks, calls));
   for (size_t i = 0; i < subject.values.size(); ++i) {
     if (subject.values[i] == expected[base(i)]) continue;
-    return absl::DataLossError(absl::StrCat("element ", i, " on rank ", subject.rank, " is ", subject.values[i], ", not ", expected[base(i)]));
+    return absl::DataLossError(
+        absl::StrCat("element ", i, " on rank ", subject.rank, " is ",
+                     subject.values[i], ", not ", expected[base(i)]));
   }
   return elapsed;
 }
@@ -51,26 +60,35 @@ absl::StatusOr<absl::Duration> RunRound(const Subject& subject, int calls, int r
 }  // namespace
 
 std::string Result::ToJson(absl::string_view more) const {
-  return absl::StrFormat(R"({"bytes":%d,"median_us":%.2f,"fastest_us":%.2f,"calls":%d,"ranks":%d,%s})", bytes, median_us, fastest_us, calls, ranks, more);
+  return absl::StrFormat(
+      R"({"bytes":%d,"median_us":%.2f,"fastest_us":%.2f,"calls":%d,"ranks":%d,%s})",
+      bytes, median_us, fastest_us, calls, ranks, more);
 }
 
 absl::StatusOr<Result> Measure(const Subject& subject) {
-  const auto bytes = static_cast<int64_t>(subject.values.size() * sizeof(float));
+  const auto bytes =
+      static_cast<int64_t>(subject.values.size() * sizeof(float));
   const int calls = CallsPerRound(subject.ranks);
-  const int64_t rounds = std::clamp<int64_t>((int64_t{32} << 20) / bytes, 5, 100);
+  const int64_t rounds =
+      std::clamp<int64_t>((int64_t{32} << 20) / bytes, 5, 100);
   std::vector<double> times;
   for (int64_t round = -(rounds + 9) / 10; round < rounds; ++round) {
-    MUSTER_ASSIGN_OR_RETURN(const absl::Duration elapsed, RunRound(subject, calls, static_cast<int>(round + rounds)));
-    if (round >= 0) times.push_back(absl::ToDoubleMicroseconds(elapsed) / calls);
+    MUSTER_ASSIGN_OR_RETURN(
+        const absl::Duration elapsed,
+        RunRound(subject, calls, static_cast<int>(round + rounds)));
+    if (round >= 0)
+      times.push_back(absl::ToDoubleMicroseconds(elapsed) / calls);
   }
   std::sort(times.begin(), times.end());
-  return Result{subject.ranks, bytes, rounds * calls, times[times.size() / 2], times[0]};
+  return Result{subject.ranks, bytes, rounds * calls, times[times.size() / 2],
+                times[0]};
 }
 
 bool Report(const Subject& subject, absl::string_view more) {
   const absl::StatusOr<Result> result = Measure(subject);
   if (!result.ok()) std::cerr << result.status() << "\n";
-  if (result.ok() && subject.rank == 0) std::cout << result->ToJson(more) << "\n" << std::flush;
+  if (result.ok() && subject.rank == 0)
+    std::cout << result->ToJson(more) << "\n" << std::flush;
   return result.ok();
 }
 

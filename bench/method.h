@@ -37,11 +37,13 @@ struct Result {
 };
 
 // Runs rounds of up to 16 calls. A round fills the tensor, times its calls back
-// to back, and checks every element on every rank; since each call sums the last
-// one's result, that checks them all. The first tenth of the rounds warms up.
+// to back, and checks every element on every rank; since each call sums the
+// last one's result, that checks them all. The first tenth of the rounds warms
+// up.
 absl::StatusOr<Result> Measure(const Subject& subject);
 
-// Prints the result on rank 0, or the error, and returns whether there was none.
+// Prints the result on rank 0, or the error, and returns whether there was
+// none.
 bool Report(const Subject& subject, absl::string_view more);
 
 }  // namespace muster::bench

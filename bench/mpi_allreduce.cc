@@ -22,10 +22,13 @@ int main(int argc, char** argv) {
     std::vector<float> values(std::stoll(argv[i]) / sizeof(float));
     subject.values = absl::MakeSpan(values);
     subject.allreduce = [&] {
-      MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      MPI_Allreduce(MPI_IN_PLACE, values.data(),
+                    static_cast<int>(values.size()), MPI_FLOAT, MPI_SUM,
+                    MPI_COMM_WORLD);
       return absl::OkStatus();
     };
-    if (!muster::bench::Report(subject, R"("algorithm":"default")")) MPI_Abort(MPI_COMM_WORLD, 1);
+    if (!muster::bench::Report(subject, R"("algorithm":"default")"))
+      MPI_Abort(MPI_COMM_WORLD, 1);
   }
   MPI_Finalize();
 }

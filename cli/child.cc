@@ -19,10 +19,13 @@ std::string OwnPath() {
   return std::filesystem::read_symlink("/proc/self/exe", ignored);
 }
 
-absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command, const Environment& variables, int orphan_signal, const Fd& output) {
+absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
+                                 const Environment& variables,
+                                 int orphan_signal, const Fd& output) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
-  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
+  for (const std::string& argument : command)
+    arguments.push_back(const_cast<char*>(argument.c_str()));
   arguments.push_back(nullptr);
 
   // The child reports a failure to execute here; success closes the pipe.
@@ -39,7 +42,8 @@ absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command, const 
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
-    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), /*replace=*/1);
+    for (const auto& [name, value] : variables)
+      setenv(name.c_str(), value.c_str(), /*replace=*/1);
     if (output.valid()) dup2(output.get(), STDOUT_FILENO);
     if (getppid() == parent) execvp(arguments[0], arguments.data());
     const int error = errno;

@@ -18,10 +18,12 @@ using Environment = std::map<std::string, std::string>;
 std::string OwnPath();
 
 // Starts a program in a session of its own, so that a terminal's Ctrl-C reaches
-// it only through this process, and with `variables` added to the environment. It
-// gets `orphan_signal` if this process dies. If `output` is valid, that is its
-// standard output. The caller must have one thread.
-absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command, const Environment& variables, int orphan_signal, const Fd& output = Fd());
+// it only through this process, and with `variables` added to the environment.
+// It gets `orphan_signal` if this process dies. If `output` is valid, that is
+// its standard output. The caller must have one thread.
+absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
+                                 const Environment& variables,
+                                 int orphan_signal, const Fd& output = Fd());
 
 }  // namespace muster
 

@@ -12,17 +12,31 @@
 namespace muster {
 namespace {
 
+// The count that a list of words claims to expect is no news for the reader.
+class Formatter final : public CLI::Formatter {
+  std::string make_option_usage(const CLI::Option* option) const override {
+    return option->get_expected_min() > 1
+               ? option->get_name(true) + "..."
+               : CLI::Formatter::make_option_usage(option);
+  }
+};
+
 template <typename Integer>
-CLI::Option* AddInteger(CLI::App& app, const std::string& names, Integer& target, const std::string& help) {
+CLI::Option* AddInteger(CLI::App& app, const std::string& names,
+                        Integer& target, const std::string& help) {
   // CLI11's own conversion reads "010" as octal.
-  const auto parse = [&target](const CLI::results_t& values) { return absl::SimpleAtoi(values[0], &target); };
-  return app.add_option(names, parse, help)->type_name("N")->default_str(target > 0 ? absl::StrCat(target) : "");
+  const auto parse = [&target](const CLI::results_t& values) {
+    return absl::SimpleAtoi(values[0], &target);
+  };
+  return app.add_option(names, parse, help)
+      ->type_name("N")
+      ->default_str(target > 0 ? absl::StrCat(target) : "");
 }
 
 }  // namespace
 
 Command::Flag& Command::Flag::Required() {
-  option_->required();
+  option_->required()->default_str("");
   return *this;
 }
 
@@ -39,8 +53,11 @@ Command::Flag& Command::Flag::OneOf(const std::vector<std::string>& choices) {
 Command::Flag& Command::Flag::Between(int64_t least, int64_t most) {
   option_->check([=](const std::string& text) {
     int64_t value = 0;
-    const bool fits = absl::SimpleAtoi(text, &value) && value >= least && value <= most;
-    return fits ? "" : absl::StrCat(Quoted(text), " is not a number from ", least, " to ", most);
+    const bool fits =
+        absl::SimpleAtoi(text, &value) && value >= least && value <= most;
+    return fits ? ""
+                : absl::StrCat(Quoted(text), " is not a number from ", least,
+                               " to ", most);
   });
   return *this;
 }
@@ -57,8 +74,10 @@ Command::Flag& Command::Flag::Hidden() {
 
 bool Command::Flag::given() const { return option_->count() > 0; }
 
-int Command::Main(int argc, char** argv, const std::string& about, const std::function<void(Command)>& define) {
+int Command::Main(int argc, char** argv, const std::string& about,
+                  const std::function<void(Command)>& define) {
   CLI::App app(about, "muster");
+  app.formatter(std::make_shared<Formatter>());
   app.get_formatter()->column_width(34);
   Action chosen;
   define({&app, &chosen});
@@ -72,32 +91,49 @@ int Command::Main(int argc, char** argv, const std::string& about, const std::fu
     return 2;
   }
   const absl::StatusOr<int> result = chosen();
-  if (!result.ok()) std::cerr << "muster: " << result.status().message() << "\n";
+  if (!result.ok())
+    std::cerr << "muster: " << result.status().message() << "\n";
   return result.value_or(1);
 }
 
 Command Command::Subcommand(const std::string& name, const std::string& about) {
   app_->require_subcommand(0, 1);
-  return {app_->add_subcommand(name, about)->fallthrough(app_->get_parent() != nullptr)->footer(""), chosen_};
+  return {app_->add_subcommand(name, about)
+              ->fallthrough(app_->get_parent() != nullptr)
+              ->footer(""),
+          chosen_};
 }
 
 void Command::Footer(const std::string& text) { app_->footer(text); }
 
 void Command::Run(Action action) {
-  app_->callback([chosen = chosen_, action = std::move(action)] { *chosen = action; });
+  app_->callback(
+      [chosen = chosen_, action = std::move(action)] { *chosen = action; });
 }
 
-Command::Flag Command::Add(const std::string& names, bool& target, const std::string& help) { return Flag(app_->add_flag(names, target, help)); }
+Command::Flag Command::Add(const std::string& names, bool& target,
+                           const std::string& help) {
+  return Flag(app_->add_flag(names, target, help));
+}
 
-Command::Flag Command::Add(const std::string& names, int& target, const std::string& help) { return Flag(AddInteger(*app_, names, target, help)); }
+Command::Flag Command::Add(const std::string& names, int& target,
+                           const std::string& help) {
+  return Flag(AddInteger(*app_, names, target, help));
+}
 
-Command::Flag Command::Add(const std::string& names, int64_t& target, const std::string& help) { return Flag(AddInteger(*app_, names, target, help)); }
+Command::Flag Command::Add(const std::string& names, int64_t& target,
+                           const std::string& help) {
+  return Flag(AddInteger(*app_, names, target, help));
+}
 
-Command::Flag Command::Add(const std::string& names, std::string& target, const std::string& help) {
+Command::Flag Command::Add(const std::string& names, std::string& target,
+                           const std::string& help) {
   return Flag(app_->add_option(names, target, help)->capture_default_str());
 }
 
-Command::Flag Command::Add(const std::string& names, std::vector<std::string>& target, const std::string& help) {
+Command::Flag Command::Add(const std::string& names,
+                           std::vector<std::string>& target,
+                           const std::string& help) {
   // CLI11 takes "[a,b]" for a list if an option allows extra arguments. So this
   // one expects more than there can be, and is content with any number.
   constexpr int kMany = 1 << 20;
@@ -105,25 +141,42 @@ Command::Flag Command::Add(const std::string& names, std::vector<std::string>& t
     target = values;
     return true;
   };
-  return Flag(app_->add_option(names, keep, help)->option_text("...")->expected(kMany)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll));
+  return Flag(app_->add_option(names, keep, help)
+                  ->option_text("...")
+                  ->expected(kMany)
+                  ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll));
 }
 
-Command::Flag Command::AddRest(const std::string& name, std::vector<std::string>& target, const std::string& help) {
+Command::Flag Command::AddRest(const std::string& name,
+                               std::vector<std::string>& target,
+                               const std::string& help) {
   app_->positionals_at_end();
   return Add(name, target, help);
 }
 
-Command::Flag Command::Add(const std::string& names, absl::Duration& target, const std::string& help) {
+Command::Flag Command::Add(const std::string& names, absl::Duration& target,
+                           const std::string& help) {
   const auto parse = [&target](const CLI::results_t& values) {
     const std::string& text = values[0];
-    return absl::ParseDuration(!text.empty() && absl::ascii_isdigit(text.back()) ? text + "s" : text, &target) && target >= absl::ZeroDuration();
+    return absl::ParseDuration(!text.empty() && absl::ascii_isdigit(text.back())
+                                   ? text + "s"
+                                   : text,
+                               &target) &&
+           target >= absl::ZeroDuration();
   };
-  return Flag(app_->add_option(names, parse, help)->type_name("DURATION")->default_str(absl::FormatDuration(target)));
+  return Flag(app_->add_option(names, parse, help)
+                  ->type_name("DURATION")
+                  ->default_str(absl::FormatDuration(target)));
 }
 
-Command::Flag Command::AddSizes(const std::string& names, std::vector<int64_t>& target, const std::string& help) {
+Command::Flag Command::AddSizes(const std::string& names,
+                                std::vector<int64_t>& target,
+                                const std::string& help) {
   CLI::Validator sizes = CLI::AsSizeValue(/*kb_is_1000=*/false);
-  return Flag(app_->add_option(names, target, help)->delimiter(',')->transform(sizes.description(""))->type_name("SIZE,"));
+  return Flag(app_->add_option(names, target, help)
+                  ->delimiter(',')
+                  ->transform(sizes.description(""))
+                  ->type_name("SIZE,"));
 }
 
 }  // namespace muster

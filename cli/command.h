@@ -20,9 +20,9 @@ namespace muster {
 // A handle to a subcommand and its flags. It stands in front of CLI11, whose
 // header takes longer to compile than all of a subcommand.
 //
-// `names` is "--long", "-s,--long", or "NAME" for a positional argument. A target
-// keeps its value if the flag is not given, and the help shows that as the
-// default. Flags of a command also work after its subcommands.
+// `names` is "--long", "-s,--long", or "NAME" for a positional argument. A
+// target keeps its value if the flag is not given, and the help shows that as
+// the default. Flags of a command also work after its subcommands.
 class Command {
  public:
   class Flag {
@@ -47,7 +47,8 @@ class Command {
 
   // Lets `define` add the subcommands, then parses and runs. Returns the exit
   // code: the action's, 1 for its error, or 2 for bad usage.
-  static int Main(int argc, char** argv, const std::string& about, const std::function<void(Command)>& define);
+  static int Main(int argc, char** argv, const std::string& about,
+                  const std::function<void(Command)>& define);
 
   Command Subcommand(const std::string& name, const std::string& about);
   // Text below the flags in the help.
@@ -57,14 +58,19 @@ class Command {
   Flag Add(const std::string& names, bool& target, const std::string& help);
   Flag Add(const std::string& names, int& target, const std::string& help);
   Flag Add(const std::string& names, int64_t& target, const std::string& help);
-  Flag Add(const std::string& names, std::string& target, const std::string& help);
-  Flag Add(const std::string& names, std::vector<std::string>& target, const std::string& help);
+  Flag Add(const std::string& names, std::string& target,
+           const std::string& help);
+  Flag Add(const std::string& names, std::vector<std::string>& target,
+           const std::string& help);
   // "30" in seconds, or "500ms", "2m", "1h30m".
-  Flag Add(const std::string& names, absl::Duration& target, const std::string& help);
+  Flag Add(const std::string& names, absl::Duration& target,
+           const std::string& help);
   // A last positional argument that takes all from its first word on.
-  Flag AddRest(const std::string& name, std::vector<std::string>& target, const std::string& help);
+  Flag AddRest(const std::string& name, std::vector<std::string>& target,
+               const std::string& help);
   // "8,64KiB,25M".
-  Flag AddSizes(const std::string& names, std::vector<int64_t>& target, const std::string& help);
+  Flag AddSizes(const std::string& names, std::vector<int64_t>& target,
+                const std::string& help);
 
  private:
   Command(CLI::App* app, Action* chosen) : app_(app), chosen_(chosen) {}
@@ -74,7 +80,9 @@ class Command {
 };
 
 // The exit code of a command that has no other way to fail.
-inline absl::StatusOr<int> ExitCode(const absl::Status& status) { return status.ok() ? absl::StatusOr<int>(0) : status; }
+inline absl::StatusOr<int> ExitCode(const absl::Status& status) {
+  return status.ok() ? absl::StatusOr<int>(0) : status;
+}
 
 // One file each.
 void AddCoordinatorCommand(Command muster);

@@ -11,10 +11,13 @@ void AddCoordinatorCommand(Command muster) {
     ServerFlags server;
   };
   const auto flags = std::make_shared<Flags>();
-  Command command = muster.Subcommand("coordinator", "Serve the store, the rendezvous and the ledger");
+  Command command = muster.Subcommand(
+      "coordinator", "Serve the store, the rendezvous and the ledger");
   flags->coordinator.AddTo(command);
   flags->server.AddTo(command);
-  command.Footer("Example:\n  muster coordinator --listen 127.0.0.1:7400 --data /var/lib/muster");
+  command.Footer(
+      "Example:\n  muster coordinator --listen 127.0.0.1:7400 --data "
+      "/var/lib/muster");
   command.Run([flags]() -> absl::StatusOr<int> {
     ServerProcess process;
     MUSTER_RETURN_IF_ERROR(process.Prepare(flags->server));

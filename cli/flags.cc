@@ -8,7 +8,12 @@
 
 namespace muster {
 
-void TokenFlag::AddTo(Command command) { command.Add("--token-file", file, "Read the token from this file, not from MUSTER_TOKEN").As("PATH"); }
+void TokenFlag::AddTo(Command command) {
+  command
+      .Add("--token-file", file,
+           "Read the token from this file, not from MUSTER_TOKEN")
+      .As("PATH");
+}
 
 absl::StatusOr<std::string> TokenFlag::Read() const {
   if (file.empty()) return TokenOrEnv("");
@@ -22,7 +27,9 @@ absl::StatusOr<std::string> TokenFlag::Read() const {
 }
 
 void ClientFlags::AddTo(Command command) {
-  command.Add("--coordinator", coordinator, "The coordinator's addresses").As("HOST:PORT,...").OrEnv("MUSTER_COORDINATOR");
+  command.Add("--coordinator", coordinator, "The coordinator's addresses")
+      .As("HOST:PORT,...")
+      .OrEnv("MUSTER_COORDINATOR");
   token.AddTo(command);
   command.Add("--timeout", timeout, "How long to wait, such as 500ms or 2m");
   command.Add("--json", json, "Print JSON, one object a line");

@@ -21,13 +21,15 @@
 namespace muster {
 namespace {
 
-// After a failure, how long the other ranks get to report and exit by themselves.
+// After a failure, how long the other ranks get to report and exit by
+// themselves.
 constexpr absl::Duration kReportTime = absl::Seconds(3);
 // How long a rank gets between a signal to stop and SIGKILL.
 constexpr absl::Duration kStopTime = absl::Seconds(5);
 
 absl::StatusOr<int> FreePort() {
-  MUSTER_ASSIGN_OR_RETURN(const Address any, Address::ParseNumeric("127.0.0.1:0"));
+  MUSTER_ASSIGN_OR_RETURN(const Address any,
+                          Address::ParseNumeric("127.0.0.1:0"));
   MUSTER_ASSIGN_OR_RETURN(const Fd listener, any.Listen());
   MUSTER_ASSIGN_OR_RETURN(const Address bound, Address::OfSocket(listener));
   return bound.ToHostPort().port;
@@ -38,7 +40,8 @@ class Supervisor {
  public:
   explicit Supervisor(bool keep_going) : keep_going_(keep_going) {
     sigemptyset(&signals_);
-    for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals_, signal);
+    for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP})
+      sigaddset(&signals_, signal);
     // If this is ignored, as a parent may have left it, exit codes are lost.
     std::signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals_, nullptr);
@@ -49,8 +52,10 @@ class Supervisor {
 
   int Wait() {
     for (Reap(); !running_.empty(); Reap()) {
-      const timespec timeout = absl::ToTimespec(std::clamp(deadline_ - Now(), absl::ZeroDuration(), absl::Hours(1)));
-      if (const int signal = sigtimedwait(&signals_, nullptr, &timeout); signal > 0 && signal != SIGCHLD) {
+      const timespec timeout = absl::ToTimespec(
+          std::clamp(deadline_ - Now(), absl::ZeroDuration(), absl::Hours(1)));
+      if (const int signal = sigtimedwait(&signals_, nullptr, &timeout);
+          signal > 0 && signal != SIGCHLD) {
         exit_code_ = 128 + signal;
         Stop(signal);
       } else if (Now() >= deadline_) {
@@ -70,7 +75,8 @@ class Supervisor {
     std::vector<int> ranks;
     for (const auto& [process, rank] : running_) ranks.push_back(rank);
     std::sort(ranks.begin(), ranks.end());
-    std::cerr << absl::StrCat("muster: ", stopping_ ? "killing " : "stopping ", FormatRanks(ranks), "\n");
+    std::cerr << absl::StrCat("muster: ", stopping_ ? "killing " : "stopping ",
+                              FormatRanks(ranks), "\n");
     SignalAll(stopping_ ? SIGKILL : signal);
     SignalAll(SIGCONT);
     stopping_ = true;
@@ -82,15 +88,22 @@ class Supervisor {
       const auto [process, rank] = entry;
       siginfo_t end = {};
       // Until it is reaped, its id cannot pass to a stranger's process group.
-      if (waitid(P_PID, process, &end, WEXITED | WNOHANG | WNOWAIT) != 0 || end.si_pid == 0) return false;
+      if (waitid(P_PID, process, &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+          end.si_pid == 0)
+        return false;
       const bool exited = end.si_code == CLD_EXITED;
       const bool failed = !exited || end.si_status != 0;
       if (failed || stopping_) kill(-process, SIGKILL);
       waitpid(process, nullptr, 0);
       if (!failed || stopping_) return true;
-      std::cerr << absl::StrCat("muster: rank ", rank, " (pid ", process, ") ",
-                                exited ? absl::StrCat("exited with code ", end.si_status) : absl::StrCat("was ended by signal ", end.si_status, " (", strsignal(end.si_status), ")"), "\n");
-      if (exit_code_ == 0) exit_code_ = exited ? end.si_status : 128 + end.si_status;
+      std::cerr << absl::StrCat(
+          "muster: rank ", rank, " (pid ", process, ") ",
+          exited ? absl::StrCat("exited with code ", end.si_status)
+                 : absl::StrCat("was ended by signal ", end.si_status, " (",
+                                strsignal(end.si_status), ")"),
+          "\n");
+      if (exit_code_ == 0)
+        exit_code_ = exited ? end.si_status : 128 + end.si_status;
       if (!keep_going_) deadline_ = std::min(deadline_, Now() + kReportTime);
       return true;
     });
@@ -107,10 +120,14 @@ class Supervisor {
 }  // namespace
 
 absl::StatusOr<int> Launch(const LaunchOptions& options) {
-  if (options.workers > options.ranks) return Invalid("there are more workers (", options.workers, ") than ranks (", options.ranks, ")");
-  Environment variables = {{"MUSTER_JOB", options.job.empty() ? "run-" + RandomId().substr(0, 10) : options.job},
-                           {"WORLD_SIZE", absl::StrCat(options.ranks)},
-                           {"MASTER_ADDR", "127.0.0.1"}};
+  if (options.workers > options.ranks)
+    return Invalid("there are more workers (", options.workers,
+                   ") than ranks (", options.ranks, ")");
+  Environment variables = {
+      {"MUSTER_JOB",
+       options.job.empty() ? "run-" + RandomId().substr(0, 10) : options.job},
+      {"WORLD_SIZE", absl::StrCat(options.ranks)},
+      {"MASTER_ADDR", "127.0.0.1"}};
   MUSTER_RETURN_IF_ERROR(CheckName("job", variables["MUSTER_JOB"]));
 
   PrivateCluster cluster;
@@ -121,19 +138,23 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
     sockets = cluster.sockets();
     variables["MUSTER_COORDINATOR"] = cluster.coordinator();
   } else if (options.workers > 1) {
-    return Invalid("--workers is ", options.workers, ", but MUSTER_WORKER names one; unset it to get private workers");
+    return Invalid(
+        "--workers is ", options.workers,
+        ", but MUSTER_WORKER names one; unset it to get private workers");
   }
   MUSTER_ASSIGN_OR_RETURN(const int port, FreePort());
   variables["MASTER_PORT"] = absl::StrCat(port);
 
   for (int worker = 0, rank = 0; worker < options.workers; ++worker) {
-    const int block = options.ranks / options.workers + (worker < options.ranks % options.workers ? 1 : 0);
+    const int block = options.ranks / options.workers +
+                      (worker < options.ranks % options.workers ? 1 : 0);
     variables["MUSTER_WORKER"] = sockets[worker];
     variables["LOCAL_WORLD_SIZE"] = absl::StrCat(block);
     for (int local = 0; local < block; ++local, ++rank) {
       variables["RANK"] = absl::StrCat(rank);
       variables["LOCAL_RANK"] = absl::StrCat(local);
-      MUSTER_ASSIGN_OR_RETURN(const pid_t process, StartChild(options.command, variables, SIGKILL));
+      MUSTER_ASSIGN_OR_RETURN(const pid_t process,
+                              StartChild(options.command, variables, SIGKILL));
       supervisor.Add(process, rank);
     }
   }

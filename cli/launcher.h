@@ -19,9 +19,10 @@ struct LaunchOptions {
   bool keep_going = false;
 };
 
-// Runs a command as each rank of a job, on the worker in MUSTER_WORKER or else on
-// a private cluster. Returns 0, the exit code of the first rank to fail, or 128
-// plus the signal that ended it or this process. The caller must have one thread.
+// Runs a command as each rank of a job, on the worker in MUSTER_WORKER or else
+// on a private cluster. Returns 0, the exit code of the first rank to fail, or
+// 128 plus the signal that ended it or this process. The caller must have one
+// thread.
 absl::StatusOr<int> Launch(const LaunchOptions& options);
 
 }  // namespace muster

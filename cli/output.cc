@@ -13,12 +13,15 @@ namespace muster {
 namespace {
 
 size_t Characters(const std::string& utf8) {
-  return std::count_if(utf8.begin(), utf8.end(), [](char byte) { return (byte & 0xc0) != 0x80; });
+  return std::count_if(utf8.begin(), utf8.end(),
+                       [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 }  // namespace
 
-void PrintLine(absl::string_view line) { std::cout << line << '\n' << std::flush; }
+void PrintLine(absl::string_view line) {
+  std::cout << line << '\n' << std::flush;
+}
 
 std::string ToJson(const google::protobuf::Message& message) {
   google::protobuf::util::JsonPrintOptions options;
@@ -29,18 +32,23 @@ std::string ToJson(const google::protobuf::Message& message) {
   return json;
 }
 
-std::string StateWord(const std::string& enum_name) { return absl::AsciiStrToLower(absl::StripPrefix(enum_name, "STATE_")); }
+std::string StateWord(const std::string& enum_name) {
+  return absl::AsciiStrToLower(absl::StripPrefix(enum_name, "STATE_"));
+}
 
 void Table::Add(const std::vector<std::string>& row) {
   widths_.resize(std::max(widths_.size(), row.size()));
   std::vector<std::string>& cells = rows_.emplace_back();
-  for (size_t i = 0; i < row.size(); ++i) widths_[i] = std::max(widths_[i], Characters(cells.emplace_back(Printable(row[i]))));
+  for (size_t i = 0; i < row.size(); ++i)
+    widths_[i] =
+        std::max(widths_[i], Characters(cells.emplace_back(Printable(row[i]))));
 }
 
 void Table::Print() {
   for (const std::vector<std::string>& row : std::exchange(rows_, {})) {
     std::string line;
-    for (size_t i = 0; i < row.size(); ++i) line.append(row[i]).append(widths_[i] - Characters(row[i]) + 2, ' ');
+    for (size_t i = 0; i < row.size(); ++i)
+      line.append(row[i]).append(widths_[i] - Characters(row[i]) + 2, ' ');
     PrintLine(absl::StripTrailingAsciiWhitespace(line));
   }
 }

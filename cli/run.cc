@@ -7,16 +7,29 @@ namespace muster {
 
 void AddRunCommand(Command muster) {
   const auto options = std::make_shared<LaunchOptions>();
-  Command command = muster.Subcommand("run", "Run a command as each rank of a job");
-  command.Add("-n,--ranks", options->ranks, "How many ranks").Between(1, kMaxLaunchedRanks).Required();
-  command.Add("--workers", options->workers, "How many private workers to deal them to, in blocks").Between(1, kMaxLaunchedRanks);
-  command.Add("--job", options->job, "The job's name; by default a unique one").As("NAME").OrEnv("MUSTER_JOB");
-  command.Add("--keep-going", options->keep_going, "When a rank fails, let the others finish");
-  command.AddRest("COMMAND", options->command, "The program and its arguments").Required();
+  Command command =
+      muster.Subcommand("run", "Run a command as each rank of a job");
+  command.Add("-n,--ranks", options->ranks, "How many ranks")
+      .Between(1, kMaxLaunchedRanks)
+      .Required();
+  command
+      .Add("--workers", options->workers,
+           "How many private workers to deal them to, in blocks")
+      .Between(1, kMaxLaunchedRanks);
+  command.Add("--job", options->job, "The job's name; by default a unique one")
+      .As("NAME")
+      .OrEnv("MUSTER_JOB");
+  command.Add("--keep-going", options->keep_going,
+              "When a rank fails, let the others finish");
+  command.AddRest("COMMAND", options->command, "The program and its arguments")
+      .Required();
   command.Footer(
-      "Ranks attach to the worker in MUSTER_WORKER. Without one, a private coordinator and workers\n"
-      "live as long as the job. Each rank gets MUSTER_COORDINATOR, MUSTER_WORKER, MUSTER_JOB, RANK,\n"
-      "WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and MASTER_PORT.\n\n"
+      "Ranks attach to the worker in MUSTER_WORKER. Without one, a private "
+      "coordinator and workers\n"
+      "live as long as the job. Each rank gets MUSTER_COORDINATOR, "
+      "MUSTER_WORKER, MUSTER_JOB, RANK,\n"
+      "WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and "
+      "MASTER_PORT.\n\n"
       "Example:\n  muster run -n 4 --workers 2 -- ./train --epochs 3");
   command.Run([options] { return Launch(*options); });
 }

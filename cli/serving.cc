@@ -17,7 +17,8 @@ namespace {
 
 // In the order of LogLevel.
 const std::vector<std::string>& LogLevels() {
-  static const auto* const levels = new std::vector<std::string>{"debug", "info", "warning", "error"};
+  static const auto* const levels =
+      new std::vector<std::string>{"debug", "info", "warning", "error"};
   return *levels;
 }
 
@@ -34,24 +35,42 @@ sigset_t StopSignals() {
 void ServerFlags::AddTo(Command command) {
   token.AddTo(command);
   command.Add("--insecure", insecure, "Listen beyond loopback without a token");
-  command.Add("--log-level", log_level, "The least that is logged").OneOf(LogLevels());
+  command.Add("--log-level", log_level, "The least that is logged")
+      .OneOf(LogLevels());
 }
 
 void CoordinatorFlags::AddTo(Command command) {
-  command.Add("--listen", listen, "The coordinator's gRPC address; port 0 picks one").As("HOST:PORT");
-  command.Add("--data", data, "Keep keys and groups in this folder, not only in memory").As("DIR");
+  command
+      .Add("--listen", listen,
+           "The coordinator's gRPC address; port 0 picks one")
+      .As("HOST:PORT");
+  command
+      .Add("--data", data,
+           "Keep keys and groups in this folder, not only in memory")
+      .As("DIR");
 }
 
 void WorkerFlags::AddTo(Command command) {
-  command.Add("--socket", socket, "The Unix socket to which ranks attach").As("PATH").OrEnv("MUSTER_WORKER").Required();
-  command.Add("--peer-listen", peer_listen, "The address for other workers; 0.0.0.0 or [::] for other hosts").As("HOST:PORT");
-  command.Add("--name", name, "The worker's unique name; by default its host and peer port").As("NAME");
+  command.Add("--socket", socket, "The Unix socket to which ranks attach")
+      .As("PATH")
+      .OrEnv("MUSTER_WORKER")
+      .Required();
+  command
+      .Add("--peer-listen", peer_listen,
+           "The address for other workers; 0.0.0.0 or [::] for other hosts")
+      .As("HOST:PORT");
+  command
+      .Add("--name", name,
+           "The worker's unique name; by default its host and peer port")
+      .As("NAME");
 }
 
 absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(std::string token, flags.token.Read());
   gate_ = Gate(std::move(token), flags.insecure);
-  SetLogLevel(static_cast<LogLevel>(std::find(LogLevels().begin(), LogLevels().end(), flags.log_level) - LogLevels().begin()));
+  SetLogLevel(static_cast<LogLevel>(
+      std::find(LogLevels().begin(), LogLevels().end(), flags.log_level) -
+      LogLevels().begin()));
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // Neither a closed log nor a limit on file sizes may end a server.
@@ -66,14 +85,20 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
 
 absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(HostPort listen, HostPort::Parse(flags.listen));
-  MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start({std::move(listen), flags.data, gate_}));
+  MUSTER_ASSIGN_OR_RETURN(
+      coordinator_, Coordinator::Start({std::move(listen), flags.data, gate_}));
   return absl::OkStatus();
 }
 
-absl::Status ServerProcess::StartWorker(const WorkerFlags& flags, const std::string& coordinators, const std::string& listen) {
-  WorkerOptions options = {.socket = flags.socket, .name = flags.name, .gate = gate_};
-  MUSTER_ASSIGN_OR_RETURN(options.coordinators, HostPort::ParseList(coordinators));
-  MUSTER_ASSIGN_OR_RETURN(options.peer_listen, HostPort::Parse(flags.peer_listen));
+absl::Status ServerProcess::StartWorker(const WorkerFlags& flags,
+                                        const std::string& coordinators,
+                                        const std::string& listen) {
+  WorkerOptions options = {
+      .socket = flags.socket, .name = flags.name, .gate = gate_};
+  MUSTER_ASSIGN_OR_RETURN(options.coordinators,
+                          HostPort::ParseList(coordinators));
+  MUSTER_ASSIGN_OR_RETURN(options.peer_listen,
+                          HostPort::Parse(flags.peer_listen));
   if (!listen.empty()) {
     MUSTER_ASSIGN_OR_RETURN(options.listen, HostPort::Parse(listen));
   }
@@ -86,11 +111,15 @@ absl::Status ServerProcess::StartWorker(const WorkerFlags& flags, const std::str
 }
 
 absl::StatusOr<int> ServerProcess::Serve() {
-  if (coordinator_ != nullptr) PrintLine("coordinator listening on " + coordinator_->address().ToString());
+  if (coordinator_ != nullptr)
+    PrintLine("coordinator listening on " + coordinator_->address().ToString());
   if (worker_ != nullptr) {
     const WorkerOptions& options = worker_->options();
-    PrintLine(absl::StrCat("worker ", options.name, " listening on ", options.listen.has_value() ? options.listen->ToString() + ", " : "",
-                           "socket ", options.socket, ", peer port ", options.peer_listen.ToString()));
+    PrintLine(absl::StrCat(
+        "worker ", options.name, " listening on ",
+        options.listen.has_value() ? options.listen->ToString() + ", " : "",
+        "socket ", options.socket, ", peer port ",
+        options.peer_listen.ToString()));
   }
   const sigset_t signals = StopSignals();
   int received = 0;

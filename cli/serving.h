@@ -35,15 +35,17 @@ struct WorkerFlags {
   std::string name;
 };
 
-// Runs the servers of one process. Each prints a line on standard output once it
-// is listening.
+// Runs the servers of one process. Each prints a line on standard output once
+// it is listening.
 class ServerProcess {
  public:
   // Must come before any thread is started.
   absl::Status Prepare(const ServerFlags& flags);
   absl::Status StartCoordinator(const CoordinatorFlags& flags);
   // An empty `listen` serves no gRPC.
-  absl::Status StartWorker(const WorkerFlags& flags, const std::string& coordinators, const std::string& listen);
+  absl::Status StartWorker(const WorkerFlags& flags,
+                           const std::string& coordinators,
+                           const std::string& listen);
   const Coordinator& coordinator() const { return *coordinator_; }
   // Serves until SIGINT or SIGTERM, and stops the servers.
   absl::StatusOr<int> Serve();

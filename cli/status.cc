@@ -22,11 +22,15 @@ struct Flags {
 
 // Reads all pages into one response.
 template <typename Stub, typename Request, typename Response>
-absl::StatusOr<Response> ListAll(CoordinatorClient& client, grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
-                                 Request request, absl::Duration timeout) {
+absl::StatusOr<Response> ListAll(
+    CoordinatorClient& client,
+    grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                 Response*),
+    Request request, absl::Duration timeout) {
   Response all;
   do {
-    MUSTER_ASSIGN_OR_RETURN(const Response page, client.Call(method, request, timeout));
+    MUSTER_ASSIGN_OR_RETURN(const Response page,
+                            client.Call(method, request, timeout));
     all.MergeFrom(page);
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
@@ -35,44 +39,72 @@ absl::StatusOr<Response> ListAll(CoordinatorClient& client, grpc::Status (Stub::
 
 template <typename Messages>
 std::string JsonArray(const Messages& messages) {
-  return "[" + absl::StrJoin(messages, ",", [](std::string* out, const auto& message) { out->append(ToJson(message)); }) + "]";
+  return "[" +
+         absl::StrJoin(messages, ",",
+                       [](std::string* out, const auto& message) {
+                         out->append(ToJson(message));
+                       }) +
+         "]";
 }
 
 void PrintWorkers(const v1::ListWorkersResponse& list) {
   if (list.workers().empty()) return PrintLine("No workers.");
   Table table({"WORKER", "PEER ADDRESS", "STATE", "RANKS"});
   for (const v1::Worker& worker : list.workers()) {
-    const std::string state = worker.connected() ? "connected" : absl::StrCat("out of touch, lease ends in ", worker.lease_left().seconds() + 1, "s");
-    table.Add({worker.peer().name(), worker.peer().address(), state, absl::StrCat(worker.ranks())});
+    const std::string state =
+        worker.connected()
+            ? "connected"
+            : absl::StrCat("out of touch, lease ends in ",
+                           worker.lease_left().seconds() + 1, "s");
+    table.Add({worker.peer().name(), worker.peer().address(), state,
+               absl::StrCat(worker.ranks())});
   }
   table.Print();
 }
 
 void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
-  if (list.groups().empty()) return PrintLine(job.empty() ? "No groups." : absl::StrCat("Job ", Quoted(job), " has no groups."));
-  Table table({"JOB", "GROUP", "STATE", "SIZE", "GENERATION", "TIMEOUT", "WAITING TO JOIN"});
+  if (list.groups().empty())
+    return PrintLine(
+        job.empty() ? "No groups."
+                    : absl::StrCat("Job ", Quoted(job), " has no groups."));
+  Table table({"JOB", "GROUP", "STATE", "SIZE", "GENERATION", "TIMEOUT",
+               "WAITING TO JOIN"});
   for (const v1::Group& group : list.groups()) {
-    table.Add({group.job(), group.name(), StateWord(v1::Group::State_Name(group.state())), absl::StrCat(group.size()),
-               group.has_generation() ? absl::StrCat(group.generation().number()) : "-", absl::FormatDuration(FromProto(group.options().timeout())),
+    table.Add({group.job(), group.name(),
+               StateWord(v1::Group::State_Name(group.state())),
+               absl::StrCat(group.size()),
+               group.has_generation()
+                   ? absl::StrCat(group.generation().number())
+                   : "-",
+               absl::FormatDuration(FromProto(group.options().timeout())),
                group.waiting().empty() ? "-" : FormatRanks(group.waiting())});
   }
   table.Print();
   for (const v1::Group& group : list.groups()) {
     if (!group.generation().has_fault()) continue;
-    PrintLine(absl::StrCat("\nGroup ", Quoted(group.name()), " of job ", Quoted(group.job()), " failed: ", DescribeFault(group.generation().fault())));
+    PrintLine(absl::StrCat(
+        "\nGroup ", Quoted(group.name()), " of job ", Quoted(group.job()),
+        " failed: ", DescribeFault(group.generation().fault())));
   }
 }
 
 absl::Status ShowStatus(const Flags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const std::string token, flags.client.token.Read());
-  MUSTER_ASSIGN_OR_RETURN(const auto client, CoordinatorClient::Create(flags.client.coordinator, token));
+  MUSTER_ASSIGN_OR_RETURN(
+      const auto client,
+      CoordinatorClient::Create(flags.client.coordinator, token));
   if (!flags.job.empty()) MUSTER_RETURN_IF_ERROR(CheckName("job", flags.job));
   v1::ListGroupsRequest request;
   request.set_job(flags.job);
-  MUSTER_ASSIGN_OR_RETURN(const auto workers, ListAll(*client, &v1::Rendezvous::Stub::ListWorkers, {}, flags.client.timeout));
-  MUSTER_ASSIGN_OR_RETURN(const auto groups, ListAll(*client, &v1::Rendezvous::Stub::ListGroups, request, flags.client.timeout));
+  MUSTER_ASSIGN_OR_RETURN(const auto workers,
+                          ListAll(*client, &v1::Rendezvous::Stub::ListWorkers,
+                                  {}, flags.client.timeout));
+  MUSTER_ASSIGN_OR_RETURN(const auto groups,
+                          ListAll(*client, &v1::Rendezvous::Stub::ListGroups,
+                                  request, flags.client.timeout));
   if (flags.client.json) {
-    PrintLine(absl::StrCat(R"({"workers":)", JsonArray(workers.workers()), R"(,"groups":)", JsonArray(groups.groups()), "}"));
+    PrintLine(absl::StrCat(R"({"workers":)", JsonArray(workers.workers()),
+                           R"(,"groups":)", JsonArray(groups.groups()), "}"));
   } else {
     PrintWorkers(workers);
     PrintLine("");
@@ -85,8 +117,10 @@ absl::Status ShowStatus(const Flags& flags) {
 
 void AddStatusCommand(Command muster) {
   const auto flags = std::make_shared<Flags>();
-  Command command = muster.Subcommand("status", "Show the workers and the groups");
-  command.Add("JOB", flags->job, "Show only this job's groups").OrEnv("MUSTER_JOB");
+  Command command =
+      muster.Subcommand("status", "Show the workers and the groups");
+  command.Add("JOB", flags->job, "Show only this job's groups")
+      .OrEnv("MUSTER_JOB");
   flags->client.AddTo(command);
   command.Run([flags] { return ExitCode(ShowStatus(*flags)); });
 }

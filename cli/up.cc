@@ -12,16 +12,21 @@ void AddUpCommand(Command muster) {
     ServerFlags server;
   };
   const auto flags = std::make_shared<Flags>();
-  Command command = muster.Subcommand("up", "Serve a coordinator and a worker in one process");
+  Command command = muster.Subcommand(
+      "up", "Serve a coordinator and a worker in one process");
   flags->coordinator.AddTo(command);
   flags->worker.AddTo(command);
   flags->server.AddTo(command);
-  command.Footer("Example:\n  muster up --socket /tmp/muster.sock &\n  MUSTER_WORKER=/tmp/muster.sock muster run -n 4 -- ./train");
+  command.Footer(
+      "Example:\n  muster up --socket /tmp/muster.sock &\n  "
+      "MUSTER_WORKER=/tmp/muster.sock muster run -n 4 -- ./train");
   command.Run([flags]() -> absl::StatusOr<int> {
     ServerProcess process;
     MUSTER_RETURN_IF_ERROR(process.Prepare(flags->server));
     MUSTER_RETURN_IF_ERROR(process.StartCoordinator(flags->coordinator));
-    MUSTER_RETURN_IF_ERROR(process.StartWorker(flags->worker, process.coordinator().address().ToString(), /*listen=*/""));
+    MUSTER_RETURN_IF_ERROR(process.StartWorker(
+        flags->worker, process.coordinator().address().ToString(),
+        /*listen=*/""));
     return process.Serve();
   });
 }

@@ -14,16 +14,26 @@ void AddWorkerCommand(Command muster) {
     ServerFlags server;
   };
   const auto flags = std::make_shared<Flags>();
-  Command command = muster.Subcommand("worker", "Run the collectives of the ranks on this host");
-  command.Add("--coordinator", flags->coordinators, "The coordinator's addresses").As("HOST:PORT,...").OrEnv("MUSTER_COORDINATOR");
-  command.Add("--listen", flags->listen, "The worker's gRPC address; port 0 picks one").As("HOST:PORT");
+  Command command = muster.Subcommand(
+      "worker", "Run the collectives of the ranks on this host");
+  command
+      .Add("--coordinator", flags->coordinators, "The coordinator's addresses")
+      .As("HOST:PORT,...")
+      .OrEnv("MUSTER_COORDINATOR");
+  command
+      .Add("--listen", flags->listen,
+           "The worker's gRPC address; port 0 picks one")
+      .As("HOST:PORT");
   flags->worker.AddTo(command);
   flags->server.AddTo(command);
-  command.Footer("Example, with MUSTER_TOKEN set:\n  muster worker --coordinator node-a:7400 --socket /run/muster.sock --peer-listen 0.0.0.0:7402");
+  command.Footer(
+      "Example, with MUSTER_TOKEN set:\n  muster worker --coordinator "
+      "node-a:7400 --socket /run/muster.sock --peer-listen 0.0.0.0:7402");
   command.Run([flags]() -> absl::StatusOr<int> {
     ServerProcess process;
     MUSTER_RETURN_IF_ERROR(process.Prepare(flags->server));
-    MUSTER_RETURN_IF_ERROR(process.StartWorker(flags->worker, flags->coordinators, flags->listen));
+    MUSTER_RETURN_IF_ERROR(
+        process.StartWorker(flags->worker, flags->coordinators, flags->listen));
     return process.Serve();
   });
 }

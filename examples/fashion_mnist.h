@@ -16,10 +16,13 @@ struct Dataset {
   static constexpr int kClasses = 10;
 
   // `part` is "train" or "t10k".
-  static absl::StatusOr<Dataset> Load(const std::string& folder, const std::string& part);
+  static absl::StatusOr<Dataset> Load(const std::string& folder,
+                                      const std::string& part);
 
   size_t size() const { return labels.size(); }
-  absl::Span<const uint8_t> image(size_t i) const { return absl::MakeConstSpan(pixels).subspan(i * kPixels, kPixels); }
+  absl::Span<const uint8_t> image(size_t i) const {
+    return absl::MakeConstSpan(pixels).subspan(i * kPixels, kPixels);
+  }
 
   std::vector<uint8_t> pixels;
   std::vector<uint8_t> labels;

@@ -13,8 +13,11 @@ int main() {
   if (group.ok()) {
     std::vector<int> values = {group->rank()};
     status = group->AllReduce(muster::Tensor::Of(values)).Wait();
-    if (status.ok()) std::printf("rank %d of %d: the sum is %d\n", group->rank(), group->size(), values[0]);
+    if (status.ok())
+      std::printf("rank %d of %d: the sum is %d\n", group->rank(),
+                  group->size(), values[0]);
   }
-  if (!status.ok()) std::fprintf(stderr, "%s\n", std::string(status.message()).c_str());
+  if (!status.ok())
+    std::fprintf(stderr, "%s\n", std::string(status.message()).c_str());
   return status.ok() ? 0 : 1;
 }

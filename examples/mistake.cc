@@ -1,5 +1,6 @@
-// A job with a bug: rank 2 broadcasts a step count while the others average their
-// gradients. Every rank gets the same error at once, and rank 0 prints it.
+// A job with a bug: rank 2 broadcasts a step count while the others average
+// their gradients. Every rank gets the same error at once, and rank 0 prints
+// it.
 //
 //   muster run -n 4 -- mistake
 
@@ -16,13 +17,18 @@ int main() {
     return 1;
   }
   std::vector<float> memory(size_t{1024} * 512);
-  const muster::Tensor gradients = muster::Tensor::Of(memory).View(0, {1024, 512});
+  const muster::Tensor gradients =
+      muster::Tensor::Of(memory).View(0, {1024, 512});
   absl::Status status;
   for (int64_t step = 0; step < 500 && status.ok(); ++step) {
     if (step == 412 && group->rank() == 2) {
-      status = group->Broadcast(muster::Tensor(&step, muster::DType::kInt64, {1})).Wait();
+      status =
+          group->Broadcast(muster::Tensor(&step, muster::DType::kInt64, {1}))
+              .Wait();
     } else {
-      status = group->AllReduce(gradients, {.reduce_op = muster::ReduceOp::kAvg}).Wait();
+      status =
+          group->AllReduce(gradients, {.reduce_op = muster::ReduceOp::kAvg})
+              .Wait();
     }
   }
   if (group->rank() == 0) std::cout << status.message() << "\n";

@@ -20,7 +20,9 @@ class Mlp {
 
   explicit Mlp(uint32_t seed);
 
-  absl::Span<float> parameter(int which) { return absl::MakeSpan(parameters_[which]); }
+  absl::Span<float> parameter(int which) {
+    return absl::MakeSpan(parameters_[which]);
+  }
 
   int Classify(absl::Span<const uint8_t> image) const;
 
@@ -28,7 +30,8 @@ class Mlp {
   // follow in this order, and write the gradients of that loss.
   float Forward(const Dataset& data, absl::Span<const size_t> batch);
   void BackwardLayer2(absl::Span<float> weights, absl::Span<float> biases);
-  void BackwardLayer1(absl::Span<float> weights, absl::Span<float> biases) const;
+  void BackwardLayer1(absl::Span<float> weights,
+                      absl::Span<float> biases) const;
 
  private:
   struct Sample {

@@ -2,6 +2,8 @@
 # The linters behind `./dev lint`.
 
 LINT=$ENVS/lint/bin
+# Bazel 7 has the C++ rules built in, and Debian's rules_cc cannot stand in.
+BUILDIFIER_WARNINGS=-warnings=-native-cc-binary,-native-cc-info,-native-cc-library,-native-cc-test
 
 # sources PATTERN...: the files that git tracks or would.
 sources() {
@@ -21,7 +23,7 @@ find_sources() {
 format_sources() {
   find_sources
   clang-format -i "${CPP[@]}"
-  "$LINT/buildifier" -lint=fix -warnings=-native-cc "${STARLARK[@]}"
+  "$LINT/buildifier" -lint=fix "$BUILDIFIER_WARNINGS" "${STARLARK[@]}"
   "$LINT/buf" format --write
   "$LINT/ruff" format --quiet "${PYTHON[@]}"
 }
@@ -35,7 +37,7 @@ check_sources() {
   }
   find_sources
   check clang-format clang-format --dry-run --Werror "${CPP[@]}"
-  check buildifier "$LINT/buildifier" -mode=check -lint=warn "${STARLARK[@]}"
+  check buildifier "$LINT/buildifier" -mode=check -lint=warn "$BUILDIFIER_WARNINGS" "${STARLARK[@]}"
   check "buf lint" "$LINT/buf" lint
   check "buf format" "$LINT/buf" format --diff --exit-code
   check "ruff check" "$LINT/ruff" check --quiet "${PYTHON[@]}"

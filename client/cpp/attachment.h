@@ -15,7 +15,8 @@ namespace muster {
 // What a rank has once its worker has admitted it to a generation.
 struct Attachment {
   // Reaches the worker, also one that appears late, and waits for all ranks.
-  static absl::StatusOr<Attachment> Make(const std::string& group, const JoinOptions& options);
+  static absl::StatusOr<Attachment> Make(const std::string& group,
+                                         const JoinOptions& options);
 
   std::string job;
   std::string group;

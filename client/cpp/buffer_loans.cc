@@ -9,7 +9,8 @@ namespace muster {
 std::optional<uint64_t> BufferLoans::Lend(SharedBuffer& buffer) {
   absl::MutexLock lock(&mutex_);
   if (const uint64_t id = buffer.id(); lent_.contains(id)) return id;
-  if (socket_ == nullptr || lent_.size() >= kMaxMappedBuffers) return std::nullopt;
+  if (socket_ == nullptr || lent_.size() >= kMaxMappedBuffers)
+    return std::nullopt;
   const std::optional<uint64_t> id = buffer.Lend(
       [socket = socket_](uint64_t id, const Fd& memory) {
         wire::v1::RankPacket packet;

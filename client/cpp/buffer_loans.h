@@ -12,8 +12,8 @@
 
 namespace muster {
 
-// The shared buffers that a worker has mapped for one group. A buffer is sent at
-// its first use, and taken back when it is freed. Thread-safe.
+// The shared buffers that a worker has mapped for one group. A buffer is sent
+// at its first use, and taken back when it is freed. Thread-safe.
 class BufferLoans : public std::enable_shared_from_this<BufferLoans> {
  public:
   // `socket` must stay open until Close().

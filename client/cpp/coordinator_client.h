@@ -23,34 +23,44 @@ namespace muster {
 // Thread-safe.
 class CoordinatorClient {
  public:
-  // `addresses` is "HOST:PORT,..." and defaults to MUSTER_COORDINATOR, as `token`
-  // does to MUSTER_TOKEN. Does not wait for a connection.
-  static absl::StatusOr<std::shared_ptr<CoordinatorClient>> Create(const std::string& addresses, const std::string& token);
+  // `addresses` is "HOST:PORT,..." and defaults to MUSTER_COORDINATOR, as
+  // `token` does to MUSTER_TOKEN. Does not wait for a connection.
+  static absl::StatusOr<std::shared_ptr<CoordinatorClient>> Create(
+      const std::string& addresses, const std::string& token);
 
   // Makes a unary call, such as &v1::Store::Stub::Get, again and again until it
   // ends in anything but UNAVAILABLE or `timeout` is over. A request that has a
   // `timeout` gets the time that is left.
   template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*), Request request, absl::Duration timeout) {
+  absl::StatusOr<Response> Call(
+      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                   Response*),
+      Request request, absl::Duration timeout) {
     Response response;
     const absl::Status status = Retry(timeout, [&](Attempt& attempt) {
-      if constexpr (requires { request.mutable_timeout(); }) *request.mutable_timeout() = ToProto(attempt.time_left);
+      if constexpr (requires { request.mutable_timeout(); })
+        *request.mutable_timeout() = ToProto(attempt.time_left);
       attempt.SetDeadline();
-      return (Stub(attempt.channel).*method)(&attempt.context, request, &response);
+      return (Stub(attempt.channel).*method)(&attempt.context, request,
+                                             &response);
     });
     if (!status.ok()) return status;
     return response;
   }
 
-  // Passes a stream's messages to `visit` until that returns false. After a break
-  // it sends `request` again, which `visit` may have changed. `timeout` limits
-  // each outage.
+  // Passes a stream's messages to `visit` until that returns false. After a
+  // break it sends `request` again, which `visit` may have changed. `timeout`
+  // limits each outage.
   template <typename Stub, typename Request, typename Response, typename Visit>
-  absl::Status Stream(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(grpc::ClientContext*, const Request&), const Request& request,
-                      absl::Duration timeout, Visit visit) {
+  absl::Status Stream(std::unique_ptr<grpc::ClientReader<Response>> (
+                          Stub::*method)(grpc::ClientContext*, const Request&),
+                      const Request& request, absl::Duration timeout,
+                      Visit visit) {
     return Retry(timeout, [&](Attempt& attempt) {
-      const auto reader = (Stub(attempt.channel).*method)(&attempt.context, request);
-      attempt.got_through = attempt.channel->GetState(false) == GRPC_CHANNEL_READY;
+      const auto reader =
+          (Stub(attempt.channel).*method)(&attempt.context, request);
+      attempt.got_through =
+          attempt.channel->GetState(false) == GRPC_CHANNEL_READY;
       for (Response message; reader->Read(&message);) {
         if (visit(message)) continue;
         attempt.context.TryCancel();
@@ -75,7 +85,8 @@ class CoordinatorClient {
   };
 
   CoordinatorClient(std::vector<HostPort> addresses, std::string token);
-  absl::Status Retry(absl::Duration timeout, absl::FunctionRef<grpc::Status(Attempt&)> call);
+  absl::Status Retry(absl::Duration timeout,
+                     absl::FunctionRef<grpc::Status(Attempt&)> call);
 
   const ForkGuard fork_guard_;
   const std::vector<HostPort> addresses_;

@@ -10,17 +10,23 @@
 
 namespace muster {
 
-absl::StatusOr<std::string> GivenOrEnv(const std::string& given, const char* variable, absl::string_view what) {
+absl::StatusOr<std::string> GivenOrEnv(const std::string& given,
+                                       const char* variable,
+                                       absl::string_view what) {
   std::string value = given.empty() ? GetEnv(variable) : given;
-  if (value.empty()) return Invalid("no ", what, " is given, and ", variable, " is not set");
+  if (value.empty())
+    return Invalid("no ", what, " is given, and ", variable, " is not set");
   return value;
 }
 
-absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable, absl::string_view what) {
+absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable,
+                               absl::string_view what) {
   if (given.has_value()) return *given;
-  MUSTER_ASSIGN_OR_RETURN(const std::string text, GivenOrEnv(std::string(), variable, what));
+  MUSTER_ASSIGN_OR_RETURN(const std::string text,
+                          GivenOrEnv(std::string(), variable, what));
   int value = 0;
-  if (!absl::SimpleAtoi(text, &value)) return Invalid(variable, " is ", Quoted(text), ", which is not a number");
+  if (!absl::SimpleAtoi(text, &value))
+    return Invalid(variable, " is ", Quoted(text), ", which is not a number");
   return value;
 }
 
@@ -28,8 +34,10 @@ absl::StatusOr<std::string> TokenOrEnv(const std::string& given) {
   // A token that was read from a file often ends in a newline.
   std::string token = given.empty() ? GetEnv("MUSTER_TOKEN") : given;
   absl::StripAsciiWhitespace(&token);
-  if (token.size() > 1024 || !std::all_of(token.begin(), token.end(), absl::ascii_isprint)) {
-    return Invalid("the token must be at most 1,024 printable ASCII characters");
+  if (token.size() > 1024 ||
+      !std::all_of(token.begin(), token.end(), absl::ascii_isprint)) {
+    return Invalid(
+        "the token must be at most 1,024 printable ASCII characters");
   }
   return token;
 }

@@ -11,8 +11,11 @@ namespace muster {
 
 // `given`, or if that is empty the variable. If neither is set, the error names
 // `what` and the variable.
-absl::StatusOr<std::string> GivenOrEnv(const std::string& given, const char* variable, absl::string_view what);
-absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable, absl::string_view what);
+absl::StatusOr<std::string> GivenOrEnv(const std::string& given,
+                                       const char* variable,
+                                       absl::string_view what);
+absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable,
+                               absl::string_view what);
 
 // `given`, or MUSTER_TOKEN, or none.
 absl::StatusOr<std::string> TokenOrEnv(const std::string& given);

@@ -39,10 +39,13 @@ bool ForkGuard::in_child() const { return forks_ != State().forks; }
 
 absl::Status ForkGuard::Check() const {
   if (!in_child()) return absl::OkStatus();
-  return absl::FailedPreconditionError("this process was forked, and a group, work or store of its parent cannot be used in it");
+  return absl::FailedPreconditionError(
+      "this process was forked, and a group, work or store of its parent "
+      "cannot be used in it");
 }
 
-absl::StatusOr<std::unique_ptr<ParentOnlySocket>> ParentOnlySocket::Open(absl::FunctionRef<absl::StatusOr<Fd>()> open) {
+absl::StatusOr<std::unique_ptr<ParentOnlySocket>> ParentOnlySocket::Open(
+    absl::FunctionRef<absl::StatusOr<Fd>()> open) {
   const std::lock_guard lock(State().mutex);
   MUSTER_ASSIGN_OR_RETURN(Fd fd, open());
   std::unique_ptr<ParentOnlySocket> socket(new ParentOnlySocket(std::move(fd)));

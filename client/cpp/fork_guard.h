@@ -38,7 +38,8 @@ class ForkGuard {
 // sees the parent's death at once.
 class ParentOnlySocket {
  public:
-  static absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Open(absl::FunctionRef<absl::StatusOr<Fd>()> open);
+  static absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Open(
+      absl::FunctionRef<absl::StatusOr<Fd>()> open);
   ~ParentOnlySocket();
 
   const Fd& fd() const { return fd_; }

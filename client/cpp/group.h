@@ -39,7 +39,8 @@ struct JoinOptions {
 };
 
 // In each of these, `timeout` overrides the group's and counts from the call,
-// and `name` tells apart calls that are otherwise equal: ranks must agree on it.
+// and `name` tells apart calls that are otherwise equal: ranks must agree on
+// it.
 struct CallOptions {
   std::optional<absl::Duration> timeout;
   std::string name;
@@ -71,17 +72,21 @@ struct BroadcastOptions {
 // One tensor, or several of one dtype and shape.
 struct Tensors : TensorList {
   using TensorList::TensorList;
-  Tensors(TensorList list) : TensorList(std::move(list)) {}  // NOLINT(google-explicit-constructor)
-  Tensors(Tensor tensor) { push_back(std::move(tensor)); }   // NOLINT(google-explicit-constructor)
+  Tensors(TensorList list)
+      : TensorList(std::move(list)) {}  // NOLINT(google-explicit-constructor)
+  Tensors(Tensor tensor) {
+    push_back(std::move(tensor));
+  }  // NOLINT(google-explicit-constructor)
 };
 
-// One rank's part in one generation of a group. Copies share it, and the last to
-// go leaves the group. Thread-safe, but all ranks must submit the same
+// One rank's part in one generation of a group. Copies share it, and the last
+// to go leaves the group. Thread-safe, but all ranks must submit the same
 // collectives in the same order.
 //
-// No collective waits for another rank: each returns a Work. A bad argument gives
-// one that has failed already, takes no sequence number and leaves the group
-// usable. Any other failure ends the generation on every rank; Join() again.
+// No collective waits for another rank: each returns a Work. A bad argument
+// gives one that has failed already, takes no sequence number and leaves the
+// group usable. Any other failure ends the generation on every rank; Join()
+// again.
 //
 // Tensors from AllocateShared() are used where they lie, and others are copied.
 class Group {
@@ -98,17 +103,22 @@ class Group {
   absl::Status SetTimeout(absl::Duration timeout) const;
 
   // Combines the tensors of all ranks, and writes the result into each.
-  Work AllReduce(Tensors tensors, const AllReduceOptions& options = {}, CallSite site = CallSite::Current()) const;
+  Work AllReduce(Tensors tensors, const AllReduceOptions& options = {},
+                 CallSite site = CallSite::Current()) const;
   // The same, but only one tensor of one rank is written.
-  Work Reduce(Tensors tensors, const ReduceOptions& options = {}, CallSite site = CallSite::Current()) const;
+  Work Reduce(Tensors tensors, const ReduceOptions& options = {},
+              CallSite site = CallSite::Current()) const;
   // Copies one tensor of one rank into all others.
-  Work Broadcast(Tensors tensors, const BroadcastOptions& options = {}, CallSite site = CallSite::Current()) const;
+  Work Broadcast(Tensors tensors, const BroadcastOptions& options = {},
+                 CallSite site = CallSite::Current()) const;
   // Writes the input of rank r into outputs[r]. One contiguous output of size()
   // times the input's elements stands for its parts. The input may be the
   // rank's own part, but must overlap no other.
-  Work AllGather(Tensors outputs, Tensor input, const CallOptions& options = {}, CallSite site = CallSite::Current()) const;
+  Work AllGather(Tensors outputs, Tensor input, const CallOptions& options = {},
+                 CallSite site = CallSite::Current()) const;
   // Completes when all ranks have reached it.
-  Work Barrier(const CallOptions& options = {}, CallSite site = CallSite::Current()) const;
+  Work Barrier(const CallOptions& options = {},
+               CallSite site = CallSite::Current()) const;
 
   // Ends the generation on every rank, with this one at fault. Does not wait.
   void Abort(const std::string& reason) const;
@@ -118,7 +128,8 @@ class Group {
 
  private:
   friend absl::StatusOr<Group> Join(const std::string&, const JoinOptions&);
-  explicit Group(std::shared_ptr<Membership> membership) : membership_(std::move(membership)) {}
+  explicit Group(std::shared_ptr<Membership> membership)
+      : membership_(std::move(membership)) {}
 
   std::shared_ptr<Membership> membership_;
 };
@@ -126,13 +137,16 @@ class Group {
 // Claims a rank in the group `name`, and waits until all ranks are claimed.
 //   ALREADY_EXISTS     another process holds the rank; names both
 //   DEADLINE_EXCEEDED  names the ranks, the worker or the coordinator awaited
-absl::StatusOr<Group> Join(const std::string& name, const JoinOptions& options = {});
+absl::StatusOr<Group> Join(const std::string& name,
+                           const JoinOptions& options = {});
 
 // The hook that averages a bucket over `group`.
 BucketHook AverageHook(Group group);
 
 // A Bucketer with that hook.
-absl::StatusOr<std::unique_ptr<Bucketer>> MakeBucketer(const Group& group, const TensorList& parameters, const BucketOptions& options = {});
+absl::StatusOr<std::unique_ptr<Bucketer>> MakeBucketer(
+    const Group& group, const TensorList& parameters,
+    const BucketOptions& options = {});
 
 }  // namespace muster
 

@@ -23,7 +23,9 @@ constexpr absl::Duration kWatchInterval = absl::Milliseconds(250);
 // A worker that owes an overdue answer counts as frozen after this silence.
 constexpr absl::Duration kFrozenAfter = absl::Seconds(2);
 
-int64_t ArenaBytes(const Tensor& tensor) { return RoundUp(tensor.bytes(), tensor.bytes() < 64 ? 8 : 64); }
+int64_t ArenaBytes(const Tensor& tensor) {
+  return RoundUp(tensor.bytes(), tensor.bytes() < 64 ? 8 : 64);
+}
 
 absl::Status Bind(Call& call, const TensorList& tensors, int rank, int size) {
   for (const Tensor& tensor : tensors) {
@@ -32,7 +34,8 @@ absl::Status Bind(Call& call, const TensorList& tensors, int rank, int size) {
   }
   MUSTER_RETURN_IF_ERROR(call.Bind(rank, size));
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (Writes(call.operands[i].access) && tensors[i].repeats_elements()) return Invalid("an output has a stride of 0");
+    if (Writes(call.operands[i].access) && tensors[i].repeats_elements())
+      return Invalid("an output has a stride of 0");
   }
   return absl::OkStatus();
 }
@@ -41,11 +44,20 @@ absl::Status Bind(Call& call, const TensorList& tensors, int rank, int size) {
 
 class Membership::PendingWork final : public WorkState {
  public:
-  PendingWork(Identity identity, std::shared_ptr<Membership> membership, Call call, TensorList tensors)
-      : WorkState(std::move(identity)), call(std::move(call)), tensors(std::move(tensors)), membership_(std::move(membership)) {}
+  PendingWork(Identity identity, std::shared_ptr<Membership> membership,
+              Call call, TensorList tensors)
+      : WorkState(std::move(identity)),
+        call(std::move(call)),
+        tensors(std::move(tensors)),
+        membership_(std::move(membership)) {}
 
-  void Await(absl::Time deadline) override { membership_->Await(*this, deadline); }
-  void Abort() override { membership_->Abort(absl::StrCat(identity().op_type, " #", identity().sequence_number)); }
+  void Await(absl::Time deadline) override {
+    membership_->Await(*this, deadline);
+  }
+  void Abort() override {
+    membership_->Abort(
+        absl::StrCat(identity().op_type, " #", identity().sequence_number));
+  }
 
   const Call call;
   TensorList tensors;
@@ -67,7 +79,8 @@ Membership::Membership(Attachment attachment)
       writer_(shared_.to_worker) {}
 
 std::shared_ptr<Membership> Membership::Start(Attachment attachment) {
-  std::shared_ptr<Membership> membership = ForkGuard::Share(std::unique_ptr<Membership>(new Membership(std::move(attachment))));
+  std::shared_ptr<Membership> membership = ForkGuard::Share(
+      std::unique_ptr<Membership>(new Membership(std::move(attachment))));
   absl::MutexLock lock(&membership->leaving_);
   membership->watcher_ = std::thread(&Membership::Watch, membership.get());
   return membership;
@@ -78,20 +91,29 @@ std::shared_ptr<Membership> Membership::Start(Attachment attachment) {
 Work Membership::Submit(Call call, TensorList tensors, CallSite site) {
   const absl::string_view op_type = call.op->name;
   const auto refuse = [&](const absl::Status& error) {
-    return Work::Refused(op_type, {error.code(), absl::StrCat(op_type, " in group ", Quoted(attachment_.group), " was not submitted: ", error.message())});
+    return Work::Refused(
+        op_type, {error.code(),
+                  absl::StrCat(op_type, " in group ", Quoted(attachment_.group),
+                               " was not submitted: ", error.message())});
   };
   CallContext context = CallContext::Current().At(site);
   absl::Status status = fork_guard_.Check();
-  if (status.ok()) status = Bind(call, tensors, attachment_.joined.rank(), attachment_.joined.size());
+  if (status.ok())
+    status = Bind(call, tensors, attachment_.joined.rank(),
+                  attachment_.joined.size());
   if (status.ok()) status = context.Check();
   if (!status.ok()) return refuse(status);
 
   absl::MutexLock lock(&mutex_);
   if (pending_.size() >= kMaxWorksInFlight) {
-    return refuse(absl::ResourceExhaustedError(absl::StrCat(kMaxWorksInFlight, " works are in flight already")));
+    return refuse(absl::ResourceExhaustedError(
+        absl::StrCat(kMaxWorksInFlight, " works are in flight already")));
   }
-  WorkState::Identity identity = {op_type, next_sequence_number_++, call.source_rank(), std::move(context)};
-  auto work = std::make_shared<PendingWork>(std::move(identity), shared_from_this(), std::move(call), std::move(tensors));
+  WorkState::Identity identity = {op_type, next_sequence_number_++,
+                                  call.source_rank(), std::move(context)};
+  auto work =
+      std::make_shared<PendingWork>(std::move(identity), shared_from_this(),
+                                    std::move(call), std::move(tensors));
   if (end_.has_value()) {
     work->Finish(ErrorOf(*work, *end_), absl::ZeroDuration());
   } else {
@@ -105,7 +127,8 @@ void Membership::Pump() {
   for (; sent_ < pending_.size() && Place(*pending_[sent_]); ++sent_) {
     const PendingWork& work = *pending_[sent_];
     descriptor_.clear();
-    EncodeDescriptor(work.identity().sequence_number, work.call, work.placements, work.identity().context, descriptor_);
+    EncodeDescriptor(work.identity().sequence_number, work.call,
+                     work.placements, work.identity().context, descriptor_);
     writer_.Add(kSubmitRecord, descriptor_);
   }
   if (writer_.Flush()) RingWorker();
@@ -121,7 +144,8 @@ bool Membership::Place(PendingWork& work) {
   for (const Tensor& tensor : work.tensors) {
     Placement& place = work.placements.emplace_back();
     std::shared_ptr<SharedBuffer> buffer = SharedBuffer::Holding(tensor);
-    if (const std::optional<uint64_t> id = buffer != nullptr ? loans_->Lend(*buffer) : std::nullopt) {
+    if (const std::optional<uint64_t> id =
+            buffer != nullptr ? loans_->Lend(*buffer) : std::nullopt) {
       place = {*id, tensor.data() - buffer->data()};
       work.buffers.push_back(std::move(buffer));
     } else if (small) {
@@ -135,15 +159,19 @@ bool Membership::Place(PendingWork& work) {
   arena_used_ = RoundUp(arena_end, 64);
   ++arena_works_;
   for (size_t i = 0; i < work.tensors.size(); ++i) {
-    if (work.placements[i].buffer != Placement::kArena || !Reads(work.call.operands[i].access)) continue;
-    work.tensors[i].Pack(0, work.tensors[i].count(), shared_.arena + work.placements[i].offset);
+    if (work.placements[i].buffer != Placement::kArena ||
+        !Reads(work.call.operands[i].access))
+      continue;
+    work.tensors[i].Pack(0, work.tensors[i].count(),
+                         shared_.arena + work.placements[i].offset);
   }
   return true;
 }
 
 void Membership::RingWorker() {
   // If the socket is full, what fills it wakes the worker just as well.
-  if (shared_.worker_awake == 0 && shared_.worker_awake.exchange(1) == 0) SendPacket(attachment_.socket->fd(), wire::v1::RankPacket());
+  if (shared_.worker_awake == 0 && shared_.worker_awake.exchange(1) == 0)
+    SendPacket(attachment_.socket->fd(), wire::v1::RankPacket());
 }
 
 void Membership::Tell(wire::v1::RankPacket packet) {
@@ -151,8 +179,11 @@ void Membership::Tell(wire::v1::RankPacket packet) {
   if (end_.has_value() || quitting_) return;
   quitting_ = packet.has_abort() || packet.has_leave();
   // A later packet of the same kind makes an earlier one pointless.
-  std::erase_if(unsent_, [&](const wire::v1::RankPacket& earlier) { return earlier.packet_case() == packet.packet_case(); });
-  if (!unsent_.empty() || !SendPacket(attachment_.socket->fd(), packet)) unsent_.push_back(std::move(packet));
+  std::erase_if(unsent_, [&](const wire::v1::RankPacket& earlier) {
+    return earlier.packet_case() == packet.packet_case();
+  });
+  if (!unsent_.empty() || !SendPacket(attachment_.socket->fd(), packet))
+    unsent_.push_back(std::move(packet));
 }
 
 absl::Status Membership::SetTimeout(absl::Duration timeout) {
@@ -184,7 +215,8 @@ void Membership::Leave() {
 // Completing.
 
 void Membership::Await(PendingWork& work, absl::Time deadline) {
-  if (const absl::Status status = fork_guard_.Check(); !status.ok()) return work.Finish(status, absl::ZeroDuration());
+  if (const absl::Status status = fork_guard_.Check(); !status.ok())
+    return work.Finish(status, absl::ZeroDuration());
   ++shared_.waiters;
   uint32_t seen = shared_.events;
   Reap();
@@ -207,20 +239,26 @@ void Membership::Await(PendingWork& work, absl::Time deadline) {
 void Membership::Reap() {
   absl::MutexLock reaping(&reaping_);
   if (ended_.HasBeenNotified()) return;
-  const absl::Status status = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_) -> absl::Status {
+  const absl::Status status =
+      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_) -> absl::Status {
     MUSTER_ASSIGN_OR_RETURN(const bool filled, reader_.Fill());
     if (filled && reader_.TakeStalled()) RingWorker();
     while (true) {
-      MUSTER_ASSIGN_OR_RETURN(const std::optional<Record> record, reader_.Next(kMaxRecordBytes));
+      MUSTER_ASSIGN_OR_RETURN(const std::optional<Record> record,
+                              reader_.Next(kMaxRecordBytes));
       if (!record.has_value()) return absl::OkStatus();
       MUSTER_RETURN_IF_ERROR(Handle(*record));
     }
   }();
   if (!status.ok()) {
-    End(MakeFault(v1::Fault::KIND_BROKEN, {attachment_.joined.rank()}, absl::StrCat("the channel to the worker is damaged: ", status.message())), /*worker_has_let_go=*/false);
+    End(MakeFault(v1::Fault::KIND_BROKEN, {attachment_.joined.rank()},
+                  absl::StrCat("the channel to the worker is damaged: ",
+                               status.message())),
+        /*worker_has_let_go=*/false);
   }
   absl::MutexLock lock(&mutex_);
-  if (!end_.has_value() && (sent_ < pending_.size() || writer_.has_backlog())) Pump();
+  if (!end_.has_value() && (sent_ < pending_.size() || writer_.has_backlog()))
+    Pump();
 }
 
 absl::Status Membership::Handle(const Record& record) {
@@ -228,27 +266,37 @@ absl::Status Membership::Handle(const Record& record) {
   if (record.type == kCopyRecord) return Copy(reader.Get<CopyOrder>());
   if (record.type == kSuccessRecord) return Complete(reader.Get<Success>());
   v1::Fault fault;
-  if (record.type != kEndRecord || !fault.ParseFromString(std::string(record.body))) return Invalid("a record is malformed");
+  if (record.type != kEndRecord ||
+      !fault.ParseFromString(std::string(record.body)))
+    return Invalid("a record is malformed");
   End(fault, /*worker_has_let_go=*/true);
   return absl::OkStatus();
 }
 
 absl::Status Membership::Copy(const CopyOrder& order) {
   absl::ReleasableMutexLock lock(&mutex_);
-  if (sent_ == 0 || order.work_id != static_cast<uint64_t>(pending_.front()->identity().sequence_number) || order.tensor >= pending_.front()->tensors.size()) {
+  if (sent_ == 0 ||
+      order.work_id !=
+          static_cast<uint64_t>(pending_.front()->identity().sequence_number) ||
+      order.tensor >= pending_.front()->tensors.size()) {
     return Invalid("a copy is ordered for an unknown tensor");
   }
   // Only the holder of `reaping_` removes a work.
   const Tensor& tensor = pending_.front()->tensors[order.tensor];
   lock.Release();
-  if (order.first_element < 0 || order.elements < 0 || order.elements > tensor.count() - order.first_element || order.window_offset < 0 ||
-      order.window_offset > Stager::kWindowBytes - order.elements * SizeOf(tensor.dtype())) {
+  if (order.first_element < 0 || order.elements < 0 ||
+      order.elements > tensor.count() - order.first_element ||
+      order.window_offset < 0 ||
+      order.window_offset >
+          Stager::kWindowBytes - order.elements * SizeOf(tensor.dtype())) {
     return Invalid("a copy is out of range");
   }
   if (order.into_window != 0) {
-    tensor.Pack(order.first_element, order.elements, shared_.window + order.window_offset);
+    tensor.Pack(order.first_element, order.elements,
+                shared_.window + order.window_offset);
   } else {
-    tensor.Unpack(order.first_element, order.elements, shared_.window + order.window_offset);
+    tensor.Unpack(order.first_element, order.elements,
+                  shared_.window + order.window_offset);
   }
   ++shared_.copies_done;
   if (shared_.kernel_asleep != 0) FutexWakeAll(shared_.copies_done);
@@ -257,7 +305,10 @@ absl::Status Membership::Copy(const CopyOrder& order) {
 
 absl::Status Membership::Complete(const Success& success) {
   absl::ReleasableMutexLock lock(&mutex_);
-  if (sent_ == 0 || success.work_id != static_cast<uint64_t>(pending_.front()->identity().sequence_number)) return Invalid("an unknown work succeeded");
+  if (sent_ == 0 ||
+      success.work_id !=
+          static_cast<uint64_t>(pending_.front()->identity().sequence_number))
+    return Invalid("an unknown work succeeded");
   const std::shared_ptr<PendingWork> work = std::move(pending_.front());
   pending_.pop_front();
   --sent_;
@@ -265,7 +316,9 @@ absl::Status Membership::Complete(const Success& success) {
   size_t kept = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!Writes(work->call.operands[i].access)) continue;
-    if (work->placements[i].buffer == Placement::kArena) outputs[i].Unpack(0, outputs[i].count(), shared_.arena + work->placements[i].offset);
+    if (work->placements[i].buffer == Placement::kArena)
+      outputs[i].Unpack(0, outputs[i].count(),
+                        shared_.arena + work->placements[i].offset);
     if (kept++ != i) std::swap(outputs[kept - 1], outputs[i]);
   }
   if (work->uses_arena && --arena_works_ == 0) arena_used_ = 0;
@@ -276,26 +329,31 @@ absl::Status Membership::Complete(const Success& success) {
   return absl::OkStatus();
 }
 
-absl::Status Membership::ErrorOf(const PendingWork& work, const v1::Fault& fault) const {
-  return WorkError(work.identity().op_type, work.identity().sequence_number, attachment_.group, attachment_.joined.generation(), fault);
+absl::Status Membership::ErrorOf(const PendingWork& work,
+                                 const v1::Fault& fault) const {
+  return WorkError(work.identity().op_type, work.identity().sequence_number,
+                   attachment_.group, attachment_.joined.generation(), fault);
 }
 
 void Membership::End(const v1::Fault& fault, bool worker_has_let_go) {
   absl::ReleasableMutexLock lock(&mutex_);
   if (end_.has_value()) return;
   end_ = fault;
-  const std::deque<std::shared_ptr<PendingWork>> failed = std::exchange(pending_, {});
+  const std::deque<std::shared_ptr<PendingWork>> failed =
+      std::exchange(pending_, {});
   sent_ = 0;
   lock.Release();
-  // The worker sees this as a death if it did not end the generation itself, and
-  // the watching thread wakes.
+  // The worker sees this as a death if it did not end the generation itself,
+  // and the watching thread wakes.
   shutdown(attachment_.socket->fd().get(), SHUT_RDWR);
 
   absl::flat_hash_set<SharedBuffer*> remapped;
   for (const auto& work : failed) {
     for (const std::shared_ptr<SharedBuffer>& buffer : work->buffers) {
       if (worker_has_let_go || !remapped.insert(buffer.get()).second) continue;
-      if (const absl::Status status = buffer->Remap(); !status.ok()) Log(LogLevel::kError, "a frozen worker may still write to a buffer: ", status.message());
+      if (const absl::Status status = buffer->Remap(); !status.ok())
+        Log(LogLevel::kError,
+            "a frozen worker may still write to a buffer: ", status.message());
     }
   }
   for (const auto& work : failed) {
@@ -324,7 +382,8 @@ void Membership::Watch() {
     Fd unused;
     const absl::StatusOr<bool> received = ReceivePacket(socket, packet, unused);
     if (!received.ok()) {
-      GiveUp(v1::Fault::KIND_DEAD, "died", /*worker_has_let_go=*/absl::IsUnavailable(received.status()));
+      GiveUp(v1::Fault::KIND_DEAD, "died",
+             /*worker_has_let_go=*/absl::IsUnavailable(received.status()));
     } else if (*received || !IsOverdue()) {
       asked = absl::InfiniteFuture();
     } else if (asked == absl::InfiniteFuture()) {
@@ -333,12 +392,14 @@ void Membership::Watch() {
       ping.mutable_ping();
       SendPacket(socket, ping);
     } else if (Now() - asked > kFrozenAfter) {
-      GiveUp(v1::Fault::KIND_TIMEOUT, "does not answer", /*worker_has_let_go=*/false);
+      GiveUp(v1::Fault::KIND_TIMEOUT, "does not answer",
+             /*worker_has_let_go=*/false);
     }
 
     loans_->Flush();
     absl::MutexLock lock(&mutex_);
-    while (!unsent_.empty() && SendPacket(socket, unsent_.front())) unsent_.pop_front();
+    while (!unsent_.empty() && SendPacket(socket, unsent_.front()))
+      unsent_.pop_front();
   }
   loans_->Close();
 }
@@ -346,15 +407,22 @@ void Membership::Watch() {
 bool Membership::IsOverdue() {
   const absl::Time now = Now();
   absl::MutexLock lock(&mutex_);
-  return quitting_ || std::any_of(pending_.begin(), pending_.end(), [&](const auto& work) { return work->start + work->call.timeout.value_or(timeout()) < now; });
+  return quitting_ ||
+         std::any_of(pending_.begin(), pending_.end(), [&](const auto& work) {
+           return work->start + work->call.timeout.value_or(timeout()) < now;
+         });
 }
 
-void Membership::GiveUp(v1::Fault::Kind kind, absl::string_view what, bool worker_has_let_go) {
+void Membership::GiveUp(v1::Fault::Kind kind, absl::string_view what,
+                        bool worker_has_let_go) {
   // What the worker has finished still counts.
   Reap();
   const wire::v1::WorkerPacket::Joined& joined = attachment_.joined;
   absl::MutexLock reaping(&reaping_);
-  End(MakeFault(kind, {joined.local_ranks().begin(), joined.local_ranks().end()}, absl::StrCat("this rank's worker, ", Quoted(joined.worker()), ", ", what)),
+  End(MakeFault(kind,
+                {joined.local_ranks().begin(), joined.local_ranks().end()},
+                absl::StrCat("this rank's worker, ", Quoted(joined.worker()),
+                             ", ", what)),
       worker_has_let_go);
 }
 

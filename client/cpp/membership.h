@@ -29,14 +29,16 @@ class Membership : public std::enable_shared_from_this<Membership> {
   static std::shared_ptr<Membership> Start(Attachment attachment);
 
   const Attachment& attachment() const { return attachment_; }
-  absl::Duration timeout() const { return absl::Nanoseconds(shared_.timeout_ns.load()); }
+  absl::Duration timeout() const {
+    return absl::Nanoseconds(shared_.timeout_ns.load());
+  }
 
   // `call` has no operands yet: `tensors` become those.
   Work Submit(Call call, TensorList tensors, CallSite site);
   absl::Status SetTimeout(absl::Duration timeout);
   void Abort(absl::string_view reason);
-  // Returns once the worker has let go. Must be called before the last reference
-  // is dropped.
+  // Returns once the worker has let go. Must be called before the last
+  // reference is dropped.
   void Leave();
 
  private:
@@ -53,16 +55,21 @@ class Membership : public std::enable_shared_from_this<Membership> {
   // Completing.
   void Await(PendingWork& work, absl::Time deadline);
   void Reap();
-  absl::Status Handle(const Record& record) ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
-  absl::Status Copy(const CopyOrder& order) ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
-  absl::Status Complete(const Success& success) ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
-  void End(const v1::Fault& fault, bool worker_has_let_go) ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  absl::Status Handle(const Record& record)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  absl::Status Copy(const CopyOrder& order)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  absl::Status Complete(const Success& success)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  void End(const v1::Fault& fault, bool worker_has_let_go)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
   absl::Status ErrorOf(const PendingWork& work, const v1::Fault& fault) const;
 
   // Watching.
   void Watch();
   bool IsOverdue();
-  void GiveUp(v1::Fault::Kind kind, absl::string_view what, bool worker_has_let_go);
+  void GiveUp(v1::Fault::Kind kind, absl::string_view what,
+              bool worker_has_let_go);
 
   const ForkGuard fork_guard_;
   Attachment attachment_;
@@ -77,8 +84,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   absl::Mutex mutex_;
   RingWriter writer_ ABSL_GUARDED_BY(mutex_);
   std::string descriptor_ ABSL_GUARDED_BY(mutex_);
-  // In order. The first `sent_` have gone to the worker; the next waits for room
-  // in the arena.
+  // In order. The first `sent_` have gone to the worker; the next waits for
+  // room in the arena.
   std::deque<std::shared_ptr<PendingWork>> pending_ ABSL_GUARDED_BY(mutex_);
   size_t sent_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t next_sequence_number_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -43,110 +43,152 @@ absl::Status CheckSendable(const Request& request) {
   };
   if constexpr (requires { request.key(); }) check(request.key());
   if constexpr (requires { request.prefix(); }) check(request.prefix());
-  if constexpr (requires { request.keys(); }) std::for_each(request.keys().begin(), request.keys().end(), check);
+  if constexpr (requires { request.keys(); })
+    std::for_each(request.keys().begin(), request.keys().end(), check);
   if constexpr (requires { request.entries(); }) {
     for (const v1::KeyValue& entry : request.entries()) check(entry.key());
   }
-  if (request.ByteSizeLong() > kMaxMessageBytes) return Invalid("the request has ", request.ByteSizeLong(), " bytes; the limit is ", kMaxMessageBytes);
+  if (request.ByteSizeLong() > kMaxMessageBytes)
+    return Invalid("the request has ", request.ByteSizeLong(),
+                   " bytes; the limit is ", kMaxMessageBytes);
   return status;
 }
 
 constexpr auto kNothing = [](const auto&) { return true; };
-constexpr auto kValue = [](auto& response) { return std::move(*response.mutable_value()); };
+constexpr auto kValue = [](auto& response) {
+  return std::move(*response.mutable_value());
+};
 
 }  // namespace
 
 absl::StatusOr<Store> Store::Connect(const StoreOptions& options) {
-  MUSTER_ASSIGN_OR_RETURN(auto client, CoordinatorClient::Create(options.coordinator, options.token));
-  MUSTER_ASSIGN_OR_RETURN(std::string job, GivenOrEnv(options.job, "MUSTER_JOB", "job"));
+  MUSTER_ASSIGN_OR_RETURN(auto client, CoordinatorClient::Create(
+                                           options.coordinator, options.token));
+  MUSTER_ASSIGN_OR_RETURN(std::string job,
+                          GivenOrEnv(options.job, "MUSTER_JOB", "job"));
   MUSTER_RETURN_IF_ERROR(CheckName("job", job));
   return Store(std::move(client), std::move(job), options.timeout);
 }
 
-Store Store::WithTimeout(absl::Duration timeout) const { return {client_, job_, timeout}; }
+Store Store::WithTimeout(absl::Duration timeout) const {
+  return {client_, job_, timeout};
+}
 
 template <typename Method, typename Request, typename Pick>
 auto Store::Call(Method method, Request request, Pick pick) const {
   request.set_job(job_);
-  if constexpr (requires { request.request_id(); }) request.set_request_id(RandomId());
+  if constexpr (requires { request.request_id(); })
+    request.set_request_id(RandomId());
   const absl::Status sendable = CheckSendable(request);
-  auto response = sendable.ok() ? client_->Call(method, std::move(request), timeout_) : sendable;
+  auto response = sendable.ok()
+                      ? client_->Call(method, std::move(request), timeout_)
+                      : sendable;
   using Result = absl::StatusOr<decltype(pick(*response))>;
   return response.ok() ? Result(pick(*response)) : Result(response.status());
 }
 
-absl::Status Store::Set(const std::string& key, const std::string& value) const {
-  return Call(&Stub::Set, ForValue<v1::SetRequest>(key, value), kNothing).status();
+absl::Status Store::Set(const std::string& key,
+                        const std::string& value) const {
+  return Call(&Stub::Set, ForValue<v1::SetRequest>(key, value), kNothing)
+      .status();
 }
 
-absl::StatusOr<std::string> Store::Get(const std::string& key) const { return Call(&Stub::Get, ForKey<v1::GetRequest>(key), kValue); }
+absl::StatusOr<std::string> Store::Get(const std::string& key) const {
+  return Call(&Stub::Get, ForKey<v1::GetRequest>(key), kValue);
+}
 
-absl::StatusOr<int64_t> Store::Add(const std::string& key, int64_t amount) const {
+absl::StatusOr<int64_t> Store::Add(const std::string& key,
+                                   int64_t amount) const {
   auto request = ForKey<v1::AddRequest>(key);
   request.set_amount(amount);
-  return Call(&Stub::Add, std::move(request), std::mem_fn(&v1::AddResponse::value));
+  return Call(&Stub::Add, std::move(request),
+              std::mem_fn(&v1::AddResponse::value));
 }
 
-absl::StatusOr<std::string> Store::CompareSet(const std::string& key, const std::string& expected, const std::string& desired) const {
+absl::StatusOr<std::string> Store::CompareSet(
+    const std::string& key, const std::string& expected,
+    const std::string& desired) const {
   auto request = ForKey<v1::CompareSetRequest>(key);
   request.set_expected(expected);
   request.set_desired(desired);
   return Call(&Stub::CompareSet, std::move(request), kValue);
 }
 
-absl::Status Store::Append(const std::string& key, const std::string& value) const {
-  return Call(&Stub::Append, ForValue<v1::AppendRequest>(key, value), kNothing).status();
+absl::Status Store::Append(const std::string& key,
+                           const std::string& value) const {
+  return Call(&Stub::Append, ForValue<v1::AppendRequest>(key, value), kNothing)
+      .status();
 }
 
 absl::StatusOr<bool> Store::Delete(const std::string& key) const {
-  return Call(&Stub::Delete, ForKey<v1::DeleteRequest>(key), std::mem_fn(&v1::DeleteResponse::deleted));
+  return Call(&Stub::Delete, ForKey<v1::DeleteRequest>(key),
+              std::mem_fn(&v1::DeleteResponse::deleted));
 }
 
 absl::StatusOr<bool> Store::Check(const std::vector<std::string>& keys) const {
-  return Call(&Stub::Check, ForKeys<v1::CheckRequest>(keys), std::mem_fn(&v1::CheckResponse::present));
+  return Call(&Stub::Check, ForKeys<v1::CheckRequest>(keys),
+              std::mem_fn(&v1::CheckResponse::present));
 }
 
-absl::Status Store::Wait(const std::vector<std::string>& keys) const { return Call(&Stub::Wait, ForKeys<v1::WaitRequest>(keys), kNothing).status(); }
-
-absl::StatusOr<std::vector<std::string>> Store::MultiGet(const std::vector<std::string>& keys) const {
-  return Call(&Stub::MultiGet, ForKeys<v1::MultiGetRequest>(keys), [](const v1::MultiGetResponse& response) {
-    return std::vector<std::string>(response.values().begin(), response.values().end());
-  });
+absl::Status Store::Wait(const std::vector<std::string>& keys) const {
+  return Call(&Stub::Wait, ForKeys<v1::WaitRequest>(keys), kNothing).status();
 }
 
-absl::Status Store::MultiSet(const std::vector<std::pair<std::string, std::string>>& entries) const {
+absl::StatusOr<std::vector<std::string>> Store::MultiGet(
+    const std::vector<std::string>& keys) const {
+  return Call(&Stub::MultiGet, ForKeys<v1::MultiGetRequest>(keys),
+              [](const v1::MultiGetResponse& response) {
+                return std::vector<std::string>(response.values().begin(),
+                                                response.values().end());
+              });
+}
+
+absl::Status Store::MultiSet(
+    const std::vector<std::pair<std::string, std::string>>& entries) const {
   v1::MultiSetRequest request;
-  for (const auto& [key, value] : entries) *request.add_entries() = ForValue<v1::KeyValue>(key, value);
+  for (const auto& [key, value] : entries)
+    *request.add_entries() = ForValue<v1::KeyValue>(key, value);
   return Call(&Stub::MultiSet, std::move(request), kNothing).status();
 }
 
-absl::StatusOr<int64_t> Store::Count() const { return Call(&Stub::Count, v1::CountRequest(), std::mem_fn(&v1::CountResponse::count)); }
+absl::StatusOr<int64_t> Store::Count() const {
+  return Call(&Stub::Count, v1::CountRequest(),
+              std::mem_fn(&v1::CountResponse::count));
+}
 
-absl::StatusOr<std::vector<std::string>> Store::List(const std::string& prefix) const {
+absl::StatusOr<std::vector<std::string>> Store::List(
+    const std::string& prefix) const {
   std::vector<std::string> keys;
   v1::ListRequest request;
   request.set_prefix(prefix);
   do {
-    MUSTER_ASSIGN_OR_RETURN(*request.mutable_page_token(), Call(&Stub::List, request, [&](const v1::ListResponse& page) {
-      keys.insert(keys.end(), page.keys().begin(), page.keys().end());
-      return page.next_page_token();
-    }));
+    MUSTER_ASSIGN_OR_RETURN(
+        *request.mutable_page_token(),
+        Call(&Stub::List, request, [&](const v1::ListResponse& page) {
+          keys.insert(keys.end(), page.keys().begin(), page.keys().end());
+          return page.next_page_token();
+        }));
   } while (!request.page_token().empty());
   return keys;
 }
 
-absl::Status Store::QueuePush(const std::string& key, const std::string& value) const {
-  return Call(&Stub::QueuePush, ForValue<v1::QueuePushRequest>(key, value), kNothing).status();
+absl::Status Store::QueuePush(const std::string& key,
+                              const std::string& value) const {
+  return Call(&Stub::QueuePush, ForValue<v1::QueuePushRequest>(key, value),
+              kNothing)
+      .status();
 }
 
-absl::StatusOr<std::string> Store::QueuePop(const std::string& key, bool block) const {
+absl::StatusOr<std::string> Store::QueuePop(const std::string& key,
+                                            bool block) const {
   auto request = ForKey<v1::QueuePopRequest>(key);
   request.set_block(block);
   return Call(&Stub::QueuePop, std::move(request), kValue);
 }
 
 absl::StatusOr<int64_t> Store::QueueLength(const std::string& key) const {
-  return Call(&Stub::QueueLength, ForKey<v1::QueueLengthRequest>(key), std::mem_fn(&v1::QueueLengthResponse::length));
+  return Call(&Stub::QueueLength, ForKey<v1::QueueLengthRequest>(key),
+              std::mem_fn(&v1::QueueLengthResponse::length));
 }
 
 absl::Status Store::Barrier(const std::string& key, int64_t size) const {
@@ -155,17 +197,26 @@ absl::Status Store::Barrier(const std::string& key, int64_t size) const {
   return Call(&Stub::Barrier, std::move(request), kNothing).status();
 }
 
-absl::Status Store::Watch(const std::string& prefix, const std::function<bool(const Change&)>& visit) const {
+absl::Status Store::Watch(
+    const std::string& prefix,
+    const std::function<bool(const Change&)>& visit) const {
   v1::WatchRequest request;
   request.set_job(job_);
   request.set_prefix(prefix);
   MUSTER_RETURN_IF_ERROR(CheckSendable(request));
-  return client_->Stream(&Stub::Watch, request, timeout_, [&](const v1::WatchResponse& message) {
-    if (message.has_revision()) request.set_after_revision(message.revision());
-    return std::all_of(message.changes().begin(), message.changes().end(), [&](const v1::KeyChange& change) {
-      return visit({change.key(), change.deleted() ? std::nullopt : std::optional(change.value()), change.revision()});
-    });
-  });
+  return client_->Stream(
+      &Stub::Watch, request, timeout_, [&](const v1::WatchResponse& message) {
+        if (message.has_revision())
+          request.set_after_revision(message.revision());
+        return std::all_of(
+            message.changes().begin(), message.changes().end(),
+            [&](const v1::KeyChange& change) {
+              return visit({change.key(),
+                            change.deleted() ? std::nullopt
+                                             : std::optional(change.value()),
+                            change.revision()});
+            });
+      });
 }
 
 }  // namespace muster

@@ -28,12 +28,12 @@ struct StoreOptions {
 
 // A job's key-value store at the coordinator, with the semantics of PyTorch's
 // TCPStore. Keys are UTF-8 of up to 8,191 bytes, and values any 8 MiB; both may
-// be empty or hold NUL. Calls are retried while the coordinator is out of reach,
-// and take effect once. Cheap to copy. Thread-safe.
+// be empty or hold NUL. Calls are retried while the coordinator is out of
+// reach, and take effect once. Cheap to copy. Thread-safe.
 //
-// A wait that runs out fails with DEADLINE_EXCEEDED and says what it waited for.
-// If the coordinator stays out of reach, a call fails with UNAVAILABLE and may
-// have taken effect or not.
+// A wait that runs out fails with DEADLINE_EXCEEDED and says what it waited
+// for. If the coordinator stays out of reach, a call fails with UNAVAILABLE and
+// may have taken effect or not.
 class Store {
  public:
   struct Change {
@@ -57,7 +57,9 @@ class Store {
   absl::StatusOr<int64_t> Add(const std::string& key, int64_t amount) const;
   // Sets the key if it holds `expected`, or is missing and `expected` is empty.
   // Returns its value afterwards, or `expected` if it is still missing.
-  absl::StatusOr<std::string> CompareSet(const std::string& key, const std::string& expected, const std::string& desired) const;
+  absl::StatusOr<std::string> CompareSet(const std::string& key,
+                                         const std::string& expected,
+                                         const std::string& desired) const;
   absl::Status Append(const std::string& key, const std::string& value) const;
   // Returns whether the key was there.
   absl::StatusOr<bool> Delete(const std::string& key) const;
@@ -67,27 +69,35 @@ class Store {
   // Waits until that is so.
   absl::Status Wait(const std::vector<std::string>& keys) const;
   // Waits for all keys.
-  absl::StatusOr<std::vector<std::string>> MultiGet(const std::vector<std::string>& keys) const;
+  absl::StatusOr<std::vector<std::string>> MultiGet(
+      const std::vector<std::string>& keys) const;
   // Sets all keys or none. Of duplicates, the last wins.
-  absl::Status MultiSet(const std::vector<std::pair<std::string, std::string>>& entries) const;
+  absl::Status MultiSet(
+      const std::vector<std::pair<std::string, std::string>>& entries) const;
   // These two leave out queues.
   absl::StatusOr<int64_t> Count() const;
-  absl::StatusOr<std::vector<std::string>> List(const std::string& prefix = "") const;
+  absl::StatusOr<std::vector<std::string>> List(
+      const std::string& prefix = "") const;
 
-  absl::Status QueuePush(const std::string& key, const std::string& value) const;
+  absl::Status QueuePush(const std::string& key,
+                         const std::string& value) const;
   // Without `block`, an empty queue gives NOT_FOUND.
-  absl::StatusOr<std::string> QueuePop(const std::string& key, bool block = true) const;
+  absl::StatusOr<std::string> QueuePop(const std::string& key,
+                                       bool block = true) const;
   absl::StatusOr<int64_t> QueueLength(const std::string& key) const;
 
   // Waits until `size` callers have come to this key, which serves once.
   absl::Status Barrier(const std::string& key, int64_t size) const;
 
-  // Calls `visit` for each key with the prefix, and then for each change to one,
-  // until it returns false. Fails with OUT_OF_RANGE if it falls too far behind.
-  absl::Status Watch(const std::string& prefix, const std::function<bool(const Change&)>& visit) const;
+  // Calls `visit` for each key with the prefix, and then for each change to
+  // one, until it returns false. Fails with OUT_OF_RANGE if it falls too far
+  // behind.
+  absl::Status Watch(const std::string& prefix,
+                     const std::function<bool(const Change&)>& visit) const;
 
  private:
-  Store(std::shared_ptr<CoordinatorClient> client, std::string job, absl::Duration timeout)
+  Store(std::shared_ptr<CoordinatorClient> client, std::string job,
+        absl::Duration timeout)
       : client_(std::move(client)), job_(std::move(job)), timeout_(timeout) {}
 
   // Completes the request, makes the call, and returns pick(response).

@@ -12,4 +12,5 @@ cc_library(
         "//third_party:protobuf",
         "//third_party:spdlog",
     ],
+    alwayslink = True,
 )

@@ -15,7 +15,9 @@ namespace muster {
 // The binary formats are the memory layout of a little-endian machine.
 static_assert(std::endian::native == std::endian::little);
 
-constexpr int64_t RoundUp(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+constexpr int64_t RoundUp(int64_t value, int64_t step) {
+  return (value + step - 1) / step * step;
+}
 
 // The bytes of a value that has no padding.
 template <typename T>

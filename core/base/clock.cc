@@ -18,19 +18,24 @@ int64_t Nanoseconds(clockid_t clock) {
 }  // namespace
 
 absl::Time Now() {
-  static const int64_t offset = Nanoseconds(CLOCK_REALTIME) - Nanoseconds(CLOCK_MONOTONIC);
+  static const int64_t offset =
+      Nanoseconds(CLOCK_REALTIME) - Nanoseconds(CLOCK_MONOTONIC);
   return absl::FromUnixNanos(offset + Nanoseconds(CLOCK_MONOTONIC));
 }
 
 absl::Status CheckTimeout(absl::Duration timeout) {
-  if (timeout > absl::ZeroDuration() && timeout <= kMaxTimeout) return absl::OkStatus();
-  return Invalid("timeout is ", absl::FormatDuration(timeout), "; it must be above zero and at most a year");
+  if (timeout > absl::ZeroDuration() && timeout <= kMaxTimeout)
+    return absl::OkStatus();
+  return Invalid("timeout is ", absl::FormatDuration(timeout),
+                 "; it must be above zero and at most a year");
 }
 
 int PollTimeout(absl::Time deadline) {
   if (deadline == absl::InfiniteFuture()) return -1;
-  const absl::Duration left = std::clamp(deadline - Now(), absl::ZeroDuration(), absl::Hours(1));
-  return static_cast<int>(absl::ToInt64Milliseconds(absl::Ceil(left, absl::Milliseconds(1))));
+  const absl::Duration left =
+      std::clamp(deadline - Now(), absl::ZeroDuration(), absl::Hours(1));
+  return static_cast<int>(
+      absl::ToInt64Milliseconds(absl::Ceil(left, absl::Milliseconds(1))));
 }
 
 }  // namespace muster

@@ -5,7 +5,8 @@
 namespace muster {
 
 ComputePool::ComputePool(int cores) : shares_(cores) {
-  for (int self = 1; self < cores; ++self) helpers_.emplace_back(&ComputePool::Help, this, self);
+  for (int self = 1; self < cores; ++self)
+    helpers_.emplace_back(&ComputePool::Help, this, self);
 }
 
 ComputePool::~ComputePool() {
@@ -15,7 +16,8 @@ ComputePool::~ComputePool() {
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void ComputePool::ParallelFor(int64_t count, bool may_wait, absl::FunctionRef<void(int64_t)> body) {
+void ComputePool::ParallelFor(int64_t count, bool may_wait,
+                              absl::FunctionRef<void(int64_t)> body) {
   if (count > 1 && may_wait) {
     turn_.Lock();
   } else if (count <= 1 || !turn_.TryLock()) {
@@ -39,7 +41,9 @@ void ComputePool::ParallelFor(int64_t count, bool may_wait, absl::FunctionRef<vo
 void ComputePool::Drain(int self) {
   for (size_t i = 0; i < shares_.size(); ++i) {
     Share& share = shares_[(self + i) % shares_.size()];
-    for (int64_t item; (item = share.next.fetch_add(1, std::memory_order_relaxed)) < share.end;) (*body_)(item);
+    for (int64_t item; (item = share.next.fetch_add(
+                            1, std::memory_order_relaxed)) < share.end;)
+      (*body_)(item);
   }
 }
 

@@ -22,7 +22,8 @@ class ComputePool {
   // share every time, which it may still have in its cache, and then helps the
   // others. While the pool is in use, a caller that `may_wait` takes its turn,
   // and any other does the job alone. `body` must not block or throw.
-  void ParallelFor(int64_t count, bool may_wait, absl::FunctionRef<void(int64_t)> body);
+  void ParallelFor(int64_t count, bool may_wait,
+                   absl::FunctionRef<void(int64_t)> body);
 
  private:
   struct alignas(64) Share {

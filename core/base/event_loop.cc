@@ -19,15 +19,22 @@ constexpr uint64_t kTurnsPerSystemCall = 16;
 // A poller that is idle for this many turns of a busy loop is put to sleep.
 constexpr uint64_t kIdleTurns = 4096;
 
-void Control(const Fd& epoll, int operation, int fd, uint32_t events, uint64_t id) {
+void Control(const Fd& epoll, int operation, int fd, uint32_t events,
+             uint64_t id) {
   epoll_event event = {.events = events, .data = {.u64 = id}};
-  if (epoll_ctl(epoll.get(), operation, fd, &event) != 0) Die(SystemError("epoll_ctl"));
+  if (epoll_ctl(epoll.get(), operation, fd, &event) != 0)
+    Die(SystemError("epoll_ctl"));
 }
 
 }  // namespace
 
-EventLoop::Watch::Watch(EventLoop& loop, int fd, uint32_t events, std::function<void(uint32_t)> callback)
-    : loop_(loop), fd_(fd), id_(loop.next_watch_++), events_(events), callback_(std::move(callback)) {
+EventLoop::Watch::Watch(EventLoop& loop, int fd, uint32_t events,
+                        std::function<void(uint32_t)> callback)
+    : loop_(loop),
+      fd_(fd),
+      id_(loop.next_watch_++),
+      events_(events),
+      callback_(std::move(callback)) {
   loop_.watches_[id_] = this;
   Control(loop_.epoll_, EPOLL_CTL_ADD, fd_, events_, id_);
 }
@@ -38,7 +45,8 @@ EventLoop::Watch::~Watch() {
 }
 
 void EventLoop::Watch::SetEvents(uint32_t events) {
-  if (std::exchange(events_, events) != events) Control(loop_.epoll_, EPOLL_CTL_MOD, fd_, events_, id_);
+  if (std::exchange(events_, events) != events)
+    Control(loop_.epoll_, EPOLL_CTL_MOD, fd_, events_, id_);
 }
 
 void EventLoop::Timer::FireBy(absl::Time time) {
@@ -49,11 +57,13 @@ void EventLoop::Timer::FireBy(absl::Time time) {
 }
 
 void EventLoop::Timer::Cancel() {
-  if (std::exchange(time_, absl::InfiniteFuture()) != absl::InfiniteFuture()) loop_.timers_.erase(entry_);
+  if (std::exchange(time_, absl::InfiniteFuture()) != absl::InfiniteFuture())
+    loop_.timers_.erase(entry_);
 }
 
 EventLoop::Poller::~Poller() {
-  if (awake_) *std::find(loop_.pollers_.begin(), loop_.pollers_.end(), this) = nullptr;
+  if (awake_)
+    *std::find(loop_.pollers_.begin(), loop_.pollers_.end(), this) = nullptr;
 }
 
 void EventLoop::Poller::Wake() {
@@ -63,7 +73,9 @@ void EventLoop::Poller::Wake() {
   SetAwake(true);
 }
 
-EventLoop::EventLoop() : epoll_(epoll_create1(EPOLL_CLOEXEC)), wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+EventLoop::EventLoop()
+    : epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   Control(epoll_, EPOLL_CTL_ADD, wakeup_.get(), EPOLLIN | EPOLLET, 0);
 }
 
@@ -100,7 +112,9 @@ void EventLoop::Run() {
 void EventLoop::Sleep() {
   if (RunPollers(/*before_sleep=*/true)) return;
   sleeping_ = true;
-  if (!any_posted_) RunWatches(PollTimeout(timers_.empty() ? absl::InfiniteFuture() : timers_.begin()->first));
+  if (!any_posted_)
+    RunWatches(PollTimeout(timers_.empty() ? absl::InfiniteFuture()
+                                           : timers_.begin()->first));
   sleeping_ = false;
 }
 
@@ -122,7 +136,8 @@ bool EventLoop::RunPollers(bool before_sleep) {
   for (size_t i = 0; i < pollers_.size(); ++i) {
     Poller* poller = pollers_[i];
     if (poller == nullptr) continue;
-    const bool drowsy = before_sleep || turn_ - poller->last_busy_turn_ > kIdleTurns;
+    const bool drowsy =
+        before_sleep || turn_ - poller->last_busy_turn_ > kIdleTurns;
     if (drowsy) poller->SetAwake(false);
     if (poller->Poll()) {
       any = true;
@@ -139,7 +154,8 @@ bool EventLoop::RunPollers(bool before_sleep) {
 
 bool EventLoop::RunWatches(int timeout_ms) {
   epoll_event events[64];
-  const int count = epoll_wait(epoll_.get(), events, std::size(events), timeout_ms);
+  const int count =
+      epoll_wait(epoll_.get(), events, std::size(events), timeout_ms);
   sleeping_.store(false, std::memory_order_relaxed);
   for (int i = 0; i < count; ++i) {
     const auto watch = watches_.find(uint64_t{events[i].data.u64});

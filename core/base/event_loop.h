@@ -27,7 +27,8 @@ class EventLoop {
   class Watch {
    public:
     // `events`, and the callback's argument, are epoll's.
-    Watch(EventLoop& loop, int fd, uint32_t events, std::function<void(uint32_t)> callback);
+    Watch(EventLoop& loop, int fd, uint32_t events,
+          std::function<void(uint32_t)> callback);
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
     ~Watch();
@@ -45,7 +46,8 @@ class EventLoop {
   // Calls back once at the time for which it is set.
   class Timer {
    public:
-    Timer(EventLoop& loop, std::function<void()> callback) : loop_(loop), callback_(std::move(callback)) {}
+    Timer(EventLoop& loop, std::function<void()> callback)
+        : loop_(loop), callback_(std::move(callback)) {}
     Timer(const Timer&) = delete;
     Timer& operator=(const Timer&) = delete;
     ~Timer() { Cancel(); }

@@ -16,7 +16,8 @@ struct HostPort {
   // Accepts "HOST:PORT", "[IPV6]:PORT", and ":PORT" or "PORT" for loopback.
   static absl::StatusOr<HostPort> Parse(absl::string_view text);
   // Accepts one or more of those, with commas between.
-  static absl::StatusOr<std::vector<HostPort>> ParseList(absl::string_view text);
+  static absl::StatusOr<std::vector<HostPort>> ParseList(
+      absl::string_view text);
   std::string ToString() const;
 
   std::string host;
@@ -46,8 +47,11 @@ class Address {
   absl::StatusOr<Address> Source() const;
 
  private:
-  static absl::StatusOr<std::vector<Address>> LookUp(const HostPort& name, int flags);
-  const sockaddr* raw() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  static absl::StatusOr<std::vector<Address>> LookUp(const HostPort& name,
+                                                     int flags);
+  const sockaddr* raw() const {
+    return reinterpret_cast<const sockaddr*>(&storage_);
+  }
 
   sockaddr_storage storage_ = {};
   socklen_t size_ = sizeof(storage_);

@@ -43,11 +43,14 @@ std::string HostName() {
 
 int CpuLimit(const std::string& root) {
   cpu_set_t cores;
-  int64_t limit = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : sysconf(_SC_NPROCESSORS_ONLN);
+  int64_t limit = sched_getaffinity(0, sizeof(cores), &cores) == 0
+                      ? CPU_COUNT(&cores)
+                      : sysconf(_SC_NPROCESSORS_ONLN);
   std::ifstream cgroups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(cgroups, line);) {
     // "ID:CONTROLLERS:PATH". A quota on any ancestor binds too.
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    const std::vector<std::string> fields =
+        absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() != 3) continue;
     std::string folder = absl::StrCat(root, "/sys/fs/cgroup/", fields[1]);
     for (const absl::string_view part : absl::StrSplit(fields[2], '/')) {

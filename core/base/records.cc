@@ -13,8 +13,10 @@ struct Header {
 
 }  // namespace
 
-void RecordBuffer::Add(uint32_t type, absl::string_view head, absl::string_view tail) {
-  AddBytes(BytesOf(Header{static_cast<uint32_t>(head.size() + tail.size()), type}));
+void RecordBuffer::Add(uint32_t type, absl::string_view head,
+                       absl::string_view tail) {
+  AddBytes(
+      BytesOf(Header{static_cast<uint32_t>(head.size() + tail.size()), type}));
   bytes_.append(head.data(), head.size());
   bytes_.append(tail.data(), tail.size());
 }
@@ -31,7 +33,9 @@ void RecordBuffer::AddBytes(absl::string_view bytes) {
 absl::StatusOr<std::optional<Record>> RecordBuffer::Next(size_t limit) {
   ByteReader reader(bytes());
   const auto header = reader.Get<Header>();
-  if (header.length > limit) return Invalid("a record claims ", header.length, " bytes; the limit is ", limit);
+  if (header.length > limit)
+    return Invalid("a record claims ", header.length, " bytes; the limit is ",
+                   limit);
   const absl::string_view body = reader.Take(header.length);
   if (!reader.ok()) return std::optional<Record>();
   Consume(sizeof(Header) + body.size());

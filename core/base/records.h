@@ -30,7 +30,9 @@ class RecordBuffer {
   // the next change. Fails if the body would be longer than `limit`.
   absl::StatusOr<std::optional<Record>> Next(size_t limit);
 
-  absl::string_view bytes() const { return absl::string_view(bytes_).substr(start_); }
+  absl::string_view bytes() const {
+    return absl::string_view(bytes_).substr(start_);
+  }
   bool empty() const { return start_ == bytes_.size(); }
   void Consume(size_t count) { start_ += count; }
 

@@ -11,12 +11,14 @@ namespace muster {
 
 std::string RandomId() {
   char bytes[16];
-  if (getentropy(bytes, sizeof(bytes)) != 0) Die(SystemError("getting random bytes"));
+  if (getentropy(bytes, sizeof(bytes)) != 0)
+    Die(SystemError("getting random bytes"));
   return absl::BytesToHexString(absl::string_view(bytes, sizeof(bytes)));
 }
 
 bool SecretsEqual(absl::string_view a, absl::string_view b) {
-  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+  return a.size() == b.size() &&
+         CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
 }  // namespace muster

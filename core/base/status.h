@@ -9,15 +9,16 @@
 #include "absl/strings/str_cat.h"
 
 // Returns from the enclosing function if `expression` is an error.
-#define MUSTER_RETURN_IF_ERROR(expression)                               \
-  do {                                                                   \
+#define MUSTER_RETURN_IF_ERROR(expression)                              \
+  do {                                                                  \
     if (absl::Status muster_status = (expression); !muster_status.ok()) \
-      return muster_status;                                              \
+      return muster_status;                                             \
   } while (false)
 
 // Assigns the value of a StatusOr to `target`, or returns its error.
-#define MUSTER_ASSIGN_OR_RETURN(target, expression) \
-  MUSTER_ASSIGN_OR_RETURN_AS(MUSTER_PASTE(muster_result, __LINE__), target, expression)
+#define MUSTER_ASSIGN_OR_RETURN(target, expression)                         \
+  MUSTER_ASSIGN_OR_RETURN_AS(MUSTER_PASTE(muster_result, __LINE__), target, \
+                             expression)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define MUSTER_ASSIGN_OR_RETURN_AS(result, target, expression) \

@@ -12,14 +12,16 @@ ThreadCache::~ThreadCache() {
   absl::MutexLock lock(&mutex_);
   stopping_ = true;
   wake_.SignalAll();
-  mutex_.Await(absl::Condition(+[](int* threads) { return *threads == 0; }, &threads_));
+  mutex_.Await(absl::Condition(
+      +[](int* threads) { return *threads == 0; }, &threads_));
 }
 
 void ThreadCache::Run(absl::AnyInvocable<void()> task) {
   absl::MutexLock lock(&mutex_);
   tasks_.push_back(std::move(task));
   wake_.Signal();
-  if (std::ssize(tasks_) <= threads_ - busy_ || threads_ == max_threads_) return;
+  if (std::ssize(tasks_) <= threads_ - busy_ || threads_ == max_threads_)
+    return;
   try {
     std::thread(&ThreadCache::Serve, this).detach();
     ++threads_;

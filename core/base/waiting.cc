@@ -14,8 +14,10 @@ namespace muster {
 
 constexpr absl::Duration kSpinTime = absl::Microseconds(200);
 
-void FutexWait(std::atomic<uint32_t>& word, uint32_t seen, absl::Time deadline) {
-  const timespec timeout = absl::ToTimespec(std::clamp(deadline - Now(), absl::ZeroDuration(), absl::Hours(1)));
+void FutexWait(std::atomic<uint32_t>& word, uint32_t seen,
+               absl::Time deadline) {
+  const timespec timeout = absl::ToTimespec(
+      std::clamp(deadline - Now(), absl::ZeroDuration(), absl::Hours(1)));
   syscall(SYS_futex, &word, FUTEX_WAIT, seen, &timeout, nullptr, 0);
 }
 

@@ -14,10 +14,10 @@
 
 namespace muster {
 
-// Starts the reduction of a bucket. The first tensor of the work's result is the
-// reduced buffer, in the parameters' dtype; if that is other memory than the
-// bucket came with, it is copied there. A hook gets a copy of the bucket, which
-// it may change. It must not call MarkReady or Finish.
+// Starts the reduction of a bucket. The first tensor of the work's result is
+// the reduced buffer, in the parameters' dtype; if that is other memory than
+// the bucket came with, it is copied there. A hook gets a copy of the bucket,
+// which it may change. It must not call MarkReady or Finish.
 using BucketHook = std::function<Work(GradBucket& bucket)>;
 
 struct BucketOptions {
@@ -38,11 +38,15 @@ struct BucketOptions {
 // all ranks that have the same parameters and options match. Thread-safe.
 class Bucketer {
  public:
-  static absl::StatusOr<std::unique_ptr<Bucketer>> Create(const TensorList& parameters, BucketHook hook, const BucketOptions& options = {});
+  static absl::StatusOr<std::unique_ptr<Bucketer>> Create(
+      const TensorList& parameters, BucketHook hook,
+      const BucketOptions& options = {});
 
   const std::vector<GradBucket>& buckets() const { return buckets_; }
   // The gradient of the parameter at this position in the list.
-  const Tensor& gradient(size_t parameter) const { return gradients_.at(parameter); }
+  const Tensor& gradient(size_t parameter) const {
+    return gradients_.at(parameter);
+  }
 
   // Serves the buckets that are launched from now on.
   void SetHook(BucketHook hook);
@@ -58,7 +62,8 @@ class Bucketer {
  private:
   Bucketer() = default;
   void BeginStep() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Work Launch(size_t bucket, CallSite site) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Work Launch(size_t bucket, CallSite site)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   std::vector<GradBucket> buckets_;
   // By parameter.

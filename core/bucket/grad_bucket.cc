@@ -4,8 +4,14 @@
 
 namespace muster {
 
-GradBucket::GradBucket(size_t index, size_t bucket_count, Tensor buffer, TensorList parameters, std::optional<Tensor> sparse_gradient_indices)
-    : index_(index), bucket_count_(bucket_count), buffer_(std::move(buffer)), parameters_(std::move(parameters)), sparse_gradient_indices_(std::move(sparse_gradient_indices)) {
+GradBucket::GradBucket(size_t index, size_t bucket_count, Tensor buffer,
+                       TensorList parameters,
+                       std::optional<Tensor> sparse_gradient_indices)
+    : index_(index),
+      bucket_count_(bucket_count),
+      buffer_(std::move(buffer)),
+      parameters_(std::move(parameters)),
+      sparse_gradient_indices_(std::move(sparse_gradient_indices)) {
   int64_t offset = 0;
   for (const Tensor& parameter : parameters_) {
     offsets_.push_back(offset);
@@ -15,12 +21,15 @@ GradBucket::GradBucket(size_t index, size_t bucket_count, Tensor buffer, TensorL
   }
 }
 
-std::string GradBucket::name() const { return absl::StrCat("step ", step_, ", bucket ", index_); }
+std::string GradBucket::name() const {
+  return absl::StrCat("step ", step_, ", bucket ", index_);
+}
 
 absl::Status GradBucket::set_buffer(Tensor buffer) {
   MUSTER_RETURN_IF_ERROR(buffer.Check());
   if (!buffer.contiguous() || buffer.count() != buffer_.count()) {
-    return Invalid("the buffer of bucket ", index_, " must have ", buffer_.count(), " contiguous elements");
+    return Invalid("the buffer of bucket ", index_, " must have ",
+                   buffer_.count(), " contiguous elements");
   }
   buffer_ = std::move(buffer);
   return absl::OkStatus();
@@ -28,7 +37,8 @@ absl::Status GradBucket::set_buffer(Tensor buffer) {
 
 TensorList GradBucket::gradients() const {
   TensorList views;
-  for (size_t i = 0; i < offsets_.size(); ++i) views.push_back(buffer_.View(offsets_[i], sizes_[i]));
+  for (size_t i = 0; i < offsets_.size(); ++i)
+    views.push_back(buffer_.View(offsets_[i], sizes_[i]));
   return views;
 }
 

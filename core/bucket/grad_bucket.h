@@ -18,7 +18,8 @@ namespace muster {
 class GradBucket {
  public:
   // `buffer` holds as many elements as the `parameters`, in their order.
-  GradBucket(size_t index, size_t bucket_count, Tensor buffer, TensorList parameters,
+  GradBucket(size_t index, size_t bucket_count, Tensor buffer,
+             TensorList parameters,
              std::optional<Tensor> sparse_gradient_indices = std::nullopt);
 
   // Buckets are launched in the order of their indices.
@@ -46,7 +47,9 @@ class GradBucket {
   // Views of the buffer, in the parameters' shapes.
   TensorList gradients() const;
   // For a sparse gradient, the rows that the buffer holds. None if it is dense.
-  const std::optional<Tensor>& sparse_gradient_indices() const { return sparse_gradient_indices_; }
+  const std::optional<Tensor>& sparse_gradient_indices() const {
+    return sparse_gradient_indices_;
+  }
 
  private:
   size_t index_;

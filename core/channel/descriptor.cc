@@ -15,17 +15,23 @@ void PutList(ByteWriter& writer, const List& list) {
 
 template <typename List>
 void GetList(ByteReader& reader, List& list) {
-  for (int left = reader.Get<uint8_t>(); left > 0 && reader.ok(); --left) list.push_back(reader.Get<typename List::value_type>());
+  for (int left = reader.Get<uint8_t>(); left > 0 && reader.ok(); --left)
+    list.push_back(reader.Get<typename List::value_type>());
 }
 
 }  // namespace
 
-void EncodeDescriptor(uint64_t work_id, const Call& call, const Placements& placements, const CallContext& context, std::string& out) {
+void EncodeDescriptor(uint64_t work_id, const Call& call,
+                      const Placements& placements, const CallContext& context,
+                      std::string& out) {
   ByteWriter writer(out);
   writer.Put(work_id);
   writer.PutString(call.op->name);
   writer.PutString(call.name);
-  writer.Put(call.timeout.has_value() ? absl::ToInt64Nanoseconds(absl::Ceil(*call.timeout, absl::Nanoseconds(1))) : int64_t{0});
+  writer.Put(call.timeout.has_value()
+                 ? absl::ToInt64Nanoseconds(
+                       absl::Ceil(*call.timeout, absl::Nanoseconds(1)))
+                 : int64_t{0});
   PutList(writer, call.scalars);
   PutList(writer, call.list_sizes);
   writer.Put(static_cast<uint32_t>(call.operands.size()));
@@ -50,13 +56,17 @@ absl::StatusOr<Descriptor> DecodeDescriptor(absl::string_view bytes) {
   result->work_id = reader.Get<uint64_t>();
 
   Call& call = result->call;
-  MUSTER_ASSIGN_OR_RETURN(call.op, Dispatcher::Global().Find(reader.GetString()));
+  MUSTER_ASSIGN_OR_RETURN(call.op,
+                          Dispatcher::Global().Find(reader.GetString()));
   call.name = std::string(reader.GetString());
-  if (const auto timeout = reader.Get<int64_t>(); timeout != 0) call.timeout = absl::Nanoseconds(timeout);
+  if (const auto timeout = reader.Get<int64_t>(); timeout != 0)
+    call.timeout = absl::Nanoseconds(timeout);
   GetList(reader, call.scalars);
   GetList(reader, call.list_sizes);
   const auto tensors = reader.Get<uint32_t>();
-  if (tensors > kMaxTensorsPerCall) return Invalid("the descriptor has ", tensors, " tensors; the limit is ", kMaxTensorsPerCall);
+  if (tensors > kMaxTensorsPerCall)
+    return Invalid("the descriptor has ", tensors, " tensors; the limit is ",
+                   kMaxTensorsPerCall);
   for (uint32_t i = 0; i < tensors && reader.ok(); ++i) {
     Operand& operand = call.operands.emplace_back();
     operand.dtype = reader.Get<DType>();
@@ -73,7 +83,8 @@ absl::StatusOr<Descriptor> DecodeDescriptor(absl::string_view bytes) {
     context.labels.emplace_back(key, reader.GetString());
   }
 
-  if (!reader.done()) return Invalid("the descriptor's length does not match its contents");
+  if (!reader.done())
+    return Invalid("the descriptor's length does not match its contents");
   MUSTER_RETURN_IF_ERROR(context.Check());
   return result;
 }

@@ -35,7 +35,9 @@ struct Descriptor {
 };
 
 // Appends a descriptor to `out`.
-void EncodeDescriptor(uint64_t work_id, const Call& call, const Placements& placements, const CallContext& context, std::string& out);
+void EncodeDescriptor(uint64_t work_id, const Call& call,
+                      const Placements& placements, const CallContext& context,
+                      std::string& out);
 
 // Trusts nothing, and allocates in proportion to the size of `bytes`.
 absl::StatusOr<Descriptor> DecodeDescriptor(absl::string_view bytes);

@@ -21,14 +21,17 @@ struct Control {
 };
 
 // Makes a socket and calls `use`, which is bind or connect.
-absl::StatusOr<Fd> Open(const std::string& path, decltype(connect) use, const char* verb) {
+absl::StatusOr<Fd> Open(const std::string& path, decltype(connect) use,
+                        const char* verb) {
   sockaddr_un address = {.sun_family = AF_UNIX};
   if (path.empty() || path.size() >= sizeof(address.sun_path)) {
-    return Invalid("the socket's path ", Quoted(path), " must have 1 to ", sizeof(address.sun_path) - 1, " bytes");
+    return Invalid("the socket's path ", Quoted(path), " must have 1 to ",
+                   sizeof(address.sun_path) - 1, " bytes");
   }
   std::memcpy(address.sun_path, path.data(), path.size());
   Fd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!fd.valid() || use(fd.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) != 0) {
+  if (!fd.valid() || use(fd.get(), reinterpret_cast<sockaddr*>(&address),
+                         sizeof(address)) != 0) {
     return SystemError("cannot ", verb, " ", Quoted(path));
   }
   return fd;
@@ -36,22 +39,28 @@ absl::StatusOr<Fd> Open(const std::string& path, decltype(connect) use, const ch
 
 }  // namespace
 
-absl::StatusOr<Fd> ConnectToWorker(const std::string& path) { return Open(path, connect, "connect to"); }
+absl::StatusOr<Fd> ConnectToWorker(const std::string& path) {
+  return Open(path, connect, "connect to");
+}
 
 absl::StatusOr<Fd> ListenForRanks(const std::string& path) {
   if (struct stat file; lstat(path.c_str(), &file) == 0) {
     // Only a socket that nothing listens on refuses a connection.
-    if (!S_ISSOCK(file.st_mode) || ConnectToWorker(path).ok() || errno != ECONNREFUSED) {
-      return absl::AlreadyExistsError(absl::StrCat("cannot listen on ", Quoted(path), ": it is in use, or no socket"));
+    if (!S_ISSOCK(file.st_mode) || ConnectToWorker(path).ok() ||
+        errno != ECONNREFUSED) {
+      return absl::AlreadyExistsError(absl::StrCat(
+          "cannot listen on ", Quoted(path), ": it is in use, or no socket"));
     }
     unlink(path.c_str());
   }
   MUSTER_ASSIGN_OR_RETURN(Fd fd, Open(path, bind, "listen on"));
-  if (listen(fd.get(), SOMAXCONN) != 0) return SystemError("cannot listen on ", Quoted(path));
+  if (listen(fd.get(), SOMAXCONN) != 0)
+    return SystemError("cannot listen on ", Quoted(path));
   return fd;
 }
 
-bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet, const Fd& attachment) {
+bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet,
+                const Fd& attachment) {
   // One byte goes first, since an empty packet would read as the end.
   std::string bytes(1, '\0');
   packet.AppendToString(&bytes);
@@ -71,28 +80,39 @@ bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet, c
   return sendmsg(socket.get(), &message, MSG_NOSIGNAL) >= 0;
 }
 
-absl::StatusOr<bool> ReceivePacket(const Fd& socket, google::protobuf::MessageLite& packet, Fd& attachment) {
-  thread_local const auto bytes = std::make_unique_for_overwrite<char[]>(kMaxPacketBytes);
+absl::StatusOr<bool> ReceivePacket(const Fd& socket,
+                                   google::protobuf::MessageLite& packet,
+                                   Fd& attachment) {
+  thread_local const auto bytes =
+      std::make_unique_for_overwrite<char[]>(kMaxPacketBytes);
   iovec data = {bytes.get(), kMaxPacketBytes};
   Control control;
   // Room for exactly one descriptor: the kernel closes any others.
-  msghdr message = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.bytes, .msg_controllen = CMSG_LEN(sizeof(int))};
+  msghdr message = {.msg_iov = &data,
+                    .msg_iovlen = 1,
+                    .msg_control = control.bytes,
+                    .msg_controllen = CMSG_LEN(sizeof(int))};
   ssize_t size = recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC);
   // A side that closes with packets unread causes this error once, ahead of the
   // packets that it sent.
-  if (size < 0 && errno == ECONNRESET) size = recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC);
+  if (size < 0 && errno == ECONNRESET)
+    size = recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC);
   if (size < 0 && errno == EAGAIN) return false;
   if (size >= 0) {
     const cmsghdr* header = CMSG_FIRSTHDR(&message);
     int fd = -1;
-    if (header != nullptr && header->cmsg_type == SCM_RIGHTS) std::memcpy(&fd, CMSG_DATA(header), sizeof(fd));
+    if (header != nullptr && header->cmsg_type == SCM_RIGHTS)
+      std::memcpy(&fd, CMSG_DATA(header), sizeof(fd));
     attachment = Fd(fd);
   }
   if (size <= 0) return absl::UnavailableError("the socket is closed");
   if ((message.msg_flags & MSG_CTRUNC) != 0) {
-    return absl::ResourceExhaustedError("a packet's file descriptors were dropped: too many are open or attached");
+    return absl::ResourceExhaustedError(
+        "a packet's file descriptors were dropped: too many are open or "
+        "attached");
   }
-  if ((message.msg_flags & MSG_TRUNC) != 0 || !packet.ParseFromArray(bytes.get() + 1, static_cast<int>(size - 1))) {
+  if ((message.msg_flags & MSG_TRUNC) != 0 ||
+      !packet.ParseFromArray(bytes.get() + 1, static_cast<int>(size - 1))) {
     return Invalid("a packet on the socket is malformed");
   }
   return true;

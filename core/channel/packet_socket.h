@@ -10,8 +10,8 @@
 namespace muster {
 
 // The Unix socket between a rank and its worker. It carries what is too rare
-// for the rings, file descriptors, and the news of either side's death. A packet
-// is one proto. Nothing here blocks, and each call is atomic.
+// for the rings, file descriptors, and the news of either side's death. A
+// packet is one proto. Nothing here blocks, and each call is atomic.
 
 // Fails with NOT_FOUND or UNAVAILABLE if no worker is there, or it is busy.
 absl::StatusOr<Fd> ConnectToWorker(const std::string& path);
@@ -22,11 +22,14 @@ absl::StatusOr<Fd> ListenForRanks(const std::string& path);
 
 // Returns whether the packet was sent. If it was not, the socket is full or
 // closed; ReceivePacket tells which.
-bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet, const Fd& attachment = Fd());
+bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet,
+                const Fd& attachment = Fd());
 
-// Returns whether there was a packet. Fails with UNAVAILABLE once the other side
-// is gone and all that it sent has been read.
-absl::StatusOr<bool> ReceivePacket(const Fd& socket, google::protobuf::MessageLite& packet, Fd& attachment);
+// Returns whether there was a packet. Fails with UNAVAILABLE once the other
+// side is gone and all that it sent has been read.
+absl::StatusOr<bool> ReceivePacket(const Fd& socket,
+                                   google::protobuf::MessageLite& packet,
+                                   Fd& attachment);
 
 }  // namespace muster
 

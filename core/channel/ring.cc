@@ -7,7 +7,9 @@
 
 namespace muster {
 
-uint64_t RingWriter::Room() const { return Ring::kBytes - std::min(written_ - read_, Ring::kBytes); }
+uint64_t RingWriter::Room() const {
+  return Ring::kBytes - std::min(written_ - read_, Ring::kBytes);
+}
 
 bool RingWriter::Flush() {
   const absl::string_view bytes = backlog_.bytes();
@@ -32,7 +34,8 @@ bool RingWriter::Flush() {
 absl::StatusOr<bool> RingReader::Fill() {
   const uint64_t count = ring_.written - read_;
   if (count == 0) return false;
-  if (count > Ring::kBytes) return Invalid("the ring's write position is out of range");
+  if (count > Ring::kBytes)
+    return Invalid("the ring's write position is out of range");
   const uint64_t start = read_ % Ring::kBytes;
   const uint64_t before_wrap = std::min(count, Ring::kBytes - start);
   pending_.AddBytes({ring_.bytes + start, before_wrap});

@@ -54,9 +54,13 @@ class RingReader {
   // anything. Fails if the writer's position is impossible.
   absl::StatusOr<bool> Fill();
   // Whether the writer must be told that Fill() has made room.
-  bool TakeStalled() { return ring_.stalled != 0 && ring_.stalled.exchange(0) != 0; }
+  bool TakeStalled() {
+    return ring_.stalled != 0 && ring_.stalled.exchange(0) != 0;
+  }
   // The next record that Fill() has brought in whole. See RecordBuffer::Next.
-  absl::StatusOr<std::optional<Record>> Next(size_t limit) { return pending_.Next(limit); }
+  absl::StatusOr<std::optional<Record>> Next(size_t limit) {
+    return pending_.Next(limit);
+  }
 
  private:
   Ring& ring_;

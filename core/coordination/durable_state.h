@@ -10,10 +10,12 @@ namespace muster {
 
 // All that the coordinator stores, with the machines that change it.
 struct DurableState {
-  explicit DurableState(GroupState::IdSource new_id) : rendezvous(replies, std::move(new_id)) {}
+  explicit DurableState(GroupState::IdSource new_id)
+      : rendezvous(replies, std::move(new_id)) {}
 
   // Takes the stored rows in the order of their keys.
-  absl::Status Load(absl::string_view key, absl::string_view value, absl::Time now);
+  absl::Status Load(absl::string_view key, absl::string_view value,
+                    absl::Time now);
 
   ReplyLog replies;
   KeySpace keys;

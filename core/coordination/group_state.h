@@ -28,7 +28,8 @@ struct Claim {
 };
 
 // Tells the process behind `claim` that it gets no rank.
-void Refuse(const Claim& claim, const absl::Status& error, const Leases& leases, Step& step);
+void Refuse(const Claim& claim, const absl::Status& error, const Leases& leases,
+            Step& step);
 
 // One group: its latest generation, and the claims for the next. A generation
 // forms when every rank is claimed, and a rank can be claimed when no live
@@ -37,7 +38,8 @@ class GroupState {
  public:
   using IdSource = std::function<std::string()>;
 
-  GroupState(wire::v1::StoredGroup stored, const Leases& leases, const IdSource& new_id);
+  GroupState(wire::v1::StoredGroup stored, const Leases& leases,
+             const IdSource& new_id);
 
   const v1::Group& record() const { return stored_.group(); }
   v1::Group Describe(bool with_members) const;
@@ -46,9 +48,11 @@ class GroupState {
 
   void Join(Claim claim, Step& step);
   // Withdraws a claim or marks a member as gone. An unknown id is no error.
-  absl::Status Leave(const std::string& member_id, bool through_worker, Step& step);
+  absl::Status Leave(const std::string& member_id, bool through_worker,
+                     Step& step);
   // Refuses the claims that `matches` picks.
-  void DropClaims(const std::function<bool(const Claim&)>& matches, const absl::Status& error, Step& step);
+  void DropClaims(const std::function<bool(const Claim&)>& matches,
+                  const absl::Status& error, Step& step);
   void ExpireClaims(Step& step);
 
   void SetTimeout(const google::protobuf::Duration& timeout, Step& step);
@@ -60,7 +64,8 @@ class GroupState {
   // The live members on a worker.
   std::vector<int> RanksOn(const std::string& incarnation) const;
   // Brings a worker that has attached up to date, and learns who has left it.
-  void Resync(const std::string& incarnation, const absl::flat_hash_set<std::string>& member_ids, Step& step);
+  void Resync(const std::string& incarnation,
+              const absl::flat_hash_set<std::string>& member_ids, Step& step);
 
   void Save(Step& step) const;
 
@@ -74,7 +79,8 @@ class GroupState {
   void IndexMembers();
   std::shared_ptr<const v1::AttachResponse> Assignment() const;
   std::shared_ptr<const v1::AttachResponse> FaultNotice() const;
-  void SendToAll(const std::shared_ptr<const v1::AttachResponse>& message, Step& step) const;
+  void SendToAll(const std::shared_ptr<const v1::AttachResponse>& message,
+                 Step& step) const;
 
   wire::v1::StoredGroup stored_;
   const Leases& leases_;

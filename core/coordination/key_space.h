@@ -45,19 +45,25 @@ class KeySpace {
   int64_t revision() const { return revision_; }
   // An unknown job is empty.
   const Job& job(const std::string& name) const;
-  const std::string* Find(const std::string& job_name, const std::string& key) const;
+  const std::string* Find(const std::string& job_name,
+                          const std::string& key) const;
 
   // Starts a revision for the changes that follow, unless they would grow the
   // job or the store past its bound.
-  absl::Status Begin(const std::string& job_name, int64_t growth, WriteBatch& writes);
+  absl::Status Begin(const std::string& job_name, int64_t growth,
+                     WriteBatch& writes);
   // A `value` of none deletes.
-  void Put(const std::string& job_name, const std::string& key, std::optional<std::string> value, WriteBatch& writes);
-  void Push(const std::string& job_name, const std::string& key, const std::string& value, WriteBatch& writes);
+  void Put(const std::string& job_name, const std::string& key,
+           std::optional<std::string> value, WriteBatch& writes);
+  void Push(const std::string& job_name, const std::string& key,
+            const std::string& value, WriteBatch& writes);
   // The queue must not be empty.
-  std::string Pop(const std::string& job_name, const std::string& key, WriteBatch& writes);
+  std::string Pop(const std::string& job_name, const std::string& key,
+                  WriteBatch& writes);
 
   // Takes the rows in the order of their keys. False if one is malformed.
-  bool Load(RowKind kind, const std::string& job_name, const std::string& name, absl::string_view value);
+  bool Load(RowKind kind, const std::string& job_name, const std::string& name,
+            absl::string_view value);
 
  private:
   Job& Open(const std::string& name);

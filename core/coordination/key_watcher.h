@@ -16,7 +16,8 @@ namespace muster {
 // whenever it can send one, so a slow reader makes no queue.
 class KeyWatcher {
  public:
-  explicit KeyWatcher(v1::WatchRequest request) : request_(std::move(request)) {}
+  explicit KeyWatcher(v1::WatchRequest request)
+      : request_(std::move(request)) {}
 
   const v1::WatchRequest& request() const { return request_; }
 
@@ -24,7 +25,8 @@ class KeyWatcher {
   absl::StatusOr<std::optional<v1::WatchResponse>> Next(const KeySpace& keys);
 
  private:
-  v1::WatchResponse ListExisting(const KeySpace::Job& job, const std::string& from);
+  v1::WatchResponse ListExisting(const KeySpace::Job& job,
+                                 const std::string& from);
 
   // Its `after_revision` moves along.
   v1::WatchRequest request_;

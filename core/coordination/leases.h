@@ -48,7 +48,9 @@ class Leases {
 
   bool IsConnected(const std::string& incarnation) const;
   // Does nothing for a worker that is not connected.
-  void Send(const std::string& incarnation, std::shared_ptr<const v1::AttachResponse> message, Step& step) const;
+  void Send(const std::string& incarnation,
+            std::shared_ptr<const v1::AttachResponse> message,
+            Step& step) const;
   const std::map<std::string, Lease>& all() const { return leases_; }
 
  private:

@@ -25,12 +25,16 @@ class LedgerMachine {
   // Its `after_revision` moves along.
   using Watcher = v1::WatchWorksRequest;
 
-  void Record(const std::string& incarnation, const v1::Report& report, Step& step);
+  void Record(const std::string& incarnation, const v1::Report& report,
+              Step& step);
 
-  absl::StatusOr<v1::ListWorksResponse> ListWorks(const v1::ListWorksRequest& request, Step& step);
-  absl::StatusOr<v1::SummarizeResponse> Summarize(const v1::SummarizeRequest& request, Step& step);
+  absl::StatusOr<v1::ListWorksResponse> ListWorks(
+      const v1::ListWorksRequest& request, Step& step);
+  absl::StatusOr<v1::SummarizeResponse> Summarize(
+      const v1::SummarizeRequest& request, Step& step);
   // Answers with the watcher's next message.
-  void Watch(const std::shared_ptr<Watcher>& watcher, Caller<v1::WatchWorksResponse> caller, Step& step);
+  void Watch(const std::shared_ptr<Watcher>& watcher,
+             Caller<v1::WatchWorksResponse> caller, Step& step);
 
   WaitList& waiting() { return waiting_; }
 

@@ -18,21 +18,33 @@ namespace muster {
 class RendezvousMachine {
  public:
   // `new_id` makes the generations' ids and secrets.
-  RendezvousMachine(ReplyLog& replies, GroupState::IdSource new_id) : replies_(replies), new_id_(std::move(new_id)) {}
+  RendezvousMachine(ReplyLog& replies, GroupState::IdSource new_id)
+      : replies_(replies), new_id_(std::move(new_id)) {}
 
-  absl::StatusOr<v1::CreateGroupResponse> CreateGroup(const v1::CreateGroupRequest& request, Step& step);
-  void JoinGroup(const v1::JoinGroupRequest& request, Caller<v1::JoinGroupResponse> caller, Step& step);
-  absl::StatusOr<v1::LeaveGroupResponse> LeaveGroup(const v1::LeaveGroupRequest& request, Step& step);
-  absl::StatusOr<v1::GetGroupResponse> GetGroup(const v1::GetGroupRequest& request, Step& step);
-  absl::StatusOr<v1::ListGroupsResponse> ListGroups(const v1::ListGroupsRequest& request, Step& step);
-  absl::StatusOr<v1::UpdateGroupOptionsResponse> UpdateGroupOptions(const v1::UpdateGroupOptionsRequest& request, Step& step);
-  absl::StatusOr<v1::AbortGroupResponse> AbortGroup(const v1::AbortGroupRequest& request, Step& step);
-  absl::StatusOr<v1::DeleteGroupResponse> DeleteGroup(const v1::DeleteGroupRequest& request, Step& step);
-  absl::StatusOr<v1::ListWorkersResponse> ListWorkers(const v1::ListWorkersRequest& request, Step& step);
+  absl::StatusOr<v1::CreateGroupResponse> CreateGroup(
+      const v1::CreateGroupRequest& request, Step& step);
+  void JoinGroup(const v1::JoinGroupRequest& request,
+                 Caller<v1::JoinGroupResponse> caller, Step& step);
+  absl::StatusOr<v1::LeaveGroupResponse> LeaveGroup(
+      const v1::LeaveGroupRequest& request, Step& step);
+  absl::StatusOr<v1::GetGroupResponse> GetGroup(
+      const v1::GetGroupRequest& request, Step& step);
+  absl::StatusOr<v1::ListGroupsResponse> ListGroups(
+      const v1::ListGroupsRequest& request, Step& step);
+  absl::StatusOr<v1::UpdateGroupOptionsResponse> UpdateGroupOptions(
+      const v1::UpdateGroupOptionsRequest& request, Step& step);
+  absl::StatusOr<v1::AbortGroupResponse> AbortGroup(
+      const v1::AbortGroupRequest& request, Step& step);
+  absl::StatusOr<v1::DeleteGroupResponse> DeleteGroup(
+      const v1::DeleteGroupRequest& request, Step& step);
+  absl::StatusOr<v1::ListWorkersResponse> ListWorkers(
+      const v1::ListWorkersRequest& request, Step& step);
 
   // A worker's stream: its first message, each later one, and its end.
-  absl::Status Attach(const v1::AttachRequest::Hello& hello, WorkerStream stream, Step& step);
-  void Receive(uint64_t stream_id, const v1::AttachRequest& message, Step& step);
+  absl::Status Attach(const v1::AttachRequest::Hello& hello,
+                      WorkerStream stream, Step& step);
+  void Receive(uint64_t stream_id, const v1::AttachRequest& message,
+               Step& step);
   void Detach(uint64_t stream_id, Step& step);
 
   // Ends the leases and the claims that are due.
@@ -47,11 +59,15 @@ class RendezvousMachine {
  private:
   template <typename Request>
   absl::StatusOr<GroupState*> Find(const Request& request);
-  absl::StatusOr<GroupState*> Add(const std::string& job, const std::string& name, int size, const v1::GroupOptions& options, bool declared, Step& step);
+  absl::StatusOr<GroupState*> Add(const std::string& job,
+                                  const std::string& name, int size,
+                                  const v1::GroupOptions& options,
+                                  bool declared, Step& step);
   void Remove(const std::string& key, Step& step);
   absl::StatusOr<GroupState*> Prepare(Claim& claim, Step& step);
   void Join(Claim claim, Step& step);
-  void DropClaims(const std::function<bool(const Claim&)>& matches, const absl::Status& error, Step& step);
+  void DropClaims(const std::function<bool(const Claim&)>& matches,
+                  const absl::Status& error, Step& step);
   void DropClaimsOf(const std::string& incarnation, Step& step);
   void EndLeases(Step& step);
 

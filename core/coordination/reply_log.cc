@@ -14,17 +14,22 @@ void ReplyLog::Load(std::string key, wire::v1::StoredReply reply) {
   replies_.emplace(std::move(key), std::move(reply));
 }
 
-absl::StatusOr<bool> ReplyLog::Find(const std::string& key, google::protobuf::Message& reply) const {
+absl::StatusOr<bool> ReplyLog::Find(const std::string& key,
+                                    google::protobuf::Message& reply) const {
   const auto found = replies_.find(key);
   if (found == replies_.end()) return false;
-  if (found->second.type() != reply.GetTypeName() || !reply.ParseFromString(found->second.reply())) {
+  if (found->second.type() != reply.GetTypeName() ||
+      !reply.ParseFromString(found->second.reply())) {
     return Invalid("request_id was used before, for another kind of request");
   }
   return true;
 }
 
-void ReplyLog::Keep(std::string key, const google::protobuf::Message& reply, Step& step) {
-  while (!by_age_.empty() && (by_age_.begin()->first < step.now - kMaxAge || by_age_.size() >= kMaxReplies || bytes_ > kMaxReplyBytes)) {
+void ReplyLog::Keep(std::string key, const google::protobuf::Message& reply,
+                    Step& step) {
+  while (!by_age_.empty() &&
+         (by_age_.begin()->first < step.now - kMaxAge ||
+          by_age_.size() >= kMaxReplies || bytes_ > kMaxReplyBytes)) {
     std::string oldest = std::move(by_age_.extract(by_age_.begin()).mapped());
     bytes_ -= replies_.extract(oldest).mapped().reply().size();
     step.writes.push_back({std::move(oldest), std::nullopt});

@@ -21,25 +21,30 @@ class ReplyLog {
   // Checks the request's job and id, and returns the reply that it had before,
   // or else what `apply` returns. That is kept if `apply` wrote anything.
   template <typename Response, typename Request, typename Apply>
-  absl::StatusOr<Response> Once(const Request& request, Step& step, Apply apply) {
+  absl::StatusOr<Response> Once(const Request& request, Step& step,
+                                Apply apply) {
     MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
     MUSTER_RETURN_IF_ERROR(CheckId("request_id", request.request_id()));
     if (request.request_id().empty()) return apply();
-    std::string key = RowKey(RowKind::kReply, request.job(), request.request_id());
+    std::string key =
+        RowKey(RowKind::kReply, request.job(), request.request_id());
     Response earlier;
     MUSTER_ASSIGN_OR_RETURN(const bool repeated, Find(key, earlier));
     if (repeated) return earlier;
     const size_t writes = step.writes.size();
     absl::StatusOr<Response> reply = apply();
-    if (reply.ok() && step.writes.size() > writes) Keep(std::move(key), *reply, step);
+    if (reply.ok() && step.writes.size() > writes)
+      Keep(std::move(key), *reply, step);
     return reply;
   }
 
   void Load(std::string key, wire::v1::StoredReply reply);
 
  private:
-  absl::StatusOr<bool> Find(const std::string& key, google::protobuf::Message& reply) const;
-  void Keep(std::string key, const google::protobuf::Message& reply, Step& step);
+  absl::StatusOr<bool> Find(const std::string& key,
+                            google::protobuf::Message& reply) const;
+  void Keep(std::string key, const google::protobuf::Message& reply,
+            Step& step);
 
   absl::flat_hash_map<std::string, wire::v1::StoredReply> replies_;
   std::multimap<absl::Time, std::string> by_age_;

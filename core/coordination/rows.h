@@ -28,8 +28,10 @@ enum class RowKind : char {
   kReply = 'r',
 };
 
-inline std::string RowKey(RowKind kind, absl::string_view job, absl::string_view name) {
-  return absl::StrCat(std::string(1, static_cast<char>(kind)), job, std::string(1, '\0'), name);
+inline std::string RowKey(RowKind kind, absl::string_view job,
+                          absl::string_view name) {
+  return absl::StrCat(std::string(1, static_cast<char>(kind)), job,
+                      std::string(1, '\0'), name);
 }
 
 struct RowChange {

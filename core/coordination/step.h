@@ -28,8 +28,10 @@ struct Step {
   using Output = absl::AnyInvocable<void(const absl::Status& durable)>;
 
   template <typename Response>
-  void Reply(Caller<Response> caller, std::type_identity_t<absl::StatusOr<Response>> result) {
-    outputs.push_back([caller = std::move(caller), result = std::move(result)](const absl::Status& durable) mutable {
+  void Reply(Caller<Response> caller,
+             std::type_identity_t<absl::StatusOr<Response>> result) {
+    outputs.push_back([caller = std::move(caller), result = std::move(result)](
+                          const absl::Status& durable) mutable {
       caller.reply(durable.ok() ? std::move(result) : durable);
     });
   }

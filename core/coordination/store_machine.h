@@ -19,28 +19,46 @@ class StoreMachine {
  public:
   using Watcher = KeyWatcher;
 
-  StoreMachine(KeySpace& keys, ReplyLog& replies) : keys_(keys), replies_(replies) {}
+  StoreMachine(KeySpace& keys, ReplyLog& replies)
+      : keys_(keys), replies_(replies) {}
 
-  absl::StatusOr<v1::SetResponse> Set(const v1::SetRequest& request, Step& step);
-  absl::StatusOr<v1::AddResponse> Add(const v1::AddRequest& request, Step& step);
-  absl::StatusOr<v1::CompareSetResponse> CompareSet(const v1::CompareSetRequest& request, Step& step);
-  absl::StatusOr<v1::AppendResponse> Append(const v1::AppendRequest& request, Step& step);
-  absl::StatusOr<v1::DeleteResponse> Delete(const v1::DeleteRequest& request, Step& step);
-  absl::StatusOr<v1::MultiSetResponse> MultiSet(const v1::MultiSetRequest& request, Step& step);
-  absl::StatusOr<v1::QueuePushResponse> QueuePush(const v1::QueuePushRequest& request, Step& step);
+  absl::StatusOr<v1::SetResponse> Set(const v1::SetRequest& request,
+                                      Step& step);
+  absl::StatusOr<v1::AddResponse> Add(const v1::AddRequest& request,
+                                      Step& step);
+  absl::StatusOr<v1::CompareSetResponse> CompareSet(
+      const v1::CompareSetRequest& request, Step& step);
+  absl::StatusOr<v1::AppendResponse> Append(const v1::AppendRequest& request,
+                                            Step& step);
+  absl::StatusOr<v1::DeleteResponse> Delete(const v1::DeleteRequest& request,
+                                            Step& step);
+  absl::StatusOr<v1::MultiSetResponse> MultiSet(
+      const v1::MultiSetRequest& request, Step& step);
+  absl::StatusOr<v1::QueuePushResponse> QueuePush(
+      const v1::QueuePushRequest& request, Step& step);
 
-  absl::StatusOr<v1::CheckResponse> Check(const v1::CheckRequest& request, Step& step);
-  absl::StatusOr<v1::CountResponse> Count(const v1::CountRequest& request, Step& step);
-  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request, Step& step);
-  absl::StatusOr<v1::QueueLengthResponse> QueueLength(const v1::QueueLengthRequest& request, Step& step);
+  absl::StatusOr<v1::CheckResponse> Check(const v1::CheckRequest& request,
+                                          Step& step);
+  absl::StatusOr<v1::CountResponse> Count(const v1::CountRequest& request,
+                                          Step& step);
+  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request,
+                                        Step& step);
+  absl::StatusOr<v1::QueueLengthResponse> QueueLength(
+      const v1::QueueLengthRequest& request, Step& step);
 
-  void Get(const v1::GetRequest& request, Caller<v1::GetResponse> caller, Step& step);
-  void Wait(const v1::WaitRequest& request, Caller<v1::WaitResponse> caller, Step& step);
-  void MultiGet(const v1::MultiGetRequest& request, Caller<v1::MultiGetResponse> caller, Step& step);
-  void QueuePop(const v1::QueuePopRequest& request, Caller<v1::QueuePopResponse> caller, Step& step);
-  void Barrier(const v1::BarrierRequest& request, Caller<v1::BarrierResponse> caller, Step& step);
+  void Get(const v1::GetRequest& request, Caller<v1::GetResponse> caller,
+           Step& step);
+  void Wait(const v1::WaitRequest& request, Caller<v1::WaitResponse> caller,
+            Step& step);
+  void MultiGet(const v1::MultiGetRequest& request,
+                Caller<v1::MultiGetResponse> caller, Step& step);
+  void QueuePop(const v1::QueuePopRequest& request,
+                Caller<v1::QueuePopResponse> caller, Step& step);
+  void Barrier(const v1::BarrierRequest& request,
+               Caller<v1::BarrierResponse> caller, Step& step);
   // Answers with the watcher's next message.
-  void Watch(const std::shared_ptr<Watcher>& watcher, Caller<v1::WatchResponse> caller, Step& step);
+  void Watch(const std::shared_ptr<Watcher>& watcher,
+             Caller<v1::WatchResponse> caller, Step& step);
 
   WaitList& waiting() { return waiting_; }
 
@@ -52,16 +70,23 @@ class StoreMachine {
   static absl::Status CheckKeys(const Request& request);
   // Runs `apply`, which fills in the response, once for each request id.
   template <typename Response, typename Request, typename Apply>
-  absl::StatusOr<Response> Write(const Request& request, Step& step, Apply apply);
+  absl::StatusOr<Response> Write(const Request& request, Step& step,
+                                 Apply apply);
   // Waits for the request's keys, then lets `fill` complete the response.
   template <typename Request, typename Response, typename Fill>
-  void AwaitKeys(const Request& request, Caller<Response> caller, Step& step, Fill fill);
+  void AwaitKeys(const Request& request, Caller<Response> caller, Step& step,
+                 Fill fill);
 
-  absl::Status Put(const std::string& job, const std::string& key, std::string value, Step& step);
-  int64_t Growth(const std::string& job, const std::string& key, const std::string& value) const;
-  absl::StatusOr<int64_t> Counter(const std::string& job, const std::string& key) const;
-  absl::StatusOr<int64_t> AddTo(const std::string& job, const std::string& key, int64_t amount, Step& step);
-  bool Has(const std::string& job, const std::string& key, bool queues_count) const;
+  absl::Status Put(const std::string& job, const std::string& key,
+                   std::string value, Step& step);
+  int64_t Growth(const std::string& job, const std::string& key,
+                 const std::string& value) const;
+  absl::StatusOr<int64_t> Counter(const std::string& job,
+                                  const std::string& key) const;
+  absl::StatusOr<int64_t> AddTo(const std::string& job, const std::string& key,
+                                int64_t amount, Step& step);
+  bool Has(const std::string& job, const std::string& key,
+           bool queues_count) const;
   // Wakes the calls that wait for the keys which `request` has changed.
   template <typename Request>
   void Announce(const Request& request, Step& step);

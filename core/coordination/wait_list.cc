@@ -11,7 +11,9 @@ void WaitList::Start(uint64_t id, Waiter waiter, Step& step) {
   if (!blocked.has_value()) return;
   if (waiter.deadline <= step.now) return waiter.fail(waiter.overdue(), step);
   if (waiters_.size() >= kMaxWaiters) {
-    return waiter.fail(absl::ResourceExhaustedError(absl::StrCat(kMaxWaiters, " calls are waiting already")), step);
+    return waiter.fail(absl::ResourceExhaustedError(absl::StrCat(
+                           kMaxWaiters, " calls are waiting already")),
+                       step);
   }
   waiter.on = *std::move(blocked);
   by_topic_.emplace(waiter.on.topic, waiter.on.level, id);
@@ -28,8 +30,11 @@ WaitList::Waiter WaitList::Remove(uint64_t id) {
 
 void WaitList::Wake(const std::string& topic, Step& step, int64_t level) {
   std::vector<uint64_t> woken;
-  const auto end = by_topic_.upper_bound({topic, level, std::numeric_limits<uint64_t>::max()});
-  for (auto entry = by_topic_.lower_bound({topic, Blocked().level, 0}); entry != end; ++entry) woken.push_back(std::get<2>(*entry));
+  const auto end = by_topic_.upper_bound(
+      {topic, level, std::numeric_limits<uint64_t>::max()});
+  for (auto entry = by_topic_.lower_bound({topic, Blocked().level, 0});
+       entry != end; ++entry)
+    woken.push_back(std::get<2>(*entry));
   for (const uint64_t id : woken) Start(id, Remove(id), step);
 }
 

@@ -30,23 +30,31 @@ using Attempt = std::variant<absl::StatusOr<Response>, Blocked>;
 class WaitList {
  public:
   // Answers `caller` as soon as `attempt` can, which is tried now and at each
-  // Wake() for what it was blocked on, or with `overdue` once `timeout` is over.
-  // `attempt` must not call Wake().
+  // Wake() for what it was blocked on, or with `overdue` once `timeout` is
+  // over. `attempt` must not call Wake().
   template <typename Response>
-  void Add(Caller<Response> caller, absl::Duration timeout, Step& step, std::type_identity_t<std::function<Attempt<Response>(Step&)>> attempt,
-           std::function<absl::Status()> overdue = nullptr) {
-    const auto retry = [caller, attempt = std::move(attempt)](Step& step) -> std::optional<Blocked> {
+  void Add(
+      Caller<Response> caller, absl::Duration timeout, Step& step,
+      std::type_identity_t<std::function<Attempt<Response>(Step&)>> attempt,
+      std::function<absl::Status()> overdue = nullptr) {
+    const auto retry = [caller, attempt = std::move(attempt)](
+                           Step& step) -> std::optional<Blocked> {
       Attempt<Response> outcome = attempt(step);
-      if (auto* blocked = std::get_if<Blocked>(&outcome)) return std::move(*blocked);
+      if (auto* blocked = std::get_if<Blocked>(&outcome))
+        return std::move(*blocked);
       step.Reply(caller, std::get<0>(std::move(outcome)));
       return std::nullopt;
     };
-    const auto fail = [caller](const absl::Status& error, Step& step) { step.Reply(caller, error); };
-    Start(caller.id, {retry, fail, std::move(overdue), step.now + timeout}, step);
+    const auto fail = [caller](const absl::Status& error, Step& step) {
+      step.Reply(caller, error);
+    };
+    Start(caller.id, {retry, fail, std::move(overdue), step.now + timeout},
+          step);
   }
 
   // Retries the calls blocked on `topic` at up to `level`: by level, then age.
-  void Wake(const std::string& topic, Step& step, int64_t level = std::numeric_limits<int64_t>::min());
+  void Wake(const std::string& topic, Step& step,
+            int64_t level = std::numeric_limits<int64_t>::min());
 
   void Tick(Step& step);
   // Fails a call if it still waits.

@@ -17,15 +17,18 @@ constexpr int64_t kMaxRidingBytes = int64_t{128} << 10;
 // The most that the event loop computes on in one go.
 constexpr int64_t kMaxQuickBytes = int64_t{4} << 20;
 
-// Every worker must choose the same, so only the signature and the layout count.
+// Every worker must choose the same, so only the signature and the layout
+// count.
 KeySet ChooseKeys(const Call& call, const Layout& layout) {
   const bool sliced = call.bytes() > kSliceBytes;
-  const KeySet keys = sliced ? KeySet::Local().With(DispatchKey::kSliced) : KeySet::Local();
+  const KeySet keys =
+      sliced ? KeySet::Local().With(DispatchKey::kSliced) : KeySet::Local();
   if (layout.workers() == 1) return keys;
   int64_t input_bytes = 0;
   for (size_t parameter = 0; parameter < call.list_sizes.size(); ++parameter) {
     if (!Reads(call.op->tensors[parameter].access)) continue;
-    for (const Operand& tensor : call.tensors(parameter)) input_bytes += RoundUp(tensor.bytes(), 8);
+    for (const Operand& tensor : call.tensors(parameter))
+      input_bytes += RoundUp(tensor.bytes(), 8);
   }
   const bool rides = !sliced && input_bytes * layout.size() <= kMaxRidingBytes;
   return keys.With(rides ? DispatchKey::kEnvelope : DispatchKey::kGloo);
@@ -34,20 +37,29 @@ KeySet ChooseKeys(const Call& call, const Layout& layout) {
 }  // namespace
 
 Submission::Submission(Call bound_call, CallContext context, uint64_t id)
-    : call(std::move(bound_call)), signature(call), context(std::move(context)), id(id), time(Now()) {}
+    : call(std::move(bound_call)),
+      signature(call),
+      context(std::move(context)),
+      id(id),
+      time(Now()) {}
 
-AsyncWork::AsyncWork(const WorkSetting& setting, int64_t sequence_number, absl::Span<const std::unique_ptr<Submission>> parts)
-    : WorkState({parts[0]->call.op->name, sequence_number, parts[0]->call.source_rank(), parts[0]->context}),
+AsyncWork::AsyncWork(const WorkSetting& setting, int64_t sequence_number,
+                     absl::Span<const std::unique_ptr<Submission>> parts)
+    : WorkState({parts[0]->call.op->name, sequence_number,
+                 parts[0]->call.source_rank(), parts[0]->context}),
       setting_(setting),
       parts_(parts),
       keys_(ChooseKeys(parts[0]->call, setting.layout)) {}
 
 bool AsyncWork::agreed_locally() const {
-  return std::all_of(parts_.begin(), parts_.end(), [&](const auto& part) { return part->signature.digest() == digest(); });
+  return std::all_of(parts_.begin(), parts_.end(), [&](const auto& part) {
+    return part->signature.digest() == digest();
+  });
 }
 
 bool AsyncWork::is_quick() const {
-  return !keys_.Has(DispatchKey::kSliced) && !keys_.Has(DispatchKey::kGloo) && parts_[0]->call.bytes() * std::ssize(parts_) <= kMaxQuickBytes;
+  return !keys_.Has(DispatchKey::kSliced) && !keys_.Has(DispatchKey::kGloo) &&
+         parts_[0]->call.bytes() * std::ssize(parts_) <= kMaxQuickBytes;
 }
 
 void AsyncWork::AppendPayload(std::string& payload) {
@@ -63,7 +75,8 @@ void AsyncWork::Execute(absl::Span<const absl::string_view> envelope) {
   const ScopedCallContext scope(&identity().context);
   const absl::Time start = Now();
   const absl::Status status = Run(envelope);
-  Finish(status.ok() ? absl::StatusOr<TensorList>(TensorList()) : status, Now() - start);
+  Finish(status.ok() ? absl::StatusOr<TensorList>(TensorList()) : status,
+         Now() - start);
 }
 
 absl::Status AsyncWork::Run(absl::Span<const absl::string_view> envelope) {
@@ -74,7 +87,8 @@ absl::Status AsyncWork::Run(absl::Span<const absl::string_view> envelope) {
 }
 
 Team AsyncWork::MakeTeam(absl::Span<const absl::string_view> envelope) const {
-  return {setting_.layout, parts_[0]->call, setting_.pool, !is_quick(), cancelled_, setting_.gloo, envelope};
+  return {setting_.layout, parts_[0]->call, setting_.pool, !is_quick(),
+          cancelled_,      setting_.gloo,   envelope};
 }
 
 Stack AsyncWork::Box(Team& team) const {
@@ -82,7 +96,8 @@ Stack AsyncWork::Box(Team& team) const {
   Stack stack;
   stack.emplace_back(&team);
   for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter) {
-    auto& lists = std::get<RankOperands>(stack.emplace_back(std::in_place_type<RankOperands>));
+    auto& lists = std::get<RankOperands>(
+        stack.emplace_back(std::in_place_type<RankOperands>));
     for (const auto& part : parts_) {
       const absl::Span<const Operand> tensors = part->call.tensors(parameter);
       lists.emplace_back(tensors.begin(), tensors.end());

@@ -43,7 +43,8 @@ struct WorkSetting {
 class AsyncWork : public WorkState {
  public:
   // `parts` holds a submission of each local rank, and must outlive the work.
-  AsyncWork(const WorkSetting& setting, int64_t sequence_number, absl::Span<const std::unique_ptr<Submission>> parts);
+  AsyncWork(const WorkSetting& setting, int64_t sequence_number,
+            absl::Span<const std::unique_ptr<Submission>> parts);
 
   // Whether the local ranks' signatures are equal. If not, it must not run.
   bool agreed_locally() const;

@@ -21,25 +21,37 @@ Dispatcher& Dispatcher::Global() {
 const Operator& Dispatcher::Define(Operator op) {
   absl::MutexLock lock(&mutex_);
   Entry& entry = entries_[op.name];
-  if (!entry.op.name.empty()) Die(Invalid("operator ", op.name, " is defined twice"));
+  if (!entry.op.name.empty())
+    Die(Invalid("operator ", op.name, " is defined twice"));
   entry.op = std::move(op);
   return entry.op;
 }
 
-Dispatcher::Registration Dispatcher::Register(absl::string_view op_name, DispatchKey key, Kernel kernel, absl::string_view debug) {
+Dispatcher::Registration Dispatcher::Register(absl::string_view op_name,
+                                              DispatchKey key, Kernel kernel,
+                                              absl::string_view debug) {
   absl::MutexLock lock(&mutex_);
   Entry& entry = entries_[op_name];
-  return Fill(entry.kernels, key, {&entry.op, std::move(kernel), absl::StrCat(op_name, "'s ", NameOf(key), " kernel (", debug, ")")});
+  return Fill(
+      entry.kernels, key,
+      {&entry.op, std::move(kernel),
+       absl::StrCat(op_name, "'s ", NameOf(key), " kernel (", debug, ")")});
 }
 
-Dispatcher::Registration Dispatcher::RegisterFallback(DispatchKey key, Kernel kernel, absl::string_view debug) {
+Dispatcher::Registration Dispatcher::RegisterFallback(DispatchKey key,
+                                                      Kernel kernel,
+                                                      absl::string_view debug) {
   absl::MutexLock lock(&mutex_);
-  return Fill(fallbacks_, key, {nullptr, std::move(kernel), absl::StrCat("the ", NameOf(key), " fallback (", debug, ")")});
+  return Fill(fallbacks_, key,
+              {nullptr, std::move(kernel),
+               absl::StrCat("the ", NameOf(key), " fallback (", debug, ")")});
 }
 
-Dispatcher::Registration Dispatcher::Fill(Kernels& kernels, DispatchKey key, SafeKernelFunction function) {
+Dispatcher::Registration Dispatcher::Fill(Kernels& kernels, DispatchKey key,
+                                          SafeKernelFunction function) {
   std::optional<SafeKernelFunction>& slot = kernels[static_cast<int>(key)];
-  if (slot.has_value()) Die(Invalid(function.debug(), " would replace ", slot->debug()));
+  if (slot.has_value())
+    Die(Invalid(function.debug(), " would replace ", slot->debug()));
   slot = std::move(function);
   return {*this, slot};
 }
@@ -47,20 +59,25 @@ Dispatcher::Registration Dispatcher::Fill(Kernels& kernels, DispatchKey key, Saf
 absl::StatusOr<const Operator*> Dispatcher::Find(absl::string_view name) const {
   absl::ReaderMutexLock lock(&mutex_);
   const auto entry = entries_.find(name);
-  if (entry == entries_.end() || entry->second.op.name.empty()) return Invalid("operator ", Quoted(name), " is unknown");
+  if (entry == entries_.end() || entry->second.op.name.empty())
+    return Invalid("operator ", Quoted(name), " is unknown");
   return &entry->second.op;
 }
 
-absl::StatusOr<SafeKernelFunction> Dispatcher::Choose(const Operator& op, KeySet keys) const {
+absl::StatusOr<SafeKernelFunction> Dispatcher::Choose(const Operator& op,
+                                                      KeySet keys) const {
   const int key = static_cast<int>(keys.highest());
   absl::ReaderMutexLock lock(&mutex_);
   const auto entry = entries_.find(op.name);
-  if (entry != entries_.end() && entry->second.kernels[key].has_value()) return *entry->second.kernels[key];
+  if (entry != entries_.end() && entry->second.kernels[key].has_value())
+    return *entry->second.kernels[key];
   if (fallbacks_[key].has_value()) return *fallbacks_[key];
-  return absl::UnimplementedError(absl::StrCat(op.name, " has no ", NameOf(keys.highest()), " kernel"));
+  return absl::UnimplementedError(
+      absl::StrCat(op.name, " has no ", NameOf(keys.highest()), " kernel"));
 }
 
-absl::Status Dispatcher::CallBoxed(const Operator& op, KeySet keys, Stack& stack) const {
+absl::Status Dispatcher::CallBoxed(const Operator& op, KeySet keys,
+                                   Stack& stack) const {
   MUSTER_ASSIGN_OR_RETURN(const SafeKernelFunction kernel, Choose(op, keys));
   return kernel.CallBoxed(op, keys, stack);
 }

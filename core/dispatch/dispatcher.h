@@ -20,7 +20,9 @@ class Dispatcher {
   // Keeps a kernel in the table for as long as it lives.
   class [[nodiscard]] Registration {
    public:
-    Registration(Dispatcher& dispatcher, std::optional<SafeKernelFunction>& slot) : dispatcher_(dispatcher), slot_(slot) {}
+    Registration(Dispatcher& dispatcher,
+                 std::optional<SafeKernelFunction>& slot)
+        : dispatcher_(dispatcher), slot_(slot) {}
     Registration(const Registration&) = delete;
     Registration& operator=(const Registration&) = delete;
     ~Registration();
@@ -36,23 +38,29 @@ class Dispatcher {
   // Defining a name, or registering for an operator and key, twice is a bug.
   // The two may come in either order.
   const Operator& Define(Operator op);
-  Registration Register(absl::string_view op_name, DispatchKey key, Kernel kernel, absl::string_view debug);
+  Registration Register(absl::string_view op_name, DispatchKey key,
+                        Kernel kernel, absl::string_view debug);
   // Serves each operator that has no kernel of its own for `key`.
-  Registration RegisterFallback(DispatchKey key, Kernel kernel, absl::string_view debug);
+  Registration RegisterFallback(DispatchKey key, Kernel kernel,
+                                absl::string_view debug);
 
   absl::StatusOr<const Operator*> Find(absl::string_view name) const;
   // The kernel that a call with these keys takes.
-  absl::StatusOr<SafeKernelFunction> Choose(const Operator& op, KeySet keys) const;
+  absl::StatusOr<SafeKernelFunction> Choose(const Operator& op,
+                                            KeySet keys) const;
   absl::Status CallBoxed(const Operator& op, KeySet keys, Stack& stack) const;
 
  private:
-  using Kernels = std::array<std::optional<SafeKernelFunction>, kDispatchKeyCount>;
+  using Kernels =
+      std::array<std::optional<SafeKernelFunction>, kDispatchKeyCount>;
   struct Entry {
     Operator op;
     Kernels kernels;
   };
 
-  Registration Fill(Kernels& kernels, DispatchKey key, SafeKernelFunction function) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Registration Fill(Kernels& kernels, DispatchKey key,
+                    SafeKernelFunction function)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable absl::Mutex mutex_;
   absl::node_hash_map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);

@@ -16,7 +16,9 @@ bool HoldsArguments(const Operator& op, const Stack& stack) {
     if (!std::holds_alternative<RankOperands>(*value++)) return false;
   }
   for (const Operator::ScalarParameter& scalar : op.scalars) {
-    const bool fits = scalar.type == Operator::ScalarParameter::kReduceOp ? std::holds_alternative<ReduceOp>(*value) : std::holds_alternative<int64_t>(*value);
+    const bool fits = scalar.type == Operator::ScalarParameter::kReduceOp
+                          ? std::holds_alternative<ReduceOp>(*value)
+                          : std::holds_alternative<int64_t>(*value);
     if (!fits) return false;
     ++value;
   }
@@ -24,25 +26,36 @@ bool HoldsArguments(const Operator& op, const Stack& stack) {
 }
 
 bool HoldsReturns(const Operator& op, const Stack& stack) {
-  return op.tensors.empty() ? stack.empty() : stack.size() == 1 && std::holds_alternative<RankOperands>(stack[0]);
+  return op.tensors.empty()
+             ? stack.empty()
+             : stack.size() == 1 &&
+                   std::holds_alternative<RankOperands>(stack[0]);
 }
 
 }  // namespace
 
 absl::string_view NameOf(DispatchKey key) {
-  constexpr const char* kNames[kDispatchKeyCount] = {"local", "gloo", "envelope", "sliced"};
+  constexpr const char* kNames[kDispatchKeyCount] = {"local", "gloo",
+                                                     "envelope", "sliced"};
   return kNames[static_cast<int>(key)];
 }
 
-SafeKernelFunction::SafeKernelFunction(const Operator* op, Kernel kernel, std::string debug)
-    : state_(std::make_shared<const State>(State{op, std::move(kernel), std::move(debug)})) {}
+SafeKernelFunction::SafeKernelFunction(const Operator* op, Kernel kernel,
+                                       std::string debug)
+    : state_(std::make_shared<const State>(
+          State{op, std::move(kernel), std::move(debug)})) {}
 
-absl::Status SafeKernelFunction::CallBoxed(const Operator& op, KeySet keys, Stack& stack) const {
-  if (state_->op != nullptr && state_->op != &op) return Invalid(debug(), " is no kernel of ", op.name);
-  if (!HoldsArguments(op, stack)) return Invalid("the stack does not hold the arguments of ", op.Schema());
-  MUSTER_RETURN_IF_ERROR(Guarded(debug(), [&] { return state_->kernel(op, keys, stack); }));
+absl::Status SafeKernelFunction::CallBoxed(const Operator& op, KeySet keys,
+                                           Stack& stack) const {
+  if (state_->op != nullptr && state_->op != &op)
+    return Invalid(debug(), " is no kernel of ", op.name);
+  if (!HoldsArguments(op, stack))
+    return Invalid("the stack does not hold the arguments of ", op.Schema());
+  MUSTER_RETURN_IF_ERROR(
+      Guarded(debug(), [&] { return state_->kernel(op, keys, stack); }));
   if (HoldsReturns(op, stack)) return absl::OkStatus();
-  return absl::InternalError(absl::StrCat(debug(), " left a stack that does not fit ", op.Schema()));
+  return absl::InternalError(
+      absl::StrCat(debug(), " left a stack that does not fit ", op.Schema()));
 }
 
 }  // namespace muster

@@ -34,20 +34,27 @@ class KeySet {
  public:
   KeySet With(DispatchKey key) const { return KeySet(bits_ | Bit(key)); }
   // The keys that are left after the highest.
-  KeySet Rest() const { return KeySet((bits_ & ~Bit(highest())) | Bit(DispatchKey::kLocal)); }
+  KeySet Rest() const {
+    return KeySet((bits_ & ~Bit(highest())) | Bit(DispatchKey::kLocal));
+  }
   bool Has(DispatchKey key) const { return (bits_ & Bit(key)) != 0; }
-  DispatchKey highest() const { return static_cast<DispatchKey>(std::bit_width(bits_) - 1); }
+  DispatchKey highest() const {
+    return static_cast<DispatchKey>(std::bit_width(bits_) - 1);
+  }
 
   static KeySet Local() { return KeySet(Bit(DispatchKey::kLocal)); }
 
  private:
   explicit KeySet(uint32_t bits) : bits_(bits) {}
-  static uint32_t Bit(DispatchKey key) { return uint32_t{1} << static_cast<int>(key); }
+  static uint32_t Bit(DispatchKey key) {
+    return uint32_t{1} << static_cast<int>(key);
+  }
 
   uint32_t bits_;
 };
 
-using Kernel = std::function<absl::Status(const Operator& op, KeySet keys, Stack& stack)>;
+using Kernel =
+    std::function<absl::Status(const Operator& op, KeySet keys, Stack& stack)>;
 
 // A kernel that is safe to call: it stays valid after its registration has
 // ended, holds the stack to the operator's schema before and after, and turns

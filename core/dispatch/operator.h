@@ -84,8 +84,10 @@ struct Call {
 // shape.
 absl::Status CheckAlike(absl::Span<const Operand> tensors);
 
-// A rule for Operator::check: `root_tensor` is the position of one of `tensors`.
-absl::Status CheckRootTensor(int64_t root_tensor, absl::Span<const Operand> tensors);
+// A rule for Operator::check: `root_tensor` is the position of one of
+// `tensors`.
+absl::Status CheckRootTensor(int64_t root_tensor,
+                             absl::Span<const Operand> tensors);
 
 }  // namespace muster
 

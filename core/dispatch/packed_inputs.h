@@ -24,7 +24,8 @@ void PackInputs(Stack& stack, std::byte* packed);
 
 // Puts the other workers' ranks on the stack, with their inputs alone.
 // `packed[w]` holds those of worker w, and must be aligned to 8 bytes.
-absl::Status AddRemoteInputs(Stack& stack, absl::Span<const absl::string_view> packed);
+absl::Status AddRemoteInputs(Stack& stack,
+                             absl::Span<const absl::string_view> packed);
 
 }  // namespace muster
 

@@ -11,7 +11,8 @@
 
 namespace muster {
 
-Signature::Signature(const Call& call) : op_(call.op), scalars_(call.scalars), name_(call.name) {
+Signature::Signature(const Call& call)
+    : op_(call.op), scalars_(call.scalars), name_(call.name) {
   thread_local std::string canonical;
   canonical.clear();
   ByteWriter writer(canonical);
@@ -40,11 +41,14 @@ std::string Signature::ToString() const {
     const Operator::ScalarParameter& parameter = op_->scalars[i];
     if (parameter.type == Operator::ScalarParameter::kReduceOp) {
       parts.emplace_back(NameOf(static_cast<ReduceOp>(scalars_[i])));
-    } else if (parameter.type == Operator::ScalarParameter::kRank || scalars_[i] != 0) {
+    } else if (parameter.type == Operator::ScalarParameter::kRank ||
+               scalars_[i] != 0) {
       parts.push_back(absl::StrCat(parameter.label, " ", scalars_[i]));
     }
   }
-  if (tensors_ > 0) parts.push_back((tensors_ > 1 ? absl::StrCat(tensors_, " x ") : "") + DescribeTensor(dtype_, shape_));
+  if (tensors_ > 0)
+    parts.push_back((tensors_ > 1 ? absl::StrCat(tensors_, " x ") : "") +
+                    DescribeTensor(dtype_, shape_));
   if (!name_.empty()) parts.push_back("name " + Quoted(name_));
   return absl::StrCat(op_->name, "(", absl::StrJoin(parts, ", "), ")");
 }

@@ -58,7 +58,9 @@ using Stack = absl::InlinedVector<Value, 5>;
 
 inline Team& TeamOf(const Stack& stack) { return *std::get<Team*>(stack[0]); }
 
-inline RankOperands& TensorsOf(Stack& stack, size_t parameter) { return std::get<RankOperands>(stack[1 + parameter]); }
+inline RankOperands& TensorsOf(Stack& stack, size_t parameter) {
+  return std::get<RankOperands>(stack[1 + parameter]);
+}
 
 // Leaves on the stack what every operator returns: its last tensor parameter.
 inline void ReturnOutputs(const Operator& op, Stack& stack) {

@@ -12,7 +12,8 @@ absl::Status DoNothing(const Operator& op, KeySet /*keys*/, Stack& stack) {
 
 const Operator& barrier = Dispatcher::Global().Define({.name = "barrier"});
 
-const auto kernel = Dispatcher::Global().Register(barrier.name, DispatchKey::kLocal, DoNothing, __FILE__);
+const auto kernel = Dispatcher::Global().Register(
+    barrier.name, DispatchKey::kLocal, DoNothing, __FILE__);
 
 }  // namespace
 }  // namespace muster

@@ -1,5 +1,5 @@
-// broadcast. Each rank brings one or more tensors that are alike, and one of the
-// root's is copied into all others.
+// broadcast. Each rank brings one or more tensors that are alike, and one of
+// the root's is copied into all others.
 
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
@@ -17,15 +17,19 @@ absl::Status Check(const Call& call, int /*size*/) {
 }
 
 Access OnlyRootIsRead(const Call& call, int rank, int index) {
-  return rank == call.scalars[kRootRank] && index == call.scalars[kRootTensor] ? Access::kRead : Access::kWrite;
+  return rank == call.scalars[kRootRank] && index == call.scalars[kRootTensor]
+             ? Access::kRead
+             : Access::kWrite;
 }
 
 // Copies the one operand that may be read into the others.
 absl::Status CopyFromRoot(const Operator& op, KeySet /*keys*/, Stack& stack) {
   const Ends ends(TensorsOf(stack, 0));
-  ForEachBlock(TeamOf(stack), ends.count * SizeOf(ends.input_type), 1 + std::ssize(ends.outputs), [&](int64_t first, int64_t count) {
-    for (std::byte* output : ends.outputs) CopyRange(ends.inputs[0], output, first, count);
-  });
+  ForEachBlock(TeamOf(stack), ends.count * SizeOf(ends.input_type),
+               1 + std::ssize(ends.outputs), [&](int64_t first, int64_t count) {
+                 for (std::byte* output : ends.outputs)
+                   CopyRange(ends.inputs[0], output, first, count);
+               });
   ReturnOutputs(op, stack);
   return absl::OkStatus();
 }
@@ -35,13 +39,18 @@ using Scalar = Operator::ScalarParameter;
 const Operator& broadcast = Dispatcher::Global().Define({
     .name = "broadcast",
     .tensors = {{"tensors", Access::kReadWrite}},
-    .scalars = {{"root_rank", Scalar::kRank, "root"}, {"root_tensor", Scalar::kInt, "root tensor"}},
+    .scalars = {{"root_rank", Scalar::kRank, "root"},
+                {"root_tensor", Scalar::kInt, "root tensor"}},
     .check = Check,
     .narrow = OnlyRootIsRead,
-    .source_rank = [](const Call& call) { return static_cast<int>(call.scalars[kRootRank]); },
+    .source_rank =
+        [](const Call& call) {
+          return static_cast<int>(call.scalars[kRootRank]);
+        },
 });
 
-const auto kernel = Dispatcher::Global().Register(broadcast.name, DispatchKey::kLocal, CopyFromRoot, __FILE__);
+const auto kernel = Dispatcher::Global().Register(
+    broadcast.name, DispatchKey::kLocal, CopyFromRoot, __FILE__);
 
 }  // namespace
 }  // namespace muster

@@ -14,16 +14,20 @@ HWY_BEFORE_NAMESPACE();
 namespace muster::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A format reads and writes lanes of its Accumulator type. The narrow floats are
-// converted here because Highway truncates to bfloat16, and below AVX2 also to
-// float16, where it loses infinity and NaN as well.
+// A format reads and writes lanes of its Accumulator type. The narrow floats
+// are converted here because Highway truncates to bfloat16, and below AVX2 also
+// to float16, where it loses infinity and NaN as well.
 template <typename T>
 struct Format {
   using Accumulator = T;
   template <class D>
-  static HWY_INLINE auto Load(D d, const T* from) { return hn::LoadU(d, from); }
+  static HWY_INLINE auto Load(D d, const T* from) {
+    return hn::LoadU(d, from);
+  }
   template <class D>
-  static HWY_INLINE void Store(D d, hn::Vec<D> v, T* to) { hn::StoreU(v, d, to); }
+  static HWY_INLINE void Store(D d, hn::Vec<D> v, T* to) {
+    hn::StoreU(v, d, to);
+  }
 };
 
 template <>
@@ -31,28 +35,34 @@ struct Format<bool> {
   using Accumulator = uint8_t;
   template <class D>
   static HWY_INLINE auto Load(D d, const bool* from) {
-    return hn::Min(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from)), hn::Set(d, 1));
+    return hn::Min(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from)),
+                   hn::Set(d, 1));
   }
   template <class D>
-  static HWY_INLINE void Store(D d, hn::Vec<D> v, bool* to) { hn::StoreU(v, d, reinterpret_cast<uint8_t*>(to)); }
+  static HWY_INLINE void Store(D d, hn::Vec<D> v, bool* to) {
+    hn::StoreU(v, d, reinterpret_cast<uint8_t*>(to));
+  }
 };
 
 template <class D>
 HWY_INLINE auto LoadBits(D /*d*/, const uint16_t* from) {
-  return hn::PromoteTo(hn::RebindToUnsigned<D>(), hn::LoadU(hn::Rebind<uint16_t, D>(), from));
+  return hn::PromoteTo(hn::RebindToUnsigned<D>(),
+                       hn::LoadU(hn::Rebind<uint16_t, D>(), from));
 }
 
 template <class D, class V>
 HWY_INLINE void StoreBits(D /*d*/, V bits, uint16_t* to) {
   const hn::Rebind<uint16_t, D> d16;
-  hn::StoreU(hn::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), bits)), d16, to);
+  hn::StoreU(hn::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), bits)), d16,
+             to);
 }
 
 // Drops the low kBits of each lane, rounding to nearest and ties to even.
 template <int kBits, class DU>
 HWY_INLINE auto RoundOff(DU du, hn::Vec<DU> bits) {
   const auto odd = hn::And(hn::ShiftRight<kBits>(bits), hn::Set(du, 1));
-  return hn::ShiftRight<kBits>(hn::Add(hn::Add(bits, odd), hn::Set(du, (1U << (kBits - 1)) - 1)));
+  return hn::ShiftRight<kBits>(
+      hn::Add(hn::Add(bits, odd), hn::Set(du, (1U << (kBits - 1)) - 1)));
 }
 
 template <>
@@ -75,12 +85,15 @@ struct Format<Float16> {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   template <class D>
   static HWY_INLINE auto Load(D d, const Float16* from) {
-    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(from)));
+    return hn::PromoteTo(
+        d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(),
+                     reinterpret_cast<const hwy::float16_t*>(from)));
   }
   template <class D>
   static HWY_INLINE void Store(D /*d*/, hn::Vec<D> v, Float16* to) {
     const hn::Rebind<hwy::float16_t, D> d16;
-    hn::StoreU(hn::DemoteTo(d16, v), d16, reinterpret_cast<hwy::float16_t*>(to));
+    hn::StoreU(hn::DemoteTo(d16, v), d16,
+               reinterpret_cast<hwy::float16_t*>(to));
   }
 #else
   template <class D>
@@ -89,24 +102,39 @@ struct Format<Float16> {
     const auto bits = LoadBits(d, &from->bits);
     // Read as a float32, the fields are too small by the difference of the
     // exponents' biases, subnormals included.
-    const auto fields = hn::BitCast(d, hn::ShiftLeft<13>(hn::And(bits, hn::Set(du, 0x7fff))));
+    const auto fields =
+        hn::BitCast(d, hn::ShiftLeft<13>(hn::And(bits, hn::Set(du, 0x7fff))));
     const auto finite = hn::Mul(fields, hn::Set(d, 0x1p112F));
-    const auto special = hn::Or(fields, hn::Set(d, std::numeric_limits<float>::infinity()));
-    const auto magnitude = hn::IfThenElse(hn::Lt(finite, hn::Set(d, 65536.0F)), finite, special);
-    return hn::CopySignToAbs(magnitude, hn::BitCast(d, hn::ShiftLeft<16>(bits)));
+    const auto special =
+        hn::Or(fields, hn::Set(d, std::numeric_limits<float>::infinity()));
+    const auto magnitude =
+        hn::IfThenElse(hn::Lt(finite, hn::Set(d, 65536.0F)), finite, special);
+    return hn::CopySignToAbs(magnitude,
+                             hn::BitCast(d, hn::ShiftLeft<16>(bits)));
   }
   template <class D>
   static HWY_INLINE void Store(D d, hn::Vec<D> v, Float16* to) {
     const hn::RebindToUnsigned<D> du;
     const auto magnitude = hn::Abs(v);
-    const auto below = [&](float bound) HWY_ATTR { return hn::RebindMask(du, hn::Lt(magnitude, hn::Set(d, bound))); };
+    const auto below = [&](float bound) HWY_ATTR {
+      return hn::RebindMask(du, hn::Lt(magnitude, hn::Set(d, bound)));
+    };
     // The last place of 0.5 is that of a subnormal float16, so the sum rounds.
     const auto half = hn::Set(d, 0.5F);
-    const auto subnormal = hn::Sub(hn::BitCast(du, hn::Add(magnitude, half)), hn::BitCast(du, half));
-    const auto normal = RoundOff<13>(du, hn::Sub(hn::BitCast(du, magnitude), hn::Set(du, 112U << 23)));
-    const auto special = hn::IfThenElse(hn::RebindMask(du, hn::Eq(v, v)), hn::Set(du, 0x7c00), hn::Set(du, 0x7e00));
-    const auto bits = hn::IfThenElse(below(0x1p-14F), subnormal, hn::IfThenElse(below(65536.0F), normal, special));
-    StoreBits(d, hn::Or(bits, hn::And(hn::ShiftRight<16>(hn::BitCast(du, v)), hn::Set(du, 0x8000))), &to->bits);
+    const auto subnormal = hn::Sub(hn::BitCast(du, hn::Add(magnitude, half)),
+                                   hn::BitCast(du, half));
+    const auto normal = RoundOff<13>(
+        du, hn::Sub(hn::BitCast(du, magnitude), hn::Set(du, 112U << 23)));
+    const auto special =
+        hn::IfThenElse(hn::RebindMask(du, hn::Eq(v, v)), hn::Set(du, 0x7c00),
+                       hn::Set(du, 0x7e00));
+    const auto bits =
+        hn::IfThenElse(below(0x1p-14F), subnormal,
+                       hn::IfThenElse(below(65536.0F), normal, special));
+    StoreBits(d,
+              hn::Or(bits, hn::And(hn::ShiftRight<16>(hn::BitCast(du, v)),
+                                   hn::Set(du, 0x8000))),
+              &to->bits);
   }
 #endif
 };
@@ -120,7 +148,8 @@ HWY_INLINE V WrappingProduct(D d, V a, V b) {
   hn::StoreU(a, d, left);
   hn::StoreU(b, d, right);
   for (size_t i = 0; i < hn::Lanes(d); ++i) {
-    left[i] = static_cast<T>(static_cast<uint64_t>(left[i]) * static_cast<uint64_t>(right[i]));
+    left[i] = static_cast<T>(static_cast<uint64_t>(left[i]) *
+                             static_cast<uint64_t>(right[i]));
   }
   return hn::LoadU(d, left);
 }
@@ -135,10 +164,12 @@ HWY_INLINE V Combine(D d, V a, V b) {
   } else if constexpr (kOp == ReduceOp::kProduct) {
     return WrappingProduct(d, a, b);
   } else if constexpr (kFloat) {
-    // Any NaN wins. Equal values can differ in the sign of zero, and -0 is less.
+    // Any NaN wins. Equal values can differ in the sign of zero, and -0 is
+    // less.
     const bool min = kOp == ReduceOp::kMin;
     const V picked = hn::IfThenElse(min ? hn::Lt(b, a) : hn::Lt(a, b), b, a);
-    const V signed_zero = hn::IfThenElse(hn::Eq(a, b), min ? hn::Or(a, b) : hn::And(a, b), picked);
+    const V signed_zero = hn::IfThenElse(
+        hn::Eq(a, b), min ? hn::Or(a, b) : hn::And(a, b), picked);
     return hn::IfThenElse(hn::Eq(b, b), signed_zero, b);
   } else if constexpr (kOp == ReduceOp::kMin) {
     return hn::Min(a, b);
@@ -160,7 +191,8 @@ HWY_INLINE V Finish(D d, V v, int64_t divisor) {
   using T = hn::TFromD<D>;
   if constexpr (std::is_floating_point_v<T>) {
     if (divisor != 1) v = hn::Div(v, hn::Set(d, static_cast<T>(divisor)));
-    return hn::IfThenElse(hn::Eq(v, v), v, hn::Set(d, std::numeric_limits<T>::quiet_NaN()));
+    return hn::IfThenElse(hn::Eq(v, v), v,
+                          hn::Set(d, std::numeric_limits<T>::quiet_NaN()));
   } else {
     return v;
   }
@@ -178,18 +210,23 @@ HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
   for (; at + kVectors * lanes <= end; at += kVectors * lanes) {
     hn::Vec<D> partial[kVectors];
 #pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) partial[i] = Format<In>::Load(d, leftmost + at + i * lanes);
+    for (int i = 0; i < kVectors; ++i)
+      partial[i] = Format<In>::Load(d, leftmost + at + i * lanes);
     for (const std::byte* input : rest) {
       const In* from = reinterpret_cast<const In*>(input) + at;
 #pragma GCC unroll 4
-      for (int i = 0; i < kVectors; ++i) partial[i] = Combine<kOp>(d, partial[i], Format<In>::Load(d, from + i * lanes));
+      for (int i = 0; i < kVectors; ++i)
+        partial[i] =
+            Combine<kOp>(d, partial[i], Format<In>::Load(d, from + i * lanes));
     }
 #pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) partial[i] = Finish(d, partial[i], divisor);
+    for (int i = 0; i < kVectors; ++i)
+      partial[i] = Finish(d, partial[i], divisor);
     for (std::byte* output : outputs) {
       Out* to = reinterpret_cast<Out*>(output) + at;
 #pragma GCC unroll 4
-      for (int i = 0; i < kVectors; ++i) Format<Out>::Store(d, partial[i], to + i * lanes);
+      for (int i = 0; i < kVectors; ++i)
+        Format<Out>::Store(d, partial[i], to + i * lanes);
     }
   }
   return at;
@@ -218,8 +255,10 @@ void FoldFloats(const Fold& fold, int64_t first, int64_t end) {
 
 template <typename Narrow>
 void FoldNarrowFloats(const Fold& fold, int64_t first, int64_t end) {
-  if (fold.input_type == DType::kFloat32) return FoldFloats<float, Narrow>(fold, first, end);
-  if (fold.output_type == DType::kFloat32) return FoldFloats<Narrow, float>(fold, first, end);
+  if (fold.input_type == DType::kFloat32)
+    return FoldFloats<float, Narrow>(fold, first, end);
+  if (fold.output_type == DType::kFloat32)
+    return FoldFloats<Narrow, float>(fold, first, end);
   FoldFloats<Narrow, Narrow>(fold, first, end);
 }
 
@@ -261,12 +300,23 @@ void FoldBools(const Fold& fold, int64_t first, int64_t end) {
 void FoldAny(const Fold& fold, int64_t first, int64_t end) {
   // In the order of DType.
   static constexpr void (*kByType[])(const Fold&, int64_t, int64_t) = {
-      FoldBools, FoldIntegers<int8_t>, FoldIntegers<uint8_t>, FoldIntegers<int16_t>, FoldIntegers<uint16_t>,
-      FoldIntegers<int32_t>, FoldIntegers<uint32_t>, FoldIntegers<int64_t>, FoldIntegers<uint64_t>,
-      FoldNarrowFloats<Float16>, FoldNarrowFloats<BFloat16>, FoldFloats<float, float>, FoldFloats<double, double>,
+      FoldBools,
+      FoldIntegers<int8_t>,
+      FoldIntegers<uint8_t>,
+      FoldIntegers<int16_t>,
+      FoldIntegers<uint16_t>,
+      FoldIntegers<int32_t>,
+      FoldIntegers<uint32_t>,
+      FoldIntegers<int64_t>,
+      FoldIntegers<uint64_t>,
+      FoldNarrowFloats<Float16>,
+      FoldNarrowFloats<BFloat16>,
+      FoldFloats<float, float>,
+      FoldFloats<double, double>,
   };
   static_assert(std::size(kByType) == kDTypeCount);
-  const DType narrower = fold.input_type == DType::kFloat32 ? fold.output_type : fold.input_type;
+  const DType narrower =
+      fold.input_type == DType::kFloat32 ? fold.output_type : fold.input_type;
   kByType[static_cast<int>(narrower)](fold, first, end);
 }
 
@@ -278,7 +328,9 @@ namespace muster {
 
 HWY_EXPORT(FoldAny);
 
-void Fold::Run(int64_t first, int64_t count) const { HWY_DYNAMIC_DISPATCH(FoldAny)(*this, first, first + count); }
+void Fold::Run(int64_t first, int64_t count) const {
+  HWY_DYNAMIC_DISPATCH(FoldAny)(*this, first, first + count);
+}
 
 }  // namespace muster
 #endif

@@ -17,7 +17,8 @@ struct Fold {
   void Run(int64_t first, int64_t count) const;
 
   ReduceOp op;
-  // Equal, or one is the other's accumulator. Narrow floats round once, to even.
+  // Equal, or one is the other's accumulator. Narrow floats round once, to
+  // even.
   DType input_type;
   DType output_type;
   absl::Span<const std::byte* const> inputs;

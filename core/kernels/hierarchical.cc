@@ -44,8 +44,10 @@ void WithElementsOf(const Operand& array, Use use) {
 }
 
 gloo::AllreduceOptions::Func Reducer(ReduceOp op, DType dtype) {
-  return [op, dtype](void* result, const void* left, const void* right, size_t count) {
-    const std::byte* const inputs[] = {static_cast<const std::byte*>(left), static_cast<const std::byte*>(right)};
+  return [op, dtype](void* result, const void* left, const void* right,
+                     size_t count) {
+    const std::byte* const inputs[] = {static_cast<const std::byte*>(left),
+                                       static_cast<const std::byte*>(right)};
     std::byte* const outputs[] = {static_cast<std::byte*>(result)};
     Fold{op, dtype, dtype, inputs, outputs}.Run(0, static_cast<int64_t>(count));
   };
@@ -53,7 +55,8 @@ gloo::AllreduceOptions::Func Reducer(ReduceOp op, DType dtype) {
 
 // Redispatches with `array` as the only operand that has `role`, kRead or
 // kWrite. The ranks' operands keep the other role, if they have it.
-absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack, Operand array, Access role) {
+absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack,
+                          Operand array, Access role) {
   const Access other = role == Access::kRead ? Access::kWrite : Access::kRead;
   OperandList operands;
   for (const OperandList& list : TensorsOf(stack, 0)) {
@@ -72,7 +75,8 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   const Team& team = TeamOf(stack);
   const bool to_all = op.narrow == nullptr;
   const ReduceOp reduce_op = std::get<ReduceOp>(stack[2]);
-  const ReduceOp partial_op = reduce_op == ReduceOp::kAvg ? ReduceOp::kSum : reduce_op;
+  const ReduceOp partial_op =
+      reduce_op == ReduceOp::kAvg ? ReduceOp::kSum : reduce_op;
   const RankOperands& tensors = TensorsOf(stack, 0);
 
   // Where all tensors get the result, the first can hold the partial ones.
@@ -84,11 +88,14 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   if (!alone) {
     Stack first = stack;
     first[2] = partial_op;
-    MUSTER_RETURN_IF_ERROR(RunLocalStep(op, keys, std::move(first), partial, Access::kWrite));
+    MUSTER_RETURN_IF_ERROR(
+        RunLocalStep(op, keys, std::move(first), partial, Access::kWrite));
   }
 
   const auto configure = [&](auto& options) {
-    WithElementsOf(partial, [&](auto* elements) { options.setOutput(elements, partial.count); });
+    WithElementsOf(partial, [&](auto* elements) {
+      options.setOutput(elements, partial.count);
+    });
     options.setReduceFunction(Reducer(partial_op, partial.dtype));
   };
   if (to_all) {
@@ -102,7 +109,9 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
     gloo::reduce(options);
   }
 
-  if (!alone || reduce_op == ReduceOp::kAvg) MUSTER_RETURN_IF_ERROR(RunLocalStep(op, keys, stack, partial, Access::kRead));
+  if (!alone || reduce_op == ReduceOp::kAvg)
+    MUSTER_RETURN_IF_ERROR(
+        RunLocalStep(op, keys, stack, partial, Access::kRead));
   ReturnOutputs(op, stack);
   return absl::OkStatus();
 }
@@ -130,7 +139,9 @@ absl::Status GatherInputs(const Operator& op, KeySet keys, Stack& stack) {
   const Team& team = TeamOf(stack);
   std::vector<size_t> sizes;
   int64_t total = 0;
-  for (int worker = 0; worker < team.layout.workers(); ++worker) total += static_cast<int64_t>(sizes.emplace_back(PackedBytes(stack, worker)));
+  for (int worker = 0; worker < team.layout.workers(); ++worker)
+    total +=
+        static_cast<int64_t>(sizes.emplace_back(PackedBytes(stack, worker)));
   std::byte* const all = Scratch(total);
   std::vector<absl::string_view> packed;
   for (std::byte* next = all; const size_t size : sizes) {
@@ -151,11 +162,16 @@ absl::Status OpenEnvelope(const Operator& op, KeySet keys, Stack& stack) {
   return Redispatch(op, keys, stack);
 }
 
-const auto all_reduce = Dispatcher::Global().Register("allreduce", DispatchKey::kGloo, Reduce, __FILE__);
-const auto reduce = Dispatcher::Global().Register("reduce", DispatchKey::kGloo, Reduce, __FILE__);
-const auto broadcast = Dispatcher::Global().Register("broadcast", DispatchKey::kGloo, Broadcast, __FILE__);
-const auto gather = Dispatcher::Global().RegisterFallback(DispatchKey::kGloo, GatherInputs, __FILE__);
-const auto envelope = Dispatcher::Global().RegisterFallback(DispatchKey::kEnvelope, OpenEnvelope, __FILE__);
+const auto all_reduce = Dispatcher::Global().Register(
+    "allreduce", DispatchKey::kGloo, Reduce, __FILE__);
+const auto reduce = Dispatcher::Global().Register("reduce", DispatchKey::kGloo,
+                                                  Reduce, __FILE__);
+const auto broadcast = Dispatcher::Global().Register(
+    "broadcast", DispatchKey::kGloo, Broadcast, __FILE__);
+const auto gather = Dispatcher::Global().RegisterFallback(
+    DispatchKey::kGloo, GatherInputs, __FILE__);
+const auto envelope = Dispatcher::Global().RegisterFallback(
+    DispatchKey::kEnvelope, OpenEnvelope, __FILE__);
 
 }  // namespace
 }  // namespace muster

@@ -31,15 +31,18 @@ Ends::Ends(const RankOperands& tensors) {
   }
 }
 
-void ForEachBlock(const Team& team, int64_t count, int64_t weight, absl::FunctionRef<void(int64_t, int64_t)> body) {
+void ForEachBlock(const Team& team, int64_t count, int64_t weight,
+                  absl::FunctionRef<void(int64_t, int64_t)> body) {
   if (count == 0) return;
   if (count * weight < kMinParallelBytes) return body(0, count);
   const int64_t block = RoundUp(kBlockBytes / weight + 1, 1024);
-  team.pool.ParallelFor(RoundUp(count, block) / block, team.may_block,
-                        [&](int64_t i) { body(i * block, std::min(block, count - i * block)); });
+  team.pool.ParallelFor(
+      RoundUp(count, block) / block, team.may_block,
+      [&](int64_t i) { body(i * block, std::min(block, count - i * block)); });
 }
 
-void CopyRange(const std::byte* from, std::byte* to, int64_t first, int64_t count) {
+void CopyRange(const std::byte* from, std::byte* to, int64_t first,
+               int64_t count) {
   if (from != to) std::memmove(to + first, from + first, count);
 }
 

@@ -24,10 +24,12 @@ struct Ends {
 
 // Calls body(first, count) on blocks that cover `count` elements, on several
 // cores if that pays. `weight` is the bytes that it touches for each element.
-void ForEachBlock(const Team& team, int64_t count, int64_t weight, absl::FunctionRef<void(int64_t, int64_t)> body);
+void ForEachBlock(const Team& team, int64_t count, int64_t weight,
+                  absl::FunctionRef<void(int64_t, int64_t)> body);
 
 // Copies bytes `first` to `first + count`, unless the two are the same memory.
-void CopyRange(const std::byte* from, std::byte* to, int64_t first, int64_t count);
+void CopyRange(const std::byte* from, std::byte* to, int64_t first,
+               int64_t count);
 
 }  // namespace muster
 

@@ -16,8 +16,13 @@ namespace {
 
 class Slicer {
  public:
-  Slicer(const Operator& op, Stack& stack) : op_(op), stack_(stack), team_(TeamOf(stack)), model_(team_.call.operands[0]) {
-    const int64_t fit = kSliceBytes / (std::ssize(team_.call.operands) * SizeOf(model_.dtype));
+  Slicer(const Operator& op, Stack& stack)
+      : op_(op),
+        stack_(stack),
+        team_(TeamOf(stack)),
+        model_(team_.call.operands[0]) {
+    const int64_t fit =
+        kSliceBytes / (std::ssize(team_.call.operands) * SizeOf(model_.dtype));
     step_ = fit < 64 ? fit : fit / 64 * 64;
     for (size_t rank = 0; rank < team_.layout.local_ranks().size(); ++rank) {
       Staged staged;
@@ -35,7 +40,8 @@ class Slicer {
     OrderCopies(0, /*into_window=*/true);
     for (int64_t slice = 0; slice < slices; ++slice) {
       if (slice + 1 < slices) OrderCopies(slice + 1, /*into_window=*/true);
-      if (!AwaitWindow(slice)) return absl::AbortedError("the work was aborted");
+      if (!AwaitWindow(slice))
+        return absl::AbortedError("the work was aborted");
       Stack part = Cut(slice);
       MUSTER_RETURN_IF_ERROR(Redispatch(op_, keys, part));
       // Nobody waits for the last of these: the completion queues behind them.
@@ -54,18 +60,24 @@ class Slicer {
     uint32_t tickets[2] = {};
   };
 
-  int64_t ElementsIn(int64_t slice) const { return std::min(step_, model_.count - slice * step_); }
+  int64_t ElementsIn(int64_t slice) const {
+    return std::min(step_, model_.count - slice * step_);
+  }
 
   int64_t WindowOffset(const Operand& operand, int64_t slice) const {
-    return slice % 2 * kSliceBytes + operand.tensor * step_ * SizeOf(operand.dtype);
+    return slice % 2 * kSliceBytes +
+           operand.tensor * step_ * SizeOf(operand.dtype);
   }
 
   void OrderCopies(int64_t slice, bool into_window) {
     for (Staged& staged : staged_) {
       std::vector<CopyOrder> orders;
       for (const Operand* operand : staged.operands) {
-        if (into_window ? !Reads(operand->access) : !Writes(operand->access)) continue;
-        orders.push_back({operand->work_id, slice * step_, ElementsIn(slice), WindowOffset(*operand, slice), operand->tensor, into_window});
+        if (into_window ? !Reads(operand->access) : !Writes(operand->access))
+          continue;
+        orders.push_back({operand->work_id, slice * step_, ElementsIn(slice),
+                          WindowOffset(*operand, slice), operand->tensor,
+                          into_window});
       }
       const uint32_t ticket = staged.stager().Order(orders);
       if (into_window) staged.tickets[slice % 2] = ticket;
@@ -73,9 +85,12 @@ class Slicer {
   }
 
   bool AwaitWindow(int64_t slice) const {
-    return !team_.cancelled && std::all_of(staged_.begin(), staged_.end(), [&](const Staged& staged) {
-      return staged.stager().Await(staged.tickets[slice % 2], team_.cancelled);
-    });
+    return !team_.cancelled &&
+           std::all_of(staged_.begin(), staged_.end(),
+                       [&](const Staged& staged) {
+                         return staged.stager().Await(staged.tickets[slice % 2],
+                                                      team_.cancelled);
+                       });
   }
 
   Stack Cut(int64_t slice) const {
@@ -83,9 +98,15 @@ class Slicer {
     for (size_t parameter = 0; parameter < op_.tensors.size(); ++parameter) {
       for (OperandList& list : TensorsOf(part, parameter)) {
         for (Operand& operand : list) {
-          std::byte* data = operand.stager != nullptr ? operand.stager->window() + WindowOffset(operand, slice)
-                                                      : operand.data + slice * step_ * SizeOf(operand.dtype);
-          operand = {data, ElementsIn(slice), operand.dtype, operand.access, {ElementsIn(slice)}};
+          std::byte* data =
+              operand.stager != nullptr
+                  ? operand.stager->window() + WindowOffset(operand, slice)
+                  : operand.data + slice * step_ * SizeOf(operand.dtype);
+          operand = {data,
+                     ElementsIn(slice),
+                     operand.dtype,
+                     operand.access,
+                     {ElementsIn(slice)}};
         }
       }
     }
@@ -106,7 +127,8 @@ absl::Status RunInSlices(const Operator& op, KeySet keys, Stack& stack) {
   return absl::OkStatus();
 }
 
-const auto fallback = Dispatcher::Global().RegisterFallback(DispatchKey::kSliced, RunInSlices, __FILE__);
+const auto fallback = Dispatcher::Global().RegisterFallback(
+    DispatchKey::kSliced, RunInSlices, __FILE__);
 
 }  // namespace
 }  // namespace muster

@@ -14,30 +14,42 @@ struct DTypeInfo {
 };
 
 constexpr DTypeInfo kDTypes[] = {
-    {"bool", 1}, {"int8", 1}, {"uint8", 1}, {"int16", 2}, {"uint16", 2}, {"int32", 4}, {"uint32", 4},
-    {"int64", 8}, {"uint64", 8}, {"float16", 2, true}, {"bfloat16", 2, true}, {"float32", 4, true}, {"float64", 8, true},
+    {"bool", 1},          {"int8", 1},           {"uint8", 1},
+    {"int16", 2},         {"uint16", 2},         {"int32", 4},
+    {"uint32", 4},        {"int64", 8},          {"uint64", 8},
+    {"float16", 2, true}, {"bfloat16", 2, true}, {"float32", 4, true},
+    {"float64", 8, true},
 };
 static_assert(std::size(kDTypes) == kDTypeCount);
 
-constexpr const char* kReduceOps[] = {"sum", "avg", "product", "min", "max", "band", "bor", "bxor"};
+constexpr const char* kReduceOps[] = {"sum", "avg",  "product", "min",
+                                      "max", "band", "bor",     "bxor"};
 static_assert(std::size(kReduceOps) == kReduceOpCount);
 
 }  // namespace
 
-absl::string_view NameOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].name; }
+absl::string_view NameOf(DType dtype) {
+  return kDTypes[static_cast<int>(dtype)].name;
+}
 
-absl::string_view NameOf(ReduceOp op) { return kReduceOps[static_cast<int>(op)]; }
+absl::string_view NameOf(ReduceOp op) {
+  return kReduceOps[static_cast<int>(op)];
+}
 
 int64_t SizeOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].size; }
 
 bool IsFloat(DType dtype) { return kDTypes[static_cast<int>(dtype)].is_float; }
 
-DType AccumulatorOf(DType dtype) { return IsFloat(dtype) && SizeOf(dtype) < 4 ? DType::kFloat32 : dtype; }
+DType AccumulatorOf(DType dtype) {
+  return IsFloat(dtype) && SizeOf(dtype) < 4 ? DType::kFloat32 : dtype;
+}
 
 absl::Status CheckReducible(DType dtype, ReduceOp op) {
-  const bool bitwise = op == ReduceOp::kBitAnd || op == ReduceOp::kBitOr || op == ReduceOp::kBitXor;
+  const bool bitwise = op == ReduceOp::kBitAnd || op == ReduceOp::kBitOr ||
+                       op == ReduceOp::kBitXor;
   if (IsFloat(dtype) ? bitwise : op == ReduceOp::kAvg) {
-    return Invalid("reduce op ", NameOf(op), " has no meaning for ", NameOf(dtype));
+    return Invalid("reduce op ", NameOf(op), " has no meaning for ",
+                   NameOf(dtype));
   }
   return absl::OkStatus();
 }

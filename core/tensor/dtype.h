@@ -28,7 +28,16 @@ enum class DType : uint8_t {
 inline constexpr int kDTypeCount = 13;
 
 // The numbers travel between processes: add to the end.
-enum class ReduceOp : uint8_t { kSum, kAvg, kProduct, kMin, kMax, kBitAnd, kBitOr, kBitXor };
+enum class ReduceOp : uint8_t {
+  kSum,
+  kAvg,
+  kProduct,
+  kMin,
+  kMax,
+  kBitAnd,
+  kBitOr,
+  kBitXor
+};
 inline constexpr int kReduceOpCount = 8;
 
 // The bits of the two narrow floats, for which C++20 has no types.
@@ -55,14 +64,19 @@ constexpr DType DTypeOf() {
   if constexpr (std::is_same_v<T, bool>) {
     return DType::kBool;
   } else if constexpr (std::is_integral_v<T>) {
-    constexpr DType kSigned = sizeof(T) == 1 ? DType::kInt8 : sizeof(T) == 2 ? DType::kInt16 : sizeof(T) == 4 ? DType::kInt32 : DType::kInt64;
-    return static_cast<DType>(static_cast<int>(kSigned) + std::is_unsigned_v<T>);
+    constexpr DType kSigned = sizeof(T) == 1   ? DType::kInt8
+                              : sizeof(T) == 2 ? DType::kInt16
+                              : sizeof(T) == 4 ? DType::kInt32
+                                               : DType::kInt64;
+    return static_cast<DType>(static_cast<int>(kSigned) +
+                              std::is_unsigned_v<T>);
   } else if constexpr (std::is_same_v<T, Float16>) {
     return DType::kFloat16;
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return DType::kBFloat16;
   } else {
-    static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>, "T has no dtype");
+    static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
+                  "T has no dtype");
     return std::is_same_v<T, float> ? DType::kFloat32 : DType::kFloat64;
   }
 }

@@ -16,7 +16,9 @@ namespace {
 // Finds buffers by address, so that a view made from a bare pointer counts too.
 struct Registry {
   std::mutex mutex;
-  std::map<const std::byte*, std::pair<int64_t, std::weak_ptr<SharedBuffer>>, std::greater<>> buffers;
+  std::map<const std::byte*, std::pair<int64_t, std::weak_ptr<SharedBuffer>>,
+           std::greater<>>
+      buffers;
 };
 
 Registry& TheRegistry() {
@@ -39,14 +41,17 @@ uint64_t NextId() {
 absl::StatusOr<Tensor> AllocateShared(DType dtype, Shape shape) {
   MUSTER_ASSIGN_OR_RETURN(const int64_t count, CountElements(dtype, shape));
   const int64_t size = std::max<int64_t>(count * SizeOf(dtype), 1);
-  MUSTER_ASSIGN_OR_RETURN(auto memory, SharedMemory::Create(size, SharedMemory::Pages::kReserved));
-  const std::shared_ptr<SharedBuffer> buffer(new SharedBuffer(std::move(memory)));
+  MUSTER_ASSIGN_OR_RETURN(
+      auto memory, SharedMemory::Create(size, SharedMemory::Pages::kReserved));
+  const std::shared_ptr<SharedBuffer> buffer(
+      new SharedBuffer(std::move(memory)));
   const std::lock_guard lock(TheRegistry().mutex);
   TheRegistry().buffers[buffer->data()] = {size, buffer};
   return Tensor(buffer->data(), dtype, std::move(shape), {}, buffer);
 }
 
-SharedBuffer::SharedBuffer(std::unique_ptr<SharedMemory> memory) : memory_(std::move(memory)), id_(NextId()) {}
+SharedBuffer::SharedBuffer(std::unique_ptr<SharedMemory> memory)
+    : memory_(std::move(memory)), id_(NextId()) {}
 
 SharedBuffer::~SharedBuffer() {
   Revoke(id_, loans_);
@@ -62,7 +67,9 @@ std::shared_ptr<SharedBuffer> SharedBuffer::Holding(const Tensor& tensor) {
   if (below == registry.buffers.end()) return nullptr;
   const auto& [size, buffer] = below->second;
   const int64_t offset = tensor.data() - below->first;
-  return offset + tensor.bytes() <= size && offset % SizeOf(tensor.dtype()) == 0 ? buffer.lock() : nullptr;
+  return offset + tensor.bytes() <= size && offset % SizeOf(tensor.dtype()) == 0
+             ? buffer.lock()
+             : nullptr;
 }
 
 uint64_t SharedBuffer::id() const {
@@ -70,10 +77,13 @@ uint64_t SharedBuffer::id() const {
   return id_;
 }
 
-std::optional<uint64_t> SharedBuffer::Lend(const std::function<bool(uint64_t, const Fd&)>& lend, std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke) {
+std::optional<uint64_t> SharedBuffer::Lend(
+    const std::function<bool(uint64_t, const Fd&)>& lend,
+    std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke) {
   absl::MutexLock lock(&mutex_);
   if (!lend(id_, memory_->fd())) return std::nullopt;
-  std::erase_if(loans_, [](const Loan& loan) { return loan.borrower.expired(); });
+  std::erase_if(loans_,
+                [](const Loan& loan) { return loan.borrower.expired(); });
   loans_.push_back({std::move(borrower), std::move(revoke)});
   return id_;
 }
@@ -90,7 +100,8 @@ absl::Status SharedBuffer::Remap() {
 
 void SharedBuffer::Revoke(uint64_t id, const std::vector<Loan>& loans) {
   for (const Loan& loan : loans) {
-    if (const std::shared_ptr<void> alive = loan.borrower.lock()) loan.revoke(id);
+    if (const std::shared_ptr<void> alive = loan.borrower.lock())
+      loan.revoke(id);
   }
 }
 

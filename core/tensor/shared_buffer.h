@@ -30,10 +30,12 @@ class SharedBuffer {
 
   // Names the memfd, uniquely in this process. Remap() changes it.
   uint64_t id() const;
-  // Calls `lend` with the id and the memfd, and if that succeeds returns the id.
-  // Once the id names nothing any more, `revoke` is called with it, unless
+  // Calls `lend` with the id and the memfd, and if that succeeds returns the
+  // id. Once the id names nothing any more, `revoke` is called with it, unless
   // `borrower` is gone by then.
-  std::optional<uint64_t> Lend(const std::function<bool(uint64_t, const Fd&)>& lend, std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke);
+  std::optional<uint64_t> Lend(
+      const std::function<bool(uint64_t, const Fd&)>& lend,
+      std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke);
 
   // See SharedMemory::Remap.
   absl::Status Remap();

@@ -16,16 +16,20 @@
 namespace muster {
 namespace {
 
-absl::StatusOr<std::byte*> Map(const Fd& fd, int64_t size, std::byte* at = nullptr) {
-  void* data = mmap(at, size, PROT_READ | PROT_WRITE, MAP_SHARED | (at != nullptr ? MAP_FIXED : 0), fd.get(), 0);
-  if (data == MAP_FAILED) return SystemError("cannot map ", FormatBytes(size), " of shared memory");
+absl::StatusOr<std::byte*> Map(const Fd& fd, int64_t size,
+                               std::byte* at = nullptr) {
+  void* data = mmap(at, size, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | (at != nullptr ? MAP_FIXED : 0), fd.get(), 0);
+  if (data == MAP_FAILED)
+    return SystemError("cannot map ", FormatBytes(size), " of shared memory");
   return static_cast<std::byte*>(data);
 }
 
 // A memfd escapes the kernel's check for overcommitment, and reserving more
 // than the machine has would end in the OOM killer. A private mapping does not.
 bool MachineCanCommit(int64_t size) {
-  void* probe = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* probe = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return probe != MAP_FAILED && munmap(probe, size) == 0;
 }
 
@@ -38,14 +42,18 @@ bool Reserve(const Fd& fd, int64_t size) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Create(int64_t size, Pages pages) {
+absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Create(
+    int64_t size, Pages pages) {
   Fd fd(memfd_create("muster", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid() || ftruncate(fd.get(), size) != 0 ||
-      (pages == Pages::kReserved && !(MachineCanCommit(size) && Reserve(fd, size))) ||
-      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    return SystemError("cannot allocate ", FormatBytes(size), " of shared memory");
+      (pages == Pages::kReserved &&
+       !(MachineCanCommit(size) && Reserve(fd, size))) ||
+      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) !=
+          0) {
+    return SystemError("cannot allocate ", FormatBytes(size),
+                       " of shared memory");
   }
-  MUSTER_ASSIGN_OR_RETURN(std::byte* data, Map(fd, size));
+  MUSTER_ASSIGN_OR_RETURN(std::byte * data, Map(fd, size));
   std::unique_ptr<SharedMemory> memory(new SharedMemory(data, size));
   memory->fd_ = std::move(fd);
   return memory;
@@ -57,18 +65,21 @@ absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Open(const Fd& fd) {
   const int seals = fcntl(fd.get(), F_GET_SEALS);
   struct statfs system;
   struct stat file;
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstatfs(fd.get(), &system) != 0 || system.f_type != TMPFS_MAGIC ||
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 ||
+      fstatfs(fd.get(), &system) != 0 || system.f_type != TMPFS_MAGIC ||
       fstat(fd.get(), &file) != 0 || file.st_size > kMaxTensorBytes) {
-    return Invalid("shared memory must be a sealed memfd of at most ", FormatBytes(kMaxTensorBytes));
+    return Invalid("shared memory must be a sealed memfd of at most ",
+                   FormatBytes(kMaxTensorBytes));
   }
-  MUSTER_ASSIGN_OR_RETURN(std::byte* data, Map(fd, file.st_size));
+  MUSTER_ASSIGN_OR_RETURN(std::byte * data, Map(fd, file.st_size));
   return std::unique_ptr<SharedMemory>(new SharedMemory(data, file.st_size));
 }
 
 SharedMemory::~SharedMemory() { munmap(data_, size_); }
 
 absl::Status SharedMemory::Remap() {
-  MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<SharedMemory> fresh, Create(size_, Pages::kReserved));
+  MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<SharedMemory> fresh,
+                          Create(size_, Pages::kReserved));
   std::memcpy(fresh->data_, data_, size_);
   MUSTER_RETURN_IF_ERROR(Map(fresh->fd_, size_, data_).status());
   fd_ = std::move(fresh->fd_);

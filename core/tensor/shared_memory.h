@@ -17,7 +17,8 @@ class SharedMemory {
   enum class Pages { kOnFirstUse, kReserved };
 
   // Zeroed memory. With kReserved, a lack of memory shows here, as an error.
-  static absl::StatusOr<std::unique_ptr<SharedMemory>> Create(int64_t size, Pages pages);
+  static absl::StatusOr<std::unique_ptr<SharedMemory>> Create(int64_t size,
+                                                              Pages pages);
   // Maps what another process created, and trusts nothing about it.
   static absl::StatusOr<std::unique_ptr<SharedMemory>> Open(const Fd& fd);
 

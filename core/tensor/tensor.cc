@@ -22,17 +22,24 @@ bool IsRowMajor(const Shape& shape, const Shape& strides) {
 
 }  // namespace
 
-absl::StatusOr<int64_t> CountElements(DType dtype, absl::Span<const int64_t> shape) {
-  if (static_cast<int>(dtype) >= kDTypeCount) return Invalid("dtype ", static_cast<int>(dtype), " is unknown");
+absl::StatusOr<int64_t> CountElements(DType dtype,
+                                      absl::Span<const int64_t> shape) {
+  if (static_cast<int>(dtype) >= kDTypeCount)
+    return Invalid("dtype ", static_cast<int>(dtype), " is unknown");
   if (shape.size() > kMaxDimensions) {
-    return Invalid("shape has ", shape.size(), " dimensions; the limit is ", kMaxDimensions);
+    return Invalid("shape has ", shape.size(), " dimensions; the limit is ",
+                   kMaxDimensions);
   }
   int64_t count = 1;
   int64_t bytes = SizeOf(dtype);
   for (const int64_t extent : shape) {
-    if (extent < 0) return Invalid("shape of ", DescribeTensor(dtype, shape), " has a negative extent");
-    if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes) || bytes > kMaxTensorBytes) {
-      return Invalid("shape of ", DescribeTensor(dtype, shape), " is past the limit of ", FormatBytes(kMaxTensorBytes));
+    if (extent < 0)
+      return Invalid("shape of ", DescribeTensor(dtype, shape),
+                     " has a negative extent");
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes) ||
+        bytes > kMaxTensorBytes) {
+      return Invalid("shape of ", DescribeTensor(dtype, shape),
+                     " is past the limit of ", FormatBytes(kMaxTensorBytes));
     }
     count *= extent;
   }
@@ -43,24 +50,33 @@ std::string DescribeTensor(DType dtype, absl::Span<const int64_t> shape) {
   return absl::StrCat(NameOf(dtype), "[", absl::StrJoin(shape, ", "), "]");
 }
 
-Tensor::Tensor(void* data, DType dtype, Shape shape, Shape strides, std::shared_ptr<void> owner)
-    : data_(static_cast<std::byte*>(data)), dtype_(dtype), shape_(std::move(shape)), owner_(std::move(owner)) {
+Tensor::Tensor(void* data, DType dtype, Shape shape, Shape strides,
+               std::shared_ptr<void> owner)
+    : data_(static_cast<std::byte*>(data)),
+      dtype_(dtype),
+      shape_(std::move(shape)),
+      owner_(std::move(owner)) {
   const absl::StatusOr<int64_t> count = CountElements(dtype_, shape_);
   if (!count.ok()) {
     status_ = count.status();
   } else if (!strides.empty() && strides.size() != shape_.size()) {
-    status_ = Invalid(DescribeTensor(dtype_, shape_), " has ", strides.size(), " strides");
+    status_ = Invalid(DescribeTensor(dtype_, shape_), " has ", strides.size(),
+                      " strides");
   } else if (data == nullptr && *count > 0) {
-    status_ = Invalid("the data of ", DescribeTensor(dtype_, shape_), " is null");
+    status_ =
+        Invalid("the data of ", DescribeTensor(dtype_, shape_), " is null");
   } else {
     count_ = *count;
-    if (count_ > 0 && !strides.empty() && !IsRowMajor(shape_, strides)) strides_ = std::move(strides);
+    if (count_ > 0 && !strides.empty() && !IsRowMajor(shape_, strides))
+      strides_ = std::move(strides);
   }
 }
 
 Tensor Tensor::View(int64_t offset, Shape shape) const {
-  const bool starts_inside = status_.ok() && contiguous() && offset >= 0 && offset <= count_;
-  Tensor view(starts_inside ? data_ + offset * SizeOf(dtype_) : data_, dtype_, std::move(shape), {}, owner_);
+  const bool starts_inside =
+      status_.ok() && contiguous() && offset >= 0 && offset <= count_;
+  Tensor view(starts_inside ? data_ + offset * SizeOf(dtype_) : data_, dtype_,
+              std::move(shape), {}, owner_);
   if (!starts_inside || view.count_ > count_ - offset) {
     view.count_ = 0;
     view.status_ = Invalid("a view must lie within a contiguous tensor");
@@ -77,7 +93,9 @@ bool Tensor::repeats_elements() const {
 
 void Tensor::RequireContiguous(DType dtype) const {
   if (dtype != dtype_ || !contiguous()) {
-    Die(Invalid("values<", NameOf(dtype), ">() of a ", contiguous() ? "" : "strided ", DescribeTensor(dtype_, shape_)));
+    Die(Invalid("values<", NameOf(dtype), ">() of a ",
+                contiguous() ? "" : "strided ",
+                DescribeTensor(dtype_, shape_)));
   }
 }
 
@@ -91,22 +109,30 @@ void Tensor::ForEachRun(int64_t first, int64_t count, Copy copy) const {
   for (int64_t done = 0; done < count;) {
     int64_t offset = 0;
     int64_t index = first + done;
-    for (size_t d = shape_.size(); d-- > 0; index /= shape_[d]) offset += index % shape_[d] * strides_[d];
-    const int64_t row = std::min(count - done, shape_.back() - (first + done) % shape_.back());
+    for (size_t d = shape_.size(); d-- > 0; index /= shape_[d])
+      offset += index % shape_[d] * strides_[d];
+    const int64_t row =
+        std::min(count - done, shape_.back() - (first + done) % shape_.back());
     const int64_t run = strides_.back() == 1 ? row : 1;
     for (int64_t i = 0; i < row; i += run) {
-      copy(data_ + (offset + i * strides_.back()) * size, (done + i) * size, run * size);
+      copy(data_ + (offset + i * strides_.back()) * size, (done + i) * size,
+           run * size);
     }
     done += row;
   }
 }
 
 void Tensor::Pack(int64_t first, int64_t count, std::byte* packed) const {
-  ForEachRun(first, count, [=](std::byte* memory, int64_t at, int64_t bytes) { std::memcpy(packed + at, memory, bytes); });
+  ForEachRun(first, count, [=](std::byte* memory, int64_t at, int64_t bytes) {
+    std::memcpy(packed + at, memory, bytes);
+  });
 }
 
-void Tensor::Unpack(int64_t first, int64_t count, const std::byte* packed) const {
-  ForEachRun(first, count, [=](std::byte* memory, int64_t at, int64_t bytes) { std::memcpy(memory, packed + at, bytes); });
+void Tensor::Unpack(int64_t first, int64_t count,
+                    const std::byte* packed) const {
+  ForEachRun(first, count, [=](std::byte* memory, int64_t at, int64_t bytes) {
+    std::memcpy(memory, packed + at, bytes);
+  });
 }
 
 }  // namespace muster

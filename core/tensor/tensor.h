@@ -23,7 +23,8 @@ inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 40;
 
 // The number of elements. Fails for an unknown dtype, a negative extent, or a
 // tensor past the limits above.
-absl::StatusOr<int64_t> CountElements(DType dtype, absl::Span<const int64_t> shape);
+absl::StatusOr<int64_t> CountElements(DType dtype,
+                                      absl::Span<const int64_t> shape);
 
 // "float32[1024, 512]".
 std::string DescribeTensor(DType dtype, absl::Span<const int64_t> shape);
@@ -35,13 +36,15 @@ class Tensor {
  public:
   Tensor() = default;
   // `strides` count elements and may be negative; empty means row-major.
-  Tensor(void* data, DType dtype, Shape shape, Shape strides = {}, std::shared_ptr<void> owner = nullptr);
+  Tensor(void* data, DType dtype, Shape shape, Shape strides = {},
+         std::shared_ptr<void> owner = nullptr);
 
   // A view of a vector, an array or a span, in one dimension.
   template <typename T>
   static Tensor Of(absl::Span<T> values) {
     using Element = std::remove_const_t<T>;
-    return Tensor(const_cast<Element*>(values.data()), DTypeOf<Element>(), {std::ssize(values)});
+    return Tensor(const_cast<Element*>(values.data()), DTypeOf<Element>(),
+                  {std::ssize(values)});
   }
   template <typename Container>
   static Tensor Of(Container& values) {

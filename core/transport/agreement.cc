@@ -11,15 +11,24 @@
 namespace muster {
 
 Agreement::Agreement(int self, int workers, Sender send)
-    : self_(self), workers_(workers), rounds_(static_cast<int>(std::bit_width(static_cast<unsigned>(workers - 1)))), send_(std::move(send)), round_(rounds_), payloads_(workers) {
+    : self_(self),
+      workers_(workers),
+      rounds_(
+          static_cast<int>(std::bit_width(static_cast<unsigned>(workers - 1)))),
+      send_(std::move(send)),
+      round_(rounds_),
+      payloads_(workers) {
   for (auto& rounds : inbox_) rounds.resize(rounds_);
   // On the heap from the start, and so aligned.
   blocks_.reserve(64);
 }
 
-int Agreement::BlocksIn(int round) const { return std::min(1 << round, workers_ - (1 << round)); }
+int Agreement::BlocksIn(int round) const {
+  return std::min(1 << round, workers_ - (1 << round));
+}
 
-void Agreement::Start(const Digest& digest, bool agreed, const std::function<void(std::string&)>& append_payload) {
+void Agreement::Start(const Digest& digest, bool agreed,
+                      const std::function<void(std::string&)>& append_payload) {
   ++sequence_number_;
   round_ = 0;
   digest_ = digest;
@@ -35,24 +44,31 @@ void Agreement::Start(const Digest& digest, bool agreed, const std::function<voi
 }
 
 void Agreement::SendRound() {
-  const Header header = {sequence_number_, digest_, static_cast<uint32_t>(round_), agreed_};
+  const Header header = {sequence_number_, digest_,
+                         static_cast<uint32_t>(round_), agreed_};
   const size_t bytes = agreed_ ? ends_[BlocksIn(round_) - 1] : 0;
-  send_((self_ - (1 << round_) + workers_) % workers_, BytesOf(header), absl::string_view(blocks_).substr(0, bytes));
+  send_((self_ - (1 << round_) + workers_) % workers_, BytesOf(header),
+        absl::string_view(blocks_).substr(0, bytes));
 }
 
 absl::Status Agreement::Receive(int peer, absl::string_view envelope) {
   ByteReader reader(envelope);
   const auto header = reader.Get<Header>();
-  if (!reader.ok() || header.round >= static_cast<uint32_t>(rounds_)) return Invalid("it sent a malformed envelope");
+  if (!reader.ok() || header.round >= static_cast<uint32_t>(rounds_))
+    return Invalid("it sent a malformed envelope");
   const int round = static_cast<int>(header.round);
   for (int left = header.agreed != 0 ? BlocksIn(round) : 0; left > 0; --left) {
-    if (reader.Take(reader.Get<uint64_t>()).size() % 8 != 0) return Invalid("it sent a misaligned payload");
+    if (reader.Take(reader.Get<uint64_t>()).size() % 8 != 0)
+      return Invalid("it sent a misaligned payload");
   }
   if (!reader.done()) return Invalid("it sent a malformed envelope");
 
-  const bool due = header.sequence_number == sequence_number_ + 1 || (header.sequence_number == sequence_number_ && round >= round_);
+  const bool due =
+      header.sequence_number == sequence_number_ + 1 ||
+      (header.sequence_number == sequence_number_ && round >= round_);
   std::string& slot = inbox_[header.sequence_number & 1][round];
-  if (!due || !slot.empty() || peer != (self_ + (1 << round)) % workers_) return Invalid("it sent an envelope out of turn");
+  if (!due || !slot.empty() || peer != (self_ + (1 << round)) % workers_)
+    return Invalid("it sent an envelope out of turn");
   slot.assign(envelope.data(), envelope.size());
   if (!done()) Advance();
   return absl::OkStatus();
@@ -80,7 +96,8 @@ void Agreement::Advance() {
   }
   for (int i = 0; agreed_ && i < workers_; ++i) {
     const size_t start = (i == 0 ? 0 : ends_[i - 1]) + sizeof(uint64_t);
-    payloads_[(self_ + i) % workers_] = absl::string_view(blocks_).substr(start, ends_[i] - start);
+    payloads_[(self_ + i) % workers_] =
+        absl::string_view(blocks_).substr(start, ends_[i] - start);
   }
 }
 

@@ -14,8 +14,8 @@
 
 namespace muster {
 
-// Finds out whether all workers have the same digest for a collective, and gives
-// each the small payloads of all on the way. A plain state machine.
+// Finds out whether all workers have the same digest for a collective, and
+// gives each the small payloads of all on the way. A plain state machine.
 //
 // It is Bruck's allgather. In round k a worker sends an envelope to the worker
 // 2^k below it and gets one from the worker 2^k above, modulo their number. An
@@ -26,13 +26,16 @@ namespace muster {
 class Agreement {
  public:
   using Digest = std::array<uint64_t, 2>;
-  using Sender = std::function<void(int peer, absl::string_view head, absl::string_view tail)>;
+  using Sender = std::function<void(int peer, absl::string_view head,
+                                    absl::string_view tail)>;
 
   Agreement(int self, int workers, Sender send);
 
-  // Starts on the next collective, once the last is done(). `agreed` is false if
-  // this worker's own ranks differ. `append_payload` adds a multiple of 8 bytes.
-  void Start(const Digest& digest, bool agreed, const std::function<void(std::string&)>& append_payload);
+  // Starts on the next collective, once the last is done(). `agreed` is false
+  // if this worker's own ranks differ. `append_payload` adds a multiple of 8
+  // bytes.
+  void Start(const Digest& digest, bool agreed,
+             const std::function<void(std::string&)>& append_payload);
 
   // Takes an envelope, which may be for the collective after the current one.
   absl::Status Receive(int peer, absl::string_view envelope);

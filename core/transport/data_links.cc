@@ -11,7 +11,8 @@
 
 namespace muster {
 
-DataLinks::DataLinks(const Directory& directory) : directory_(directory), wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+DataLinks::DataLinks(const Directory& directory)
+    : directory_(directory), wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void DataLinks::Adopt(int peer, Stream stream) {
   absl::MutexLock lock(&mutex_);
@@ -26,21 +27,28 @@ void DataLinks::Abort() {
 
 void DataLinks::Queue(const Transfer& transfer, bool sending) {
   Peer& peer = peers_[transfer.peer];
-  if (std::find(active_.begin(), active_.end(), transfer.peer) == active_.end()) active_.push_back(transfer.peer);
-  (sending ? peer.sends : peer.receives).push_back({transfer, {transfer.tag, transfer.bytes}});
+  if (std::find(active_.begin(), active_.end(), transfer.peer) == active_.end())
+    active_.push_back(transfer.peer);
+  (sending ? peer.sends : peer.receives)
+      .push_back({transfer, {transfer.tag, transfer.bytes}});
 }
 
 absl::Status DataLinks::Await(const std::deque<int>& done) {
-  if (!wakeup_.valid()) return absl::ResourceExhaustedError("the worker is out of file descriptors");
+  if (!wakeup_.valid())
+    return absl::ResourceExhaustedError(
+        "the worker is out of file descriptors");
   Spinner spinner;
   while (!aborted_ && !loss_.has_value()) {
     bool moved = false;
     for (const int index : active_) {
       const absl::StatusOr<bool> advanced = Advance(index, peers_[index]);
-      if (!advanced.ok() && !loss_.has_value()) loss_ = {index, advanced.status()};
+      if (!advanced.ok() && !loss_.has_value())
+        loss_ = {index, advanced.status()};
       moved |= advanced.value_or(true);
     }
-    std::erase_if(active_, [&](int index) { return peers_[index].sends.empty() && peers_[index].receives.empty(); });
+    std::erase_if(active_, [&](int index) {
+      return peers_[index].sends.empty() && peers_[index].receives.empty();
+    });
     if (!done.empty() && !loss_.has_value()) return absl::OkStatus();
     if (moved) {
       spinner.Reset();
@@ -48,7 +56,8 @@ absl::Status DataLinks::Await(const std::deque<int>& done) {
       Sleep();
     }
   }
-  return loss_.has_value() ? loss_->error : absl::AbortedError("the work was aborted");
+  return loss_.has_value() ? loss_->error
+                           : absl::AbortedError("the work was aborted");
 }
 
 absl::Status DataLinks::Connect(int index, Peer& peer) {
@@ -57,7 +66,8 @@ absl::Status DataLinks::Connect(int index, Peer& peer) {
     peer.greeting = directory_.Greeting(index, wire::v1::Handshake::LANE_DATA);
   } else {
     absl::MutexLock lock(&mutex_);
-    if (auto node = adopted_.extract(index)) peer.stream = std::move(node.mapped());
+    if (auto node = adopted_.extract(index))
+      peer.stream = std::move(node.mapped());
   }
   return absl::OkStatus();
 }
@@ -66,27 +76,37 @@ absl::StatusOr<bool> DataLinks::Advance(int index, Peer& peer) {
   if (!peer.stream.has_value()) MUSTER_RETURN_IF_ERROR(Connect(index, peer));
   if (!peer.stream.has_value()) return false;
   if (!peer.greeting.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(const size_t sent, peer.stream->Write({{peer.greeting.data(), peer.greeting.size()}}));
+    MUSTER_ASSIGN_OR_RETURN(
+        const size_t sent,
+        peer.stream->Write({{peer.greeting.data(), peer.greeting.size()}}));
     peer.greeting.erase(0, sent);
     return sent > 0;
   }
-  MUSTER_ASSIGN_OR_RETURN(const bool sent, Move(*peer.stream, peer.sends, /*sending=*/true));
-  MUSTER_ASSIGN_OR_RETURN(const bool received, Move(*peer.stream, peer.receives, /*sending=*/false));
+  MUSTER_ASSIGN_OR_RETURN(const bool sent,
+                          Move(*peer.stream, peer.sends, /*sending=*/true));
+  MUSTER_ASSIGN_OR_RETURN(const bool received,
+                          Move(*peer.stream, peer.receives, /*sending=*/false));
   return sent || received;
 }
 
-absl::StatusOr<bool> DataLinks::Move(Stream& stream, std::deque<Progress>& queue, bool sending) {
+absl::StatusOr<bool> DataLinks::Move(Stream& stream,
+                                     std::deque<Progress>& queue,
+                                     bool sending) {
   if (queue.empty()) return false;
   auto& [transfer, header, moved] = queue.front();
   const size_t of_header = std::min(moved, sizeof(Header));
   const size_t of_data = moved - of_header;
-  const iovec rest[] = {{reinterpret_cast<char*>(&header) + of_header, sizeof(Header) - of_header},
+  const iovec rest[] = {{reinterpret_cast<char*>(&header) + of_header,
+                         sizeof(Header) - of_header},
                         {transfer.data + of_data, transfer.bytes - of_data}};
-  MUSTER_ASSIGN_OR_RETURN(const size_t count, sending ? stream.Write(rest) : stream.Read(rest));
+  MUSTER_ASSIGN_OR_RETURN(const size_t count,
+                          sending ? stream.Write(rest) : stream.Read(rest));
   moved += count;
-  if (moved >= sizeof(Header) && (header.tag != transfer.tag || header.bytes != transfer.bytes)) {
-    return absl::DataLossError(absl::StrCat("it sent ", header.bytes, " bytes with tag ", header.tag, " where ", transfer.bytes,
-                                            " with tag ", transfer.tag, " were due"));
+  if (moved >= sizeof(Header) &&
+      (header.tag != transfer.tag || header.bytes != transfer.bytes)) {
+    return absl::DataLossError(absl::StrCat(
+        "it sent ", header.bytes, " bytes with tag ", header.tag, " where ",
+        transfer.bytes, " with tag ", transfer.tag, " were due"));
   }
   if (moved == sizeof(Header) + transfer.bytes) {
     transfer.done->push_back(transfer.peer);
@@ -101,7 +121,9 @@ void DataLinks::Sleep() {
     const Peer& peer = peers_[index];
     if (!peer.stream.has_value()) continue;
     const bool writes = !peer.greeting.empty() || !peer.sends.empty();
-    fds.push_back({peer.stream->fd(), static_cast<int16_t>((writes ? POLLOUT : 0) | (peer.receives.empty() ? 0 : POLLIN))});
+    fds.push_back({peer.stream->fd(),
+                   static_cast<int16_t>((writes ? POLLOUT : 0) |
+                                        (peer.receives.empty() ? 0 : POLLIN))});
   }
   poll(fds.data(), fds.size(), -1);
   eventfd_t ignored;

@@ -78,7 +78,8 @@ class DataLinks {
   absl::Status Connect(int index, Peer& peer);
   // These return whether they moved anything.
   absl::StatusOr<bool> Advance(int index, Peer& peer);
-  static absl::StatusOr<bool> Move(Stream& stream, std::deque<Progress>& queue, bool sending);
+  static absl::StatusOr<bool> Move(Stream& stream, std::deque<Progress>& queue,
+                                   bool sending);
   void Sleep();
 
   const Directory& directory_;

@@ -11,12 +11,13 @@ class Context;
 
 namespace muster {
 
-// A context in which Gloo's option-style algorithms run over `links`, which must
-// outlive it. They throw when the links fail or are aborted.
+// A context in which Gloo's option-style algorithms run over `links`, which
+// must outlive it. They throw when the links fail or are aborted.
 //
 // Gloo's own TCP transport would not do: it ends the process over a peer's
 // mistake, and a blocked call cannot be aborted.
-std::shared_ptr<gloo::Context> MakeGlooContext(int rank, int size, DataLinks& links);
+std::shared_ptr<gloo::Context> MakeGlooContext(int rank, int size,
+                                               DataLinks& links);
 
 }  // namespace muster
 

@@ -17,24 +17,29 @@ constexpr size_t kMaxHandshakeBytes = 1024;
 absl::StatusOr<size_t> ExpectedSize(absl::string_view bytes) {
   if (bytes.size() < kPreambleBytes) return kPreambleBytes;
   ByteReader reader(bytes);
-  if (reader.Take(kMagic.size()) != kMagic) return Invalid("the caller is no Muster worker");
+  if (reader.Take(kMagic.size()) != kMagic)
+    return Invalid("the caller is no Muster worker");
   if (const auto version = reader.Get<uint16_t>(); version != kPeerVersion) {
-    return Invalid("the caller speaks version ", version, " of the peer protocol, and this worker ", kPeerVersion);
+    return Invalid("the caller speaks version ", version,
+                   " of the peer protocol, and this worker ", kPeerVersion);
   }
   const auto length = reader.Get<uint32_t>();
-  if (length > kMaxHandshakeBytes) return Invalid("the handshake claims ", length, " bytes");
+  if (length > kMaxHandshakeBytes)
+    return Invalid("the handshake claims ", length, " bytes");
   return kPreambleBytes + length;
 }
 
 }  // namespace
 
 absl::StatusOr<Stream> Directory::Dial(int peer) const {
-  MUSTER_ASSIGN_OR_RETURN(const Address address, Address::ParseNumeric(peers[peer].address));
+  MUSTER_ASSIGN_OR_RETURN(const Address address,
+                          Address::ParseNumeric(peers[peer].address));
   MUSTER_ASSIGN_OR_RETURN(Fd socket, address.StartConnecting());
   return Stream(std::move(socket));
 }
 
-std::string Directory::Greeting(int peer, wire::v1::Handshake::Lane lane) const {
+std::string Directory::Greeting(int peer,
+                                wire::v1::Handshake::Lane lane) const {
   wire::v1::Handshake handshake = identity;
   handshake.set_incarnation(peers[peer].incarnation);
   handshake.set_lane(lane);
@@ -45,17 +50,20 @@ std::string Directory::Greeting(int peer, wire::v1::Handshake::Lane lane) const 
   return bytes;
 }
 
-absl::StatusOr<std::optional<wire::v1::Handshake>> HandshakeReader::Read(Stream& stream) {
+absl::StatusOr<std::optional<wire::v1::Handshake>> HandshakeReader::Read(
+    Stream& stream) {
   while (true) {
     MUSTER_ASSIGN_OR_RETURN(const size_t expected, ExpectedSize(bytes_));
     if (bytes_.size() == expected) break;
     char chunk[kMaxHandshakeBytes];
-    MUSTER_ASSIGN_OR_RETURN(const size_t got, stream.Read({{chunk, expected - bytes_.size()}}));
+    MUSTER_ASSIGN_OR_RETURN(const size_t got,
+                            stream.Read({{chunk, expected - bytes_.size()}}));
     if (got == 0) return std::optional<wire::v1::Handshake>();
     bytes_.append(chunk, got);
   }
   wire::v1::Handshake handshake;
-  if (!handshake.ParseFromString(bytes_.substr(kPreambleBytes))) return Invalid("the handshake is malformed");
+  if (!handshake.ParseFromString(bytes_.substr(kPreambleBytes)))
+    return Invalid("the handshake is malformed");
   return std::optional(std::move(handshake));
 }
 

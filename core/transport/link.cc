@@ -16,8 +16,12 @@ constexpr absl::Duration kLinger = absl::Seconds(2);
 
 }  // namespace
 
-Link::Link(EventLoop& loop, absl::StatusOr<Stream> stream, absl::string_view greeting, Callbacks callbacks)
-    : stream_(std::move(stream)), callbacks_(std::move(callbacks)), error_(stream_.status()), timer_(loop, [this] { End(error_); }) {
+Link::Link(EventLoop& loop, absl::StatusOr<Stream> stream,
+           absl::string_view greeting, Callbacks callbacks)
+    : stream_(std::move(stream)),
+      callbacks_(std::move(callbacks)),
+      error_(stream_.status()),
+      timer_(loop, [this] { End(error_); }) {
   if (!stream_.ok()) {
     timer_.FireBy(Now());
     return;
@@ -51,7 +55,8 @@ void Link::Close(std::function<void()> on_end) {
 void Link::Flush() {
   if (!watch_.has_value()) return;
   if (const absl::string_view bytes = outgoing_.bytes(); !bytes.empty()) {
-    const absl::StatusOr<size_t> sent = stream_->Write({{const_cast<char*>(bytes.data()), bytes.size()}});
+    const absl::StatusOr<size_t> sent =
+        stream_->Write({{const_cast<char*>(bytes.data()), bytes.size()}});
     // Reading finds a failure too, and only after all that the peer has sent.
     outgoing_.Consume(sent.value_or(bytes.size()));
     was_up_ |= sent.value_or(0) > 0;
@@ -62,11 +67,13 @@ void Link::Flush() {
 
 absl::Status Link::Receive() {
   char chunk[64 << 10];
-  MUSTER_ASSIGN_OR_RETURN(const size_t got, stream_->Read({{chunk, sizeof(chunk)}}));
+  MUSTER_ASSIGN_OR_RETURN(const size_t got,
+                          stream_->Read({{chunk, sizeof(chunk)}}));
   was_up_ |= got > 0;
   if (on_closed_ == nullptr) incoming_.AddBytes({chunk, got});
   while (on_closed_ == nullptr) {
-    MUSTER_ASSIGN_OR_RETURN(const std::optional<Record> record, incoming_.Next(kMaxFrameBytes));
+    MUSTER_ASSIGN_OR_RETURN(const std::optional<Record> record,
+                            incoming_.Next(kMaxFrameBytes));
     if (!record.has_value()) break;
     MUSTER_RETURN_IF_ERROR(callbacks_.on_record(*record));
   }

@@ -26,7 +26,8 @@ class Link {
   };
 
   // A `stream` that is an error ends the link with that error.
-  Link(EventLoop& loop, absl::StatusOr<Stream> stream, absl::string_view greeting, Callbacks callbacks);
+  Link(EventLoop& loop, absl::StatusOr<Stream> stream,
+       absl::string_view greeting, Callbacks callbacks);
 
   void Send(uint32_t type, absl::string_view head, absl::string_view tail = {});
 

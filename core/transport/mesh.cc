@@ -9,12 +9,22 @@ namespace muster {
 
 constexpr size_t kMaxLinksPerPeer = 4;
 
-Mesh::Mesh(EventLoop& loop, PeerPort& port, Directory directory, Listener& listener)
-    : loop_(loop), port_(port), directory_(std::move(directory)), listener_(listener), data_(directory_) {
-  port_.Open(directory_.identity, [this](const wire::v1::Handshake& handshake, Stream stream) { Adopt(handshake, std::move(stream)); });
+Mesh::Mesh(EventLoop& loop, PeerPort& port, Directory directory,
+           Listener& listener)
+    : loop_(loop),
+      port_(port),
+      directory_(std::move(directory)),
+      listener_(listener),
+      data_(directory_) {
+  port_.Open(directory_.identity,
+             [this](const wire::v1::Handshake& handshake, Stream stream) {
+               Adopt(handshake, std::move(stream));
+             });
 }
 
-void Mesh::Send(int peer, const wire::v1::PeerMessage& message) { LinkTo(peer).Send(kMessageFrame, message.SerializeAsString()); }
+void Mesh::Send(int peer, const wire::v1::PeerMessage& message) {
+  LinkTo(peer).Send(kMessageFrame, message.SerializeAsString());
+}
 
 void Mesh::Spread(const wire::v1::PeerMessage& message) {
   for (const int peer : Neighbours()) Send(peer, message);
@@ -32,8 +42,10 @@ void Mesh::Close(const wire::v1::PeerMessage& last_words) {
 std::vector<int> Mesh::Neighbours() const {
   std::vector<int> peers;
   for (int distance = 1; distance < size(); distance *= 2) {
-    for (const int peer : {(self() + distance) % size(), (self() - distance + size()) % size()}) {
-      if (std::find(peers.begin(), peers.end(), peer) == peers.end()) peers.push_back(peer);
+    for (const int peer : {(self() + distance) % size(),
+                           (self() - distance + size()) % size()}) {
+      if (std::find(peers.begin(), peers.end(), peer) == peers.end())
+        peers.push_back(peer);
     }
   }
   return peers;
@@ -41,20 +53,27 @@ std::vector<int> Mesh::Neighbours() const {
 
 Link& Mesh::LinkTo(int peer) {
   if (const auto& links = links_[peer]; !links.empty()) return *links.front();
-  return AddLink(peer, directory_.Dial(peer), directory_.Greeting(peer, wire::v1::Handshake::LANE_CONTROL));
+  return AddLink(peer, directory_.Dial(peer),
+                 directory_.Greeting(peer, wire::v1::Handshake::LANE_CONTROL));
 }
 
-Link& Mesh::AddLink(int peer, absl::StatusOr<Stream> stream, absl::string_view greeting) {
+Link& Mesh::AddLink(int peer, absl::StatusOr<Stream> stream,
+                    absl::string_view greeting) {
   const auto on_end = [this, peer](const absl::Status& error) {
     auto& links = links_[peer];
-    const auto ended = std::find_if(links.begin(), links.end(), [](const auto& link) { return link->ended(); });
+    const auto ended =
+        std::find_if(links.begin(), links.end(),
+                     [](const auto& link) { return link->ended(); });
     const bool was_up = (*ended)->was_up();
     port_.Dismiss(std::move(*ended), "");
     links.erase(ended);
     listener_.OnLost(peer, was_up, error);
   };
-  const auto on_record = [this, peer](const Record& record) { return Deliver(peer, record); };
-  return *links_[peer].emplace_back(std::make_unique<Link>(loop_, std::move(stream), greeting, Link::Callbacks{on_record, on_end}));
+  const auto on_record = [this, peer](const Record& record) {
+    return Deliver(peer, record);
+  };
+  return *links_[peer].emplace_back(std::make_unique<Link>(
+      loop_, std::move(stream), greeting, Link::Callbacks{on_record, on_end}));
 }
 
 void Mesh::Adopt(const wire::v1::Handshake& handshake, Stream stream) {
@@ -68,9 +87,12 @@ void Mesh::Adopt(const wire::v1::Handshake& handshake, Stream stream) {
 }
 
 absl::Status Mesh::Deliver(int peer, const Record& record) {
-  if (record.type == kEnvelopeFrame) return listener_.OnEnvelope(peer, record.body);
+  if (record.type == kEnvelopeFrame)
+    return listener_.OnEnvelope(peer, record.body);
   wire::v1::PeerMessage message;
-  if (record.type != kMessageFrame || !message.ParseFromArray(record.body.data(), static_cast<int>(record.body.size()))) {
+  if (record.type != kMessageFrame ||
+      !message.ParseFromArray(record.body.data(),
+                              static_cast<int>(record.body.size()))) {
     return Invalid("it sent a malformed frame");
   }
   return listener_.OnMessage(peer, message);

@@ -22,13 +22,15 @@ class Mesh {
     virtual ~Listener() = default;
     // An error ends the connection.
     virtual absl::Status OnEnvelope(int peer, absl::string_view envelope) = 0;
-    virtual absl::Status OnMessage(int peer, const wire::v1::PeerMessage& message) = 0;
+    virtual absl::Status OnMessage(int peer,
+                                   const wire::v1::PeerMessage& message) = 0;
     // A connection ended, or if not `was_up`, could not be made. Sending to the
     // peer again makes a new one.
     virtual void OnLost(int peer, bool was_up, const absl::Status& error) = 0;
   };
 
-  Mesh(EventLoop& loop, PeerPort& port, Directory directory, Listener& listener);
+  Mesh(EventLoop& loop, PeerPort& port, Directory directory,
+       Listener& listener);
 
   int self() const { return directory_.self(); }
   int size() const { return directory_.size(); }
@@ -36,7 +38,9 @@ class Mesh {
 
   // Makes sure of a connection, so that the peer's death is noticed.
   void Connect(int peer) { LinkTo(peer); }
-  void SendEnvelope(int peer, absl::string_view head, absl::string_view tail) { LinkTo(peer).Send(kEnvelopeFrame, head, tail); }
+  void SendEnvelope(int peer, absl::string_view head, absl::string_view tail) {
+    LinkTo(peer).Send(kEnvelopeFrame, head, tail);
+  }
   void Send(int peer, const wire::v1::PeerMessage& message);
   // Sends to the peers at distances 1, 2, 4 and so on, both ways. If each that
   // hears it spreads it too, it reaches all, also around dead ones.
@@ -48,7 +52,8 @@ class Mesh {
 
  private:
   Link& LinkTo(int peer);
-  Link& AddLink(int peer, absl::StatusOr<Stream> stream, absl::string_view greeting);
+  Link& AddLink(int peer, absl::StatusOr<Stream> stream,
+                absl::string_view greeting);
   void Adopt(const wire::v1::Handshake& handshake, Stream stream);
   absl::Status Deliver(int peer, const Record& record);
   std::vector<int> Neighbours() const;

@@ -19,7 +19,10 @@ constexpr size_t kMaxClosedRoutes = 256;
 }  // namespace
 
 PeerPort::PeerPort(EventLoop& loop, Fd listener, std::string incarnation)
-    : loop_(loop), incarnation_(std::move(incarnation)), acceptor_(loop, std::move(listener), [this](Fd socket) { Accept(std::move(socket)); }) {}
+    : loop_(loop),
+      incarnation_(std::move(incarnation)),
+      acceptor_(loop, std::move(listener),
+                [this](Fd socket) { Accept(std::move(socket)); }) {}
 
 void PeerPort::Open(const wire::v1::Handshake& identity, Handler handler) {
   routes_[identity.generation_id()] = {identity, std::move(handler)};
@@ -30,7 +33,8 @@ void PeerPort::Open(const wire::v1::Handshake& identity, Handler handler) {
   for (const uint64_t id : waiting) TryToRoute(id);
 }
 
-void PeerPort::Close(const std::string& generation_id, const wire::v1::PeerMessage& last_words) {
+void PeerPort::Close(const std::string& generation_id,
+                     const wire::v1::PeerMessage& last_words) {
   Route& route = routes_[generation_id];
   route.handler = nullptr;
   route.last_words = last_words.SerializeAsString();
@@ -41,9 +45,12 @@ void PeerPort::Close(const std::string& generation_id, const wire::v1::PeerMessa
   }
 }
 
-void PeerPort::Dismiss(std::unique_ptr<Link> link, absl::string_view last_words) {
+void PeerPort::Dismiss(std::unique_ptr<Link> link,
+                       absl::string_view last_words) {
   const uint64_t id = next_id_++;
-  const auto forget = [this, id] { loop_.Post([this, id] { dismissed_.erase(id); }); };
+  const auto forget = [this, id] {
+    loop_.Post([this, id] { dismissed_.erase(id); });
+  };
   if (link->ended()) {
     forget();
   } else {
@@ -54,22 +61,29 @@ void PeerPort::Dismiss(std::unique_ptr<Link> link, absl::string_view last_words)
 }
 
 void PeerPort::Accept(Fd socket) {
-  if (callers_.size() == kMaxCallers) Refuse(callers_.begin()->first, "too many callers are waiting");
+  if (callers_.size() == kMaxCallers)
+    Refuse(callers_.begin()->first, "too many callers are waiting");
   const uint64_t id = next_id_++;
-  const auto& caller = callers_[id] = std::unique_ptr<Caller>(new Caller{Stream(std::move(socket))});
-  caller->watch.emplace(loop_, caller->stream.fd(), EPOLLIN, [this, id](uint32_t) { Read(id); });
-  caller->timer.emplace(loop_, [this, id] { Refuse(id, "no handshake for a known generation came in time"); });
+  const auto& caller = callers_[id] =
+      std::unique_ptr<Caller>(new Caller{Stream(std::move(socket))});
+  caller->watch.emplace(loop_, caller->stream.fd(), EPOLLIN,
+                        [this, id](uint32_t) { Read(id); });
+  caller->timer.emplace(loop_, [this, id] {
+    Refuse(id, "no handshake for a known generation came in time");
+  });
   caller->timer->FireBy(Now() + kCallerPatience);
 }
 
 void PeerPort::Read(uint64_t id) {
   Caller& caller = *callers_.at(id);
-  absl::StatusOr<std::optional<wire::v1::Handshake>> handshake = caller.reader.Read(caller.stream);
+  absl::StatusOr<std::optional<wire::v1::Handshake>> handshake =
+      caller.reader.Read(caller.stream);
   if (!handshake.ok()) return Refuse(id, handshake.status().message());
   if (!handshake->has_value()) return;
   caller.watch.reset();
   caller.handshake = *std::move(handshake);
-  if (caller.handshake->incarnation() != incarnation_) return Refuse(id, "the caller expects another process");
+  if (caller.handshake->incarnation() != incarnation_)
+    return Refuse(id, "the caller expects another process");
   TryToRoute(id);
 }
 
@@ -78,15 +92,19 @@ void PeerPort::TryToRoute(uint64_t id) {
   const auto found = routes_.find(handshake.generation_id());
   if (found == routes_.end()) return;
   const Route& route = found->second;
-  if (!SecretsEqual(handshake.secret(), route.identity.secret()) || handshake.job() != route.identity.job() ||
+  if (!SecretsEqual(handshake.secret(), route.identity.secret()) ||
+      handshake.job() != route.identity.job() ||
       handshake.group() != route.identity.group()) {
     return Refuse(id, "the caller is not of the generation that it names");
   }
-  const std::unique_ptr<Caller> caller = std::move(callers_.extract(id).mapped());
+  const std::unique_ptr<Caller> caller =
+      std::move(callers_.extract(id).mapped());
   if (route.handler != nullptr) {
     route.handler(handshake, std::move(caller->stream));
   } else if (handshake.lane() == wire::v1::Handshake::LANE_CONTROL) {
-    Dismiss(std::make_unique<Link>(loop_, std::move(caller->stream), "", Link::Callbacks()), route.last_words);
+    Dismiss(std::make_unique<Link>(loop_, std::move(caller->stream), "",
+                                   Link::Callbacks()),
+            route.last_words);
   }
 }
 

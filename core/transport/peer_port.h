@@ -34,9 +34,12 @@ class PeerPort {
   // Starts passing on connections whose handshake fits `identity`.
   void Open(const wire::v1::Handshake& identity, Handler handler);
   // Stops that, and tells later callers `last_words`.
-  void Close(const std::string& generation_id, const wire::v1::PeerMessage& last_words);
+  void Close(const std::string& generation_id,
+             const wire::v1::PeerMessage& last_words);
   // Whether the generation is open or was closed not long ago.
-  bool Knows(const std::string& generation_id) const { return routes_.contains(generation_id); }
+  bool Knows(const std::string& generation_id) const {
+    return routes_.contains(generation_id);
+  }
 
   // Sends `last_words`, a PeerMessage, and keeps the link until it has closed.
   void Dismiss(std::unique_ptr<Link> link, absl::string_view last_words);

@@ -11,11 +11,13 @@
 namespace muster {
 namespace {
 
-// Often enough that a middlebox does not take a long wait for a dead connection.
+// Often enough that a middlebox does not take a long wait for a dead
+// connection.
 constexpr int kKeepaliveSeconds = 20;
 
 msghdr MessageOf(absl::Span<const iovec> parts) {
-  return {.msg_iov = const_cast<iovec*>(parts.data()), .msg_iovlen = parts.size()};
+  return {.msg_iov = const_cast<iovec*>(parts.data()),
+          .msg_iovlen = parts.size()};
 }
 
 absl::StatusOr<size_t> Outcome(ssize_t moved) {
@@ -27,7 +29,9 @@ absl::StatusOr<size_t> Outcome(ssize_t moved) {
 }  // namespace
 
 Stream::Stream(Fd socket) : socket_(std::move(socket)) {
-  const auto set = [&](int level, int option, int value) { setsockopt(fd(), level, option, &value, sizeof(value)); };
+  const auto set = [&](int level, int option, int value) {
+    setsockopt(fd(), level, option, &value, sizeof(value));
+  };
   set(IPPROTO_TCP, TCP_NODELAY, 1);
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_KEEPIDLE, kKeepaliveSeconds);

@@ -17,9 +17,11 @@ const CallContext& CallContext::Current() {
   return current != nullptr ? *current : *empty;
 }
 
-CallContext CallContext::WithLabel(absl::string_view key, absl::string_view value) const {
+CallContext CallContext::WithLabel(absl::string_view key,
+                                   absl::string_view value) const {
   CallContext copy = *this;
-  std::erase_if(copy.labels, [&](const auto& label) { return label.first == key; });
+  std::erase_if(copy.labels,
+                [&](const auto& label) { return label.first == key; });
   copy.labels.emplace_back(key, value);
   return copy;
 }
@@ -33,24 +35,33 @@ CallContext CallContext::At(CallSite site) const {
   return copy;
 }
 
-std::string CallContext::call_site() const { return file.empty() ? "" : absl::StrCat(Printable(file), ":", line); }
+std::string CallContext::call_site() const {
+  return file.empty() ? "" : absl::StrCat(Printable(file), ":", line);
+}
 
 absl::Status CallContext::Check() const {
   size_t bytes = file.size();
   for (const auto& [key, value] : labels) bytes += key.size() + value.size();
   if (labels.size() > kMaxLabels || bytes > kMaxBytes) {
-    return Invalid("the call context has ", labels.size(), " labels and ", bytes, " bytes; the limits are ", kMaxLabels, " and ", kMaxBytes);
+    return Invalid("the call context has ", labels.size(), " labels and ",
+                   bytes, " bytes; the limits are ", kMaxLabels, " and ",
+                   kMaxBytes);
   }
-  if (!trace_id.empty() && (trace_id.size() != 32 || trace_id.find_first_not_of("0123456789abcdef") != std::string::npos ||
-                            trace_id.find_first_not_of('0') == std::string::npos)) {
-    return Invalid("trace_id ", Quoted(trace_id), " is not 32 lowercase hexadecimal digits, not all zero");
+  if (!trace_id.empty() &&
+      (trace_id.size() != 32 ||
+       trace_id.find_first_not_of("0123456789abcdef") != std::string::npos ||
+       trace_id.find_first_not_of('0') == std::string::npos)) {
+    return Invalid("trace_id ", Quoted(trace_id),
+                   " is not 32 lowercase hexadecimal digits, not all zero");
   }
   return absl::OkStatus();
 }
 
-ScopedCallContext::ScopedCallContext(CallContext context) : owned_(std::move(context)), previous_(std::exchange(current, &owned_)) {}
+ScopedCallContext::ScopedCallContext(CallContext context)
+    : owned_(std::move(context)), previous_(std::exchange(current, &owned_)) {}
 
-ScopedCallContext::ScopedCallContext(const CallContext* context) : previous_(std::exchange(current, context)) {}
+ScopedCallContext::ScopedCallContext(const CallContext* context)
+    : previous_(std::exchange(current, context)) {}
 
 ScopedCallContext::~ScopedCallContext() { current = previous_; }
 

@@ -13,7 +13,10 @@ namespace muster {
 
 // Where a function was called: the default of its last parameter.
 struct CallSite {
-  static CallSite Current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
+  static CallSite Current(const char* file = __builtin_FILE(),
+                          int line = __builtin_LINE()) {
+    return {file, line};
+  }
 
   const char* file;
   int line;

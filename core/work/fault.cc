@@ -33,49 +33,69 @@ absl::Status WithFault(absl::Status error, const v1::Fault& fault) {
 
 }  // namespace
 
-v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault, absl::string_view cause) {
+v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault,
+                    absl::string_view cause) {
   std::sort(at_fault.begin(), at_fault.end());
   v1::Fault fault;
   fault.set_kind(kind);
-  fault.mutable_at_fault()->Add(at_fault.begin(), std::unique(at_fault.begin(), at_fault.end()));
+  fault.mutable_at_fault()->Add(at_fault.begin(),
+                                std::unique(at_fault.begin(), at_fault.end()));
   fault.set_cause(Printable(cause, 2048));
   return fault;
 }
 
-void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks, absl::string_view what) {
+void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks,
+                 absl::string_view what) {
   if (fault.evidence_size() < kMaxEvidence) {
-    fault.add_evidence(absl::StrFormat("%-12s  %s", FormatRanks(ranks), Printable(what, 2048)));
+    fault.add_evidence(absl::StrFormat("%-12s  %s", FormatRanks(ranks),
+                                       Printable(what, 2048)));
   } else {
     *fault.mutable_evidence(kMaxEvidence - 1) = "and more";
   }
 }
 
 std::string DescribeProcess(const v1::Process& process) {
-  return absl::StrCat("on ", process.host().empty() ? "an unknown host" : Printable(process.host()), ", pid ", process.pid());
+  return absl::StrCat(
+      "on ",
+      process.host().empty() ? "an unknown host" : Printable(process.host()),
+      ", pid ", process.pid());
 }
 
 std::string DescribeFault(const v1::Fault& fault) {
   std::string text = fault.cause();
-  if (!fault.at_fault().empty()) absl::StrAppend(&text, "; at fault: ", FormatRanks(fault.at_fault()));
-  for (const std::string& line : fault.evidence()) absl::StrAppend(&text, "\n  ", line);
+  if (!fault.at_fault().empty())
+    absl::StrAppend(&text, "; at fault: ", FormatRanks(fault.at_fault()));
+  for (const std::string& line : fault.evidence())
+    absl::StrAppend(&text, "\n  ", line);
   return text;
 }
 
 absl::Status FaultError(absl::string_view subject, const v1::Fault& fault) {
-  return WithFault(absl::Status(CodeOf(fault.kind()), absl::StrCat(subject, " failed: ", DescribeFault(fault))), fault);
+  return WithFault(
+      absl::Status(CodeOf(fault.kind()),
+                   absl::StrCat(subject, " failed: ", DescribeFault(fault))),
+      fault);
 }
 
-absl::Status WorkError(absl::string_view op_type, int64_t sequence_number, absl::string_view group, int64_t generation, v1::Fault fault) {
-  if (fault.has_sequence_number() && fault.sequence_number() != sequence_number) {
-    fault.set_cause(absl::StrCat("the generation ended at #", fault.sequence_number(), ": ", fault.cause()));
+absl::Status WorkError(absl::string_view op_type, int64_t sequence_number,
+                       absl::string_view group, int64_t generation,
+                       v1::Fault fault) {
+  if (fault.has_sequence_number() &&
+      fault.sequence_number() != sequence_number) {
+    fault.set_cause(absl::StrCat("the generation ended at #",
+                                 fault.sequence_number(), ": ", fault.cause()));
   }
-  return FaultError(absl::StrCat(op_type, " #", sequence_number, " in group ", Quoted(group), " (generation ", generation, ")"), fault);
+  return FaultError(
+      absl::StrCat(op_type, " #", sequence_number, " in group ", Quoted(group),
+                   " (generation ", generation, ")"),
+      fault);
 }
 
 std::optional<v1::Fault> FaultOf(const absl::Status& error) {
   const auto payload = error.GetPayload(kFaultType);
   v1::Fault fault;
-  if (!payload.has_value() || !fault.ParseFromString(std::string(*payload))) return std::nullopt;
+  if (!payload.has_value() || !fault.ParseFromString(std::string(*payload)))
+    return std::nullopt;
   return fault;
 }
 
@@ -83,12 +103,16 @@ v1::Refusal ToRefusal(const absl::Status& error) {
   v1::Refusal refusal;
   refusal.set_code(error.raw_code());
   refusal.set_message(std::string(error.message()));
-  if (const std::optional<v1::Fault> fault = FaultOf(error)) *refusal.mutable_fault() = *fault;
+  if (const std::optional<v1::Fault> fault = FaultOf(error))
+    *refusal.mutable_fault() = *fault;
   return refusal;
 }
 
 absl::Status FromRefusal(const v1::Refusal& refusal) {
-  const absl::Status error(refusal.code() == 0 ? absl::StatusCode::kUnknown : static_cast<absl::StatusCode>(refusal.code()), refusal.message());
+  const absl::Status error(refusal.code() == 0
+                               ? absl::StatusCode::kUnknown
+                               : static_cast<absl::StatusCode>(refusal.code()),
+                           refusal.message());
   return refusal.has_fault() ? WithFault(error, refusal.fault()) : error;
 }
 

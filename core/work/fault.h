@@ -17,10 +17,12 @@ namespace muster {
 inline constexpr int kMaxEvidence = 8;
 
 // `at_fault` may be in any order and hold duplicates.
-v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault, absl::string_view cause);
+v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault,
+                    absl::string_view cause);
 
 // Adds the line "<ranks>  <what>", or counts it if there are too many.
-void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks, absl::string_view what);
+void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks,
+                 absl::string_view what);
 
 // "on node-b, pid 4411".
 std::string DescribeProcess(const v1::Process& process);
@@ -32,7 +34,9 @@ std::string DescribeFault(const v1::Fault& fault);
 absl::Status FaultError(absl::string_view subject, const v1::Fault& fault);
 
 // The error of a work in a generation that `fault` has ended.
-absl::Status WorkError(absl::string_view op_type, int64_t sequence_number, absl::string_view group, int64_t generation, v1::Fault fault);
+absl::Status WorkError(absl::string_view op_type, int64_t sequence_number,
+                       absl::string_view group, int64_t generation,
+                       v1::Fault fault);
 
 std::optional<v1::Fault> FaultOf(const absl::Status& error);
 

@@ -10,7 +10,8 @@ void RunCallback(absl::AnyInvocable<void()> callback) {
   constexpr int kMaxThreads = 256;
   static ThreadCache* threads = [] {
     // A forked child has none of the threads, and starts afresh.
-    pthread_atfork(nullptr, nullptr, [] { threads = new ThreadCache(kMaxThreads); });
+    pthread_atfork(nullptr, nullptr,
+                   [] { threads = new ThreadCache(kMaxThreads); });
     return new ThreadCache(kMaxThreads);
   }();
   threads->Run(std::move(callback));

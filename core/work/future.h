@@ -33,10 +33,13 @@ class Future {
   }
 
   // Fails with DEADLINE_EXCEEDED if `timeout` runs out; the future lives on.
-  absl::StatusOr<T> Wait(absl::Duration timeout = absl::InfiniteDuration()) const {
+  absl::StatusOr<T> Wait(
+      absl::Duration timeout = absl::InfiniteDuration()) const {
     absl::MutexLock lock(&state_->mutex);
-    state_->mutex.AwaitWithTimeout(absl::Condition(state_.get(), &State::ready), timeout);
-    return state_->result.value_or(absl::DeadlineExceededError("the future is not ready yet"));
+    state_->mutex.AwaitWithTimeout(absl::Condition(state_.get(), &State::ready),
+                                   timeout);
+    return state_->result.value_or(
+        absl::DeadlineExceededError("the future is not ready yet"));
   }
 
   // Calls `function` with the StatusOr<T> once it is there, through RunCallback
@@ -44,10 +47,14 @@ class Future {
   // a StatusOr<U>, which completes the returned future, as an exception does.
   template <typename Function>
   auto Then(Function function) const {
-    using U = typename std::invoke_result_t<Function, const absl::StatusOr<T>&>::value_type;
+    using U =
+        typename std::invoke_result_t<Function,
+                                      const absl::StatusOr<T>&>::value_type;
     Promise<U> next(state_->context);
     Future<U> future = next.future();
-    absl::AnyInvocable<void()> callback = [self = *this, next = std::move(next), function = std::move(function)]() mutable {
+    absl::AnyInvocable<void()> callback = [self = *this, next = std::move(next),
+                                           function =
+                                               std::move(function)]() mutable {
       const ScopedCallContext scope(&self.state_->context);
       next.Set(Guarded("a callback", [&] { return function(self.Wait()); }));
     };
@@ -64,7 +71,9 @@ class Future {
   friend Promise<T>;
   struct State {
     explicit State(CallContext context) : context(std::move(context)) {}
-    bool ready() const ABSL_SHARED_LOCKS_REQUIRED(mutex) { return result.has_value(); }
+    bool ready() const ABSL_SHARED_LOCKS_REQUIRED(mutex) {
+      return result.has_value();
+    }
 
     const CallContext context;
     absl::Mutex mutex;
@@ -81,7 +90,9 @@ class Future {
 template <typename T>
 class Promise {
  public:
-  explicit Promise(CallContext context = CallContext::Current()) : state_(std::make_shared<typename Future<T>::State>(std::move(context))) {}
+  explicit Promise(CallContext context = CallContext::Current())
+      : state_(
+            std::make_shared<typename Future<T>::State>(std::move(context))) {}
   Promise(Promise&&) noexcept = default;
   ~Promise() {
     if (state_ != nullptr) Set(absl::CancelledError("the promise was dropped"));
@@ -94,7 +105,8 @@ class Promise {
     absl::MutexLock lock(&state_->mutex);
     if (state_->ready()) return;
     state_->result.emplace(std::move(result));
-    for (auto& callback : std::exchange(state_->callbacks, {})) RunCallback(std::move(callback));
+    for (auto& callback : std::exchange(state_->callbacks, {}))
+      RunCallback(std::move(callback));
   }
 
  private:

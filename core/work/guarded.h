@@ -14,13 +14,16 @@ namespace muster {
 // Calls `function`, which returns a Status or a StatusOr, and turns anything
 // that it throws into an error. `who` names it in the message.
 template <typename Function>
-auto Guarded(absl::string_view who, Function&& function) -> decltype(function()) {
+auto Guarded(absl::string_view who, Function&& function)
+    -> decltype(function()) {
   try {
     return std::forward<Function>(function)();
   } catch (const std::exception& error) {
-    return absl::InternalError(absl::StrCat(who, " threw: ", Printable(error.what())));
+    return absl::InternalError(
+        absl::StrCat(who, " threw: ", Printable(error.what())));
   } catch (...) {
-    return absl::InternalError(absl::StrCat(who, " threw something that is no std::exception"));
+    return absl::InternalError(
+        absl::StrCat(who, " threw something that is no std::exception"));
   }
 }
 

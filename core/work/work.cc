@@ -12,7 +12,8 @@ std::vector<int> AtFault(const absl::Status& error) {
 }
 
 Work Work::FromFuture(const Future<TensorList>& future) {
-  auto state = std::make_shared<WorkState>(WorkState::Identity{.op_type = "future", .context = CallContext::Current()});
+  auto state = std::make_shared<WorkState>(WorkState::Identity{
+      .op_type = "future", .context = CallContext::Current()});
   future.Then([state, start = Now()](const absl::StatusOr<TensorList>& result) {
     state->Finish(result, Now() - start);
     return result;
@@ -21,7 +22,8 @@ Work Work::FromFuture(const Future<TensorList>& future) {
 }
 
 Work Work::Refused(absl::string_view op_type, absl::Status error) {
-  auto state = std::make_shared<WorkState>(WorkState::Identity{.op_type = op_type, .context = CallContext::Current()});
+  auto state = std::make_shared<WorkState>(WorkState::Identity{
+      .op_type = op_type, .context = CallContext::Current()});
   state->Finish(std::move(error), absl::ZeroDuration());
   return Work(std::move(state));
 }
@@ -29,8 +31,10 @@ Work Work::Refused(absl::string_view op_type, absl::Status error) {
 absl::Status Work::Wait(absl::Duration timeout) const {
   if (!state_->completed()) state_->Await(Now() + timeout);
   if (state_->completed()) return state_->result().status();
-  return absl::DeadlineExceededError(absl::StrCat(op_type(), sequence_number() < 0 ? "" : absl::StrCat(" #", sequence_number()),
-                                                  " is still pending after a wait of ", absl::FormatDuration(timeout)));
+  return absl::DeadlineExceededError(absl::StrCat(
+      op_type(),
+      sequence_number() < 0 ? "" : absl::StrCat(" #", sequence_number()),
+      " is still pending after a wait of ", absl::FormatDuration(timeout)));
 }
 
 void Work::Abort() const {
@@ -39,7 +43,9 @@ void Work::Abort() const {
 
 bool Work::IsCompleted() const { return state_->completed(); }
 
-absl::Status Work::Exception() const { return IsCompleted() ? state_->result().status() : absl::OkStatus(); }
+absl::Status Work::Exception() const {
+  return IsCompleted() ? state_->result().status() : absl::OkStatus();
+}
 
 absl::StatusOr<TensorList> Work::Result() const {
   Wait().IgnoreError();

@@ -56,7 +56,9 @@ class Work {
   // The operator's name, such as "allreduce".
   absl::string_view op_type() const { return state_->identity().op_type; }
   // The rank that the data comes from, if that is one rank.
-  std::optional<int> source_rank() const { return state_->identity().source_rank; }
+  std::optional<int> source_rank() const {
+    return state_->identity().source_rank;
+  }
   const CallContext& context() const { return state_->identity().context; }
   // From when the worker took the work until it ended; none before that.
   std::optional<absl::Duration> duration() const;

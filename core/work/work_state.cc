@@ -4,7 +4,8 @@
 
 namespace muster {
 
-void WorkState::Finish(absl::StatusOr<TensorList> result, absl::Duration duration) {
+void WorkState::Finish(absl::StatusOr<TensorList> result,
+                       absl::Duration duration) {
   absl::MutexLock lock(&mutex_);
   if (completed()) return;
   result_.emplace(std::move(result));
@@ -24,9 +25,12 @@ Future<TensorList> WorkState::GetFuture() {
 
 void WorkState::Await(absl::Time deadline) {
   absl::MutexLock lock(&mutex_);
-  mutex_.AwaitWithTimeout(absl::Condition(this, &WorkState::completed), deadline - Now());
+  mutex_.AwaitWithTimeout(absl::Condition(this, &WorkState::completed),
+                          deadline - Now());
 }
 
-void WorkState::Abort() { Finish(absl::AbortedError("the work was aborted"), absl::ZeroDuration()); }
+void WorkState::Abort() {
+  Finish(absl::AbortedError("the work was aborted"), absl::ZeroDuration());
+}
 
 }  // namespace muster

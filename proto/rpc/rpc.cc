@@ -23,7 +23,8 @@ void SetKeepalive(Set set) {
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   grpc::ChannelArguments arguments;
-  SetKeepalive([&](const char* name, int value) { arguments.SetInt(name, value); });
+  SetKeepalive(
+      [&](const char* name, int value) { arguments.SetInt(name, value); });
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
@@ -32,25 +33,32 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   // An error's detail can list every rank of a group.
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
   arguments.SetMaxReceiveMessageSize(2 * kMaxMessageBytes);
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(
+      "dns:///" + address, grpc::InsecureChannelCredentials(), arguments);
 }
 
 void Configure(grpc::ServerBuilder& builder) {
-  SetKeepalive([&](const char* name, int value) { builder.AddChannelArgument(name, value); });
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kKeepaliveMs / 4);
+  SetKeepalive([&](const char* name, int value) {
+    builder.AddChannelArgument(name, value);
+  });
+  builder.AddChannelArgument(
+      GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kKeepaliveMs / 4);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
 }
 
 void SetToken(grpc::ClientContext& context, const std::string& token) {
-  if (!token.empty()) context.AddMetadata(kTokenHeader, std::string(kBearer) + token);
+  if (!token.empty())
+    context.AddMetadata(kTokenHeader, std::string(kBearer) + token);
 }
 
 std::string TokenOf(const grpc::ServerContextBase& context) {
   const auto header = context.client_metadata().find(kTokenHeader);
   if (header == context.client_metadata().end()) return "";
   const absl::string_view value(header->second.data(), header->second.size());
-  return absl::StartsWithIgnoreCase(value, kBearer) ? std::string(value.substr(kBearer.size())) : "";
+  return absl::StartsWithIgnoreCase(value, kBearer)
+             ? std::string(value.substr(kBearer.size()))
+             : "";
 }
 
 grpc::Status ToGrpc(const absl::Status& status) {
@@ -62,13 +70,17 @@ grpc::Status ToGrpc(const absl::Status& status) {
     detail.set_type_url(std::string(type));
     detail.set_value(std::string(payload));
   });
-  return {static_cast<grpc::StatusCode>(status.code()), details.message(), details.details().empty() ? "" : details.SerializeAsString()};
+  return {static_cast<grpc::StatusCode>(status.code()), details.message(),
+          details.details().empty() ? "" : details.SerializeAsString()};
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {
-  absl::Status result(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
-  if (wire::v1::Status details; details.ParseFromString(status.error_details())) {
-    for (const google::protobuf::Any& detail : details.details()) result.SetPayload(detail.type_url(), absl::Cord(detail.value()));
+  absl::Status result(static_cast<absl::StatusCode>(status.error_code()),
+                      status.error_message());
+  if (wire::v1::Status details;
+      details.ParseFromString(status.error_details())) {
+    for (const google::protobuf::Any& detail : details.details())
+      result.SetPayload(detail.type_url(), absl::Cord(detail.value()));
   }
   return result;
 }

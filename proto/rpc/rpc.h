@@ -19,8 +19,8 @@ namespace muster {
 
 inline constexpr int kMaxMessageBytes = 64 << 20;
 
-// A direct connection to "HOST:PORT", never through a proxy, with keepalives that
-// the server allows. It connects, and reconnects, at need.
+// A direct connection to "HOST:PORT", never through a proxy, with keepalives
+// that the server allows. It connects, and reconnects, at need.
 std::shared_ptr<grpc::Channel> Dial(const std::string& address);
 
 // The server's side of the same. It also keeps its port to itself.

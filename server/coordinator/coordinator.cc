@@ -9,23 +9,29 @@ namespace muster {
 
 Coordinator::Coordinator(Gate gate) : gate_(std::move(gate)) {}
 
-absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(const CoordinatorOptions& options) {
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(
+    const CoordinatorOptions& options) {
   std::unique_ptr<Storage> storage;
   if (!options.data.empty()) {
     MUSTER_ASSIGN_OR_RETURN(storage, OpenSqliteStorage(options.data));
   }
   std::unique_ptr<Coordinator> coordinator(new Coordinator(options.gate));
-  MUSTER_ASSIGN_OR_RETURN(coordinator->machines_, Machines::Start(std::move(storage)));
+  MUSTER_ASSIGN_OR_RETURN(coordinator->machines_,
+                          Machines::Start(std::move(storage)));
   std::vector<NamedService> services;
-  for (const auto make : {MakeStoreService, MakeRendezvousService, MakeLedgerService, MakeWorkersService}) {
+  for (const auto make : {MakeStoreService, MakeRendezvousService,
+                          MakeLedgerService, MakeWorkersService}) {
     services.push_back(make(*coordinator->machines_, coordinator->gate_));
   }
-  MUSTER_ASSIGN_OR_RETURN(coordinator->server_, RpcServer::Start(options.listen, coordinator->gate_, std::move(services)));
+  MUSTER_ASSIGN_OR_RETURN(coordinator->server_,
+                          RpcServer::Start(options.listen, coordinator->gate_,
+                                           std::move(services)));
   return coordinator;
 }
 
 Coordinator::~Coordinator() {
-  if (machines_ != nullptr) machines_->FailAll(absl::UnavailableError("the coordinator is stopping"));
+  if (machines_ != nullptr)
+    machines_->FailAll(absl::UnavailableError("the coordinator is stopping"));
 }
 
 const HostPort& Coordinator::address() const { return server_->address(); }

@@ -23,7 +23,8 @@ struct CoordinatorOptions {
 // A coordinator that serves from Start() until it is destroyed.
 class Coordinator {
  public:
-  static absl::StatusOr<std::unique_ptr<Coordinator>> Start(const CoordinatorOptions& options);
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Start(
+      const CoordinatorOptions& options);
   // Waiting calls get UNAVAILABLE.
   ~Coordinator();
 

@@ -7,7 +7,9 @@
 
 namespace muster {
 
-Journal::Journal(Storage* storage, std::function<void(const absl::Status&, Step&)> recover) : storage_(storage), recover_(std::move(recover)) {
+Journal::Journal(Storage* storage,
+                 std::function<void(const absl::Status&, Step&)> recover)
+    : storage_(storage), recover_(std::move(recover)) {
   if (storage_ != nullptr) committer_ = std::thread(&Journal::CommitLoop, this);
 }
 
@@ -31,11 +33,13 @@ void Journal::Apply(absl::FunctionRef<void(Step&)> step_function) {
 
 void Journal::Hold(Step step) {
   if (storage_ != nullptr && !step.writes.empty()) {
-    std::move(step.writes.begin(), step.writes.end(), std::back_inserter(batch_));
+    std::move(step.writes.begin(), step.writes.end(),
+              std::back_inserter(batch_));
     more_to_commit_.Signal();
   }
   const uint64_t commits = commits_started_ + (batch_.empty() ? 0 : 1);
-  for (Step::Output& output : step.outputs) held_.push_back({commits, absl::OkStatus(), std::move(output)});
+  for (Step::Output& output : step.outputs)
+    held_.push_back({commits, absl::OkStatus(), std::move(output)});
 }
 
 void Journal::Release() {
@@ -68,7 +72,8 @@ void Journal::CommitLoop() {
       // Later steps built on what may be lost, so they are void too.
       batch_.clear();
       for (Held& held : held_) {
-        if (held.commits >= commits_over_) held = {commits_over_, status, std::move(held.output)};
+        if (held.commits >= commits_over_)
+          held = {commits_over_, status, std::move(held.output)};
       }
       Step step = {Now()};
       recover_(status, step);

@@ -14,14 +14,16 @@
 namespace muster {
 
 // Runs the steps of state machines one at a time, and lets their outputs go, in
-// order, only when all that was written before them is durable. Steps never wait
-// for storage: what they write during one commit goes into the next. Thread-safe.
+// order, only when all that was written before them is durable. Steps never
+// wait for storage: what they write during one commit goes into the next.
+// Thread-safe.
 class Journal {
  public:
   // Without `storage`, outputs go at once. After a failed commit, the outputs
   // that were held back get the error, and `recover` runs as a step. It must
   // replace the machines by ones loaded from storage.
-  Journal(Storage* storage, std::function<void(const absl::Status&, Step&)> recover);
+  Journal(Storage* storage,
+          std::function<void(const absl::Status&, Step&)> recover);
   // Commits what is left.
   ~Journal();
 

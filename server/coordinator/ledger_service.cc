@@ -12,7 +12,9 @@ class LedgerService final : public MachineService<v1::Ledger, LedgerMachine> {
   MUSTER_SERVE(ListWorks)
   MUSTER_SERVE(Summarize)
 
-  grpc::ServerWriteReactor<v1::WatchWorksResponse>* WatchWorks(grpc::CallbackServerContext* context, const v1::WatchWorksRequest* request) override {
+  grpc::ServerWriteReactor<v1::WatchWorksResponse>* WatchWorks(
+      grpc::CallbackServerContext* context,
+      const v1::WatchWorksRequest* request) override {
     return ServeWatch<v1::WatchWorksResponse>(*context, *request);
   }
 };
@@ -20,7 +22,8 @@ class LedgerService final : public MachineService<v1::Ledger, LedgerMachine> {
 }  // namespace
 
 NamedService MakeLedgerService(Machines& machines, const Gate& gate) {
-  return {v1::Ledger::service_full_name(), std::make_shared<LedgerService>(machines, gate)};
+  return {v1::Ledger::service_full_name(),
+          std::make_shared<LedgerService>(machines, gate)};
 }
 
 }  // namespace muster

@@ -12,38 +12,46 @@
 #include "server/serving/gate.h"
 
 // Defines the RPC `Method` of a MachineService as its machine's method.
-#define MUSTER_SERVE(Method) \
-  grpc::ServerUnaryReactor* Method(grpc::CallbackServerContext* context, const v1::Method##Request* request, v1::Method##Response* response) override { \
-    return Serve(*context, *request, *response, &Machine::Method); \
+#define MUSTER_SERVE(Method)                                                  \
+  grpc::ServerUnaryReactor* Method(grpc::CallbackServerContext* context,      \
+                                   const v1::Method##Request* request,        \
+                                   v1::Method##Response* response) override { \
+    return Serve(*context, *request, *response, &Machine::Method);            \
   }
 
 namespace muster {
 
-// The base of a gRPC service whose calls are steps of a state machine. Every call
-// passes the gate, and one that waits holds no thread.
+// The base of a gRPC service whose calls are steps of a state machine. Every
+// call passes the gate, and one that waits holds no thread.
 template <typename Service, typename MachineType>
 class MachineService : public Service::CallbackService {
  public:
-  MachineService(Machines& machines, const Gate& gate) : machines_(machines), gate_(gate) {}
+  MachineService(Machines& machines, const Gate& gate)
+      : machines_(machines), gate_(gate) {}
 
  protected:
   using Machine = MachineType;
 
   // `method` returns the response, or takes a Caller to answer later.
   template <typename Request, typename Response, typename Method>
-  grpc::ServerUnaryReactor* Serve(grpc::CallbackServerContext& context, const Request& request, Response& response, Method method) {
+  grpc::ServerUnaryReactor* Serve(grpc::CallbackServerContext& context,
+                                  const Request& request, Response& response,
+                                  Method method) {
     auto* call = new UnaryCall(machines_);
-    Caller<Response> caller = {call->id(), [call, &response](absl::StatusOr<Response> result) {
-                                 const grpc::Status status = ToGrpc(result.status());
-                                 if (result.ok()) response = *std::move(result);
-                                 call->Finish(status);
-                               }};
-    if (const absl::Status admitted = gate_.Admit(TokenOf(context)); !admitted.ok()) {
+    Caller<Response> caller = {
+        call->id(), [call, &response](absl::StatusOr<Response> result) {
+          const grpc::Status status = ToGrpc(result.status());
+          if (result.ok()) response = *std::move(result);
+          call->Finish(status);
+        }};
+    if (const absl::Status admitted = gate_.Admit(TokenOf(context));
+        !admitted.ok()) {
       caller.reply(admitted);
       return call;
     }
     machines_.Apply<Machine>([&](Machine& machine, Step& step) {
-      if constexpr (std::is_invocable_v<Method, Machine&, const Request&, Step&>) {
+      if constexpr (std::is_invocable_v<Method, Machine&, const Request&,
+                                        Step&>) {
         step.Reply(std::move(caller), (machine.*method)(request, step));
       } else {
         (machine.*method)(request, std::move(caller), step);
@@ -54,9 +62,12 @@ class MachineService : public Service::CallbackService {
 
   // Streams what the machine's Watch gives, asking for more after each write.
   template <typename Response, typename Request>
-  grpc::ServerWriteReactor<Response>* ServeWatch(grpc::CallbackServerContext& context, const Request& request) {
-    auto* call = new WatchCall<Response>(machines_, std::make_shared<typename Machine::Watcher>(request));
-    if (const absl::Status admitted = gate_.Admit(TokenOf(context)); admitted.ok()) {
+  grpc::ServerWriteReactor<Response>* ServeWatch(
+      grpc::CallbackServerContext& context, const Request& request) {
+    auto* call = new WatchCall<Response>(
+        machines_, std::make_shared<typename Machine::Watcher>(request));
+    if (const absl::Status admitted = gate_.Admit(TokenOf(context));
+        admitted.ok()) {
       call->OnWriteDone(true);
     } else {
       call->Finish(ToGrpc(admitted));
@@ -75,10 +86,12 @@ class MachineService : public Service::CallbackService {
 
   class UnaryCall final : public grpc::ServerUnaryReactor {
    public:
-    explicit UnaryCall(Machines& machines) : machines_(machines), id_(machines.NewId()) {}
+    explicit UnaryCall(Machines& machines)
+        : machines_(machines), id_(machines.NewId()) {}
     uint64_t id() const { return id_; }
     void OnCancel() override {
-      machines_.Apply<Machine>([this](Machine& machine, Step& step) { Cancel(machine, id_, step); });
+      machines_.Apply<Machine>(
+          [this](Machine& machine, Step& step) { Cancel(machine, id_, step); });
     }
     void OnDone() override { delete this; }
 
@@ -90,17 +103,24 @@ class MachineService : public Service::CallbackService {
   template <typename Response>
   class WatchCall final : public grpc::ServerWriteReactor<Response> {
    public:
-    WatchCall(Machines& machines, std::shared_ptr<void> watcher) : machines_(machines), id_(machines.NewId()), watcher_(std::move(watcher)) {}
+    WatchCall(Machines& machines, std::shared_ptr<void> watcher)
+        : machines_(machines),
+          id_(machines.NewId()),
+          watcher_(std::move(watcher)) {}
 
     void OnWriteDone(bool ok) override {
-      Caller<Response> caller = {id_, [this](absl::StatusOr<Response> result) {
-                                   if (!result.ok()) return this->Finish(ToGrpc(result.status()));
-                                   message_ = *std::move(result);
-                                   this->StartWrite(&message_);
-                                 }};
+      Caller<Response> caller = {
+          id_, [this](absl::StatusOr<Response> result) {
+            if (!result.ok()) return this->Finish(ToGrpc(result.status()));
+            message_ = *std::move(result);
+            this->StartWrite(&message_);
+          }};
       machines_.Apply<Machine>([&](Machine& machine, Step& step) {
-        if (!ok || cancelled_) return step.Reply(std::move(caller), absl::CancelledError());
-        machine.Watch(std::static_pointer_cast<typename Machine::Watcher>(watcher_), std::move(caller), step);
+        if (!ok || cancelled_)
+          return step.Reply(std::move(caller), absl::CancelledError());
+        machine.Watch(
+            std::static_pointer_cast<typename Machine::Watcher>(watcher_),
+            std::move(caller), step);
       });
     }
     void OnCancel() override {

@@ -14,7 +14,10 @@ constexpr absl::Duration kTick = absl::Milliseconds(25);
 absl::StatusOr<std::unique_ptr<DurableState>> Load(Storage* storage) {
   auto state = std::make_unique<DurableState>(RandomId);
   if (storage != nullptr) {
-    MUSTER_RETURN_IF_ERROR(storage->Load([&](absl::string_view key, absl::string_view value) { return state->Load(key, value, Now()); }));
+    MUSTER_RETURN_IF_ERROR(
+        storage->Load([&](absl::string_view key, absl::string_view value) {
+          return state->Load(key, value, Now());
+        }));
   }
   return state;
 }
@@ -26,15 +29,20 @@ void FailCalls(DurableState& state, const absl::Status& error, Step& step) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Machines>> Machines::Start(std::unique_ptr<Storage> storage) {
-  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<DurableState> state, Load(storage.get()));
-  return std::unique_ptr<Machines>(new Machines(std::move(storage), std::move(state)));
+absl::StatusOr<std::unique_ptr<Machines>> Machines::Start(
+    std::unique_ptr<Storage> storage) {
+  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<DurableState> state,
+                          Load(storage.get()));
+  return std::unique_ptr<Machines>(
+      new Machines(std::move(storage), std::move(state)));
 }
 
-Machines::Machines(std::unique_ptr<Storage> storage, std::unique_ptr<DurableState> state)
+Machines::Machines(std::unique_ptr<Storage> storage,
+                   std::unique_ptr<DurableState> state)
     : storage_(std::move(storage)),
       state_(std::move(state)),
-      journal_(storage_.get(), [this](const absl::Status& error, Step& step) { Recover(error, step); }),
+      journal_(storage_.get(), [this](const absl::Status& error,
+                                      Step& step) { Recover(error, step); }),
       ledger_journal_(nullptr, nullptr),
       clock_(&Machines::KeepTime, this) {}
 
@@ -45,11 +53,13 @@ Machines::~Machines() {
 
 void Machines::FailAll(const absl::Status& error) {
   journal_.Apply([&](Step& step) { FailCalls(*state_, error, step); });
-  ledger_journal_.Apply([&](Step& step) { ledger_.waiting().FailAll(error, step); });
+  ledger_journal_.Apply(
+      [&](Step& step) { ledger_.waiting().FailAll(error, step); });
 }
 
 void Machines::Recover(const absl::Status& error, Step& step) {
-  Log(LogLevel::kError, "a write failed, so the state is loaded again: ", error.message());
+  Log(LogLevel::kError,
+      "a write failed, so the state is loaded again: ", error.message());
   FailCalls(*state_, error, step);
   absl::StatusOr<std::unique_ptr<DurableState>> state = Load(storage_.get());
   // Serving on would show what may not be durable.

@@ -19,7 +19,8 @@ namespace muster {
 class Machines {
  public:
   // Without `storage`, the state lives in memory.
-  static absl::StatusOr<std::unique_ptr<Machines>> Start(std::unique_ptr<Storage> storage);
+  static absl::StatusOr<std::unique_ptr<Machines>> Start(
+      std::unique_ptr<Storage> storage);
   ~Machines();
 
   // Calls step_function(machine, step) as one step.
@@ -30,7 +31,8 @@ class Machines {
     } else if constexpr (std::is_same_v<Machine, StoreMachine>) {
       journal_.Apply([&](Step& step) { step_function(state_->store, step); });
     } else {
-      journal_.Apply([&](Step& step) { step_function(state_->rendezvous, step); });
+      journal_.Apply(
+          [&](Step& step) { step_function(state_->rendezvous, step); });
     }
   }
 
@@ -41,7 +43,8 @@ class Machines {
   void FailAll(const absl::Status& error);
 
  private:
-  Machines(std::unique_ptr<Storage> storage, std::unique_ptr<DurableState> state);
+  Machines(std::unique_ptr<Storage> storage,
+           std::unique_ptr<DurableState> state);
   void Recover(const absl::Status& error, Step& step);
   void KeepTime();
 

@@ -5,7 +5,8 @@
 namespace muster {
 namespace {
 
-class RendezvousService final : public MachineService<v1::Rendezvous, RendezvousMachine> {
+class RendezvousService final
+    : public MachineService<v1::Rendezvous, RendezvousMachine> {
  public:
   using MachineService::MachineService;
 
@@ -23,7 +24,8 @@ class RendezvousService final : public MachineService<v1::Rendezvous, Rendezvous
 }  // namespace
 
 NamedService MakeRendezvousService(Machines& machines, const Gate& gate) {
-  return {v1::Rendezvous::service_full_name(), std::make_shared<RendezvousService>(machines, gate)};
+  return {v1::Rendezvous::service_full_name(),
+          std::make_shared<RendezvousService>(machines, gate)};
 }
 
 }  // namespace muster

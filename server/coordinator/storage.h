@@ -17,14 +17,18 @@ class Storage {
   virtual ~Storage() = default;
 
   // Visits all rows in the order of their keys' bytes.
-  virtual absl::Status Load(absl::FunctionRef<absl::Status(absl::string_view key, absl::string_view value)> visit) = 0;
-  // Returns once the batch is durable. After an error, all of it may be or none.
+  virtual absl::Status Load(absl::FunctionRef<absl::Status(
+                                absl::string_view key, absl::string_view value)>
+                                visit) = 0;
+  // Returns once the batch is durable. After an error, all of it may be or
+  // none.
   virtual absl::Status Commit(const WriteBatch& batch) = 0;
 };
 
 // Rows in the SQLite database of a data folder, which it creates at need and
 // keeps other coordinators out of.
-absl::StatusOr<std::unique_ptr<Storage>> OpenSqliteStorage(const std::string& folder);
+absl::StatusOr<std::unique_ptr<Storage>> OpenSqliteStorage(
+    const std::string& folder);
 
 }  // namespace muster
 

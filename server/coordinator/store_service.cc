@@ -26,7 +26,9 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
   MUSTER_SERVE(QueueLength)
   MUSTER_SERVE(Barrier)
 
-  grpc::ServerWriteReactor<v1::WatchResponse>* Watch(grpc::CallbackServerContext* context, const v1::WatchRequest* request) override {
+  grpc::ServerWriteReactor<v1::WatchResponse>* Watch(
+      grpc::CallbackServerContext* context,
+      const v1::WatchRequest* request) override {
     return ServeWatch<v1::WatchResponse>(*context, *request);
   }
 };
@@ -34,7 +36,8 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
 }  // namespace
 
 NamedService MakeStoreService(Machines& machines, const Gate& gate) {
-  return {v1::Store::service_full_name(), std::make_shared<StoreService>(machines, gate)};
+  return {v1::Store::service_full_name(),
+          std::make_shared<StoreService>(machines, gate)};
 }
 
 }  // namespace muster

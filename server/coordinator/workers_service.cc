@@ -31,21 +31,32 @@ class Attachment final : public Reactor {
     return attachment.get();
   }
 
-  explicit Attachment(Machines& machines) : machines_(machines), id_(machines.NewId()) {}
+  explicit Attachment(Machines& machines)
+      : machines_(machines), id_(machines.NewId()) {}
 
   void OnReadDone(bool ok) override {
     if (!ok) {
-      machines_.Apply<RendezvousMachine>([&](RendezvousMachine& machine, Step& step) { machine.Detach(id_, step); });
-      if (!worker_.name().empty()) Log(LogLevel::kInfo, "worker ", Quoted(worker_.name()), " is detached");
+      machines_.Apply<RendezvousMachine>(
+          [&](RendezvousMachine& machine, Step& step) {
+            machine.Detach(id_, step);
+          });
+      if (!worker_.name().empty())
+        Log(LogLevel::kInfo, "worker ", Quoted(worker_.name()), " is detached");
       return Close(absl::OkStatus());
     }
     if (worker_.name().empty()) {
-      if (const absl::Status status = Attach(); !status.ok()) return Close(status);
+      if (const absl::Status status = Attach(); !status.ok())
+        return Close(status);
     } else {
-      machines_.Apply<RendezvousMachine>([&](RendezvousMachine& machine, Step& step) { machine.Receive(id_, request_, step); });
+      machines_.Apply<RendezvousMachine>(
+          [&](RendezvousMachine& machine, Step& step) {
+            machine.Receive(id_, request_, step);
+          });
     }
     if (request_.has_report()) {
-      machines_.Apply<LedgerMachine>([&](LedgerMachine& ledger, Step& step) { ledger.Record(worker_.incarnation(), request_.report(), step); });
+      machines_.Apply<LedgerMachine>([&](LedgerMachine& ledger, Step& step) {
+        ledger.Record(worker_.incarnation(), request_.report(), step);
+      });
     }
     StartRead(&request_);
   }
@@ -58,25 +69,35 @@ class Attachment final : public Reactor {
     ProceedAndUnlock();
   }
 
-  void OnDone() override { const std::shared_ptr<Attachment> last = std::move(self_); }
+  void OnDone() override {
+    const std::shared_ptr<Attachment> last = std::move(self_);
+  }
 
  private:
   absl::Status Attach() {
-    if (!request_.has_hello()) return Invalid("the stream must start with a Hello");
-    WorkerStream stream = {id_, [self = self_](auto message) { self->Send(std::move(message)); },
-                           [self = self_](const absl::Status& status) { self->Close(status); }};
+    if (!request_.has_hello())
+      return Invalid("the stream must start with a Hello");
+    WorkerStream stream = {
+        id_, [self = self_](auto message) { self->Send(std::move(message)); },
+        [self = self_](const absl::Status& status) { self->Close(status); }};
     absl::Status status;
-    machines_.Apply<RendezvousMachine>([&](RendezvousMachine& machine, Step& step) { status = machine.Attach(request_.hello(), std::move(stream), step); });
+    machines_.Apply<RendezvousMachine>(
+        [&](RendezvousMachine& machine, Step& step) {
+          status = machine.Attach(request_.hello(), std::move(stream), step);
+        });
     MUSTER_RETURN_IF_ERROR(status);
     worker_ = request_.hello().peer();
-    Log(LogLevel::kInfo, "worker ", Quoted(worker_.name()), " is attached, with its peer port at ", worker_.address());
+    Log(LogLevel::kInfo, "worker ", Quoted(worker_.name()),
+        " is attached, with its peer port at ", worker_.address());
     return absl::OkStatus();
   }
 
   void Send(std::shared_ptr<const v1::AttachResponse> message) {
     mutex_.Lock();
     if (!end_.has_value()) queue_.push_back(std::move(message));
-    if (queue_.size() > kMaxQueuedMessages) end_ = absl::ResourceExhaustedError("the worker does not read its stream");
+    if (queue_.size() > kMaxQueuedMessages)
+      end_ =
+          absl::ResourceExhaustedError("the worker does not read its stream");
     ProceedAndUnlock();
   }
 
@@ -89,7 +110,8 @@ class Attachment final : public Reactor {
   // gRPC takes one write at a time, and nothing after the end.
   void ProceedAndUnlock() ABSL_UNLOCK_FUNCTION(mutex_) {
     const std::optional<absl::Status> end = end_;
-    const v1::AttachResponse* next = queue_.empty() ? nullptr : queue_.front().get();
+    const v1::AttachResponse* next =
+        queue_.empty() ? nullptr : queue_.front().get();
     const bool proceed = !busy_ && (end.has_value() || next != nullptr);
     busy_ |= proceed;
     mutex_.Unlock();
@@ -104,16 +126,20 @@ class Attachment final : public Reactor {
   v1::Peer worker_;
 
   absl::Mutex mutex_;
-  std::deque<std::shared_ptr<const v1::AttachResponse>> queue_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::shared_ptr<const v1::AttachResponse>> queue_
+      ABSL_GUARDED_BY(mutex_);
   bool busy_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<absl::Status> end_ ABSL_GUARDED_BY(mutex_);
 };
 
 class WorkersService final : public v1::Workers::CallbackService {
  public:
-  WorkersService(Machines& machines, const Gate& gate) : machines_(machines), gate_(gate) {}
+  WorkersService(Machines& machines, const Gate& gate)
+      : machines_(machines), gate_(gate) {}
 
-  Reactor* Attach(grpc::CallbackServerContext* context) override { return Attachment::Start(machines_, gate_.Admit(TokenOf(*context))); }
+  Reactor* Attach(grpc::CallbackServerContext* context) override {
+    return Attachment::Start(machines_, gate_.Admit(TokenOf(*context)));
+  }
 
  private:
   Machines& machines_;
@@ -123,7 +149,8 @@ class WorkersService final : public v1::Workers::CallbackService {
 }  // namespace
 
 NamedService MakeWorkersService(Machines& machines, const Gate& gate) {
-  return {v1::Workers::service_full_name(), std::make_shared<WorkersService>(machines, gate)};
+  return {v1::Workers::service_full_name(),
+          std::make_shared<WorkersService>(machines, gate)};
 }
 
 }  // namespace muster

@@ -7,10 +7,13 @@
 
 namespace muster {
 
-absl::StatusOr<Fd> LockFile(const std::string& path, absl::string_view resource) {
+absl::StatusOr<Fd> LockFile(const std::string& path,
+                            absl::string_view resource) {
   Fd file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (file.valid() && flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
-  if (errno == EWOULDBLOCK) return absl::AlreadyExistsError(absl::StrCat(resource, " is in use by another process"));
+  if (errno == EWOULDBLOCK)
+    return absl::AlreadyExistsError(
+        absl::StrCat(resource, " is in use by another process"));
   return SystemError("cannot use ", resource);
 }
 

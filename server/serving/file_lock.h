@@ -12,7 +12,8 @@ namespace muster {
 // Takes a lock on `path`, a file that it creates at need, for as long as the
 // descriptor is open. If another process has it, the error says that `resource`
 // is in use.
-absl::StatusOr<Fd> LockFile(const std::string& path, absl::string_view resource);
+absl::StatusOr<Fd> LockFile(const std::string& path,
+                            absl::string_view resource);
 
 }  // namespace muster
 

@@ -15,7 +15,8 @@ class Gate {
  public:
   Gate() = default;
   // An empty token lets everyone in; `insecure` allows that beyond loopback.
-  Gate(std::string token, bool insecure) : token_(std::move(token)), insecure_(insecure) {}
+  Gate(std::string token, bool insecure)
+      : token_(std::move(token)), insecure_(insecure) {}
 
   absl::Status Admit(absl::string_view token) const;
 

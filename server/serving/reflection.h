@@ -10,8 +10,10 @@
 namespace muster {
 
 // Server reflection for the `services` named, health and itself. Unlike gRPC's
-// own, it serves the protos with their comments, which `grpcurl describe` shows.
-std::unique_ptr<grpc::Service> MakeReflectionService(std::vector<std::string> services);
+// own, it serves the protos with their comments, which `grpcurl describe`
+// shows.
+std::unique_ptr<grpc::Service> MakeReflectionService(
+    std::vector<std::string> services);
 
 }  // namespace muster
 

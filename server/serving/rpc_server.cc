@@ -12,14 +12,17 @@ namespace muster {
 
 RpcServer::RpcServer() = default;
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(HostPort address, const Gate& gate, std::vector<NamedService> services) {
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
+    HostPort address, const Gate& gate, std::vector<NamedService> services) {
   MUSTER_RETURN_IF_ERROR(gate.MayListenOn(address));
   // gRPC does not say why it cannot listen, and is content with one of a name's
   // addresses while another server has the other.
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> resolved, Address::Resolve(address));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> resolved,
+                          Address::Resolve(address));
   for (const Address& each : resolved) {
     const absl::Status trial = each.Listen().status();
-    if (!trial.ok() && (resolved.size() == 1 || errno == EADDRINUSE)) return trial;
+    if (!trial.ok() && (resolved.size() == 1 || errno == EADDRINUSE))
+      return trial;
   }
 
   std::vector<std::string> names;
@@ -33,11 +36,15 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(HostPort address, co
   grpc::ServerBuilder builder;
   Configure(builder);
   const std::string requested = address.ToString();
-  builder.AddListeningPort(requested, grpc::InsecureServerCredentials(), &address.port);
-  for (const NamedService& named : server->services_) builder.RegisterService(named.service.get());
+  builder.AddListeningPort(requested, grpc::InsecureServerCredentials(),
+                           &address.port);
+  for (const NamedService& named : server->services_)
+    builder.RegisterService(named.service.get());
   server->server_ = builder.BuildAndStart();
-  if (server->server_ == nullptr) return absl::UnavailableError("cannot listen on " + requested);
-  for (const std::string& name : names) server->server_->GetHealthCheckService()->SetServingStatus(name, true);
+  if (server->server_ == nullptr)
+    return absl::UnavailableError("cannot listen on " + requested);
+  for (const std::string& name : names)
+    server->server_->GetHealthCheckService()->SetServingStatus(name, true);
   server->address_ = std::move(address);
   return server;
 }
@@ -45,7 +52,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(HostPort address, co
 RpcServer::~RpcServer() {
   if (server_ == nullptr) return;
   server_->GetHealthCheckService()->Shutdown();
-  server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
+  server_->Shutdown(std::chrono::system_clock::now() +
+                    std::chrono::milliseconds(200));
 }
 
 }  // namespace muster

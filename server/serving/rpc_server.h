@@ -25,7 +25,8 @@ struct NamedService {
 // A gRPC server with reflection and health, which need no token.
 class RpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(HostPort address, const Gate& gate, std::vector<NamedService> services);
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
+      HostPort address, const Gate& gate, std::vector<NamedService> services);
   // Cancels the calls that do not end within a moment.
   ~RpcServer();
 

@@ -20,16 +20,19 @@ constexpr absl::Duration kFirstRetry = absl::Milliseconds(20);
 constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
 constexpr absl::Duration kGoodbyeTime = absl::Milliseconds(200);
 
-v1::AttachRequest ClaimMessage(const v1::JoinGroupRequest& request, absl::Time deadline) {
+v1::AttachRequest ClaimMessage(const v1::JoinGroupRequest& request,
+                               absl::Time deadline) {
   v1::AttachRequest message;
   *message.mutable_join() = request;
-  *message.mutable_join()->mutable_timeout() = ToProto(std::max(deadline - Now(), absl::ZeroDuration()));
+  *message.mutable_join()->mutable_timeout() =
+      ToProto(std::max(deadline - Now(), absl::ZeroDuration()));
   return message;
 }
 
 }  // namespace
 
-CoordinatorLink::CoordinatorLink(Options options) : options_(std::move(options)), thread_(&CoordinatorLink::Run, this) {}
+CoordinatorLink::CoordinatorLink(Options options)
+    : options_(std::move(options)), thread_(&CoordinatorLink::Run, this) {}
 
 CoordinatorLink::~CoordinatorLink() {
   {
@@ -38,13 +41,18 @@ CoordinatorLink::~CoordinatorLink() {
     goodbye.mutable_goodbye();
     Enqueue(std::move(goodbye));
     stopping_ = true;
-    mutex_.AwaitWithTimeout(absl::Condition(+[](grpc::ClientContext** context) { return *context == nullptr; }, &context_), kGoodbyeTime);
+    mutex_.AwaitWithTimeout(
+        absl::Condition(
+            +[](grpc::ClientContext** context) { return *context == nullptr; },
+            &context_),
+        kGoodbyeTime);
     if (context_ != nullptr) context_->TryCancel();
   }
   thread_.join();
 }
 
-void CoordinatorLink::Join(const v1::JoinGroupRequest& request, absl::Time deadline) {
+void CoordinatorLink::Join(const v1::JoinGroupRequest& request,
+                           absl::Time deadline) {
   absl::MutexLock lock(&mutex_);
   members_[request.member_id()] = {request, deadline};
   Enqueue(ClaimMessage(request, deadline));
@@ -81,43 +89,57 @@ void CoordinatorLink::Enqueue(v1::AttachRequest message) {
   for (; outbox_bytes_ > kMaxOutboxBytes; outbox_.pop_front()) {
     outbox_bytes_ -= outbox_.front().ByteSizeLong();
     // The greeting of a new stream makes up for a lost claim or departure.
-    if (context_ != nullptr && !outbox_.front().has_report()) context_->TryCancel();
+    if (context_ != nullptr && !outbox_.front().has_report())
+      context_->TryCancel();
   }
 }
 
 void CoordinatorLink::Run() {
   absl::Duration retry = kFirstRetry;
   for (size_t attempt = 0;; ++attempt) {
-    const HostPort& coordinator = options_.coordinators[attempt % options_.coordinators.size()];
+    const HostPort& coordinator =
+        options_.coordinators[attempt % options_.coordinators.size()];
     const absl::Status end = Attach(coordinator);
-    const absl::Status trouble(end.ok() ? absl::StatusCode::kUnavailable : end.code(), absl::StrCat("coordinator ", coordinator.ToString(), ": ", end.message()));
+    const absl::Status trouble(
+        end.ok() ? absl::StatusCode::kUnavailable : end.code(),
+        absl::StrCat("coordinator ", coordinator.ToString(), ": ",
+                     end.message()));
 
     absl::ReleasableMutexLock lock(&mutex_);
     if (stopping_) return;
-    if (!ever_attached_ && (absl::IsUnauthenticated(end) || absl::IsFailedPrecondition(end) || absl::IsInvalidArgument(end) || absl::IsUnimplemented(end))) {
+    if (!ever_attached_ &&
+        (absl::IsUnauthenticated(end) || absl::IsFailedPrecondition(end) ||
+         absl::IsInvalidArgument(end) || absl::IsUnimplemented(end))) {
       lock.Release();
       return options_.on_refused(trouble);
     }
-    if (attempt == 0 || trouble_.code() != trouble.code()) Log(LogLevel::kWarning, "waiting for ", trouble.message());
+    if (attempt == 0 || trouble_.code() != trouble.code())
+      Log(LogLevel::kWarning, "waiting for ", trouble.message());
     retry = trouble_.ok() ? kFirstRetry : std::min(2 * retry, kLongestRetry);
     trouble_ = trouble;
     if (mutex_.AwaitWithTimeout(absl::Condition(&stopping_), retry)) return;
   }
 }
 
-absl::StatusOr<v1::Peer> CoordinatorLink::Advertise(const HostPort& coordinator) const {
-  MUSTER_ASSIGN_OR_RETURN(const Address bound, Address::ParseNumeric(options_.self.address()));
+absl::StatusOr<v1::Peer> CoordinatorLink::Advertise(
+    const HostPort& coordinator) const {
+  MUSTER_ASSIGN_OR_RETURN(const Address bound,
+                          Address::ParseNumeric(options_.self.address()));
   if (!bound.IsWildcard()) return options_.self;
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> targets, Address::Resolve(coordinator));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> targets,
+                          Address::Resolve(coordinator));
   for (const Address& target : targets) {
     const absl::StatusOr<Address> source = target.Source();
     // A socket on [::] takes IPv4 too, but not the other way round.
     if (!source.ok() || (source->IsIpv6() && !bound.IsIpv6())) continue;
     v1::Peer self = options_.self;
-    self.set_address(HostPort{source->ToHostPort().host, bound.ToHostPort().port}.ToString());
+    self.set_address(
+        HostPort{source->ToHostPort().host, bound.ToHostPort().port}
+            .ToString());
     return self;
   }
-  return absl::UnavailableError(absl::StrCat("there is no route to it from ", options_.self.address()));
+  return absl::UnavailableError(
+      absl::StrCat("there is no route to it from ", options_.self.address()));
 }
 
 void CoordinatorLink::Greet(v1::Peer self) {
@@ -130,7 +152,8 @@ void CoordinatorLink::Greet(v1::Peer self) {
   for (const auto& [id, member] : members_) hello.add_member_ids(id);
   Enqueue(std::move(greeting));
   for (v1::AttachRequest& message : queued) {
-    if (!message.has_hello() && !message.has_join() && !message.has_leave()) Enqueue(std::move(message));
+    if (!message.has_hello() && !message.has_join() && !message.has_leave())
+      Enqueue(std::move(message));
   }
   for (const auto& [id, member] : members_) {
     if (!member.settled) Enqueue(ClaimMessage(member.request, member.deadline));
@@ -151,12 +174,14 @@ absl::Status CoordinatorLink::Attach(const HostPort& coordinator) {
   const auto stub = v1::Workers::NewStub(Dial(coordinator.ToString()));
   const auto stream = stub->Attach(&context);
   std::thread writer([&] {
-    for (v1::AttachRequest message; NextMessage(message) && stream->Write(message);) {
+    for (v1::AttachRequest message;
+         NextMessage(message) && stream->Write(message);) {
     }
     stream->WritesDone();
   });
   for (v1::AttachResponse message; stream->Read(&message);) {
-    if (message.has_welcome()) Log(LogLevel::kInfo, "attached to coordinator ", coordinator.ToString());
+    if (message.has_welcome())
+      Log(LogLevel::kInfo, "attached to coordinator ", coordinator.ToString());
     OnMessage(std::move(message));
   }
   {
@@ -182,7 +207,9 @@ void CoordinatorLink::OnMessage(v1::AttachResponse message) {
 
 bool CoordinatorLink::NextMessage(v1::AttachRequest& message) {
   absl::MutexLock lock(&mutex_);
-  const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return broken_ || stopping_ || !outbox_.empty(); };
+  const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return broken_ || stopping_ || !outbox_.empty();
+  };
   mutex_.AwaitWithTimeout(absl::Condition(&ready), heartbeat_);
   if (broken_ || (stopping_ && outbox_.empty())) return false;
   message.Clear();

@@ -19,8 +19,8 @@ class ClientContext;
 
 namespace muster {
 
-// The worker's stream to the coordinator. It attaches again after any break, and
-// then brings the coordinator up to date. No call waits for the network.
+// The worker's stream to the coordinator. It attaches again after any break,
+// and then brings the coordinator up to date. No call waits for the network.
 // Thread-safe.
 class CoordinatorLink {
  public:
@@ -73,7 +73,8 @@ class CoordinatorLink {
   std::map<std::string, Membership> members_ ABSL_GUARDED_BY(mutex_);
   std::deque<v1::AttachRequest> outbox_ ABSL_GUARDED_BY(mutex_);
   size_t outbox_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  absl::Status trouble_ ABSL_GUARDED_BY(mutex_) = absl::UnavailableError("it is still connecting");
+  absl::Status trouble_ ABSL_GUARDED_BY(mutex_) =
+      absl::UnavailableError("it is still connecting");
   absl::Duration heartbeat_ ABSL_GUARDED_BY(mutex_) = absl::Seconds(1);
   // Of the current stream.
   grpc::ClientContext* context_ ABSL_GUARDED_BY(mutex_) = nullptr;

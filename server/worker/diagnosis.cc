@@ -23,37 +23,60 @@ struct Side {
 
 class Diagnosis {
  public:
-  Diagnosis(const Findings& findings, const v1::Generation& generation) : findings_(findings), generation_(generation) {
+  Diagnosis(const Findings& findings, const v1::Generation& generation)
+      : findings_(findings), generation_(generation) {
     std::map<std::string, size_t> side_of_digest;
     for (const RankState& state : findings.ranks) {
       if (state.digest().empty()) continue;
-      const auto [entry, is_new] = side_of_digest.try_emplace(state.digest(), sides_.size());
+      const auto [entry, is_new] =
+          side_of_digest.try_emplace(state.digest(), sides_.size());
       if (is_new) sides_.push_back({&state});
       sides_[entry->second].ranks.push_back(state.rank());
     }
-    std::stable_sort(sides_.begin(), sides_.end(), [](const Side& a, const Side& b) { return a.ranks.size() > b.ranks.size(); });
+    std::stable_sort(sides_.begin(), sides_.end(),
+                     [](const Side& a, const Side& b) {
+                       return a.ranks.size() > b.ranks.size();
+                     });
   }
 
   v1::Fault Verdict() const {
-    if (!findings_.unreachable.empty()) return BlameWorkers(v1::Fault::KIND_DEAD, "a worker is dead or out of reach", findings_.unreachable);
+    if (!findings_.unreachable.empty())
+      return BlameWorkers(v1::Fault::KIND_DEAD,
+                          "a worker is dead or out of reach",
+                          findings_.unreachable);
     if (!findings_.silent.empty()) {
       std::map<int, absl::Status> silent;
-      for (const int peer : findings_.silent) silent[peer] = absl::UnavailableError("it is frozen or cut off");
-      return BlameWorkers(v1::Fault::KIND_TIMEOUT, "a worker does not answer", silent);
+      for (const int peer : findings_.silent)
+        silent[peer] = absl::UnavailableError("it is frozen or cut off");
+      return BlameWorkers(v1::Fault::KIND_TIMEOUT, "a worker does not answer",
+                          silent);
     }
     if (findings_.trigger == Findings::Trigger::kLostPeer) {
-      return BlameWorkers(v1::Fault::KIND_BROKEN, "the connection to a worker broke", {{findings_.lost_peer, findings_.loss}});
+      return BlameWorkers(v1::Fault::KIND_BROKEN,
+                          "the connection to a worker broke",
+                          {{findings_.lost_peer, findings_.loss}});
     }
     const std::string limit = absl::FormatDuration(findings_.timeout);
-    const auto absent = Select([&](const RankState& state) { return state.submitted() <= findings_.sequence_number; });
-    if (!absent.empty()) return BlameRanks(absent, "not all ranks arrived within " + limit, "did not arrive");
-    if (sides_.size() > 1) return BlameMinority();
-    const auto stalled = Select([](const RankState& state) { return state.stalls_staging(); });
-    if (!stalled.empty()) return BlameRanks(stalled, "it did not finish within " + limit, "stopped copying its tensors");
-    const auto last = std::min_element(findings_.ranks.begin(), findings_.ranks.end(), [](const RankState& a, const RankState& b) {
-      return std::pair(a.digest().empty(), FromProto(a.waited())) < std::pair(b.digest().empty(), FromProto(b.waited()));
+    const auto absent = Select([&](const RankState& state) {
+      return state.submitted() <= findings_.sequence_number;
     });
-    return BlameRanks({last->rank()}, "it did not finish within " + limit, "arrived last");
+    if (!absent.empty())
+      return BlameRanks(absent, "not all ranks arrived within " + limit,
+                        "did not arrive");
+    if (sides_.size() > 1) return BlameMinority();
+    const auto stalled =
+        Select([](const RankState& state) { return state.stalls_staging(); });
+    if (!stalled.empty())
+      return BlameRanks(stalled, "it did not finish within " + limit,
+                        "stopped copying its tensors");
+    const auto last = std::min_element(
+        findings_.ranks.begin(), findings_.ranks.end(),
+        [](const RankState& a, const RankState& b) {
+          return std::pair(a.digest().empty(), FromProto(a.waited())) <
+                 std::pair(b.digest().empty(), FromProto(b.waited()));
+        });
+    return BlameRanks({last->rank()}, "it did not finish within " + limit,
+                      "arrived last");
   }
 
  private:
@@ -66,18 +89,25 @@ class Diagnosis {
     return ranks;
   }
 
-  std::string ProcessOf(int rank) const { return DescribeProcess(generation_.members(rank).process()); }
+  std::string ProcessOf(int rank) const {
+    return DescribeProcess(generation_.members(rank).process());
+  }
 
   void AddSides(v1::Fault& fault) const {
     size_t width = 0;
-    for (const Side& side : sides_) width = std::max(width, side.first->signature().size());
+    for (const Side& side : sides_)
+      width = std::max(width, side.first->signature().size());
     for (const Side& side : sides_) {
-      const std::string process = side.ranks.size() == 1 ? "  " + ProcessOf(side.ranks[0]) : "";
-      AddEvidence(fault, side.ranks, absl::StrFormat("%-*s  %s%s", width, side.first->signature(), side.first->call_site(), process));
+      const std::string process =
+          side.ranks.size() == 1 ? "  " + ProcessOf(side.ranks[0]) : "";
+      AddEvidence(fault, side.ranks,
+                  absl::StrFormat("%-*s  %s%s", width, side.first->signature(),
+                                  side.first->call_site(), process));
     }
   }
 
-  v1::Fault BlameWorkers(v1::Fault::Kind kind, absl::string_view cause, const std::map<int, absl::Status>& workers) const {
+  v1::Fault BlameWorkers(v1::Fault::Kind kind, absl::string_view cause,
+                         const std::map<int, absl::Status>& workers) const {
     std::vector<int> at_fault;
     std::map<int, std::vector<int>> ranks_of_worker;
     for (const v1::Member& member : generation_.members()) {
@@ -88,23 +118,31 @@ class Diagnosis {
     v1::Fault fault = MakeFault(kind, std::move(at_fault), cause);
     for (const auto& [index, ranks] : ranks_of_worker) {
       const v1::Peer& peer = generation_.peers(index);
-      AddEvidence(fault, ranks, absl::StrCat("worker ", Quoted(peer.name()), " at ", peer.address(), ": ", workers.at(index).message()));
+      AddEvidence(
+          fault, ranks,
+          absl::StrCat("worker ", Quoted(peer.name()), " at ", peer.address(),
+                       ": ", workers.at(index).message()));
     }
     return fault;
   }
 
-  v1::Fault BlameRanks(const std::vector<int>& ranks, absl::string_view cause, absl::string_view what) const {
+  v1::Fault BlameRanks(const std::vector<int>& ranks, absl::string_view cause,
+                       absl::string_view what) const {
     v1::Fault fault = MakeFault(v1::Fault::KIND_TIMEOUT, ranks, cause);
     AddSides(fault);
-    for (const int rank : ranks) AddEvidence(fault, {rank}, absl::StrCat(what, "  ", ProcessOf(rank)));
+    for (const int rank : ranks)
+      AddEvidence(fault, {rank}, absl::StrCat(what, "  ", ProcessOf(rank)));
     return fault;
   }
 
   v1::Fault BlameMinority() const {
     const bool tie = sides_[0].ranks.size() == sides_[1].ranks.size();
     std::vector<int> at_fault;
-    for (size_t i = tie ? 0 : 1; i < sides_.size(); ++i) at_fault.insert(at_fault.end(), sides_[i].ranks.begin(), sides_[i].ranks.end());
-    v1::Fault fault = MakeFault(v1::Fault::KIND_MISMATCH, std::move(at_fault), "the ranks disagree");
+    for (size_t i = tie ? 0 : 1; i < sides_.size(); ++i)
+      at_fault.insert(at_fault.end(), sides_[i].ranks.begin(),
+                      sides_[i].ranks.end());
+    v1::Fault fault = MakeFault(v1::Fault::KIND_MISMATCH, std::move(at_fault),
+                                "the ranks disagree");
     AddSides(fault);
     return fault;
   }
@@ -118,7 +156,10 @@ class Diagnosis {
 }  // namespace
 
 v1::Fault Diagnose(Findings findings, const v1::Generation& generation) {
-  std::sort(findings.ranks.begin(), findings.ranks.end(), [](const RankState& a, const RankState& b) { return a.rank() < b.rank(); });
+  std::sort(findings.ranks.begin(), findings.ranks.end(),
+            [](const RankState& a, const RankState& b) {
+              return a.rank() < b.rank();
+            });
   v1::Fault fault = Diagnosis(findings, generation).Verdict();
   fault.set_sequence_number(findings.sequence_number);
   return fault;

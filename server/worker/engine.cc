@@ -21,50 +21,71 @@ constexpr absl::Duration kStopTime = absl::Milliseconds(500);
 
 }  // namespace
 
-Engine::Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener, CoordinatorLink::Options link_options)
+Engine::Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener,
+               CoordinatorLink::Options link_options)
     : loop_(loop),
       gate_(std::move(gate)),
       self_(link_options.self),
       pool_(CpuLimit()),
       port_(loop, std::move(peer_listener), self_.incarnation()),
       runners_(kMaxRunners),
-      facilities_{self_.name(), loop, port_, pool_, runners_, [this](v1::AttachRequest message) { link_.Send(std::move(message)); }},
-      acceptor_(std::in_place, loop, std::move(rank_listener), [this](Fd socket) { Accept(std::move(socket)); }),
+      facilities_{self_.name(),
+                  loop,
+                  port_,
+                  pool_,
+                  runners_,
+                  [this](v1::AttachRequest message) {
+                    link_.Send(std::move(message));
+                  }},
+      acceptor_(std::in_place, loop, std::move(rank_listener),
+                [this](Fd socket) { Accept(std::move(socket)); }),
       stop_timer_(loop, [this] { StopWhenQuiet(); }),
       link_([&] {
-        link_options.on_message = [this](v1::AttachResponse message) { loop_.Post([this, message = std::move(message)] { OnMessage(message); }); };
+        link_options.on_message = [this](v1::AttachResponse message) {
+          loop_.Post(
+              [this, message = std::move(message)] { OnMessage(message); });
+        };
         return std::move(link_options);
       }()) {}
 
 void Engine::Accept(Fd socket) {
   const uint64_t id = next_session_++;
   Session::Callbacks callbacks = {
-      .join = [this](const v1::JoinGroupRequest& request, Member& member) { Join(request, member); },
-      .leave = [this](const v1::JoinGroupRequest& request) {
+      .join = [this](const v1::JoinGroupRequest& request,
+                     Member& member) { Join(request, member); },
+      .leave =
+          [this](const v1::JoinGroupRequest& request) {
             joiners_.erase(request.member_id());
             link_.Leave(request);
           },
       .over = [this, id] { sessions_.erase(id); },
   };
-  sessions_[id] = std::make_unique<Session>(loop_, gate_, std::move(socket), std::move(callbacks));
+  sessions_[id] = std::make_unique<Session>(loop_, gate_, std::move(socket),
+                                            std::move(callbacks));
 }
 
 void Engine::Join(const v1::JoinGroupRequest& request, Member& member) {
-  const absl::Time deadline = Now() + std::clamp(FromProto(request.timeout()), absl::ZeroDuration(), kMaxTimeout);
+  const absl::Time deadline =
+      Now() + std::clamp(FromProto(request.timeout()), absl::ZeroDuration(),
+                         kMaxTimeout);
   Joiner& joiner = joiners_[request.member_id()];
   joiner.member = &member;
   joiner.timer.emplace(loop_, [this, request] {
     const absl::Status trouble = link_.trouble();
-    Refuse(request.member_id(), absl::DeadlineExceededError(absl::StrCat(
-                                    "joining group ", Quoted(request.group()), " timed out while worker ", Quoted(self_.name()), " waited for ",
-                                    trouble.ok() ? "the coordinator to answer" : trouble.message())));
+    Refuse(
+        request.member_id(),
+        absl::DeadlineExceededError(absl::StrCat(
+            "joining group ", Quoted(request.group()),
+            " timed out while worker ", Quoted(self_.name()), " waited for ",
+            trouble.ok() ? "the coordinator to answer" : trouble.message())));
   });
   joiner.timer->FireBy(deadline + kAnswerGrace);
   link_.Join(request, deadline);
 }
 
 void Engine::Refuse(const std::string& member_id, const absl::Status& error) {
-  if (const auto joiner = joiners_.find(member_id); joiner != joiners_.end()) joiner->second.member->Refuse(error);
+  if (const auto joiner = joiners_.find(member_id); joiner != joiners_.end())
+    joiner->second.member->Refuse(error);
 }
 
 void Engine::OnMessage(const v1::AttachResponse& message) {
@@ -74,21 +95,33 @@ void Engine::OnMessage(const v1::AttachResponse& message) {
   } else if (message.has_assignment()) {
     Assign(message.assignment());
   } else if (message.has_refused_join()) {
-    Refuse(message.refused_join().member_id(), FromRefusal(message.refused_join().refusal()));
-  } else if (const auto changed = generations_.find(message.options().generation_id()); changed != generations_.end()) {
-    changed->second->SetTimeout(FromProto(message.options().options().timeout()));
-  } else if (const auto failed = generations_.find(message.fault().generation_id()); failed != generations_.end()) {
+    Refuse(message.refused_join().member_id(),
+           FromRefusal(message.refused_join().refusal()));
+  } else if (const auto changed =
+                 generations_.find(message.options().generation_id());
+             changed != generations_.end()) {
+    changed->second->SetTimeout(
+        FromProto(message.options().options().timeout()));
+  } else if (const auto failed =
+                 generations_.find(message.fault().generation_id());
+             failed != generations_.end()) {
     failed->second->Fail(message.fault().fault());
   }
 }
 
 void Engine::Assign(const v1::AttachResponse::Assignment& assignment) {
   const v1::Generation& assigned = assignment.group().generation();
-  if (const auto known = generations_.find(assigned.id()); known != generations_.end()) {
-    return known->second->SetTimeout(FromProto(assignment.group().options().timeout()));
+  if (const auto known = generations_.find(assigned.id());
+      known != generations_.end()) {
+    return known->second->SetTimeout(
+        FromProto(assignment.group().options().timeout()));
   }
   if (port_.Knows(assigned.id())) return;
-  const auto self = std::find_if(assigned.peers().begin(), assigned.peers().end(), [&](const v1::Peer& peer) { return peer.incarnation() == self_.incarnation(); });
+  const auto self =
+      std::find_if(assigned.peers().begin(), assigned.peers().end(),
+                   [&](const v1::Peer& peer) {
+                     return peer.incarnation() == self_.incarnation();
+                   });
   if (self == assigned.peers().end()) return;
   const auto index = static_cast<int>(self - assigned.peers().begin());
 
@@ -99,21 +132,28 @@ void Engine::Assign(const v1::AttachResponse::Assignment& assignment) {
     members.push_back(joiner ? joiner.mapped().member : nullptr);
     if (joiner) link_.Settle(member.id());
   }
-  generations_[assigned.id()] = std::make_unique<Generation>(facilities_, assignment, index, std::move(members), [this, id = assigned.id()] { generations_.erase(id); });
+  generations_[assigned.id()] = std::make_unique<Generation>(
+      facilities_, assignment, index, std::move(members),
+      [this, id = assigned.id()] { generations_.erase(id); });
 }
 
 void Engine::Stop() {
   acceptor_.reset();
-  const std::string cause = absl::StrCat("worker ", Quoted(self_.name()), " is stopping");
-  while (!joiners_.empty()) joiners_.begin()->second.member->Refuse(absl::UnavailableError(cause));
-  for (const auto& [id, generation] : generations_) generation->Fail(MakeFault(v1::Fault::KIND_DEAD, generation->layout().local_ranks(), cause));
+  const std::string cause =
+      absl::StrCat("worker ", Quoted(self_.name()), " is stopping");
+  while (!joiners_.empty())
+    joiners_.begin()->second.member->Refuse(absl::UnavailableError(cause));
+  for (const auto& [id, generation] : generations_)
+    generation->Fail(MakeFault(v1::Fault::KIND_DEAD,
+                               generation->layout().local_ranks(), cause));
   stop_by_ = Now() + kStopTime;
   StopWhenQuiet();
 }
 
 void Engine::StopWhenQuiet() {
   // A generation goes only when its kernel has returned, which it soon does.
-  if (generations_.empty() && (port_.quiet() || Now() > stop_by_)) return loop_.Stop();
+  if (generations_.empty() && (port_.quiet() || Now() > stop_by_))
+    return loop_.Stop();
   stop_timer_.FireBy(Now() + absl::Milliseconds(1));
 }
 

@@ -22,10 +22,11 @@ namespace muster {
 class Engine {
  public:
   // `link_options.on_message` is set here.
-  Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener, CoordinatorLink::Options link_options);
+  Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener,
+         CoordinatorLink::Options link_options);
 
-  // Fails all groups and claims, and stops the loop once the ranks and the other
-  // workers have been told, or after half a second.
+  // Fails all groups and claims, and stops the loop once the ranks and the
+  // other workers have been told, or after half a second.
   void Stop();
 
  private:

@@ -20,7 +20,9 @@ constexpr absl::Duration kInquiryTime = absl::Seconds(1);
 constexpr int kWorksPerTurn = 16;
 
 Layout LayoutOf(const v1::Generation& generation, int self) {
-  Layout layout = {.ranks_of_worker = std::vector<std::vector<int>>(generation.peers_size()), .self = self};
+  Layout layout = {
+      .ranks_of_worker = std::vector<std::vector<int>>(generation.peers_size()),
+      .self = self};
   for (const v1::Member& member : generation.members()) {
     layout.worker_of_rank.push_back(member.peer());
     layout.ranks_of_worker[member.peer()].push_back(member.rank());
@@ -28,14 +30,16 @@ Layout LayoutOf(const v1::Generation& generation, int self) {
   return layout;
 }
 
-Directory DirectoryOf(const v1::AttachResponse::Assignment& assignment, int self) {
+Directory DirectoryOf(const v1::AttachResponse::Assignment& assignment,
+                      int self) {
   Directory directory;
   directory.identity.set_job(assignment.group().job());
   directory.identity.set_group(assignment.group().name());
   directory.identity.set_generation_id(assignment.group().generation().id());
   directory.identity.set_secret(assignment.secret());
   directory.identity.set_peer(self);
-  for (const v1::Peer& peer : assignment.group().generation().peers()) directory.peers.push_back({peer.address(), peer.incarnation()});
+  for (const v1::Peer& peer : assignment.group().generation().peers())
+    directory.peers.push_back({peer.address(), peer.incarnation()});
   return directory;
 }
 
@@ -48,7 +52,9 @@ wire::v1::PeerMessage Notice(const v1::Fault& fault, bool last) {
 
 }  // namespace
 
-Generation::Generation(const Facilities& facilities, const v1::AttachResponse::Assignment& assignment, int self, std::vector<Member*> members,
+Generation::Generation(const Facilities& facilities,
+                       const v1::AttachResponse::Assignment& assignment,
+                       int self, std::vector<Member*> members,
                        std::function<void()> on_over)
     : facilities_(facilities),
       group_(assignment.group()),
@@ -56,9 +62,15 @@ Generation::Generation(const Facilities& facilities, const v1::AttachResponse::A
       members_(std::move(members)),
       on_over_(std::move(on_over)),
       timeout_(FromProto(group_.options().timeout())),
-      mesh_(facilities.loop, facilities.port, DirectoryOf(assignment, self), *this),
-      agreement_(self, layout_.workers(), [this](int peer, absl::string_view head, absl::string_view tail) { mesh_.SendEnvelope(peer, head, tail); }),
-      setting_{layout_, facilities.pool, MakeGlooContext(self, layout_.workers(), mesh_.data())},
+      mesh_(facilities.loop, facilities.port, DirectoryOf(assignment, self),
+            *this),
+      agreement_(
+          self, layout_.workers(),
+          [this](int peer, absl::string_view head, absl::string_view tail) {
+            mesh_.SendEnvelope(peer, head, tail);
+          }),
+      setting_{layout_, facilities.pool,
+               MakeGlooContext(self, layout_.workers(), mesh_.data())},
       queue_(members_.size()),
       log_(group_, facilities.worker_name, layout_.local_ranks()),
       deadline_timer_(facilities.loop, [this] { CheckDeadlines(); }),
@@ -85,7 +97,8 @@ size_t Generation::LocalIndex(int rank) const {
 // The life of a collective.
 
 void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {
-  deadline_timer_.FireBy(submission->time + submission->call.timeout.value_or(timeout_));
+  deadline_timer_.FireBy(submission->time +
+                         submission->call.timeout.value_or(timeout_));
   report_timer_.FireBy(submission->time + WorkLog::kReportInterval);
   queue_.Add(LocalIndex(rank), std::move(submission));
   Advance();
@@ -94,13 +107,16 @@ void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {
 void Generation::Advance() {
   for (int turn = 0; turn < kWorksPerTurn; ++turn) {
     if (end_.has_value() || running_) return;
-    const bool deserted = std::all_of(members_.begin(), members_.end(), [](const Member* member) { return member == nullptr; });
+    const bool deserted =
+        std::all_of(members_.begin(), members_.end(),
+                    [](const Member* member) { return member == nullptr; });
     if (queue_.empty() && !deserted) return;
     if (horizon_.has_value() && queue_.head() >= horizon_->sequence_number()) {
       end_ = horizon_;
       return Close();
     }
-    if (suspicion_.has_value()) Inquire(*std::exchange(suspicion_, std::nullopt));
+    if (suspicion_.has_value())
+      Inquire(*std::exchange(suspicion_, std::nullopt));
     if (inquiry_.has_value() || !AgreeOnHead()) return;
 
     if (head_->is_quick()) {
@@ -125,7 +141,9 @@ bool Generation::AgreeOnHead() {
   if (!head_.has_value()) {
     if (!queue_.head_is_complete()) return false;
     head_.emplace(setting_, queue_.head(), queue_.slots().front());
-    agreement_.Start(head_->digest(), head_->agreed_locally(), [this](std::string& payload) { head_->AppendPayload(payload); });
+    agreement_.Start(
+        head_->digest(), head_->agreed_locally(),
+        [this](std::string& payload) { head_->AppendPayload(payload); });
   }
   if (!agreement_.done()) {
     mesh_.Connect(agreement_.awaited());
@@ -147,10 +165,15 @@ void Generation::Conclude() {
   if (status.ok()) Retire(/*succeeded=*/true);
   if (end_.has_value()) return Close();
   if (status.ok()) return;
-  if (const std::optional<DataLinks::Loss>& loss = mesh_.data().loss(); loss.has_value()) {
-    return Inquire({.trigger = Findings::Trigger::kLostPeer, .lost_peer = loss->peer, .loss = loss->error});
+  if (const std::optional<DataLinks::Loss>& loss = mesh_.data().loss();
+      loss.has_value()) {
+    return Inquire({.trigger = Findings::Trigger::kLostPeer,
+                    .lost_peer = loss->peer,
+                    .loss = loss->error});
   }
-  v1::Fault fault = MakeFault(v1::Fault::KIND_BROKEN, layout_.local_ranks(), absl::StrCat("on worker ", Quoted(worker_name()), ", ", status.message()));
+  v1::Fault fault = MakeFault(v1::Fault::KIND_BROKEN, layout_.local_ranks(),
+                              absl::StrCat("on worker ", Quoted(worker_name()),
+                                           ", ", status.message()));
   fault.set_sequence_number(queue_.head());
   Fail(fault);
 }
@@ -160,9 +183,12 @@ void Generation::Retire(bool succeeded) {
   const absl::Time now = Now();
   const int64_t sequence_number = queue_.head();
   const WorkQueue::Slot slot = queue_.Pop(now);
-  for (size_t local = 0; succeeded && local < slot.size(); ++local) members_[local]->Succeed(slot[local]->id, now - slot[local]->time);
+  for (size_t local = 0; succeeded && local < slot.size(); ++local)
+    members_[local]->Succeed(slot[local]->id, now - slot[local]->time);
   for (size_t local = 0; local < slot.size(); ++local) {
-    if (slot[local] != nullptr) log_.Note(local, sequence_number, std::move(*slot[local]), now, succeeded);
+    if (slot[local] != nullptr)
+      log_.Note(local, sequence_number, std::move(*slot[local]), now,
+                succeeded);
   }
   if (!queue_.empty()) deadline_timer_.FireBy(now + timeout_);
   report_timer_.FireBy(now + WorkLog::kReportInterval);
@@ -206,7 +232,9 @@ void Generation::OnLost(int peer, bool was_up, const absl::Status& error) {
   }
   // News of a horizon also goes to workers that may have finished and exited.
   if (!was_up && horizon_.has_value()) return;
-  Findings findings = {.trigger = Findings::Trigger::kLostPeer, .lost_peer = peer, .loss = error};
+  Findings findings = {.trigger = Findings::Trigger::kLostPeer,
+                       .lost_peer = peer,
+                       .loss = error};
   if (queue_.empty()) {
     suspicion_ = std::move(findings);
   } else {
@@ -217,7 +245,9 @@ void Generation::OnLost(int peer, bool was_up, const absl::Status& error) {
 void Generation::Inquire(Findings findings) {
   if (end_.has_value() || inquiry_.has_value()) return;
   findings.sequence_number = queue_.head();
-  AddRankStates(queue_.head(), [&](wire::v1::RankState state) { findings.ranks.push_back(std::move(state)); });
+  AddRankStates(queue_.head(), [&](wire::v1::RankState state) {
+    findings.ranks.push_back(std::move(state));
+  });
   wire::v1::PeerMessage question;
   question.mutable_inquiry()->set_sequence_number(queue_.head());
   for (int peer = 0; peer < layout_.workers(); ++peer) {
@@ -230,7 +260,9 @@ void Generation::Inquire(Findings findings) {
   DecideIfAllAnswered();
 }
 
-void Generation::AddRankStates(int64_t sequence_number, const std::function<void(wire::v1::RankState)>& add) const {
+void Generation::AddRankStates(
+    int64_t sequence_number,
+    const std::function<void(wire::v1::RankState)>& add) const {
   for (size_t local = 0; local < members_.size(); ++local) {
     wire::v1::RankState state;
     state.set_rank(layout_.local_ranks()[local]);
@@ -246,23 +278,31 @@ void Generation::AddRankStates(int64_t sequence_number, const std::function<void
   }
 }
 
-absl::Status Generation::OnMessage(int peer, const wire::v1::PeerMessage& message) {
+absl::Status Generation::OnMessage(int peer,
+                                   const wire::v1::PeerMessage& message) {
   if (message.has_inquiry()) {
     wire::v1::PeerMessage reply;
     auto& ranks = *reply.mutable_answer()->mutable_ranks();
-    AddRankStates(message.inquiry().sequence_number(), [&](wire::v1::RankState state) { ranks.Add(std::move(state)); });
+    AddRankStates(
+        message.inquiry().sequence_number(),
+        [&](wire::v1::RankState state) { ranks.Add(std::move(state)); });
     mesh_.Send(peer, reply);
     return absl::OkStatus();
   }
   for (const wire::v1::RankState& state : message.answer().ranks()) {
-    if (state.rank() < 0 || state.rank() >= layout_.size() || layout_.worker_of_rank[state.rank()] != peer) {
+    if (state.rank() < 0 || state.rank() >= layout_.size() ||
+        layout_.worker_of_rank[state.rank()] != peer) {
       return Invalid("it answered for a rank that is not its own");
     }
   }
   if (message.notice().last()) peers_gone_.insert(peer);
   if (message.has_notice()) Fail(message.notice().fault());
-  if (inquiry_.has_value() && (message.has_answer() || message.notice().last()) && inquiry_->silent.erase(peer) > 0) {
-    inquiry_->ranks.insert(inquiry_->ranks.end(), message.answer().ranks().begin(), message.answer().ranks().end());
+  if (inquiry_.has_value() &&
+      (message.has_answer() || message.notice().last()) &&
+      inquiry_->silent.erase(peer) > 0) {
+    inquiry_->ranks.insert(inquiry_->ranks.end(),
+                           message.answer().ranks().begin(),
+                           message.answer().ranks().end());
     DecideIfAllAnswered();
   }
   return absl::OkStatus();
@@ -278,23 +318,32 @@ void Generation::Decide() {
 
 // The end.
 
-v1::Fault Generation::FaultOfRank(int rank, v1::Fault::Kind kind, absl::string_view cause) const {
+v1::Fault Generation::FaultOfRank(int rank, v1::Fault::Kind kind,
+                                  absl::string_view cause) const {
   v1::Fault fault = MakeFault(kind, {rank}, cause);
-  AddEvidence(fault, {rank}, DescribeProcess(group_.generation().members(rank).process()));
+  AddEvidence(fault, {rank},
+              DescribeProcess(group_.generation().members(rank).process()));
   return fault;
 }
 
-void Generation::Blame(int rank, v1::Fault::Kind kind, absl::string_view cause) { Fail(FaultOfRank(rank, kind, cause)); }
+void Generation::Blame(int rank, v1::Fault::Kind kind,
+                       absl::string_view cause) {
+  Fail(FaultOfRank(rank, kind, cause));
+}
 
 void Generation::Depart(int rank, v1::Fault::Kind kind) {
   if (end_.has_value()) return;
   const size_t local = LocalIndex(rank);
-  const absl::string_view what = kind == v1::Fault::KIND_LEFT ? "a rank left the group" : "a rank died or exited without leaving";
-  if (queue_.submitted(local) > queue_.head()) return Blame(rank, kind, absl::StrCat(what, ", with works pending"));
+  const absl::string_view what = kind == v1::Fault::KIND_LEFT
+                                     ? "a rank left the group"
+                                     : "a rank died or exited without leaving";
+  if (queue_.submitted(local) > queue_.head())
+    return Blame(rank, kind, absl::StrCat(what, ", with works pending"));
   v1::Fault fault = FaultOfRank(rank, kind, what);
   fault.set_sequence_number(queue_.head());
   fault.set_spares_earlier_works(true);
-  if (Member* member = std::exchange(members_[local], nullptr)) member->End(fault);
+  if (Member* member = std::exchange(members_[local], nullptr))
+    member->End(fault);
   Fail(fault);
 }
 
@@ -312,7 +361,8 @@ void Generation::Fail(const v1::Fault& fault) {
 }
 
 void Generation::SetHorizon(const v1::Fault& fault) {
-  if (!horizon_.has_value() || fault.sequence_number() < horizon_->sequence_number()) {
+  if (!horizon_.has_value() ||
+      fault.sequence_number() < horizon_->sequence_number()) {
     horizon_ = fault;
     return mesh_.Spread(Notice(fault, /*last=*/false));
   }
@@ -324,10 +374,13 @@ void Generation::SetHorizon(const v1::Fault& fault) {
   }
   auto& ranks = *horizon_->mutable_at_fault();
   for (const int rank : fault.at_fault()) {
-    if (rank < 0 || rank >= layout_.size() || std::binary_search(ranks.begin(), ranks.end(), rank)) continue;
+    if (rank < 0 || rank >= layout_.size() ||
+        std::binary_search(ranks.begin(), ranks.end(), rank))
+      continue;
     ranks.Add(rank);
     std::inplace_merge(ranks.begin(), ranks.end() - 1, ranks.end());
-    AddEvidence(*horizon_, {rank}, DescribeProcess(group_.generation().members(rank).process()));
+    AddEvidence(*horizon_, {rank},
+                DescribeProcess(group_.generation().members(rank).process()));
   }
 }
 
@@ -335,7 +388,9 @@ void Generation::Close() {
   mesh_.Close(Notice(*end_, /*last=*/true));
   // Ranks that simply finish and leave are no failure.
   if (!end_->spares_earlier_works() || !queue_.empty()) {
-    Log(LogLevel::kWarning, "group ", Quoted(group_.name()), " of job ", Quoted(group_.job()), " (generation ", group_.generation().number(), ") failed: ", DescribeFault(*end_));
+    Log(LogLevel::kWarning, "group ", Quoted(group_.name()), " of job ",
+        Quoted(group_.job()), " (generation ", group_.generation().number(),
+        ") failed: ", DescribeFault(*end_));
     v1::AttachRequest message;
     v1::GenerationFault& news = *message.mutable_fault();
     news.set_job(group_.job());
@@ -349,7 +404,9 @@ void Generation::Close() {
   for (Member*& member : members_) {
     if (member != nullptr) std::exchange(member, nullptr)->End(*end_);
   }
-  for (EventLoop::Timer* timer : {&deadline_timer_, &inquiry_timer_, &resume_timer_, &report_timer_}) timer->Cancel();
+  for (EventLoop::Timer* timer :
+       {&deadline_timer_, &inquiry_timer_, &resume_timer_, &report_timer_})
+    timer->Cancel();
   facilities_.loop.Post(on_over_);
 }
 
@@ -362,9 +419,11 @@ void Generation::ReportAgain() {
 
 void Generation::Report(bool last) {
   v1::AttachRequest message;
-  *message.mutable_report() = log_.MakeReport(queue_, running_, end_.has_value() ? &*end_ : nullptr, Now());
+  *message.mutable_report() = log_.MakeReport(
+      queue_, running_, end_.has_value() ? &*end_ : nullptr, Now());
   message.mutable_report()->set_last(last);
-  if (!message.report().works().empty() || !message.report().totals().empty()) facilities_.tell_coordinator(std::move(message));
+  if (!message.report().works().empty() || !message.report().totals().empty())
+    facilities_.tell_coordinator(std::move(message));
 }
 
 }  // namespace muster

@@ -31,21 +31,23 @@ struct Facilities {
 
 // One generation of a group on one worker. Event loop only.
 //
-// Its collectives go one at a time through three stages: the local ranks arrive,
-// the workers agree, the kernels run. The first two hold no thread. A quick work
-// runs on the loop, and any other on a thread of its own.
+// Its collectives go one at a time through three stages: the local ranks
+// arrive, the workers agree, the kernels run. The first two hold no thread. A
+// quick work runs on the loop, and any other on a thread of its own.
 //
-// A mismatch, a timeout and a lost connection all lead to an inquiry: the worker
-// asks the others where their ranks stand, for at most a second, and spreads its
-// verdict. A rank that goes with nothing pending sets a horizon instead: the
-// collectives before it still finish, and the first at it ends the generation.
+// A mismatch, a timeout and a lost connection all lead to an inquiry: the
+// worker asks the others where their ranks stand, for at most a second, and
+// spreads its verdict. A rank that goes with nothing pending sets a horizon
+// instead: the collectives before it still finish, and the first at it ends the
+// generation.
 class Generation final : private Mesh::Listener {
  public:
   // `members` has one for each local rank, in rank order; null for one that is
   // gone already. `on_over` may destroy the generation, and is called from the
   // loop when nothing is left to do.
-  Generation(const Facilities& facilities, const v1::AttachResponse::Assignment& assignment, int self, std::vector<Member*> members,
-             std::function<void()> on_over);
+  Generation(const Facilities& facilities,
+             const v1::AttachResponse::Assignment& assignment, int self,
+             std::vector<Member*> members, std::function<void()> on_over);
 
   const v1::Group& group() const { return group_; }
   const Layout& layout() const { return layout_; }
@@ -57,7 +59,8 @@ class Generation final : private Mesh::Listener {
   void Depart(int rank, v1::Fault::Kind kind);
   // Ends the generation on all workers, for what a local rank did.
   void Blame(int rank, v1::Fault::Kind kind, absl::string_view cause);
-  // Ends the generation now, or sets the horizon if `fault` spares earlier works.
+  // Ends the generation now, or sets the horizon if `fault` spares earlier
+  // works.
   void Fail(const v1::Fault& fault);
 
   void SetTimeout(absl::Duration timeout);
@@ -67,11 +70,13 @@ class Generation final : private Mesh::Listener {
 
  private:
   absl::Status OnEnvelope(int peer, absl::string_view envelope) override;
-  absl::Status OnMessage(int peer, const wire::v1::PeerMessage& message) override;
+  absl::Status OnMessage(int peer,
+                         const wire::v1::PeerMessage& message) override;
   void OnLost(int peer, bool was_up, const absl::Status& error) override;
 
   size_t LocalIndex(int rank) const;
-  v1::Fault FaultOfRank(int rank, v1::Fault::Kind kind, absl::string_view cause) const;
+  v1::Fault FaultOfRank(int rank, v1::Fault::Kind kind,
+                        absl::string_view cause) const;
   void Advance();
   bool AgreeOnHead();
   void Conclude();
@@ -79,7 +84,8 @@ class Generation final : private Mesh::Listener {
   void CheckDeadlines();
   void SetHorizon(const v1::Fault& fault);
   void Inquire(Findings findings);
-  void AddRankStates(int64_t sequence_number, const std::function<void(wire::v1::RankState)>& add) const;
+  void AddRankStates(int64_t sequence_number,
+                     const std::function<void(wire::v1::RankState)>& add) const;
   void DecideIfAllAnswered();
   void Decide();
   void Close();

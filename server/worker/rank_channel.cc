@@ -16,39 +16,58 @@ namespace {
 // How soon a kernel that waits for a rank notices that it is cancelled.
 constexpr absl::Duration kCancelCheck = absl::Milliseconds(10);
 
-absl::StatusOr<std::byte*> Locate(const Operand& operand, int64_t offset, std::byte* memory, int64_t size) {
-  if (offset < 0 || offset > size - operand.bytes() || offset % SizeOf(operand.dtype) != 0) {
-    return Invalid("a tensor at offset ", offset, " is misaligned or not within its buffer");
+absl::StatusOr<std::byte*> Locate(const Operand& operand, int64_t offset,
+                                  std::byte* memory, int64_t size) {
+  if (offset < 0 || offset > size - operand.bytes() ||
+      offset % SizeOf(operand.dtype) != 0) {
+    return Invalid("a tensor at offset ", offset,
+                   " is misaligned or not within its buffer");
   }
   return memory + offset;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RankChannel>> RankChannel::Open(const Fd& memory, const Fd& socket) {
-  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<SharedMemory> mapped, SharedMemory::Open(memory));
-  if (mapped->size() != sizeof(Channel)) return Invalid("the channel has ", mapped->size(), " bytes, not ", sizeof(Channel));
-  return std::unique_ptr<RankChannel>(new RankChannel(std::move(mapped), socket));
+absl::StatusOr<std::unique_ptr<RankChannel>> RankChannel::Open(
+    const Fd& memory, const Fd& socket) {
+  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<SharedMemory> mapped,
+                          SharedMemory::Open(memory));
+  if (mapped->size() != sizeof(Channel))
+    return Invalid("the channel has ", mapped->size(), " bytes, not ",
+                   sizeof(Channel));
+  return std::unique_ptr<RankChannel>(
+      new RankChannel(std::move(mapped), socket));
 }
 
 RankChannel::RankChannel(std::unique_ptr<SharedMemory> memory, const Fd& socket)
-    : memory_(std::move(memory)), shared_(*reinterpret_cast<Channel*>(memory_->data())), socket_(socket), reader_(shared_.to_worker), writer_(shared_.to_rank) {}
+    : memory_(std::move(memory)),
+      shared_(*reinterpret_cast<Channel*>(memory_->data())),
+      socket_(socket),
+      reader_(shared_.to_worker),
+      writer_(shared_.to_rank) {}
 
 absl::Status RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
-  if (buffers_.size() >= kMaxMappedBuffers) return Invalid("it shares more than ", kMaxMappedBuffers, " buffers");
-  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<SharedMemory> mapped, SharedMemory::Open(memory));
+  if (buffers_.size() >= kMaxMappedBuffers)
+    return Invalid("it shares more than ", kMaxMappedBuffers, " buffers");
+  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<SharedMemory> mapped,
+                          SharedMemory::Open(memory));
   buffers_[id] = std::move(mapped);
   return absl::OkStatus();
 }
 
 bool RankChannel::HasBuffersOf(const Descriptor& descriptor) const {
-  return std::all_of(descriptor.placements.begin(), descriptor.placements.end(), [&](const Placement& place) {
-    return place.buffer == Placement::kArena || place.buffer == Placement::kStaged || buffers_.contains(place.buffer);
-  });
+  return std::all_of(descriptor.placements.begin(), descriptor.placements.end(),
+                     [&](const Placement& place) {
+                       return place.buffer == Placement::kArena ||
+                              place.buffer == Placement::kStaged ||
+                              buffers_.contains(place.buffer);
+                     });
 }
 
-absl::StatusOr<std::optional<absl::string_view>> RankChannel::NextDescriptor(bool& progress) {
-  MUSTER_ASSIGN_OR_RETURN(std::optional<Record> record, reader_.Next(kMaxRecordBytes));
+absl::StatusOr<std::optional<absl::string_view>> RankChannel::NextDescriptor(
+    bool& progress) {
+  MUSTER_ASSIGN_OR_RETURN(std::optional<Record> record,
+                          reader_.Next(kMaxRecordBytes));
   if (!record.has_value()) {
     MUSTER_ASSIGN_OR_RETURN(const bool filled, reader_.Fill());
     if (!filled) return std::optional<absl::string_view>();
@@ -57,15 +76,20 @@ absl::StatusOr<std::optional<absl::string_view>> RankChannel::NextDescriptor(boo
   }
   progress = true;
   if (!record.has_value()) return std::optional<absl::string_view>();
-  if (record->type != kSubmitRecord) return Invalid("the ring holds a record of unknown type ", record->type);
+  if (record->type != kSubmitRecord)
+    return Invalid("the ring holds a record of unknown type ", record->type);
   return std::optional(record->body);
 }
 
-absl::StatusOr<std::unique_ptr<Submission>> RankChannel::Bind(Descriptor descriptor, int rank, int size) {
+absl::StatusOr<std::unique_ptr<Submission>> RankChannel::Bind(
+    Descriptor descriptor, int rank, int size) {
   MUSTER_RETURN_IF_ERROR(descriptor.call.Bind(rank, size));
-  if (!HasBuffersOf(descriptor)) return Invalid("a tensor lies in a buffer that was not shared");
+  if (!HasBuffersOf(descriptor))
+    return Invalid("a tensor lies in a buffer that was not shared");
   const bool may_stage = descriptor.call.bytes() > kSliceBytes;
-  auto submission = std::make_unique<Submission>(std::move(descriptor.call), std::move(descriptor.context), descriptor.work_id);
+  auto submission = std::make_unique<Submission>(std::move(descriptor.call),
+                                                 std::move(descriptor.context),
+                                                 descriptor.work_id);
   for (uint32_t i = 0; i < descriptor.placements.size(); ++i) {
     Operand& operand = submission->call.operands[i];
     const Placement& place = descriptor.placements[i];
@@ -75,10 +99,14 @@ absl::StatusOr<std::unique_ptr<Submission>> RankChannel::Bind(Descriptor descrip
       operand.work_id = submission->id;
       operand.tensor = i;
     } else if (place.buffer == Placement::kArena) {
-      MUSTER_ASSIGN_OR_RETURN(operand.data, Locate(operand, place.offset, shared_.arena, Channel::kArenaBytes));
+      MUSTER_ASSIGN_OR_RETURN(
+          operand.data,
+          Locate(operand, place.offset, shared_.arena, Channel::kArenaBytes));
     } else {
       const std::shared_ptr<SharedMemory>& buffer = buffers_.at(place.buffer);
-      MUSTER_ASSIGN_OR_RETURN(operand.data, Locate(operand, place.offset, buffer->data(), buffer->size()));
+      MUSTER_ASSIGN_OR_RETURN(
+          operand.data,
+          Locate(operand, place.offset, buffer->data(), buffer->size()));
       submission->memory.push_back(buffer);
     }
   }
@@ -99,7 +127,8 @@ bool RankChannel::Flush() {
 }
 
 void RankChannel::FlushAndWake() {
-  // Set first: the rank may make room and ring before the ring proves full here.
+  // Set first: the rank may make room and ring before the ring proves full
+  // here.
   has_backlog_.store(true, std::memory_order_release);
   if (writer_.Flush()) WakeRank();
   has_backlog_.store(writer_.has_backlog(), std::memory_order_release);
@@ -108,12 +137,14 @@ void RankChannel::FlushAndWake() {
 void RankChannel::WakeRank() {
   ++shared_.events;
   if (shared_.sleepers != 0) FutexWakeAll(shared_.events);
-  if (shared_.waiters == 0 && shared_.bell_armed.exchange(0) != 0) SendPacket(socket_, wire::v1::WorkerPacket());
+  if (shared_.waiters == 0 && shared_.bell_armed.exchange(0) != 0)
+    SendPacket(socket_, wire::v1::WorkerPacket());
 }
 
 uint32_t RankChannel::Order(absl::Span<const CopyOrder> orders) {
   absl::MutexLock lock(&mutex_);
-  for (const CopyOrder& order : orders) writer_.Add(kCopyRecord, BytesOf(order));
+  for (const CopyOrder& order : orders)
+    writer_.Add(kCopyRecord, BytesOf(order));
   FlushAndWake();
   return ordered_ += static_cast<uint32_t>(orders.size());
 }

@@ -15,25 +15,31 @@
 
 namespace muster {
 
-// The worker's end of a rank's shared memory. It trusts nothing there: it copies
-// a record out before it looks at it, and checks every offset. The Stager calls
-// are for the running kernel's thread, and the rest for the event loop.
+// The worker's end of a rank's shared memory. It trusts nothing there: it
+// copies a record out before it looks at it, and checks every offset. The
+// Stager calls are for the running kernel's thread, and the rest for the event
+// loop.
 class RankChannel final : public Stager {
  public:
   // `socket`, for doorbells, must outlive the channel.
-  static absl::StatusOr<std::unique_ptr<RankChannel>> Open(const Fd& memory, const Fd& socket);
+  static absl::StatusOr<std::unique_ptr<RankChannel>> Open(const Fd& memory,
+                                                           const Fd& socket);
 
   void SetAwake(bool awake) { shared_.worker_awake = awake ? 1 : 0; }
-  void SetTimeout(absl::Duration timeout) { shared_.timeout_ns = absl::ToInt64Nanoseconds(timeout); }
+  void SetTimeout(absl::Duration timeout) {
+    shared_.timeout_ns = absl::ToInt64Nanoseconds(timeout);
+  }
 
   absl::Status MapBuffer(uint64_t id, const Fd& memory);
   void UnmapBuffer(uint64_t id) { buffers_.erase(id); }
   bool HasBuffersOf(const Descriptor& descriptor) const;
 
   // The next descriptor, if there is one. `progress` is set if any bytes came.
-  absl::StatusOr<std::optional<absl::string_view>> NextDescriptor(bool& progress);
+  absl::StatusOr<std::optional<absl::string_view>> NextDescriptor(
+      bool& progress);
   // Checks a descriptor as that of `rank` of `size`, and finds its tensors.
-  absl::StatusOr<std::unique_ptr<Submission>> Bind(Descriptor descriptor, int rank, int size);
+  absl::StatusOr<std::unique_ptr<Submission>> Bind(Descriptor descriptor,
+                                                   int rank, int size);
 
   void Send(RecordType type, absl::string_view body);
   // Sends what did not fit before. False while some still does not.

@@ -24,15 +24,25 @@ constexpr int kPacketsPerTurn = 1024;
 // The ring is not read while the works in flight take about this much memory.
 constexpr size_t kMaxCost = size_t{128} << 20;
 
-size_t CostOf(absl::string_view descriptor) { return 1024 + 4 * descriptor.size(); }
+size_t CostOf(absl::string_view descriptor) {
+  return 1024 + 4 * descriptor.size();
+}
 
 }  // namespace
 
-Session::Session(EventLoop& loop, const Gate& gate, Fd socket, Callbacks callbacks)
-    : Poller(loop), loop_(loop), gate_(gate), socket_(std::move(socket)), callbacks_(std::move(callbacks)), join_timer_(loop, [this] {
-        Refuse(absl::DeadlineExceededError("the worker got no request to join"));
+Session::Session(EventLoop& loop, const Gate& gate, Fd socket,
+                 Callbacks callbacks)
+    : Poller(loop),
+      loop_(loop),
+      gate_(gate),
+      socket_(std::move(socket)),
+      callbacks_(std::move(callbacks)),
+      join_timer_(loop, [this] {
+        Refuse(
+            absl::DeadlineExceededError("the worker got no request to join"));
       }) {
-  watch_.emplace(loop, socket_.get(), EPOLLIN, [this](uint32_t) { OnReadable(); });
+  watch_.emplace(loop, socket_.get(), EPOLLIN,
+                 [this](uint32_t) { OnReadable(); });
   join_timer_.FireBy(Now() + kJoinPatience);
 }
 
@@ -47,23 +57,35 @@ void Session::OnReadable() {
 bool Session::TakePacket() {
   wire::v1::RankPacket packet;
   Fd attachment;
-  const absl::StatusOr<bool> received = ReceivePacket(socket_, packet, attachment);
+  const absl::StatusOr<bool> received =
+      ReceivePacket(socket_, packet, attachment);
   if (absl::IsUnavailable(received.status())) {
     hung_up_ = true;
     return false;
   }
   if (received.ok() && !*received) return false;
-  if (const absl::Status status = received.ok() ? Handle(packet, attachment) : received.status(); !status.ok()) Reject(status);
+  if (const absl::Status status =
+          received.ok() ? Handle(packet, attachment) : received.status();
+      !status.ok())
+    Reject(status);
   return true;
 }
 
-absl::Status Session::Handle(const wire::v1::RankPacket& packet, const Fd& attachment) {
-  if (channel_ == nullptr) return packet.has_join() ? Join(packet.join(), attachment) : Invalid("the first packet must ask to join");
+absl::Status Session::Handle(const wire::v1::RankPacket& packet,
+                             const Fd& attachment) {
+  if (channel_ == nullptr)
+    return packet.has_join() ? Join(packet.join(), attachment)
+                             : Invalid("the first packet must ask to join");
   if (packet.has_ping()) SendPacket(socket_, wire::v1::WorkerPacket());
   if (generation_ == nullptr) return absl::OkStatus();
-  if (packet.has_map_buffer()) return channel_->MapBuffer(packet.map_buffer().id(), attachment);
-  if (packet.has_unmap_buffer()) channel_->UnmapBuffer(packet.unmap_buffer().id());
-  if (packet.has_abort()) generation_->Blame(rank_, v1::Fault::KIND_ABORTED, absl::StrCat("a rank aborted (", packet.abort().reason(), ")"));
+  if (packet.has_map_buffer())
+    return channel_->MapBuffer(packet.map_buffer().id(), attachment);
+  if (packet.has_unmap_buffer())
+    channel_->UnmapBuffer(packet.unmap_buffer().id());
+  if (packet.has_abort())
+    generation_->Blame(
+        rank_, v1::Fault::KIND_ABORTED,
+        absl::StrCat("a rank aborted (", packet.abort().reason(), ")"));
   if (packet.has_set_options()) {
     const absl::Duration timeout = FromProto(packet.set_options().timeout());
     MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
@@ -73,10 +95,13 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet, const Fd& attac
   return absl::OkStatus();
 }
 
-absl::Status Session::Join(const wire::v1::RankPacket::Join& join, const Fd& memory) {
+absl::Status Session::Join(const wire::v1::RankPacket::Join& join,
+                           const Fd& memory) {
   MUSTER_RETURN_IF_ERROR(gate_.Admit(join.token()));
   if (join.channel_version() != kChannelVersion) {
-    return absl::FailedPreconditionError(absl::StrCat("the SDK speaks version ", join.channel_version(), " of the channel, and the worker ", kChannelVersion));
+    return absl::FailedPreconditionError(
+        absl::StrCat("the SDK speaks version ", join.channel_version(),
+                     " of the channel, and the worker ", kChannelVersion));
   }
   MUSTER_ASSIGN_OR_RETURN(channel_, RankChannel::Open(memory, socket_));
   join_timer_.Cancel();
@@ -89,13 +114,16 @@ absl::Status Session::Join(const wire::v1::RankPacket::Join& join, const Fd& mem
 void Session::Reject(const absl::Status& error) {
   if (generation_ == nullptr) return Refuse(error);
   rejected_ = true;
-  generation_->Blame(rank_, v1::Fault::KIND_BROKEN, absl::StrCat("the worker cannot take a rank's request: ", error.message()));
+  generation_->Blame(rank_, v1::Fault::KIND_BROKEN,
+                     absl::StrCat("the worker cannot take a rank's request: ",
+                                  error.message()));
 }
 
 // Leaving and hanging up come after all that the rank has put in its ring.
 void Session::ActOnPackets() {
   if (generation_ != nullptr && (leaving_ || hung_up_)) {
-    const v1::Fault::Kind kind = leaving_ ? v1::Fault::KIND_LEFT : v1::Fault::KIND_DEAD;
+    const v1::Fault::Kind kind =
+        leaving_ ? v1::Fault::KIND_LEFT : v1::Fault::KIND_DEAD;
     leaving_ = false;
     TakeDescriptor().IgnoreError();
     if (generation_ != nullptr) generation_->Depart(rank_, kind);
@@ -106,7 +134,8 @@ void Session::ActOnPackets() {
 }
 
 void Session::Withdraw() {
-  if (request_.has_value()) callbacks_.leave(*std::exchange(request_, std::nullopt));
+  if (request_.has_value())
+    callbacks_.leave(*std::exchange(request_, std::nullopt));
   if (hung_up_ && !std::exchange(over_, true)) loop_.Post(callbacks_.over);
 }
 
@@ -122,7 +151,8 @@ void Session::Admit(Generation& generation, int rank) {
   joined.set_generation(generation.group().generation().number());
   joined.set_backend(generation.group().options().backend());
   joined.set_worker(generation.worker_name());
-  for (const int local : generation.layout().local_ranks()) joined.add_local_ranks(local);
+  for (const int local : generation.layout().local_ranks())
+    joined.add_local_ranks(local);
   SendPacket(socket_, packet);
 }
 
@@ -136,7 +166,8 @@ void Session::Refuse(const absl::Status& error) {
 }
 
 void Session::Succeed(uint64_t work_id, absl::Duration duration) {
-  channel_->Send(kSuccessRecord, BytesOf(Success{work_id, absl::ToInt64Nanoseconds(duration)}));
+  channel_->Send(kSuccessRecord,
+                 BytesOf(Success{work_id, absl::ToInt64Nanoseconds(duration)}));
   cost_ -= costs_.front();
   costs_.pop_front();
   // The rank is likely to submit again soon.
@@ -169,13 +200,18 @@ bool Session::Poll() {
 absl::StatusOr<bool> Session::TakeDescriptor() {
   if (generation_ == nullptr || rejected_) return false;
   bool progress = false;
-  MUSTER_ASSIGN_OR_RETURN(const std::optional<absl::string_view> bytes, channel_->NextDescriptor(progress));
+  MUSTER_ASSIGN_OR_RETURN(const std::optional<absl::string_view> bytes,
+                          channel_->NextDescriptor(progress));
   if (!bytes.has_value()) return progress;
   MUSTER_ASSIGN_OR_RETURN(Descriptor descriptor, DecodeDescriptor(*bytes));
   // The rank sent its buffers first, but the socket may not have been read yet.
-  for (int turn = 0; turn < kPacketsPerTurn && !channel_->HasBuffersOf(descriptor) && TakePacket();) ++turn;
+  for (int turn = 0; turn < kPacketsPerTurn &&
+                     !channel_->HasBuffersOf(descriptor) && TakePacket();)
+    ++turn;
   if (generation_ == nullptr) return true;
-  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Submission> submission, channel_->Bind(std::move(descriptor), rank_, generation_->layout().size()));
+  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Submission> submission,
+                          channel_->Bind(std::move(descriptor), rank_,
+                                         generation_->layout().size()));
   cost_ += costs_.emplace_back(CostOf(*bytes));
   generation_->Submit(rank_, std::move(submission));
   return true;

@@ -32,7 +32,9 @@ class Session final : public Member, private EventLoop::Poller {
 
   void Admit(Generation& generation, int rank) override;
   void Refuse(const absl::Status& error) override;
-  void SetTimeout(absl::Duration timeout) override { channel_->SetTimeout(timeout); }
+  void SetTimeout(absl::Duration timeout) override {
+    channel_->SetTimeout(timeout);
+  }
   void Succeed(uint64_t work_id, absl::Duration duration) override;
   void End(const v1::Fault& fault) override;
   bool StallsStaging() const override { return channel_->has_open_orders(); }

@@ -13,23 +13,28 @@
 
 namespace muster {
 
-// What a worker has to tell the ledger about one generation. Noting a work makes
-// no proto and formats no text; that is left for the works that get reported.
+// What a worker has to tell the ledger about one generation. Noting a work
+// makes no proto and formats no text; that is left for the works that get
+// reported.
 //
 // Totals are exact. Detail is for bursts of up to 4,096 works and then 256 a
-// report, the latest first, which bounds the ledger's cost at any rate of works.
+// report, the latest first, which bounds the ledger's cost at any rate of
+// works.
 class WorkLog {
  public:
   static constexpr absl::Duration kReportInterval = absl::Milliseconds(100);
 
-  WorkLog(const v1::Group& group, std::string worker, std::vector<int> local_ranks);
+  WorkLog(const v1::Group& group, std::string worker,
+          std::vector<int> local_ranks);
 
   // Takes what it needs out of a work that has ended.
-  void Note(size_t local, int64_t sequence_number, Submission&& work, absl::Time end, bool succeeded);
+  void Note(size_t local, int64_t sequence_number, Submission&& work,
+            absl::Time end, bool succeeded);
 
   // The news since the last report, and the first works of `pending`. `fault`
   // is what the failed works failed with.
-  v1::Report MakeReport(const WorkQueue& pending, bool head_is_running, const v1::Fault* fault, absl::Time now);
+  v1::Report MakeReport(const WorkQueue& pending, bool head_is_running,
+                        const v1::Fault* fault, absl::Time now);
 
   // Makes the next report repeat the latest works, for a ledger that is new.
   void Rewind() { unsent_ = entries_.size(); }

@@ -19,22 +19,29 @@ WorkQueue::Slot WorkQueue::Pop(absl::Time now) {
 }
 
 bool WorkQueue::head_is_complete() const {
-  return std::all_of(submitted_.begin(), submitted_.end(), [&](int64_t count) { return count > head_; });
+  return std::all_of(submitted_.begin(), submitted_.end(),
+                     [&](int64_t count) { return count > head_; });
 }
 
 const Submission* WorkQueue::Find(size_t local, int64_t sequence_number) const {
-  return sequence_number >= head_ && sequence_number < submitted_[local] ? slots_[sequence_number - head_][local].get() : nullptr;
+  return sequence_number >= head_ && sequence_number < submitted_[local]
+             ? slots_[sequence_number - head_][local].get()
+             : nullptr;
 }
 
-std::pair<absl::Time, absl::Duration> WorkQueue::NextDeadline(absl::Duration group_timeout) const {
+std::pair<absl::Time, absl::Duration> WorkQueue::NextDeadline(
+    absl::Duration group_timeout) const {
   std::pair next(absl::InfiniteFuture(), group_timeout);
   for (const Slot& slot : slots_) {
     for (const auto& part : slot) {
       if (part == nullptr) continue;
-      if (const std::optional<absl::Duration>& own = part->call.timeout; own.has_value()) {
+      if (const std::optional<absl::Duration>& own = part->call.timeout;
+          own.has_value()) {
         next = std::min(next, {part->time + *own, *own});
       } else if (&slot == &slots_.front()) {
-        next = std::min(next, {std::max(part->time, head_since_) + group_timeout, group_timeout});
+        next = std::min(
+            next,
+            {std::max(part->time, head_since_) + group_timeout, group_timeout});
       }
     }
   }

@@ -38,7 +38,8 @@ class WorkQueue {
   // The earliest deadline of a work, and the timeout that sets it. A call's own
   // timeout counts from its submission, and the group's from when the works
   // before it have finished too, so that a long queue is no fault.
-  std::pair<absl::Time, absl::Duration> NextDeadline(absl::Duration group_timeout) const;
+  std::pair<absl::Time, absl::Duration> NextDeadline(
+      absl::Duration group_timeout) const;
 
  private:
   std::deque<Slot> slots_;

@@ -26,28 +26,38 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(WorkerOptions options) {
 
 absl::Status Worker::Listen() {
   MUSTER_RETURN_IF_ERROR(options_.gate.MayListenOn(options_.peer_listen));
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> candidates, Address::Resolve(options_.peer_listen));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> candidates,
+                          Address::Resolve(options_.peer_listen));
   MUSTER_ASSIGN_OR_RETURN(Fd peer_listener, candidates.front().Listen());
-  MUSTER_ASSIGN_OR_RETURN(const Address bound, Address::OfSocket(peer_listener));
+  MUSTER_ASSIGN_OR_RETURN(const Address bound,
+                          Address::OfSocket(peer_listener));
   options_.peer_listen = bound.ToHostPort();
-  if (options_.name.empty()) options_.name = absl::StrCat(HostName(), ":", options_.peer_listen.port);
+  if (options_.name.empty())
+    options_.name = absl::StrCat(HostName(), ":", options_.peer_listen.port);
   MUSTER_RETURN_IF_ERROR(CheckName("the worker's name", options_.name));
 
   if (options_.listen.has_value()) {
-    MUSTER_ASSIGN_OR_RETURN(server_, RpcServer::Start(*options_.listen, options_.gate, {}));
+    MUSTER_ASSIGN_OR_RETURN(
+        server_, RpcServer::Start(*options_.listen, options_.gate, {}));
     options_.listen = server_->address();
   }
 
-  MUSTER_ASSIGN_OR_RETURN(socket_lock_, LockFile(options_.socket + ".lock", "the socket " + Quoted(options_.socket)));
+  MUSTER_ASSIGN_OR_RETURN(socket_lock_,
+                          LockFile(options_.socket + ".lock",
+                                   "the socket " + Quoted(options_.socket)));
   MUSTER_ASSIGN_OR_RETURN(Fd rank_listener, ListenForRanks(options_.socket));
   // Where a token guards the socket, ranks may run as other users.
   if (!options_.gate.token().empty()) chmod(options_.socket.c_str(), 0666);
 
-  CoordinatorLink::Options link = {.coordinators = options_.coordinators, .token = options_.gate.token(), .on_refused = options_.on_refused};
+  CoordinatorLink::Options link = {.coordinators = options_.coordinators,
+                                   .token = options_.gate.token(),
+                                   .on_refused = options_.on_refused};
   link.self.set_name(options_.name);
   link.self.set_incarnation(RandomId());
   link.self.set_address(options_.peer_listen.ToString());
-  engine_ = std::make_unique<Engine>(loop_, options_.gate, std::move(rank_listener), std::move(peer_listener), std::move(link));
+  engine_ =
+      std::make_unique<Engine>(loop_, options_.gate, std::move(rank_listener),
+                               std::move(peer_listener), std::move(link));
   return absl::OkStatus();
 }
 

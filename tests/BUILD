@@ -1,0 +1,1 @@
+# Marks the package that holds defs.bzl.

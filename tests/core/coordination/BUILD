@@ -1,0 +1,13 @@
+load("//tests:defs.bzl", "muster_tests")
+
+cc_library(
+    name = "rig",
+    testonly = True,
+    hdrs = ["rig.h"],
+    deps = [
+        "//core/coordination",
+        "//tests/support",
+    ],
+)
+
+muster_tests(deps = [":rig"])

@@ -1,0 +1,153 @@
+#include "core/transport/handshake.h"
+#include "tests/core/coordination/rig.h"
+
+namespace muster {
+namespace {
+
+using M = RendezvousMachine;
+
+class RendezvousMachineTest : public testing::Test, protected Rig {
+ protected:
+  // Its incarnation is its name, unless `hello` says otherwise.
+  absl::Status Attach(const std::string& name, const std::string& hello = "") {
+    auto message = Parse<v1::AttachRequest::Hello>(absl::StrCat("peer_version: ", kPeerVersion, " peer { name: '", name, "' incarnation: '", name, "' address: '127.0.0.1:1' }"));
+    message.MergeFrom(Parse<v1::AttachRequest::Hello>(hello));
+    const WorkerStream stream = {++last_call, [this, name](const auto& response) { heard_[name] += response->ShortDebugString() + "\n"; }, [](const auto&) {}};
+    absl::Status status;
+    Apply([&](Step& step) { status = state->rendezvous.Attach(message, stream, step); });
+    if (status.ok()) streams_[name] = stream.id;
+    return status;
+  }
+  void Detach(const std::string& name) {
+    Apply([&](Step& step) { state->rendezvous.Detach(streams_[name], step); });
+  }
+  void Send(const std::string& name, const std::string& text) {
+    Apply([&](Step& step) { state->rendezvous.Receive(streams_[name], Parse<v1::AttachRequest>(text), step); });
+  }
+  void Claim(const std::string& name, int rank, const std::string& id, const std::string& more = "") {
+    Send(name, absl::StrCat("join { job: 'j' group: 'g' size: 2 rank: ", rank, " member_id: '", id, "' ", more, "}"));
+  }
+  // What the worker was told since the last time.
+  std::string Heard(const std::string& name) { return std::exchange(heard_[name], ""); }
+  v1::Group Get() { return Call(state->rendezvous, &M::GetGroup, "group: 'g'")->group(); }
+
+  void FormOnTwoWorkers() {
+    ASSERT_OK(Attach("a"));
+    ASSERT_OK(Attach("b"));
+    Claim("b", 0, "m0", "options { timeout { seconds: 9 } }");
+    Claim("a", 1, "m1", "options { timeout { seconds: 5 } }");
+  }
+
+  std::map<std::string, uint64_t> streams_;
+  std::map<std::string, std::string> heard_;
+};
+
+TEST_F(RendezvousMachineTest, AssignsPeersByLowestRankAndKeepsTheSecretForWorkers) {
+  FormOnTwoWorkers();
+  const v1::Group group = Get();
+  EXPECT_EQ(group.state(), v1::Group::STATE_ACTIVE);
+  EXPECT_EQ(group.generation().peers(0).name(), "b");
+  EXPECT_EQ(group.generation().members(1).peer(), 1);
+  EXPECT_EQ(group.options().timeout().seconds(), 5);
+  EXPECT_THAT(Heard("a"), HasSubstr("secret: \"id-2\""));
+  EXPECT_THAT(group.DebugString(), Not(HasSubstr("id-2")));
+}
+
+TEST_F(RendezvousMachineTest, RepeatedClaimGetsTheSameGeneration) {
+  FormOnTwoWorkers();
+  Restart();
+  ASSERT_OK(Attach("a", "member_ids: 'm1'"));
+  Heard("a");
+  Claim("a", 1, "m1");
+  EXPECT_THAT(Heard("a"), HasSubstr("number: 1 id: \"id-1\""));
+  EXPECT_THAT(Get().waiting(), IsEmpty());
+}
+
+TEST_F(RendezvousMachineTest, SilentWorkerLosesItsLeaseAndItsRanksAreBlamed) {
+  FormOnTwoWorkers();
+  Pass(absl::Seconds(9));
+  Send("b", "");
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  Pass(absl::Seconds(1));
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+  EXPECT_THAT(Heard("b"), HasSubstr("the lease of worker \\\"a\\\" has ended"));
+}
+
+TEST_F(RendezvousMachineTest, CoordinatorsOwnAbsenceEvictsNobody) {
+  FormOnTwoWorkers();
+  Pass(absl::Seconds(1));
+  now += absl::Minutes(5);
+  Pass(absl::Seconds(5));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  now += absl::Minutes(5);
+  Restart();
+  Pass(absl::Seconds(9));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  Pass(absl::Seconds(2));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_FAILED);
+}
+
+TEST_F(RendezvousMachineTest, BrokenStreamDropsClaimsButNotMembers) {
+  FormOnTwoWorkers();
+  Send("a", "leave { job: 'j' group: 'g' member_id: 'm1' }");
+  Claim("a", 1, "next");
+  EXPECT_THAT(Get().waiting(), ElementsAre(1));
+  Detach("a");
+  Detach("b");
+  EXPECT_THAT(Get().waiting(), IsEmpty());
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  // Its greeting does not list the member, so that has left meanwhile.
+  ASSERT_OK(Attach("b"));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ENDED);
+}
+
+TEST_F(RendezvousMachineTest, NameIsTakenOverOnlyFromADisconnectedWorker) {
+  FormOnTwoWorkers();
+  EXPECT_THAT(Attach("a", "peer { incarnation: 'new' }"), FailsWith(Code::kAlreadyExists, "\"a\""));
+  Detach("a");
+  ASSERT_OK(Attach("a", "peer { incarnation: 'new' }"));
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+  EXPECT_THAT(Attach("c", "peer_version: 999"), FailsWith(Code::kFailedPrecondition, "version 999"));
+}
+
+TEST_F(RendezvousMachineTest, NewsOfAnOldGenerationSparesTheNewOne) {
+  FormOnTwoWorkers();
+  const std::string abort = "group: 'g' request_id: 'once'";
+  ASSERT_OK(Call(state->rendezvous, &M::AbortGroup, abort));
+  Claim("a", 0, "n0");
+  Claim("a", 1, "n1");
+  ASSERT_OK(Call(state->rendezvous, &M::AbortGroup, abort));
+  Send("b", "fault { job: 'j' group: 'g' generation_id: 'id-1' fault {} }");
+  Send("b", "leave { job: 'j' group: 'g' member_id: 'm0' }");
+  EXPECT_EQ(Get().generation().number(), 2);
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  EXPECT_FALSE(Get().generation().members(0).left());
+}
+
+TEST_F(RendezvousMachineTest, DeclaredGroupFixesItsSizeAndDeletingItFailsThoseWhoWait) {
+  ASSERT_OK(Call(state->rendezvous, &M::CreateGroup, "group: 'g' size: 3"));
+  EXPECT_THAT(Call(state->rendezvous, &M::CreateGroup, "group: 'g' size: 3"), FailsWith(Code::kAlreadyExists, "\"g\""));
+  Restart();
+  EXPECT_THAT(Call(state->rendezvous, &M::JoinGroup, "group: 'g' size: 2").get(), Says("has size 3"));
+  const auto waiting = Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2");
+  EXPECT_THAT(Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2").get(), FailsWith(Code::kAlreadyExists, "claimed twice"));
+  ASSERT_OK(Call(state->rendezvous, &M::DeleteGroup, "group: 'g'"));
+  EXPECT_THAT(waiting.get(), FailsWith(Code::kAborted, "deleted"));
+  Pass(absl::Seconds(1));
+  EXPECT_THAT(rows, IsEmpty());
+}
+
+TEST_F(RendezvousMachineTest, GroupsArePaged) {
+  for (const char* name : {"a", "b", "c"}) ASSERT_OK(Call(state->rendezvous, &M::CreateGroup, absl::StrCat("size: 1 group: '", name, "'")));
+  const v1::ListGroupsResponse first = *Call(state->rendezvous, &M::ListGroups, "page_size: 2");
+  v1::ListGroupsRequest next;
+  next.set_page_token(first.next_page_token());
+  const v1::ListGroupsResponse second = *Call(state->rendezvous, &M::ListGroups, next.ShortDebugString());
+  EXPECT_EQ(first.groups_size(), 2);
+  EXPECT_EQ(second.groups(0).name(), "c");
+  EXPECT_EQ(second.next_page_token(), "");
+  EXPECT_THAT(Call(state->rendezvous, &M::ListGroups, "page_token: 'made up'"), Says("page_token"));
+}
+
+}  // namespace
+}  // namespace muster

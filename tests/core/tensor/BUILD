@@ -1,0 +1,3 @@
+load("//tests:defs.bzl", "muster_tests")
+
+muster_tests(deps = ["//core/tensor"])

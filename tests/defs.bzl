@@ -1,0 +1,12 @@
+"""Declares a test for each *_test.cc of a package."""
+
+def muster_tests(deps, data = [], timeout = "short"):
+    """Every test of the package gets these `deps` and `data`."""
+    for source in native.glob(["*_test.cc"]):
+        native.cc_test(
+            name = source.removesuffix(".cc"),
+            srcs = [source],
+            data = data,
+            timeout = timeout,
+            deps = deps + ["//tests/support"],
+        )

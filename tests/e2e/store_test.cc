@@ -1,0 +1,172 @@
+// The SDK's Store against a coordinator process.
+
+#include "client/cpp/store.h"
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "absl/time/clock.h"
+#include "tests/support/cluster.h"
+#include "tests/support/matchers.h"
+
+namespace muster {
+namespace {
+
+using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
+
+class StoreTest : public testing::Test {
+ protected:
+  Store Connect(const std::string& job = kJob) const {
+    return Store::Connect({.coordinator = cluster_.address(),
+                           .job = job,
+                           .timeout = absl::Seconds(30)})
+        .value();
+  }
+
+  Cluster cluster_{{.workers = 0, .durable = true}};
+  Store store_ = Connect();
+};
+
+TEST_F(StoreTest, EveryCallReachesTheCoordinator) {
+  ASSERT_OK(store_.Set("a\0b"s, "\0\xff"s));
+  ASSERT_OK(store_.Set("", ""));
+  ASSERT_OK(store_.Append("a\0b"s, "c"));
+  EXPECT_EQ(store_.Get("a\0b"s).value(), "\0\xff"s + "c");
+  EXPECT_EQ(store_.Add("n", -3).value(), -3);
+  EXPECT_EQ(store_.CompareSet("n", "-3", "x").value(), "x");
+  EXPECT_THAT(store_.Add("n", 1), FailsWith(Code::kFailedPrecondition,
+                                            "\"n\" is not a 64-bit integer"));
+  ASSERT_OK(store_.MultiSet({{"m", "1"}, {"m", "2"}}));
+  EXPECT_THAT(store_.MultiGet({"m", ""}).value(), ElementsAre("2", ""));
+  ASSERT_OK(store_.QueuePush("q", "first"));
+  EXPECT_TRUE(store_.Check({"q", "m"}).value());
+  EXPECT_EQ(store_.QueueLength("q").value(), 1);
+  EXPECT_EQ(store_.Count().value(), 4);
+  EXPECT_THAT(store_.List().value(), ElementsAre("", "a\0b"s, "m", "n"));
+  EXPECT_EQ(store_.QueuePop("q").value(), "first");
+  EXPECT_THAT(store_.QueuePop("q", /*block=*/false),
+              FailsWith(Code::kNotFound, "empty"));
+  EXPECT_TRUE(store_.Delete("m").value());
+  EXPECT_FALSE(store_.Delete("m").value());
+  EXPECT_EQ(Connect("another job").Count().value(), 0);
+}
+
+TEST_F(StoreTest, LimitsGiveErrorsAndKeepTheConnection) {
+  const std::string largest(8 << 20, 'v');
+  ASSERT_OK(store_.Set(std::string(8191, 'k'), largest));
+  EXPECT_TRUE(store_.Get(std::string(8191, 'k')).value() == largest);
+  EXPECT_THAT(store_.Set(std::string(8192, 'k'), ""),
+              FailsWith(Code::kInvalidArgument, "8192 bytes"));
+  EXPECT_THAT(store_.Append(std::string(8191, 'k'), "v"),
+              FailsWith(Code::kInvalidArgument, "the limit is 8388608"));
+  EXPECT_THAT(store_.Set("k", std::string(65 << 20, 'v')),
+              FailsWith(Code::kInvalidArgument, "the limit is"));
+  EXPECT_THAT(store_.Set("\xff", ""),
+              FailsWith(Code::kInvalidArgument, "not UTF-8"));
+  EXPECT_EQ(store_.Count().value(), 1);
+}
+
+TEST_F(StoreTest, ListReadsAllPages) {
+  std::vector<std::pair<std::string, std::string>> entries;
+  for (int i = 0; i < 2500; ++i)
+    entries.emplace_back(absl::StrCat("key/", 1000 + i), "");
+  ASSERT_OK(store_.MultiSet(entries));
+  EXPECT_EQ(store_.List("key/").value().size(), 2500);
+  EXPECT_EQ(store_.List("key/2").value().size(), 1000);
+}
+
+TEST_F(StoreTest, WaitThatTimesOutLeavesTheClientUsable) {
+  EXPECT_THAT(store_.WithTimeout(absl::Milliseconds(50)).Get("late"),
+              FailsWith(Code::kDeadlineExceeded, "for key \"late\""));
+  EXPECT_THAT(store_.WithTimeout(absl::ZeroDuration()).Wait({"late", "later"}),
+              FailsWith(Code::kDeadlineExceeded, "keys \"late\", \"later\""));
+  ASSERT_OK(store_.Set("late", "1"));
+  ASSERT_OK(store_.Set("other", "2"));
+  EXPECT_EQ(store_.Get("other").value(), "2");
+}
+
+TEST_F(StoreTest, ThreadsCountOnceThoughTheCoordinatorIsKilled) {
+  constexpr int kThreads = 8;
+  std::atomic<bool> stop = false;
+  std::atomic<int64_t> added = 0;
+  auto waiting =
+      std::async(std::launch::async, [&] { return store_.Get("done"); });
+  {
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < kThreads; ++i) {
+      threads.emplace_back([&] {
+        for (; !stop; ++added) EXPECT_OK(store_.Add("n", 1));
+        EXPECT_OK(store_.Barrier("all", kThreads));
+      });
+    }
+    for (int kill = 0; kill < 3; ++kill) {
+      EXPECT_TRUE(
+          Eventually([&, enough = added + 50] { return added > enough; }));
+      cluster_.StartCoordinator();
+    }
+    stop = true;
+  }
+  EXPECT_EQ(store_.Get("n").value(), std::to_string(added));
+  ASSERT_OK(store_.Set("done", "yes"));
+  EXPECT_EQ(waiting.get().value(), "yes");
+}
+
+TEST_F(StoreTest, WatchGivesWhatExistsAndThenEachChange) {
+  ASSERT_OK(store_.MultiSet({{"p/a", "1"}, {"q", "2"}}));
+  std::vector<std::string> seen;
+  EXPECT_OK(store_.Watch("p/", [&](const Store::Change& change) {
+    seen.push_back(change.key + "=" + change.value.value_or("gone"));
+    if (seen.size() == 1) {
+      EXPECT_OK(store_.Set("other", "3"));
+      EXPECT_OK(store_.Set("p/b", "4"));
+      EXPECT_OK(store_.Delete("p/a"));
+    }
+    return change.value.has_value();
+  }));
+  EXPECT_THAT(seen, ElementsAre("p/a=1", "p/b=4", "p/a=gone"));
+}
+
+TEST_F(StoreTest, WriteThatCannotBeStoredIsNotShown) {
+  ASSERT_OK(store_.Set("kept", "1"));
+  const rlimit tiny = {1 << 20, RLIM_INFINITY};
+  ASSERT_EQ(prlimit(cluster_.coordinator().pid(), RLIMIT_FSIZE, &tiny, nullptr),
+            0);
+  EXPECT_THAT(store_.WithTimeout(absl::ZeroDuration())
+                  .Set("lost", std::string(4 << 20, 'v')),
+              FailsWith(Code::kUnavailable, "muster.db"));
+  EXPECT_THAT(store_.List().value(), ElementsAre("kept"));
+}
+
+TEST_F(StoreTest, AbsentCoordinatorIsNamed) {
+  cluster_.coordinator().Stop(SIGKILL);
+  EXPECT_THAT(store_.WithTimeout(absl::Milliseconds(200)).Count(),
+              FailsWith(Code::kUnavailable,
+                        "waited 200ms for coordinator " + cluster_.address()));
+}
+
+TEST_F(StoreTest, ThousandsOfClientsWaitOnAFewThreads) {
+  constexpr int kClients = 2000;
+  rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &files), 0);
+  std::vector<std::jthread> clients;
+  for (int i = 0; i < kClients; ++i)
+    clients.emplace_back([&] {
+      EXPECT_OK(
+          Connect().WithTimeout(absl::Minutes(2)).Barrier("all", kClients + 1));
+    });
+  EXPECT_TRUE(Eventually([&] {
+    return store_.Get("all").value_or("") == std::to_string(kClients);
+  }));
+  EXPECT_GT(CountInProc(cluster_.coordinator().pid(), "fd"), kClients);
+  EXPECT_LT(CountInProc(cluster_.coordinator().pid(), "task"),
+            32 + 4 * static_cast<int>(std::thread::hardware_concurrency()));
+  EXPECT_OK(store_.Barrier("all", kClients + 1));
+}
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,72 @@
+#ifndef MUSTER_TESTS_SUPPORT_CLUSTER_H_
+#define MUSTER_TESTS_SUPPORT_CLUSTER_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tests/support/process.h"
+
+namespace muster {
+
+inline constexpr char kMuster[] = "cli/muster";
+inline constexpr char kJob[] = "job";
+
+// `muster` with these arguments.
+Arguments Muster(Arguments arguments);
+
+struct ClusterOptions {
+  int workers = 1;
+  bool durable = false;
+  std::string host = "127.0.0.1";
+  // For the servers, and for what Cli() and Grpcurl() run.
+  Variables variables;
+};
+
+// A coordinator and workers named w0, w1 and so on, as real processes. If the
+// test has failed, their logs are printed at the end.
+class Cluster {
+ public:
+  explicit Cluster(ClusterOptions options = {});
+  ~Cluster();
+
+  const std::string& address() const { return address_; }
+  std::string data() const { return folder_ / "data"; }
+  std::string socket(int worker) const {
+    return folder_ / ("w" + std::to_string(worker));
+  }
+  Process& coordinator() { return *coordinator_; }
+  Process& worker(int index) { return *workers_[index]; }
+
+  // Each kills the earlier process, if any, and takes its address.
+  void StartCoordinator();
+  void StartWorker(int index);
+
+  // The variables that point a client at the coordinator and at kJob.
+  Variables variables() const;
+  Outcome Cli(const Arguments& arguments, const std::string& input = "") const {
+    return Execute(Muster(arguments), variables(), input);
+  }
+  // Polls until the command's output has these words.
+  void AwaitCli(const Arguments& arguments, const std::string& words) const;
+  // The command that calls a method, such as "Store/Get", through grpcurl.
+  Arguments GrpcurlCommand(const std::string& method,
+                           const std::string& json) const;
+  Outcome Grpcurl(const std::string& method, const std::string& json) const {
+    return Execute(GrpcurlCommand(method, json));
+  }
+
+ private:
+  const ClusterOptions options_;
+  TempFolder folder_;
+  std::string address_;
+  std::unique_ptr<Process> coordinator_;
+  std::vector<std::unique_ptr<Process>> workers_;
+};
+
+// grpcurl with these arguments, in plain text.
+Arguments GrpcurlWith(Arguments arguments);
+
+}  // namespace muster
+
+#endif  // MUSTER_TESTS_SUPPORT_CLUSTER_H_

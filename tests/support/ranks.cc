@@ -1,0 +1,98 @@
+#include "tests/support/ranks.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+namespace muster {
+namespace {
+
+[[noreturn]] void Exit() {
+  std::fflush(nullptr);
+  _exit(testing::Test::HasFailure() ? 1 : 0);
+}
+
+}  // namespace
+
+int WorkersOf(const RankLayout& layout) {
+  return *std::max_element(layout.begin(), layout.end()) - '0' + 1;
+}
+
+Latch::Latch()
+    : count_(static_cast<std::atomic<int>*>(
+          mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE,
+               MAP_SHARED | MAP_ANONYMOUS, -1, 0))) {}
+
+Latch::~Latch() { munmap(count_, sizeof(int)); }
+
+void Latch::Await(int count) const {
+  EXPECT_TRUE(Eventually([&] { return *count_ >= count; }))
+      << *count_ << " of " << count << " arrived";
+}
+
+Group Rank::Join(const std::string& group) const {
+  absl::StatusOr<Group> joined = muster::Join(group, options);
+  EXPECT_OK(joined);
+  if (!joined.ok()) Exit();
+  return *std::move(joined);
+}
+
+Ranks::Ranks(const Cluster& cluster, const RankLayout& layout,
+             const std::function<void(Rank&)>& body) {
+  std::fflush(nullptr);
+  const int size = static_cast<int>(layout.size());
+  for (int index = 0; index < size; ++index) {
+    if ((running_[index] = fork()) != 0) continue;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    SCOPED_TRACE(testing::Message()
+                 << "rank " << index << " of layout " << layout);
+    Rank rank = {index,
+                 size,
+                 {.rank = index,
+                  .size = size,
+                  .job = kJob,
+                  .worker = cluster.socket(layout[index] - '0')}};
+    // Far beyond what any test needs, and short of a hang.
+    rank.options.join_timeout = rank.options.group_options.timeout =
+        absl::Seconds(40);
+    body(rank);
+    Exit();
+  }
+}
+
+Ranks::~Ranks() {
+  while (!running_.empty()) Wait(running_.begin()->first);
+}
+
+void Ranks::Wait(int rank) {
+  EXPECT_EQ(ExitCodeOf(running_.extract(rank).mapped()), 0) << "rank " << rank;
+}
+
+void Ranks::Kill(int rank) {
+  kill(pid(rank), SIGKILL);
+  EXPECT_EQ(ExitCodeOf(running_.extract(rank).mapped()), 128 + SIGKILL)
+      << "rank " << rank;
+}
+
+void RunGroup(const RankLayout& layout,
+              const std::function<void(const Group&)>& body) {
+  const Cluster cluster({.workers = WorkersOf(layout)});
+  const Ranks ranks(cluster, layout, [&](Rank& rank) { body(rank.Join()); });
+}
+
+void Hang() {
+  while (true) pause();
+}
+
+void ExpectGoodAllReduce(const Group& group, int64_t count) {
+  std::vector<int> values(count, group.rank() + 1);
+  EXPECT_OK(group.AllReduce(Tensor::Of(values)));
+  EXPECT_TRUE(values ==
+              std::vector<int>(count, group.size() * (group.size() + 1) / 2));
+}
+
+}  // namespace muster

@@ -57,6 +57,23 @@ absl::StatusOr<absl::Duration> RunRound(const Subject& subject, int calls,
   return elapsed;
 }
 
+// The microseconds a call of each round, of at least so many and for so long.
+absl::StatusOr<std::vector<double>> RunRounds(const Subject& subject, int calls,
+                                              int rounds, absl::Duration span) {
+  const absl::Time end = Now() + span;
+  std::vector<double> times;
+  do {
+    MUSTER_ASSIGN_OR_RETURN(
+        const absl::Duration elapsed,
+        RunRound(subject, calls, static_cast<int>(times.size())));
+    times.push_back(absl::ToDoubleMicroseconds(elapsed) / calls);
+    // All go on if any rank wants to.
+    subject.values[0] = std::ssize(times) < rounds || Now() < end ? 1 : 0;
+    MUSTER_RETURN_IF_ERROR(subject.allreduce());
+  } while (subject.values[0] != 0);
+  return times;
+}
+
 }  // namespace
 
 std::string Result::ToJson(absl::string_view more) const {
@@ -69,19 +86,14 @@ absl::StatusOr<Result> Measure(const Subject& subject) {
   const auto bytes =
       static_cast<int64_t>(subject.values.size() * sizeof(float));
   const int calls = CallsPerRound(subject.ranks);
-  const int64_t rounds =
-      std::clamp<int64_t>((int64_t{32} << 20) / bytes, 5, 100);
-  std::vector<double> times;
-  for (int64_t round = -(rounds + 9) / 10; round < rounds; ++round) {
-    MUSTER_ASSIGN_OR_RETURN(
-        const absl::Duration elapsed,
-        RunRound(subject, calls, static_cast<int>(round + rounds)));
-    if (round >= 0)
-      times.push_back(absl::ToDoubleMicroseconds(elapsed) / calls);
-  }
+  MUSTER_RETURN_IF_ERROR(
+      RunRounds(subject, calls, 1, absl::Milliseconds(200)).status());
+  MUSTER_ASSIGN_OR_RETURN(
+      std::vector<double> times,
+      RunRounds(subject, calls, 5, absl::Milliseconds(600)));
   std::sort(times.begin(), times.end());
-  return Result{subject.ranks, bytes, rounds * calls, times[times.size() / 2],
-                times[0]};
+  return Result{subject.ranks, bytes, std::ssize(times) * calls,
+                times[times.size() / 2], times[0]};
 }
 
 bool Report(const Subject& subject, absl::string_view more) {

@@ -38,8 +38,8 @@ struct Result {
 
 // Runs rounds of up to 16 calls. A round fills the tensor, times its calls back
 // to back, and checks every element on every rank; since each call sums the
-// last one's result, that checks them all. The first tenth of the rounds warms
-// up.
+// last one's result, that checks them all. It warms up for 0.2 s, and then
+// measures at least five rounds and 0.6 s.
 absl::StatusOr<Result> Measure(const Subject& subject);
 
 // Prints the result on rank 0, or the error, and returns whether there was

@@ -37,7 +37,13 @@ absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
   const pid_t child = fork();
   if (child < 0) return SystemError("cannot start a process");
   if (child == 0) {
-    setsid();
+    // Not a session: Linux schedules each of those as a unit, and waiters could
+    // then no longer yield to the processes that they wait for.
+    setpgid(0, 0);
+    // Reading from the terminal would stop a process group in the background.
+    if (isatty(STDIN_FILENO) != 0)
+      dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    std::signal(SIGTTOU, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, orphan_signal);
     sigset_t none;
     sigemptyset(&none);

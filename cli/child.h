@@ -17,10 +17,11 @@ using Environment = std::map<std::string, std::string>;
 // The path of the running binary.
 std::string OwnPath();
 
-// Starts a program in a session of its own, so that a terminal's Ctrl-C reaches
-// it only through this process, and with `variables` added to the environment.
-// It gets `orphan_signal` if this process dies. If `output` is valid, that is
-// its standard output. The caller must have one thread.
+// Starts a program in a process group of its own, so that a terminal's Ctrl-C
+// reaches it only through this process, and with `variables` added to the
+// environment. It gets `orphan_signal` if this process dies. If `output` is
+// valid, that is its standard output. It reads no terminal. The caller must
+// have one thread.
 absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
                                  const Environment& variables,
                                  int orphan_signal, const Fd& output = Fd());

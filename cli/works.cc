@@ -11,6 +11,7 @@
 #include "client/cpp/coordinator_client.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/work/fault.h"
 #include "muster/v1/ledger.grpc.pb.h"
 
 namespace muster {
@@ -139,8 +140,7 @@ class WorksView {
       }
       std::string state = StateWord(v1::WorkRecord::State_Name(work.state()));
       if (!work.fault().at_fault().empty())
-        absl::StrAppend(&state,
-                        "; at fault: ", FormatRanks(work.fault().at_fault()));
+        absl::StrAppend(&state, "; ", DescribeBlame(work.fault()));
       table_.Add(
           {work.group(), absl::StrCat(work.generation()),
            absl::StrCat(work.sequence_number()), absl::StrCat(work.rank()),

@@ -11,6 +11,8 @@ cc_library(
         "group.cc",
         "membership.cc",
         "membership.h",
+        "placer.cc",
+        "placer.h",
     ],
     hdrs = ["group.h"],
     deps = [

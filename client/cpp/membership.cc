@@ -23,9 +23,8 @@ constexpr absl::Duration kWatchInterval = absl::Milliseconds(250);
 // A worker that owes an overdue answer counts as frozen after this silence.
 constexpr absl::Duration kFrozenAfter = absl::Seconds(2);
 
-int64_t ArenaBytes(const Tensor& tensor) {
-  return RoundUp(tensor.bytes(), tensor.bytes() < 64 ? 8 : 64);
-}
+// A rank that waits for a larger work leaves its core to the worker at once.
+constexpr int64_t kMaxPolledBytes = int64_t{512} << 10;
 
 absl::Status Bind(Call& call, const TensorList& tensors, int rank, int size) {
   for (const Tensor& tensor : tensors) {
@@ -42,13 +41,12 @@ absl::Status Bind(Call& call, const TensorList& tensors, int rank, int size) {
 
 }  // namespace
 
-class Membership::PendingWork final : public WorkState {
+class Membership::PendingWork final : public WorkState, public PlacedCall {
  public:
   PendingWork(Identity identity, std::shared_ptr<Membership> membership,
               Call call, TensorList tensors)
       : WorkState(std::move(identity)),
-        call(std::move(call)),
-        tensors(std::move(tensors)),
+        PlacedCall{std::move(call), std::move(tensors)},
         membership_(std::move(membership)) {}
 
   void Await(absl::Time deadline) override {
@@ -59,13 +57,7 @@ class Membership::PendingWork final : public WorkState {
         absl::StrCat(identity().op_type, " #", identity().sequence_number));
   }
 
-  const Call call;
-  TensorList tensors;
   const absl::Time start = Now();
-  // These are set as the work goes to the worker.
-  Placements placements;
-  absl::InlinedVector<std::shared_ptr<SharedBuffer>, 1> buffers;
-  bool uses_arena = false;
 
  private:
   const std::shared_ptr<Membership> membership_;
@@ -76,7 +68,8 @@ Membership::Membership(Attachment attachment)
       shared_(*reinterpret_cast<Channel*>(attachment_.memory->data())),
       loans_(std::make_shared<BufferLoans>(attachment_.socket->fd())),
       reader_(shared_.to_rank),
-      writer_(shared_.to_worker) {}
+      writer_(shared_.to_worker),
+      placer_(shared_.arena, *loans_) {}
 
 std::shared_ptr<Membership> Membership::Start(Attachment attachment) {
   std::shared_ptr<Membership> membership = ForkGuard::Share(
@@ -124,7 +117,10 @@ Work Membership::Submit(Call call, TensorList tensors, CallSite site) {
 }
 
 void Membership::Pump() {
-  for (; sent_ < pending_.size() && Place(*pending_[sent_]); ++sent_) {
+  // A later work must not overtake the packet that aborts or leaves.
+  for (;
+       !quitting_ && sent_ < pending_.size() && placer_.Place(*pending_[sent_]);
+       ++sent_) {
     const PendingWork& work = *pending_[sent_];
     descriptor_.clear();
     EncodeDescriptor(work.identity().sequence_number, work.call,
@@ -132,40 +128,6 @@ void Membership::Pump() {
     writer_.Add(kSubmitRecord, descriptor_);
   }
   if (writer_.Flush()) RingWorker();
-}
-
-// Returns false if the work has to wait for room in the arena.
-bool Membership::Place(PendingWork& work) {
-  const bool small = work.call.bytes() <= kSliceBytes;
-  work.placements.clear();
-  work.buffers.clear();
-  work.uses_arena = false;
-  int64_t arena_end = arena_used_;
-  for (const Tensor& tensor : work.tensors) {
-    Placement& place = work.placements.emplace_back();
-    std::shared_ptr<SharedBuffer> buffer = SharedBuffer::Holding(tensor);
-    if (const std::optional<uint64_t> id =
-            buffer != nullptr ? loans_->Lend(*buffer) : std::nullopt) {
-      place = {*id, tensor.data() - buffer->data()};
-      work.buffers.push_back(std::move(buffer));
-    } else if (small) {
-      place = {Placement::kArena, arena_end};
-      arena_end += ArenaBytes(tensor);
-      work.uses_arena = true;
-    }
-  }
-  if (arena_end > Channel::kArenaBytes) return false;
-  if (!work.uses_arena) return true;
-  arena_used_ = RoundUp(arena_end, 64);
-  ++arena_works_;
-  for (size_t i = 0; i < work.tensors.size(); ++i) {
-    if (work.placements[i].buffer != Placement::kArena ||
-        !Reads(work.call.operands[i].access))
-      continue;
-    work.tensors[i].Pack(0, work.tensors[i].count(),
-                         shared_.arena + work.placements[i].offset);
-  }
-  return true;
 }
 
 void Membership::RingWorker() {
@@ -217,6 +179,7 @@ void Membership::Leave() {
 void Membership::Await(PendingWork& work, absl::Time deadline) {
   if (const absl::Status status = fork_guard_.Check(); !status.ok())
     return work.Finish(status, absl::ZeroDuration());
+  const bool polls = work.call.bytes() <= kMaxPolledBytes;
   ++shared_.waiters;
   uint32_t seen = shared_.events;
   Reap();
@@ -225,7 +188,7 @@ void Membership::Await(PendingWork& work, absl::Time deadline) {
       seen = events;
       Reap();
       spinner.Reset();
-    } else if (!spinner.Spin()) {
+    } else if (!polls || !spinner.Spin()) {
       ++shared_.sleepers;
       FutexWait(shared_.events, seen, deadline);
       --shared_.sleepers;
@@ -309,21 +272,19 @@ absl::Status Membership::Complete(const Success& success) {
       success.work_id !=
           static_cast<uint64_t>(pending_.front()->identity().sequence_number))
     return Invalid("an unknown work succeeded");
+  if (!pending_.front()->BuffersAreCurrent()) {
+    lock.Release();
+    End(BlameWorker(v1::Fault::KIND_TIMEOUT,
+                    "was frozen until a buffer was taken from it"),
+        /*worker_has_let_go=*/false);
+    return absl::OkStatus();
+  }
   const std::shared_ptr<PendingWork> work = std::move(pending_.front());
   pending_.pop_front();
   --sent_;
-  TensorList outputs = std::move(work->tensors);
-  size_t kept = 0;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!Writes(work->call.operands[i].access)) continue;
-    if (work->placements[i].buffer == Placement::kArena)
-      outputs[i].Unpack(0, outputs[i].count(),
-                        shared_.arena + work->placements[i].offset);
-    if (kept++ != i) std::swap(outputs[kept - 1], outputs[i]);
-  }
-  if (work->uses_arena && --arena_works_ == 0) arena_used_ = 0;
+  TensorList outputs = placer_.Collect(*work);
   lock.Release();
-  outputs.resize(kept);
+  work->tensors.clear();
   work->buffers.clear();
   work->Finish(std::move(outputs), absl::Nanoseconds(success.duration_ns));
   return absl::OkStatus();
@@ -349,7 +310,7 @@ void Membership::End(const v1::Fault& fault, bool worker_has_let_go) {
 
   absl::flat_hash_set<SharedBuffer*> remapped;
   for (const auto& work : failed) {
-    for (const std::shared_ptr<SharedBuffer>& buffer : work->buffers) {
+    for (const auto& [buffer, id] : work->buffers) {
       if (worker_has_let_go || !remapped.insert(buffer.get()).second) continue;
       if (const absl::Status status = buffer->Remap(); !status.ok())
         Log(LogLevel::kError,
@@ -384,13 +345,12 @@ void Membership::Watch() {
     if (!received.ok()) {
       GiveUp(v1::Fault::KIND_DEAD, "died",
              /*worker_has_let_go=*/absl::IsUnavailable(received.status()));
-    } else if (*received || !IsOverdue()) {
+    } else if (const auto ping = *received ? std::nullopt : Reminder();
+               !ping.has_value()) {
       asked = absl::InfiniteFuture();
     } else if (asked == absl::InfiniteFuture()) {
       asked = Now();
-      wire::v1::RankPacket ping;
-      ping.mutable_ping();
-      SendPacket(socket, ping);
+      SendPacket(socket, *ping);
     } else if (Now() - asked > kFrozenAfter) {
       GiveUp(v1::Fault::KIND_TIMEOUT, "does not answer",
              /*worker_has_let_go=*/false);
@@ -404,26 +364,38 @@ void Membership::Watch() {
   loans_->Close();
 }
 
-bool Membership::IsOverdue() {
+std::optional<wire::v1::RankPacket> Membership::Reminder() {
   const absl::Time now = Now();
   absl::MutexLock lock(&mutex_);
-  return quitting_ ||
-         std::any_of(pending_.begin(), pending_.end(), [&](const auto& work) {
-           return work->start + work->call.timeout.value_or(timeout()) < now;
-         });
+  wire::v1::RankPacket packet;
+  wire::v1::RankPacket::Ping& ping = *packet.mutable_ping();
+  bool overdue = quitting_;
+  for (const auto& work : pending_) {
+    const std::optional<absl::Duration>& own = work->call.timeout;
+    if (work->start + own.value_or(timeout()) > now) continue;
+    overdue = true;
+    if (!own.has_value()) continue;
+    ping.set_overdue_work(work->identity().sequence_number);
+    *ping.mutable_timeout() = ToProto(*own);
+  }
+  return overdue ? std::optional(std::move(packet)) : std::nullopt;
+}
+
+v1::Fault Membership::BlameWorker(v1::Fault::Kind kind,
+                                  absl::string_view what) const {
+  const wire::v1::WorkerPacket::Joined& joined = attachment_.joined;
+  return MakeFault(kind,
+                   {joined.local_ranks().begin(), joined.local_ranks().end()},
+                   absl::StrCat("this rank's worker, ", Quoted(joined.worker()),
+                                ", ", what));
 }
 
 void Membership::GiveUp(v1::Fault::Kind kind, absl::string_view what,
                         bool worker_has_let_go) {
   // What the worker has finished still counts.
   Reap();
-  const wire::v1::WorkerPacket::Joined& joined = attachment_.joined;
   absl::MutexLock reaping(&reaping_);
-  End(MakeFault(kind,
-                {joined.local_ranks().begin(), joined.local_ranks().end()},
-                absl::StrCat("this rank's worker, ", Quoted(joined.worker()),
-                             ", ", what)),
-      worker_has_let_go);
+  End(BlameWorker(kind, what), worker_has_let_go);
 }
 
 }  // namespace muster

@@ -13,7 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 #include "client/cpp/attachment.h"
-#include "client/cpp/buffer_loans.h"
+#include "client/cpp/placer.h"
 #include "core/channel/channel.h"
 #include "core/channel/descriptor.h"
 
@@ -48,7 +48,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   // Submitting.
   void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  bool Place(PendingWork& work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   void RingWorker();
   void Tell(wire::v1::RankPacket packet);
 
@@ -67,7 +67,9 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   // Watching.
   void Watch();
-  bool IsOverdue();
+  // The ping for a worker that owes an answer by now, if it does.
+  std::optional<wire::v1::RankPacket> Reminder();
+  v1::Fault BlameWorker(v1::Fault::Kind kind, absl::string_view what) const;
   void GiveUp(v1::Fault::Kind kind, absl::string_view what,
               bool worker_has_let_go);
 
@@ -84,14 +86,12 @@ class Membership : public std::enable_shared_from_this<Membership> {
   absl::Mutex mutex_;
   RingWriter writer_ ABSL_GUARDED_BY(mutex_);
   std::string descriptor_ ABSL_GUARDED_BY(mutex_);
-  // In order. The first `sent_` have gone to the worker; the next waits for
-  // room in the arena.
+  // In order. The first `sent_` have gone to the worker, and the next waits to
+  // be placed.
   std::deque<std::shared_ptr<PendingWork>> pending_ ABSL_GUARDED_BY(mutex_);
   size_t sent_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t next_sequence_number_ ABSL_GUARDED_BY(mutex_) = 0;
-  // The arena fills from its start, and is empty again when its last work ends.
-  int64_t arena_used_ ABSL_GUARDED_BY(mutex_) = 0;
-  int arena_works_ ABSL_GUARDED_BY(mutex_) = 0;
+  Placer placer_ ABSL_GUARDED_BY(mutex_);
   // Packets for which the socket was full.
   std::deque<wire::v1::RankPacket> unsent_ ABSL_GUARDED_BY(mutex_);
   // Whether the rank has aborted or left, and so waits for the end.

@@ -16,19 +16,20 @@ ThreadCache::~ThreadCache() {
       +[](int* threads) { return *threads == 0; }, &threads_));
 }
 
-void ThreadCache::Run(absl::AnyInvocable<void()> task) {
+bool ThreadCache::Run(absl::AnyInvocable<void()> task) {
   absl::MutexLock lock(&mutex_);
   tasks_.push_back(std::move(task));
   wake_.Signal();
   if (std::ssize(tasks_) <= threads_ - busy_ || threads_ == max_threads_)
-    return;
+    return true;
   try {
     std::thread(&ThreadCache::Serve, this).detach();
     ++threads_;
   } catch (const std::system_error&) {
     // At the system's limit, the task waits for one of the threads there are.
-    if (threads_ == 0) throw;
+    if (threads_ == 0) tasks_.pop_back();
   }
+  return threads_ > 0;
 }
 
 void ThreadCache::Serve() {

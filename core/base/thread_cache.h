@@ -17,7 +17,9 @@ class ThreadCache {
   // Waits for all tasks.
   ~ThreadCache();
 
-  void Run(absl::AnyInvocable<void()> task);
+  // False if there is no thread and the system allows none; the task is
+  // dropped.
+  [[nodiscard]] bool Run(absl::AnyInvocable<void()> task);
 
  private:
   void Serve();

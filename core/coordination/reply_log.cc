@@ -26,7 +26,7 @@ absl::StatusOr<bool> ReplyLog::Find(const std::string& key,
 }
 
 void ReplyLog::Keep(std::string key, const google::protobuf::Message& reply,
-                    Step& step) {
+                    absl::Time time, Step& step) {
   while (!by_age_.empty() &&
          (by_age_.begin()->first < step.now - kMaxAge ||
           by_age_.size() >= kMaxReplies || bytes_ > kMaxReplyBytes)) {
@@ -37,7 +37,7 @@ void ReplyLog::Keep(std::string key, const google::protobuf::Message& reply,
   wire::v1::StoredReply stored;
   stored.set_type(reply.GetTypeName());
   stored.set_reply(reply.SerializeAsString());
-  *stored.mutable_time() = ToProto(step.now);
+  *stored.mutable_time() = ToProto(time);
   step.writes.push_back({key, stored.SerializeAsString()});
   Load(std::move(key), std::move(stored));
 }

@@ -19,10 +19,12 @@ namespace muster {
 class ReplyLog {
  public:
   // Checks the request's job and id, and returns the reply that it had before,
-  // or else what `apply` returns. That is kept if `apply` wrote anything.
+  // or else what `apply` returns. That is kept if `apply` wrote anything,
+  // and its age counts from the end of the time for which the call `may_wait`.
   template <typename Response, typename Request, typename Apply>
-  absl::StatusOr<Response> Once(const Request& request, Step& step,
-                                Apply apply) {
+  absl::StatusOr<Response> Once(
+      const Request& request, Step& step, Apply apply,
+      absl::Duration may_wait = absl::ZeroDuration()) {
     MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
     MUSTER_RETURN_IF_ERROR(CheckId("request_id", request.request_id()));
     if (request.request_id().empty()) return apply();
@@ -34,7 +36,7 @@ class ReplyLog {
     const size_t writes = step.writes.size();
     absl::StatusOr<Response> reply = apply();
     if (reply.ok() && step.writes.size() > writes)
-      Keep(std::move(key), *reply, step);
+      Keep(std::move(key), *reply, step.now + may_wait, step);
     return reply;
   }
 
@@ -44,7 +46,7 @@ class ReplyLog {
   absl::StatusOr<bool> Find(const std::string& key,
                             google::protobuf::Message& reply) const;
   void Keep(std::string key, const google::protobuf::Message& reply,
-            Step& step);
+            absl::Time time, Step& step);
 
   absl::flat_hash_map<std::string, wire::v1::StoredReply> replies_;
   std::multimap<absl::Time, std::string> by_age_;

@@ -76,16 +76,19 @@ void StoreMachine::Announce(const Request& request, Step& step) {
 
 template <typename Response, typename Request, typename Apply>
 absl::StatusOr<Response> StoreMachine::Write(const Request& request, Step& step,
-                                             Apply apply) {
+                                             Apply apply,
+                                             absl::Duration may_wait) {
   MUSTER_RETURN_IF_ERROR(CheckKeys(request));
   const int64_t before = keys_.revision();
-  absl::StatusOr<Response> result =
-      replies_.Once<Response>(request, step, [&]() -> absl::StatusOr<Response> {
+  absl::StatusOr<Response> result = replies_.Once<Response>(
+      request, step,
+      [&]() -> absl::StatusOr<Response> {
         Response response;
         MUSTER_RETURN_IF_ERROR(apply(response));
         response.set_revision(keys_.revision());
         return response;
-      });
+      },
+      may_wait);
   if (keys_.revision() != before) Announce(request, step);
   return result;
 }
@@ -386,9 +389,12 @@ void StoreMachine::Barrier(const v1::BarrierRequest& request,
   if (request.size() < 1)
     return step.Reply(std::move(caller), Invalid("size is ", request.size(),
                                                  "; it must be at least 1"));
-  absl::StatusOr<Response> arrival = Write<Response>(request, step, [&](auto&) {
-    return AddTo(request.job(), request.key(), 1, step).status();
-  });
+  absl::StatusOr<Response> arrival = Write<Response>(
+      request, step,
+      [&](auto&) {
+        return AddTo(request.job(), request.key(), 1, step).status();
+      },
+      *timeout);
   if (!arrival.ok()) return step.Reply(std::move(caller), std::move(arrival));
   const auto arrived = [this, request] {
     return Counter(request.job(), request.key()).value_or(0);

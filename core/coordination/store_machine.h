@@ -70,8 +70,9 @@ class StoreMachine {
   static absl::Status CheckKeys(const Request& request);
   // Runs `apply`, which fills in the response, once for each request id.
   template <typename Response, typename Request, typename Apply>
-  absl::StatusOr<Response> Write(const Request& request, Step& step,
-                                 Apply apply);
+  absl::StatusOr<Response> Write(
+      const Request& request, Step& step, Apply apply,
+      absl::Duration may_wait = absl::ZeroDuration());
   // Waits for the request's keys, then lets `fill` complete the response.
   template <typename Request, typename Response, typename Fill>
   void AwaitKeys(const Request& request, Caller<Response> caller, Step& step,

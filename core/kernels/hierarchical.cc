@@ -71,9 +71,10 @@ absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack,
 
 // allreduce and reduce. The partial results travel in the accumulator's type,
 // and an average is divided only in the last step.
+template <bool kToAll>
 absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   const Team& team = TeamOf(stack);
-  const bool to_all = op.narrow == nullptr;
+
   const ReduceOp reduce_op = std::get<ReduceOp>(stack[2]);
   const ReduceOp partial_op =
       reduce_op == ReduceOp::kAvg ? ReduceOp::kSum : reduce_op;
@@ -82,7 +83,7 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   // Where all tensors get the result, the first can hold the partial ones.
   Operand partial = tensors[0][0];
   partial.dtype = AccumulatorOf(partial.dtype);
-  const bool in_place = to_all && partial.dtype == tensors[0][0].dtype;
+  const bool in_place = kToAll && partial.dtype == tensors[0][0].dtype;
   const bool alone = in_place && tensors.size() == 1 && tensors[0].size() == 1;
   if (!in_place) partial.data = Scratch(partial.bytes());
   if (!alone) {
@@ -98,7 +99,7 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
     });
     options.setReduceFunction(Reducer(partial_op, partial.dtype));
   };
-  if (to_all) {
+  if (kToAll) {
     gloo::AllreduceOptions options(team.gloo);
     configure(options);
     gloo::allreduce(options);
@@ -163,9 +164,9 @@ absl::Status OpenEnvelope(const Operator& op, KeySet keys, Stack& stack) {
 }
 
 const auto all_reduce = Dispatcher::Global().Register(
-    "allreduce", DispatchKey::kGloo, Reduce, __FILE__);
+    "allreduce", DispatchKey::kGloo, Reduce<true>, __FILE__);
 const auto reduce = Dispatcher::Global().Register("reduce", DispatchKey::kGloo,
-                                                  Reduce, __FILE__);
+                                                  Reduce<false>, __FILE__);
 const auto broadcast = Dispatcher::Global().Register(
     "broadcast", DispatchKey::kGloo, Broadcast, __FILE__);
 const auto gather = Dispatcher::Global().RegisterFallback(

@@ -59,7 +59,8 @@ absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Create(
   return memory;
 }
 
-absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Open(const Fd& fd) {
+absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Open(const Fd& fd,
+                                                                 Pages pages) {
   // The seal comes first: only then is the size final. Huge pages are out,
   // since they can fault when the pool is empty.
   const int seals = fcntl(fd.get(), F_GET_SEALS);
@@ -71,6 +72,8 @@ absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Open(const Fd& fd) {
     return Invalid("shared memory must be a sealed memfd of at most ",
                    FormatBytes(kMaxTensorBytes));
   }
+  if (pages == Pages::kReserved && file.st_blocks * 512 < file.st_size)
+    return Invalid("a shared buffer must have all its pages allocated");
   MUSTER_ASSIGN_OR_RETURN(std::byte * data, Map(fd, file.st_size));
   return std::unique_ptr<SharedMemory>(new SharedMemory(data, file.st_size));
 }

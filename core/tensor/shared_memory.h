@@ -19,8 +19,10 @@ class SharedMemory {
   // Zeroed memory. With kReserved, a lack of memory shows here, as an error.
   static absl::StatusOr<std::unique_ptr<SharedMemory>> Create(int64_t size,
                                                               Pages pages);
-  // Maps what another process created, and trusts nothing about it.
-  static absl::StatusOr<std::unique_ptr<SharedMemory>> Open(const Fd& fd);
+  // Maps what another process created, and trusts nothing about it. With
+  // kReserved, the creator must have paid for all pages.
+  static absl::StatusOr<std::unique_ptr<SharedMemory>> Open(const Fd& fd,
+                                                            Pages pages);
 
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;

@@ -84,6 +84,14 @@ Tensor Tensor::View(int64_t offset, Shape shape) const {
   return view;
 }
 
+std::pair<const std::byte*, const std::byte*> Tensor::extent() const {
+  int64_t first = 0;
+  int64_t last = contiguous() ? count_ - 1 : 0;
+  for (size_t d = 0; d < strides_.size(); ++d)
+    (strides_[d] < 0 ? first : last) += (shape_[d] - 1) * strides_[d];
+  return {data_ + first * SizeOf(dtype_), data_ + (last + 1) * SizeOf(dtype_)};
+}
+
 bool Tensor::repeats_elements() const {
   for (size_t d = 0; d < strides_.size(); ++d) {
     if (strides_[d] == 0 && shape_[d] > 1) return true;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -70,6 +71,9 @@ class Tensor {
   Tensor View(int64_t offset, Shape shape) const;
 
   absl::Status Check() const { return status_; }
+  // The first byte of its memory and the one after the last. It must not be
+  // empty.
+  std::pair<const std::byte*, const std::byte*> extent() const;
   // Whether a stride of zero makes several elements share their memory.
   bool repeats_elements() const;
 

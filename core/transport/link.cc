@@ -38,7 +38,7 @@ Link::Link(EventLoop& loop, absl::StatusOr<Stream> stream,
 void Link::Send(uint32_t type, absl::string_view head, absl::string_view tail) {
   if (!watch_.has_value()) return;
   if (outgoing_.bytes().size() > kMaxQueuedBytes) {
-    error_ = absl::ResourceExhaustedError("the worker does not read");
+    error_ = absl::UnavailableError("the worker does not read");
     timer_.FireBy(Now());
     return;
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "core/base/text.h"
 
 namespace muster {
@@ -61,10 +62,16 @@ std::string DescribeProcess(const v1::Process& process) {
       ", pid ", process.pid());
 }
 
+std::string DescribeBlame(const v1::Fault& fault) {
+  const bool few = fault.at_fault_size() > 1 && fault.at_fault_size() <= 8;
+  return "at fault: " + (few ? "ranks " + absl::StrJoin(fault.at_fault(), ", ")
+                             : FormatRanks(fault.at_fault()));
+}
+
 std::string DescribeFault(const v1::Fault& fault) {
   std::string text = fault.cause();
   if (!fault.at_fault().empty())
-    absl::StrAppend(&text, "; at fault: ", FormatRanks(fault.at_fault()));
+    absl::StrAppend(&text, "; ", DescribeBlame(fault));
   for (const std::string& line : fault.evidence())
     absl::StrAppend(&text, "\n  ", line);
   return text;

@@ -27,6 +27,10 @@ void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks,
 // "on node-b, pid 4411".
 std::string DescribeProcess(const v1::Process& process);
 
+// "at fault: ranks 1, 2". A few are all spelled out, so that each can be
+// searched for.
+std::string DescribeBlame(const v1::Fault& fault);
+
 // "<cause>; at fault: rank 2", and the evidence below.
 std::string DescribeFault(const v1::Fault& fault);
 

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "core/base/log.h"
 #include "core/base/thread_cache.h"
 
 namespace muster {
@@ -14,7 +15,9 @@ void RunCallback(absl::AnyInvocable<void()> callback) {
                    [] { threads = new ThreadCache(kMaxThreads); });
     return new ThreadCache(kMaxThreads);
   }();
-  threads->Run(std::move(callback));
+  if (!threads->Run(std::move(callback)))
+    Die(absl::ResourceExhaustedError(
+        "no thread can be started for a callback"));
 }
 
 }  // namespace muster

@@ -21,7 +21,7 @@ std::vector<int> AtFault(const absl::Status& error);
 
 // A handle to one asynchronous collective of one rank. Copies share the work,
 // and it goes on when all are gone. Until it has completed, its tensors must
-// stay alive and untouched. Thread-safe.
+// stay alive, and only later works of the same group may use them. Thread-safe.
 class Work {
  public:
   explicit Work(std::shared_ptr<WorkState> state) : state_(std::move(state)) {}

@@ -84,14 +84,16 @@ absl::Status CoordinatorLink::trouble() const {
 }
 
 void CoordinatorLink::Enqueue(v1::AttachRequest message) {
+  // The greeting of a new stream makes up for a lost claim or departure.
+  const bool in_greeting =
+      message.has_hello() || message.has_join() || message.has_leave();
+  if (in_greeting && context_ == nullptr) return;
+  if (outbox_bytes_ > (in_greeting ? 2 : 1) * kMaxOutboxBytes) {
+    if (in_greeting) context_->TryCancel();
+    return;
+  }
   outbox_bytes_ += message.ByteSizeLong();
   outbox_.push_back(std::move(message));
-  for (; outbox_bytes_ > kMaxOutboxBytes; outbox_.pop_front()) {
-    outbox_bytes_ -= outbox_.front().ByteSizeLong();
-    // The greeting of a new stream makes up for a lost claim or departure.
-    if (context_ != nullptr && !outbox_.front().has_report())
-      context_->TryCancel();
-  }
 }
 
 void CoordinatorLink::Run() {

@@ -45,7 +45,7 @@ class CoordinatorLink {
   void Join(const v1::JoinGroupRequest& request, absl::Time deadline);
   void Settle(const std::string& member_id);
   void Leave(const v1::JoinGroupRequest& request);
-  // Queues any other message. Past 64 MiB of them, the oldest are dropped.
+  // Queues any other message. Past 64 MiB of them, it is dropped.
   void Send(v1::AttachRequest message);
 
   // Why the worker is not attached, if it is not.

@@ -52,9 +52,11 @@ class Diagnosis {
                           silent);
     }
     if (findings_.trigger == Findings::Trigger::kLostPeer) {
+      // Both ends are alive, and each would blame the other.
       return BlameWorkers(v1::Fault::KIND_BROKEN,
-                          "the connection to a worker broke",
-                          {{findings_.lost_peer, findings_.loss}});
+                          "the connection between two workers broke",
+                          {{findings_.self, findings_.loss},
+                           {findings_.lost_peer, findings_.loss}});
     }
     const std::string limit = absl::FormatDuration(findings_.timeout);
     const auto absent = Select([&](const RankState& state) {

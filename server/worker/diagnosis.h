@@ -18,6 +18,8 @@ struct Findings {
   enum class Trigger { kMismatch, kTimeout, kLostPeer };
 
   Trigger trigger;
+  // The worker that inquires.
+  int self = 0;
   int64_t sequence_number = 0;
   // For kTimeout.
   absl::Duration timeout;

@@ -34,6 +34,7 @@ Engine::Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener,
                   port_,
                   pool_,
                   runners_,
+                  recent_failures_,
                   [this](v1::AttachRequest message) {
                     link_.Send(std::move(message));
                   }},

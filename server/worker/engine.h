@@ -49,6 +49,7 @@ class Engine {
   ComputePool pool_;
   PeerPort port_;
   ThreadCache runners_;
+  RecentFailures recent_failures_;
   const Facilities facilities_;
 
   uint64_t next_session_ = 0;

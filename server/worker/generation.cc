@@ -71,7 +71,7 @@ Generation::Generation(const Facilities& facilities,
           }),
       setting_{layout_, facilities.pool,
                MakeGlooContext(self, layout_.workers(), mesh_.data())},
-      queue_(members_.size()),
+      queue_(members_.size(), Now()),
       log_(group_, facilities.worker_name, layout_.local_ranks()),
       deadline_timer_(facilities.loop, [this] { CheckDeadlines(); }),
       inquiry_timer_(facilities.loop, [this] { Decide(); }),
@@ -111,8 +111,8 @@ void Generation::Advance() {
         std::all_of(members_.begin(), members_.end(),
                     [](const Member* member) { return member == nullptr; });
     if (queue_.empty() && !deserted) return;
-    if (horizon_.has_value() && queue_.head() >= horizon_->sequence_number()) {
-      end_ = horizon_;
+    if (horizon_.Blocks(queue_.head())) {
+      end_ = horizon_.fault();
       return Close();
     }
     if (suspicion_.has_value())
@@ -124,8 +124,7 @@ void Generation::Advance() {
       Conclude();
       continue;
     }
-    running_ = true;
-    facilities_.runners.Run([this] {
+    running_ = facilities_.runners.Run([this] {
       head_->Execute(agreement_.payloads());
       facilities_.loop.Post([this] {
         running_ = false;
@@ -133,6 +132,8 @@ void Generation::Advance() {
         Advance();
       });
     });
+    if (!running_)
+      FailHere(absl::ResourceExhaustedError("no thread can be started"));
   }
   resume_timer_.FireBy(Now());
 }
@@ -166,14 +167,18 @@ void Generation::Conclude() {
   if (end_.has_value()) return Close();
   if (status.ok()) return;
   if (const std::optional<DataLinks::Loss>& loss = mesh_.data().loss();
-      loss.has_value()) {
+      loss.has_value() && !absl::IsResourceExhausted(loss->error)) {
     return Inquire({.trigger = Findings::Trigger::kLostPeer,
                     .lost_peer = loss->peer,
                     .loss = loss->error});
   }
-  v1::Fault fault = MakeFault(v1::Fault::KIND_BROKEN, layout_.local_ranks(),
-                              absl::StrCat("on worker ", Quoted(worker_name()),
-                                           ", ", status.message()));
+  FailHere(status);
+}
+
+void Generation::FailHere(const absl::Status& error) {
+  v1::Fault fault = MakeFault(
+      v1::Fault::KIND_BROKEN, layout_.local_ranks(),
+      absl::StrCat("on worker ", Quoted(worker_name()), ", ", error.message()));
   fault.set_sequence_number(queue_.head());
   Fail(fault);
 }
@@ -195,6 +200,11 @@ void Generation::Retire(bool succeeded) {
 }
 
 // Time.
+
+void Generation::Expire(int64_t sequence_number, absl::Duration timeout) {
+  if (sequence_number >= queue_.head() && !queue_.empty())
+    Inquire({.trigger = Findings::Trigger::kTimeout, .timeout = timeout});
+}
 
 void Generation::SetTimeout(absl::Duration timeout) {
   timeout_ = timeout;
@@ -226,12 +236,14 @@ void Generation::CheckDeadlines() {
 
 void Generation::OnLost(int peer, bool was_up, const absl::Status& error) {
   if (peers_gone_.contains(peer)) return;
+  // It is this worker that has no socket to spare.
+  if (absl::IsResourceExhausted(error)) return FailHere(error);
   if (inquiry_.has_value()) {
     if (inquiry_->silent.erase(peer) > 0) inquiry_->unreachable[peer] = error;
     return DecideIfAllAnswered();
   }
   // News of a horizon also goes to workers that may have finished and exited.
-  if (!was_up && horizon_.has_value()) return;
+  if (!was_up && horizon_.fault().has_value()) return;
   Findings findings = {.trigger = Findings::Trigger::kLostPeer,
                        .lost_peer = peer,
                        .loss = error};
@@ -244,6 +256,7 @@ void Generation::OnLost(int peer, bool was_up, const absl::Status& error) {
 
 void Generation::Inquire(Findings findings) {
   if (end_.has_value() || inquiry_.has_value()) return;
+  findings.self = layout_.self;
   findings.sequence_number = queue_.head();
   AddRankStates(queue_.head(), [&](wire::v1::RankState state) {
     findings.ranks.push_back(std::move(state));
@@ -318,17 +331,9 @@ void Generation::Decide() {
 
 // The end.
 
-v1::Fault Generation::FaultOfRank(int rank, v1::Fault::Kind kind,
-                                  absl::string_view cause) const {
-  v1::Fault fault = MakeFault(kind, {rank}, cause);
-  AddEvidence(fault, {rank},
-              DescribeProcess(group_.generation().members(rank).process()));
-  return fault;
-}
-
 void Generation::Blame(int rank, v1::Fault::Kind kind,
                        absl::string_view cause) {
-  Fail(FaultOfRank(rank, kind, cause));
+  Fail(FaultOfRank(group_.generation(), rank, kind, cause));
 }
 
 void Generation::Depart(int rank, v1::Fault::Kind kind) {
@@ -337,9 +342,13 @@ void Generation::Depart(int rank, v1::Fault::Kind kind) {
   const absl::string_view what = kind == v1::Fault::KIND_LEFT
                                      ? "a rank left the group"
                                      : "a rank died or exited without leaving";
-  if (queue_.submitted(local) > queue_.head())
-    return Blame(rank, kind, absl::StrCat(what, ", with works pending"));
-  v1::Fault fault = FaultOfRank(rank, kind, what);
+  const bool pending = queue_.submitted(local) > queue_.head();
+  v1::Fault fault = facilities_.recent_failures.PassOnBlame(
+      group_.generation(),
+      FaultOfRank(group_.generation(), rank, kind,
+                  absl::StrCat(what, pending ? ", with works pending" : "")),
+      queue_.last_active(local), Now());
+  if (pending) return Fail(fault);
   fault.set_sequence_number(queue_.head());
   fault.set_spares_earlier_works(true);
   if (Member* member = std::exchange(members_[local], nullptr))
@@ -350,7 +359,7 @@ void Generation::Depart(int rank, v1::Fault::Kind kind) {
 void Generation::Fail(const v1::Fault& fault) {
   if (end_.has_value()) return;
   if (fault.spares_earlier_works()) {
-    SetHorizon(fault);
+    if (horizon_.Add(fault)) mesh_.Spread(Notice(fault, /*last=*/false));
     return Advance();
   }
   end_ = fault;
@@ -360,30 +369,6 @@ void Generation::Fail(const v1::Fault& fault) {
   mesh_.data().Abort();
 }
 
-void Generation::SetHorizon(const v1::Fault& fault) {
-  if (!horizon_.has_value() ||
-      fault.sequence_number() < horizon_->sequence_number()) {
-    horizon_ = fault;
-    return mesh_.Spread(Notice(fault, /*last=*/false));
-  }
-  if (fault.sequence_number() > horizon_->sequence_number()) return;
-  // Of the ranks that went at the same point, those that died are the news.
-  if (fault.kind() != horizon_->kind()) {
-    if (fault.kind() == v1::Fault::KIND_DEAD) horizon_ = fault;
-    return;
-  }
-  auto& ranks = *horizon_->mutable_at_fault();
-  for (const int rank : fault.at_fault()) {
-    if (rank < 0 || rank >= layout_.size() ||
-        std::binary_search(ranks.begin(), ranks.end(), rank))
-      continue;
-    ranks.Add(rank);
-    std::inplace_merge(ranks.begin(), ranks.end() - 1, ranks.end());
-    AddEvidence(*horizon_, {rank},
-                DescribeProcess(group_.generation().members(rank).process()));
-  }
-}
-
 void Generation::Close() {
   mesh_.Close(Notice(*end_, /*last=*/true));
   // Ranks that simply finish and leave are no failure.
@@ -391,6 +376,7 @@ void Generation::Close() {
     Log(LogLevel::kWarning, "group ", Quoted(group_.name()), " of job ",
         Quoted(group_.job()), " (generation ", group_.generation().number(),
         ") failed: ", DescribeFault(*end_));
+    facilities_.recent_failures.Note(group_, *end_, Now());
     v1::AttachRequest message;
     v1::GenerationFault& news = *message.mutable_fault();
     news.set_job(group_.job());

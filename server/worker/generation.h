@@ -13,6 +13,7 @@
 #include "core/transport/agreement.h"
 #include "core/transport/mesh.h"
 #include "muster/v1/workers.pb.h"
+#include "server/worker/departures.h"
 #include "server/worker/diagnosis.h"
 #include "server/worker/member.h"
 #include "server/worker/work_log.h"
@@ -26,6 +27,7 @@ struct Facilities {
   PeerPort& port;
   ComputePool& pool;
   ThreadCache& runners;
+  RecentFailures& recent_failures;
   std::function<void(v1::AttachRequest)> tell_coordinator;
 };
 
@@ -63,6 +65,8 @@ class Generation final : private Mesh::Listener {
   // works.
   void Fail(const v1::Fault& fault);
 
+  // A rank says that a work's own timeout has run out.
+  void Expire(int64_t sequence_number, absl::Duration timeout);
   void SetTimeout(absl::Duration timeout);
   // Asks the coordinator to do that on all workers, and does it here at once.
   void ProposeTimeout(absl::Duration timeout);
@@ -75,14 +79,13 @@ class Generation final : private Mesh::Listener {
   void OnLost(int peer, bool was_up, const absl::Status& error) override;
 
   size_t LocalIndex(int rank) const;
-  v1::Fault FaultOfRank(int rank, v1::Fault::Kind kind,
-                        absl::string_view cause) const;
+
   void Advance();
   bool AgreeOnHead();
   void Conclude();
   void Retire(bool succeeded);
   void CheckDeadlines();
-  void SetHorizon(const v1::Fault& fault);
+  void FailHere(const absl::Status& error);
   void Inquire(Findings findings);
   void AddRankStates(int64_t sequence_number,
                      const std::function<void(wire::v1::RankState)>& add) const;
@@ -114,7 +117,7 @@ class Generation final : private Mesh::Listener {
   // A connection that broke while nothing was pending.
   std::optional<Findings> suspicion_;
   std::optional<Findings> inquiry_;
-  std::optional<v1::Fault> horizon_;
+  Horizon horizon_;
   // Set when the generation ends; it closes as soon as nothing is running.
   std::optional<v1::Fault> end_;
 

@@ -1,11 +1,13 @@
 #include "server/worker/rank_channel.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
 #include "core/base/status.h"
+#include "core/base/thread_cache.h"
 #include "core/base/waiting.h"
 #include "core/channel/packet_socket.h"
 #include "muster/wire/v1/channel.pb.h"
@@ -15,6 +17,13 @@ namespace {
 
 // How soon a kernel that waits for a rank notices that it is cancelled.
 constexpr absl::Duration kCancelCheck = absl::Milliseconds(10);
+
+// The last to unmap a buffer frees all its pages, which can take seconds.
+void UnmapOffTheLoop(SharedMemory* buffer) {
+  static auto* const thread = new ThreadCache(1);
+  std::ignore =
+      thread->Run([doomed = std::unique_ptr<SharedMemory>(buffer)] {});
+}
 
 absl::StatusOr<std::byte*> Locate(const Operand& operand, int64_t offset,
                                   std::byte* memory, int64_t size) {
@@ -30,8 +39,9 @@ absl::StatusOr<std::byte*> Locate(const Operand& operand, int64_t offset,
 
 absl::StatusOr<std::unique_ptr<RankChannel>> RankChannel::Open(
     const Fd& memory, const Fd& socket) {
-  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<SharedMemory> mapped,
-                          SharedMemory::Open(memory));
+  MUSTER_ASSIGN_OR_RETURN(
+      std::unique_ptr<SharedMemory> mapped,
+      SharedMemory::Open(memory, SharedMemory::Pages::kOnFirstUse));
   if (mapped->size() != sizeof(Channel))
     return Invalid("the channel has ", mapped->size(), " bytes, not ",
                    sizeof(Channel));
@@ -49,9 +59,10 @@ RankChannel::RankChannel(std::unique_ptr<SharedMemory> memory, const Fd& socket)
 absl::Status RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
   if (buffers_.size() >= kMaxMappedBuffers)
     return Invalid("it shares more than ", kMaxMappedBuffers, " buffers");
-  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<SharedMemory> mapped,
-                          SharedMemory::Open(memory));
-  buffers_[id] = std::move(mapped);
+  MUSTER_ASSIGN_OR_RETURN(
+      std::unique_ptr<SharedMemory> mapped,
+      SharedMemory::Open(memory, SharedMemory::Pages::kReserved));
+  buffers_[id] = {mapped.release(), UnmapOffTheLoop};
   return absl::OkStatus();
 }
 
@@ -152,7 +163,9 @@ uint32_t RankChannel::Order(absl::Span<const CopyOrder> orders) {
 bool RankChannel::Await(uint32_t ticket, const std::atomic<bool>& cancelled) {
   for (Spinner spinner; !cancelled;) {
     const uint32_t done = shared_.copies_done;
-    if (static_cast<int32_t>(done - ticket) >= 0) return true;
+    // A rank that claims copies whose orders it has not read must not pile them
+    // up.
+    if (static_cast<int32_t>(done - ticket) >= 0 && !has_backlog_) return true;
     if (spinner.Spin()) continue;
     shared_.kernel_asleep = 1;
     FutexWait(shared_.copies_done, done, Now() + kCancelCheck);

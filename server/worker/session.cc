@@ -86,6 +86,9 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
     generation_->Blame(
         rank_, v1::Fault::KIND_ABORTED,
         absl::StrCat("a rank aborted (", packet.abort().reason(), ")"));
+  if (packet.ping().has_overdue_work())
+    generation_->Expire(packet.ping().overdue_work(),
+                        FromProto(packet.ping().timeout()));
   if (packet.has_set_options()) {
     const absl::Duration timeout = FromProto(packet.set_options().timeout());
     MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));

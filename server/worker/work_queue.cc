@@ -5,6 +5,7 @@
 namespace muster {
 
 void WorkQueue::Add(size_t local, std::unique_ptr<Submission> submission) {
+  last_active_[local] = submission->time;
   const int64_t position = submitted_[local]++ - head_;
   if (position == std::ssize(slots_)) slots_.emplace_back(submitted_.size());
   slots_[position][local] = std::move(submission);

@@ -20,7 +20,8 @@ class WorkQueue {
   // The submissions of one collective; null for a rank that has not arrived.
   using Slot = absl::InlinedVector<std::unique_ptr<Submission>, 4>;
 
-  explicit WorkQueue(size_t local_ranks) : submitted_(local_ranks) {}
+  WorkQueue(size_t local_ranks, absl::Time now)
+      : submitted_(local_ranks), last_active_(local_ranks, now) {}
 
   void Add(size_t local, std::unique_ptr<Submission> submission);
   // Removes the first collective, which lets the next one's timeout start.
@@ -33,6 +34,8 @@ class WorkQueue {
   const std::deque<Slot>& slots() const { return slots_; }
   bool head_is_complete() const;
   int64_t submitted(size_t local) const { return submitted_[local]; }
+  // When the rank last submitted, or else joined.
+  absl::Time last_active(size_t local) const { return last_active_[local]; }
   const Submission* Find(size_t local, int64_t sequence_number) const;
 
   // The earliest deadline of a work, and the timeout that sets it. A call's own
@@ -46,6 +49,7 @@ class WorkQueue {
   int64_t head_ = 0;
   absl::Time head_since_ = absl::InfinitePast();
   std::vector<int64_t> submitted_;
+  std::vector<absl::Time> last_active_;
 };
 
 }  // namespace muster

@@ -115,7 +115,7 @@ TEST_P(FaultsTest, TieBlamesAllSides) {
     EXPECT_THAT(
         group.Broadcast(rank.rank % 2 == 0 ? Tensor::Of(floats)
                                            : Tensor::Of(integers)),
-        AllOf(Blames("ranks 0-3"), Says("broadcast(root 0, float32[4])"),
+        AllOf(Blames("ranks 0, 1, 2, 3"), Says("broadcast(root 0, float32[4])"),
               Says("broadcast(root 0, int64[2])")));
     EXPECT_THAT(floats, Each(1));
     EXPECT_THAT(integers, Each(2));
@@ -237,7 +237,6 @@ TEST_P(FaultsTest, RankThatStopsWhileItStagesIsNamed) {
 }
 
 TEST_P(FaultsTest, LeavingFailsOnlyLaterWorks) {
-  Latch left;
   Run([&](Rank& rank) {
     const Group group = rank.Join();
     std::vector<int> values(kLarge, 1);
@@ -263,6 +262,9 @@ TEST_P(FaultsTest, AbortEndsTheGenerationAndTheGroupCanBeJoinedAgain) {
     const Group second = rank.Join();
     EXPECT_EQ(second.generation(), first.generation() + 1);
     ExpectGoodAllReduce(second, kLarge);
+    // The old culprit is not to blame for what happens now.
+    if (rank.rank == 0) return;
+    EXPECT_THAT(second.Barrier(), Blames("rank 0"));
   });
 }
 
@@ -279,6 +281,41 @@ TEST_P(FaultsTest, FailureLeavesOtherGroupsRunning) {
       EXPECT_THAT(*unmatched, Blames("rank 2"));
     }
     ExpectGoodAllReduce(other, kLarge);
+  });
+}
+
+TEST_P(FaultsTest, OwnTimeoutHoldsForAWorkThatIsQueuedInTheRank) {
+  Latch failed;
+  Run([&](Rank& rank) {
+    const Group group = rank.Join();
+    if (rank.rank == 2) return failed.Await(3);
+    std::vector<int> values(kSmall);
+    group.AllReduce(Tensor::Of(values));
+    EXPECT_THAT(
+        group.AllReduce(Tensor::Of(values), {.timeout = absl::Seconds(1)}),
+        AllOf(Blames("rank 2"), Says("within 1s")));
+    failed.Arrive();
+  });
+}
+
+TEST_P(FaultsTest, RankThatLeavesOverAnothersFaultPassesTheBlameOn) {
+  Latch blamed;
+  Run([&](Rank& rank) {
+    const Group first = rank.Join("first");
+    // The same processes, numbered the other way round.
+    rank.options.rank = 3 - rank.rank;
+    const Group second = rank.Join("second");
+    std::vector<int> values(kSmall);
+    EXPECT_THAT(
+        rank.rank == 2 ? first.Barrier() : first.AllReduce(Tensor::Of(values)),
+        Blames("rank 2"));
+    if (rank.rank == 0) return;
+    EXPECT_THAT(
+        second.Barrier(),
+        AllOf(Blames("rank 1"), Says("rank 3 went after group \"first\" "
+                                     "failed: the ranks disagree")));
+    blamed.Arrive();
+    blamed.Await(3);
   });
 }
 
@@ -302,7 +339,7 @@ TEST(FrozenWorkerTest, IsNamedAndCannotTouchTheBuffersLater) {
     frozen.Await();
     std::ranges::fill(values.values<int>(), 5);
     EXPECT_THAT(group.AllReduce(values, {.timeout = absl::Milliseconds(300)}),
-                AllOf(Blames("ranks 1-2"),
+                AllOf(Blames("ranks 1, 2"),
                       FailsWith(Code::kDeadlineExceeded, "does not answer")));
     failed.Arrive();
     thawed.Await();
@@ -320,6 +357,24 @@ TEST(FrozenWorkerTest, IsNamedAndCannotTouchTheBuffersLater) {
   thawed.Arrive();
 }
 
+TEST(FrozenWorkerTest, CannotSucceedOnABufferThatAnotherGroupTookFromIt) {
+  Cluster cluster;
+  const pid_t worker = cluster.worker(0).pid();
+  const Ranks ranks(cluster, "0", [&](Rank& rank) {
+    const Group hurried = rank.Join("hurried");
+    const Group patient = rank.Join("patient");
+    const Tensor values = AllocateShared(DType::kInt32, {3}).value();
+    Freeze(worker);
+    const Work late =
+        patient.Broadcast({values.View(0, {1}), values.View(1, {1})});
+    EXPECT_THAT(hurried.AllReduce(values.View(2, {1}),
+                                  {.timeout = absl::Milliseconds(1)}),
+                Says("does not answer"));
+    kill(worker, SIGCONT);
+    EXPECT_THAT(late, AllOf(Blames("rank 0"), Says("was frozen")));
+  });
+}
+
 TEST(StoppingWorkerTest, TellsEveryRank) {
   Cluster cluster({.workers = 2});
   Latch joined;
@@ -329,7 +384,7 @@ TEST(StoppingWorkerTest, TellsEveryRank) {
     joined.Arrive();
     if (rank.rank == 2) stopped.Await();
     EXPECT_THAT(group.Barrier(),
-                AllOf(Blames("ranks 1-2"), Says("worker \"w1\" is stopping")));
+                AllOf(Blames("ranks 1, 2"), Says("worker \"w1\" is stopping")));
   });
   joined.Await(3);
   EXPECT_EQ(cluster.worker(1).Stop(SIGTERM), 0);

@@ -35,8 +35,8 @@ TEST(JoiningTest, TimeoutNamesTheAbsentAndNotThoseWhoGaveUp) {
     rank.options.size = 4;
     rank.options.join_timeout = absl::Milliseconds(1000 + 300 * rank.rank);
     EXPECT_THAT(Join("train", rank.options),
-                AllOf(Blames("ranks 2-3"), FailsWith(Code::kDeadlineExceeded,
-                                                     "not all ranks joined")));
+                AllOf(Blames("ranks 2, 3"), FailsWith(Code::kDeadlineExceeded,
+                                                      "not all ranks joined")));
   });
 }
 

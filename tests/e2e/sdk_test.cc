@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "absl/synchronization/notification.h"
 #include "tests/support/ranks.h"
 
 namespace muster {
@@ -198,7 +197,7 @@ TEST(SdkTest, LedgerKeepsTheCallContextAsText) {
     std::vector<int> values(1);
     EXPECT_THAT(
         rank.rank == 0 ? group.Barrier() : group.AllReduce(Tensor::Of(values)),
-        Blames("ranks 0-1"));
+        Blames("ranks 0, 1"));
   });
   Process follower(
       Muster({"works", "--follow", "--state", "failed", "--rank", "1"}),
@@ -213,12 +212,12 @@ TEST(SdkTest, LedgerKeepsTheCallContextAsText) {
             HasSubstr("4bf92f3577b34da6a3ce929d0e0e4736"),
             HasSubstr(R"(\"\\xff\\x1b[2J)"), HasSubstr("ranks.cc:")));
   seen.Arrive();
-  follower.AwaitOutput("allreduce.*failed; at fault: ranks 0-1");
+  follower.AwaitOutput("allreduce.*failed; at fault: ranks 0, 1");
   cluster.AwaitCli(
       {"works", "--summary", "--json"},
       R"("operator":"allreduce","succeeded":"2","failed":"1","bytes":"32")");
   cluster.AwaitCli({"status"},
-                   "failed: the ranks disagree; at fault: ranks 0-1");
+                   "failed: the ranks disagree; at fault: ranks 0, 1");
 }
 
 TEST(SdkTest, LedgerCountsExactlyWhenItDropsDetail) {

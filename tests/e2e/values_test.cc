@@ -128,6 +128,23 @@ TEST(ValuesTest, AllGatherTakesItsInputFromItsOwnPartOfTheOutput) {
   });
 }
 
+TEST(ValuesTest, WorksOnOneTensorSeeEachOthersResultsOnAnyMemory) {
+  OnLayouts(2, [](const Group& group) {
+    for (const int64_t count : {4, 800'000}) {
+      std::vector<int> heap(count);
+      for (const Tensor& all :
+           {Tensor::Of(heap), AllocateShared(DType::kInt32, {count}).value()}) {
+        std::ranges::fill(all.values<int>(), 1);
+        group.AllReduce(all);
+        group.AllReduce(Tensor(all.data() + 12, DType::kInt32, {2}, {-2}));
+        group.Reduce(all, {.root_rank = 1});
+        ASSERT_OK(group.Broadcast(all, {.root_rank = 1}));
+        EXPECT_THAT(all.values<int>().first(4), ElementsAre(4, 8, 4, 8));
+      }
+    }
+  });
+}
+
 TEST(ValuesTest, GradientsReadyInOppositeOrdersMeetTheirOwnCounterparts) {
   OnLayouts(2, [](const Group& group) {
     std::vector<float> weights(4);

@@ -32,14 +32,19 @@ TEST(TextTest, NamesAreShortText) {
   EXPECT_OK(CheckName("job", "résumé/2 of \"x\""));
   EXPECT_THAT(CheckName("job", ""), Says("job is empty"));
   EXPECT_THAT(CheckName("job", std::string(257, 'x')), Says("257 bytes"));
-  EXPECT_THAT(CheckName("job", std::string("a\0b", 3)), Says("control characters"));
+  EXPECT_THAT(CheckName("job", std::string("a\0b", 3)),
+              Says("control characters"));
 }
 
 TEST(NetTest, AddressesParseAsPeopleTypeThem) {
-  for (const auto& [text, parsed] : {std::pair{" node-a:7400 ", "node-a:7400"}, {"[::1]:0", "[::1]:0"}, {":80", "127.0.0.1:80"}, {"80", "127.0.0.1:80"}}) {
+  for (const auto& [text, parsed] : {std::pair{" node-a:7400 ", "node-a:7400"},
+                                     {"[::1]:0", "[::1]:0"},
+                                     {":80", "127.0.0.1:80"},
+                                     {"80", "127.0.0.1:80"}}) {
     EXPECT_EQ(HostPort::Parse(text).value().ToString(), parsed);
   }
-  for (const char* bad : {"", "node-a", "::1:80", "[::1:80", "a:65536", "a:-1", "http://a:80"}) {
+  for (const char* bad :
+       {"", "node-a", "::1:80", "[::1:80", "a:65536", "a:-1", "http://a:80"}) {
     EXPECT_THAT(HostPort::Parse(bad), Says("is not an address")) << bad;
   }
   EXPECT_EQ(HostPort::ParseList("a:1, b:2,").value().size(), 2);
@@ -60,7 +65,8 @@ TEST(CpuLimitTest, FollowsTheTightestQuotaOfEitherCgroupVersion) {
   EXPECT_EQ(CpuLimit(v2.path()), 1);
 
   const TempFolder v1;
-  WriteFile(v1 / "proc/self/cgroup", "4:memory:/x\n3:cpu,cpuacct:/docker/not-mounted-here\n");
+  WriteFile(v1 / "proc/self/cgroup",
+            "4:memory:/x\n3:cpu,cpuacct:/docker/not-mounted-here\n");
   WriteFile(v1 / "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "100000\n");
   WriteFile(v1 / "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(CpuLimit(v1.path()), 1);
@@ -73,7 +79,8 @@ TEST(ComputePoolTest, EachItemRunsOnceWhileCallersCompete) {
     callers.emplace_back([&, may_wait] {
       for (int job = 0; job < 500; ++job) {
         std::vector<std::atomic<int>> runs(job % 23);
-        pool.ParallelFor(std::ssize(runs), may_wait, [&](int64_t i) { ++runs[i]; });
+        pool.ParallelFor(std::ssize(runs), may_wait,
+                         [&](int64_t i) { ++runs[i]; });
         for (const std::atomic<int>& count : runs) ASSERT_EQ(count, 1);
       }
     });

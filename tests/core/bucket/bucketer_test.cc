@@ -19,20 +19,29 @@ Work Done(const Tensor& result) {
 
 class BucketerTest : public testing::Test {
  protected:
-  Tensor Parameter(DType dtype, Shape shape) { return {memory_.data(), dtype, std::move(shape)}; }
+  Tensor Parameter(DType dtype, Shape shape) {
+    return {memory_.data(), dtype, std::move(shape)};
+  }
 
   std::vector<double> memory_ = std::vector<double>(100);
   // In buckets of 40 bytes: {4, 3}, {2}, {1}, {0}.
-  const TensorList parameters_ = {Parameter(DType::kFloat32, {1}), Parameter(DType::kFloat32, {5, 5}), Parameter(DType::kFloat64, {1}),
-                                  Parameter(DType::kFloat32, {2, 3}), Parameter(DType::kFloat32, {4})};
+  const TensorList parameters_ = {
+      Parameter(DType::kFloat32, {1}), Parameter(DType::kFloat32, {5, 5}),
+      Parameter(DType::kFloat64, {1}), Parameter(DType::kFloat32, {2, 3}),
+      Parameter(DType::kFloat32, {4})};
   std::vector<std::string> launched_;
-  const std::unique_ptr<Bucketer> bucketer_ = Bucketer::Create(parameters_, [this](GradBucket& bucket) {
-    launched_.push_back(bucket.name());
-    return Done(bucket.buffer());
-  }, {.bucket_bytes = 40}).value();
+  const std::unique_ptr<Bucketer> bucketer_ =
+      Bucketer::Create(parameters_,
+                       [this](GradBucket& bucket) {
+                         launched_.push_back(bucket.name());
+                         return Done(bucket.buffer());
+                       },
+                       {.bucket_bytes = 40})
+          .value();
 
   absl::Status RunStep() {
-    for (size_t i = 0; i < parameters_.size(); ++i) EXPECT_OK(bucketer_->MarkReady(i));
+    for (size_t i = 0; i < parameters_.size(); ++i)
+      EXPECT_OK(bucketer_->MarkReady(i));
     return bucketer_->Finish();
   }
 };
@@ -66,10 +75,12 @@ TEST_F(BucketerTest, LaunchesInOneOrderAndAsEarlyAsThatAllows) {
     for (const size_t parameter : order) {
       ASSERT_OK(bucketer_->MarkReady(parameter));
       ready[parameter] = true;
-      const auto from_the_end = std::find(ready.rbegin(), ready.rend(), false) - ready.rbegin();
+      const auto from_the_end =
+          std::find(ready.rbegin(), ready.rend(), false) - ready.rbegin();
       ASSERT_EQ(std::ssize(launched_), std::max<int64_t>(from_the_end - 1, 0));
     }
-    for (int i = 0; i < 4; ++i) EXPECT_EQ(launched_[i], absl::StrCat("step ", step, ", bucket ", i));
+    for (int i = 0; i < 4; ++i)
+      EXPECT_EQ(launched_[i], absl::StrCat("step ", step, ", bucket ", i));
     ASSERT_OK(bucketer_->Finish());
     ++step;
   } while (std::next_permutation(order.begin(), order.end()));
@@ -79,18 +90,21 @@ TEST_F(BucketerTest, ResultInOtherMemoryIsCopiedBack) {
   std::vector<float> result(10);
   std::iota(result.begin(), result.end(), 0);
   bucketer_->SetHook([&](GradBucket& bucket) {
-    EXPECT_THAT(bucket.set_buffer(Tensor::Of(memory_)), Says("contiguous elements"));
+    EXPECT_THAT(bucket.set_buffer(Tensor::Of(memory_)),
+                Says("contiguous elements"));
     if (bucket.index() == 0) {
       EXPECT_OK(bucket.set_buffer(Tensor::Of(result)));
     }
     return Done(bucket.buffer());
   });
   ASSERT_OK(RunStep());
-  EXPECT_THAT(bucketer_->gradient(3).values<float>(), ElementsAre(4, 5, 6, 7, 8, 9));
+  EXPECT_THAT(bucketer_->gradient(3).values<float>(),
+              ElementsAre(4, 5, 6, 7, 8, 9));
 }
 
 TEST_F(BucketerTest, MistakesAreErrors) {
-  bucketer_->SetHook([](GradBucket&) -> Work { throw std::runtime_error("boom"); });
+  bucketer_->SetHook(
+      [](GradBucket&) -> Work { throw std::runtime_error("boom"); });
   EXPECT_THAT(RunStep(), Says("the bucket hook threw: boom"));
   bucketer_->SetHook([&](GradBucket&) { return Done(Tensor::Of(memory_)); });
   EXPECT_THAT(RunStep(), Says("step 1, bucket 0 is not a float32[10]"));

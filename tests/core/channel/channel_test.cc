@@ -17,14 +17,20 @@ TEST(RingTest, RecordsOfAnyLengthArriveWholeAndAStalledWriterIsTold) {
   std::deque<std::string> sent;
   for (int turn = 0; turn < 3000 || !sent.empty(); ++turn) {
     if (turn < 3000 && random() % 2 == 0) {
-      writer.Add(9, sent.emplace_back(absl::StrCat(turn, std::string(random() % (turn % 16 == 0 ? 3 * Ring::kBytes : 100), 'x'), turn)));
+      writer.Add(
+          9, sent.emplace_back(absl::StrCat(
+                 turn,
+                 std::string(
+                     random() % (turn % 16 == 0 ? 3 * Ring::kBytes : 100), 'x'),
+                 turn)));
     }
     writer.Flush();
     if (random() % 3 == 0) continue;
     ASSERT_OK(reader.Fill());
     const bool stalled = reader.TakeStalled();
     ASSERT_TRUE(stalled || !writer.has_backlog());
-    while (const std::optional<Record> record = reader.Next(4 * Ring::kBytes).value()) {
+    while (const std::optional<Record> record =
+               reader.Next(4 * Ring::kBytes).value()) {
       ASSERT_EQ(record->type, 9);
       ASSERT_TRUE(record->body == sent.front());
       sent.pop_front();
@@ -33,9 +39,15 @@ TEST(RingTest, RecordsOfAnyLengthArriveWholeAndAStalledWriterIsTold) {
 }
 
 std::string SampleDescriptor() {
-  const Call call = {Dispatcher::Global().Find("reduce").value(), {{.dtype = DType::kBFloat16, .shape = {3, 0, 2}}}, {1}, {1, 2, 0}, "name", absl::Seconds(3)};
+  const Call call = {Dispatcher::Global().Find("reduce").value(),
+                     {{.dtype = DType::kBFloat16, .shape = {3, 0, 2}}},
+                     {1},
+                     {1, 2, 0},
+                     "name",
+                     absl::Seconds(3)};
   std::string bytes;
-  EncodeDescriptor(42, call, {{7, 64}}, {{{"k", "v"}}, std::string(32, 'a'), "train.cc", 88}, bytes);
+  EncodeDescriptor(42, call, {{7, 64}},
+                   {{{"k", "v"}}, std::string(32, 'a'), "train.cc", 88}, bytes);
   return bytes;
 }
 
@@ -55,12 +67,14 @@ TEST(DescriptorTest, SurvivesTheRing) {
 
 TEST(DescriptorTest, DamageIsRefusedOrLeavesAValidCall) {
   const std::string good = SampleDescriptor();
-  for (size_t length = 0; length < good.size(); ++length) EXPECT_FALSE(DecodeDescriptor(good.substr(0, length)).ok());
+  for (size_t length = 0; length < good.size(); ++length)
+    EXPECT_FALSE(DecodeDescriptor(good.substr(0, length)).ok());
   std::mt19937 random(5);
   int refused = 0;
   for (int trial = 0; trial < 20'000; ++trial) {
     std::string bytes = good;
-    for (int hits = 1 + trial % 3; hits > 0; --hits) bytes[random() % bytes.size()] = static_cast<char>(random());
+    for (int hits = 1 + trial % 3; hits > 0; --hits)
+      bytes[random() % bytes.size()] = static_cast<char>(random());
     absl::StatusOr<Descriptor> descriptor = DecodeDescriptor(bytes);
     if (!descriptor.ok() || !descriptor->call.Bind(0, 4).ok()) {
       ++refused;
@@ -68,7 +82,8 @@ TEST(DescriptorTest, DamageIsRefusedOrLeavesAValidCall) {
     }
     ASSERT_EQ(descriptor->placements.size(), descriptor->call.operands.size());
     ASSERT_LE(descriptor->call.bytes(), kMaxTensorBytes);
-    ASSERT_THAT(descriptor->call.scalars[1], AllOf(testing::Ge(0), testing::Lt(4)));
+    ASSERT_THAT(descriptor->call.scalars[1],
+                AllOf(testing::Ge(0), testing::Lt(4)));
   }
   EXPECT_GT(refused, 10'000);
 }

@@ -10,15 +10,20 @@ class LedgerMachineTest : public testing::Test, protected Rig {
   void Report(const std::string& worker, const v1::Report& report) {
     Apply([&](Step& step) { ledger_.Record(worker, report, step); });
   }
-  void Report(const std::string& worker, const std::string& text) { Report(worker, Parse<v1::Report>("job: 'j' generation_id: 'x' " + text)); }
+  void Report(const std::string& worker, const std::string& text) {
+    Report(worker, Parse<v1::Report>("job: 'j' generation_id: 'x' " + text));
+  }
 
   // The sequence numbers on all pages.
   std::vector<int64_t> List(const std::string& text) {
     std::vector<int64_t> numbers;
     std::string token;
     do {
-      const v1::ListWorksResponse page = *Call(ledger_, &LedgerMachine::ListWorks, absl::StrCat(text, " page_token: '", token, "'"));
-      for (const v1::WorkRecord& work : page.works()) numbers.push_back(work.sequence_number());
+      const v1::ListWorksResponse page =
+          *Call(ledger_, &LedgerMachine::ListWorks,
+                absl::StrCat(text, " page_token: '", token, "'"));
+      for (const v1::WorkRecord& work : page.works())
+        numbers.push_back(work.sequence_number());
       token = page.next_page_token();
     } while (!token.empty());
     return numbers;
@@ -28,8 +33,13 @@ class LedgerMachineTest : public testing::Test, protected Rig {
 };
 
 TEST_F(LedgerMachineTest, WorkHasOneRecordThatOnlyMovesOn) {
-  Report("a", "works { sequence_number: 0 state: STATE_WAITING } works { sequence_number: 1 state: STATE_WAITING } works { sequence_number: 2 rank: 1 }");
-  Report("a", "works { sequence_number: 0 state: STATE_SUCCEEDED } works { sequence_number: 0 state: STATE_RUNNING }");
+  Report("a",
+         "works { sequence_number: 0 state: STATE_WAITING } works { "
+         "sequence_number: 1 state: STATE_WAITING } works { sequence_number: 2 "
+         "rank: 1 }");
+  Report("a",
+         "works { sequence_number: 0 state: STATE_SUCCEEDED } works { "
+         "sequence_number: 0 state: STATE_RUNNING }");
   EXPECT_THAT(List("page_size: 1"), ElementsAre(1, 2, 0));
   EXPECT_THAT(List("page_size: 2 newest_first: true"), ElementsAre(0, 2, 1));
   EXPECT_THAT(List("filter { state: STATE_SUCCEEDED }"), ElementsAre(0));
@@ -40,8 +50,11 @@ TEST_F(LedgerMachineTest, TotalsCountRepeatedReportsOnce) {
   Report("a", "totals { operator: 'barrier' succeeded: 5 }");
   Report("a", "totals { operator: 'barrier' succeeded: 5 }");
   Report("b", "totals { operator: 'barrier' succeeded: 1 }");
-  Report("b", "totals { operator: 'barrier' succeeded: 2 failed: 1 } works { duration {} } last: true");
-  const v1::SummarizeResponse summary = *Call(ledger_, &LedgerMachine::Summarize, "");
+  Report("b",
+         "totals { operator: 'barrier' succeeded: 2 failed: 1 } works { "
+         "duration {} } last: true");
+  const v1::SummarizeResponse summary =
+      *Call(ledger_, &LedgerMachine::Summarize, "");
   EXPECT_EQ(summary.totals(0).succeeded(), 7);
   EXPECT_EQ(summary.totals(0).failed(), 1);
   EXPECT_EQ(summary.works_without_detail(), 7);
@@ -58,14 +71,19 @@ TEST_F(LedgerMachineTest, OldestWorksGoWhenTheJobIsFull) {
 
 TEST_F(LedgerMachineTest, WatcherGetsWhatChangesFromItsStartOn) {
   Report("a", "works { sequence_number: 0 }");
-  const auto watcher = std::make_shared<v1::WatchWorksRequest>(Parse<v1::WatchWorksRequest>("job: 'j' filter { rank: 0 }"));
+  const auto watcher = std::make_shared<v1::WatchWorksRequest>(
+      Parse<v1::WatchWorksRequest>("job: 'j' filter { rank: 0 }"));
   const auto first = Start(ledger_, &LedgerMachine::Watch, watcher);
   Report("a", "works { sequence_number: 1 rank: 1 }");
   EXPECT_TRUE(first.waiting());
   Report("a", "works { sequence_number: 2 }");
   Report("a", "works { sequence_number: 3 }");
   EXPECT_EQ(first.get()->works(0).sequence_number(), 2);
-  EXPECT_EQ(Start(ledger_, &LedgerMachine::Watch, watcher).get()->works(0).sequence_number(), 3);
+  EXPECT_EQ(Start(ledger_, &LedgerMachine::Watch, watcher)
+                .get()
+                ->works(0)
+                .sequence_number(),
+            3);
 }
 
 }  // namespace

@@ -10,11 +10,20 @@ class RendezvousMachineTest : public testing::Test, protected Rig {
  protected:
   // Its incarnation is its name, unless `hello` says otherwise.
   absl::Status Attach(const std::string& name, const std::string& hello = "") {
-    auto message = Parse<v1::AttachRequest::Hello>(absl::StrCat("peer_version: ", kPeerVersion, " peer { name: '", name, "' incarnation: '", name, "' address: '127.0.0.1:1' }"));
+    auto message = Parse<v1::AttachRequest::Hello>(
+        absl::StrCat("peer_version: ", kPeerVersion, " peer { name: '", name,
+                     "' incarnation: '", name, "' address: '127.0.0.1:1' }"));
     message.MergeFrom(Parse<v1::AttachRequest::Hello>(hello));
-    const WorkerStream stream = {++last_call, [this, name](const auto& response) { heard_[name] += response->ShortDebugString() + "\n"; }, [](const auto&) {}};
+    const WorkerStream stream = {++last_call,
+                                 [this, name](const auto& response) {
+                                   heard_[name] +=
+                                       response->ShortDebugString() + "\n";
+                                 },
+                                 [](const auto&) {}};
     absl::Status status;
-    Apply([&](Step& step) { status = state->rendezvous.Attach(message, stream, step); });
+    Apply([&](Step& step) {
+      status = state->rendezvous.Attach(message, stream, step);
+    });
     if (status.ok()) streams_[name] = stream.id;
     return status;
   }
@@ -22,14 +31,23 @@ class RendezvousMachineTest : public testing::Test, protected Rig {
     Apply([&](Step& step) { state->rendezvous.Detach(streams_[name], step); });
   }
   void Send(const std::string& name, const std::string& text) {
-    Apply([&](Step& step) { state->rendezvous.Receive(streams_[name], Parse<v1::AttachRequest>(text), step); });
+    Apply([&](Step& step) {
+      state->rendezvous.Receive(streams_[name], Parse<v1::AttachRequest>(text),
+                                step);
+    });
   }
-  void Claim(const std::string& name, int rank, const std::string& id, const std::string& more = "") {
-    Send(name, absl::StrCat("join { job: 'j' group: 'g' size: 2 rank: ", rank, " member_id: '", id, "' ", more, "}"));
+  void Claim(const std::string& name, int rank, const std::string& id,
+             const std::string& more = "") {
+    Send(name, absl::StrCat("join { job: 'j' group: 'g' size: 2 rank: ", rank,
+                            " member_id: '", id, "' ", more, "}"));
   }
   // What the worker was told since the last time.
-  std::string Heard(const std::string& name) { return std::exchange(heard_[name], ""); }
-  v1::Group Get() { return Call(state->rendezvous, &M::GetGroup, "group: 'g'")->group(); }
+  std::string Heard(const std::string& name) {
+    return std::exchange(heard_[name], "");
+  }
+  v1::Group Get() {
+    return Call(state->rendezvous, &M::GetGroup, "group: 'g'")->group();
+  }
 
   void FormOnTwoWorkers() {
     ASSERT_OK(Attach("a"));
@@ -42,7 +60,8 @@ class RendezvousMachineTest : public testing::Test, protected Rig {
   std::map<std::string, std::string> heard_;
 };
 
-TEST_F(RendezvousMachineTest, AssignsPeersByLowestRankAndKeepsTheSecretForWorkers) {
+TEST_F(RendezvousMachineTest,
+       AssignsPeersByLowestRankAndKeepsTheSecretForWorkers) {
   FormOnTwoWorkers();
   const v1::Group group = Get();
   EXPECT_EQ(group.state(), v1::Group::STATE_ACTIVE);
@@ -103,11 +122,13 @@ TEST_F(RendezvousMachineTest, BrokenStreamDropsClaimsButNotMembers) {
 
 TEST_F(RendezvousMachineTest, NameIsTakenOverOnlyFromADisconnectedWorker) {
   FormOnTwoWorkers();
-  EXPECT_THAT(Attach("a", "peer { incarnation: 'new' }"), FailsWith(Code::kAlreadyExists, "\"a\""));
+  EXPECT_THAT(Attach("a", "peer { incarnation: 'new' }"),
+              FailsWith(Code::kAlreadyExists, "\"a\""));
   Detach("a");
   ASSERT_OK(Attach("a", "peer { incarnation: 'new' }"));
   EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
-  EXPECT_THAT(Attach("c", "peer_version: 999"), FailsWith(Code::kFailedPrecondition, "version 999"));
+  EXPECT_THAT(Attach("c", "peer_version: 999"),
+              FailsWith(Code::kFailedPrecondition, "version 999"));
 }
 
 TEST_F(RendezvousMachineTest, NewsOfAnOldGenerationSparesTheNewOne) {
@@ -124,13 +145,20 @@ TEST_F(RendezvousMachineTest, NewsOfAnOldGenerationSparesTheNewOne) {
   EXPECT_FALSE(Get().generation().members(0).left());
 }
 
-TEST_F(RendezvousMachineTest, DeclaredGroupFixesItsSizeAndDeletingItFailsThoseWhoWait) {
+TEST_F(RendezvousMachineTest,
+       DeclaredGroupFixesItsSizeAndDeletingItFailsThoseWhoWait) {
   ASSERT_OK(Call(state->rendezvous, &M::CreateGroup, "group: 'g' size: 3"));
-  EXPECT_THAT(Call(state->rendezvous, &M::CreateGroup, "group: 'g' size: 3"), FailsWith(Code::kAlreadyExists, "\"g\""));
+  EXPECT_THAT(Call(state->rendezvous, &M::CreateGroup, "group: 'g' size: 3"),
+              FailsWith(Code::kAlreadyExists, "\"g\""));
   Restart();
-  EXPECT_THAT(Call(state->rendezvous, &M::JoinGroup, "group: 'g' size: 2").get(), Says("has size 3"));
-  const auto waiting = Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2");
-  EXPECT_THAT(Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2").get(), FailsWith(Code::kAlreadyExists, "claimed twice"));
+  EXPECT_THAT(
+      Call(state->rendezvous, &M::JoinGroup, "group: 'g' size: 2").get(),
+      Says("has size 3"));
+  const auto waiting =
+      Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2");
+  EXPECT_THAT(
+      Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2").get(),
+      FailsWith(Code::kAlreadyExists, "claimed twice"));
   ASSERT_OK(Call(state->rendezvous, &M::DeleteGroup, "group: 'g'"));
   EXPECT_THAT(waiting.get(), FailsWith(Code::kAborted, "deleted"));
   Pass(absl::Seconds(1));
@@ -138,15 +166,20 @@ TEST_F(RendezvousMachineTest, DeclaredGroupFixesItsSizeAndDeletingItFailsThoseWh
 }
 
 TEST_F(RendezvousMachineTest, GroupsArePaged) {
-  for (const char* name : {"a", "b", "c"}) ASSERT_OK(Call(state->rendezvous, &M::CreateGroup, absl::StrCat("size: 1 group: '", name, "'")));
-  const v1::ListGroupsResponse first = *Call(state->rendezvous, &M::ListGroups, "page_size: 2");
+  for (const char* name : {"a", "b", "c"})
+    ASSERT_OK(Call(state->rendezvous, &M::CreateGroup,
+                   absl::StrCat("size: 1 group: '", name, "'")));
+  const v1::ListGroupsResponse first =
+      *Call(state->rendezvous, &M::ListGroups, "page_size: 2");
   v1::ListGroupsRequest next;
   next.set_page_token(first.next_page_token());
-  const v1::ListGroupsResponse second = *Call(state->rendezvous, &M::ListGroups, next.ShortDebugString());
+  const v1::ListGroupsResponse second =
+      *Call(state->rendezvous, &M::ListGroups, next.ShortDebugString());
   EXPECT_EQ(first.groups_size(), 2);
   EXPECT_EQ(second.groups(0).name(), "c");
   EXPECT_EQ(second.next_page_token(), "");
-  EXPECT_THAT(Call(state->rendezvous, &M::ListGroups, "page_token: 'made up'"), Says("page_token"));
+  EXPECT_THAT(Call(state->rendezvous, &M::ListGroups, "page_token: 'made up'"),
+              Says("page_token"));
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ namespace muster {
 template <typename Message>
 Message Parse(const std::string& text) {
   Message message;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message))
+      << text;
   return message;
 }
 
@@ -24,9 +25,12 @@ Message Parse(const std::string& text) {
 template <typename Response>
 struct Answer {
   bool waiting() const { return !result->has_value(); }
-  absl::StatusOr<Response> get() const { return result->value_or(absl::UnknownError("there is no reply yet")); }
+  absl::StatusOr<Response> get() const {
+    return result->value_or(absl::UnknownError("there is no reply yet"));
+  }
 
-  std::shared_ptr<std::optional<absl::StatusOr<Response>>> result = std::make_shared<std::optional<absl::StatusOr<Response>>>();
+  std::shared_ptr<std::optional<absl::StatusOr<Response>>> result =
+      std::make_shared<std::optional<absl::StatusOr<Response>>>();
 };
 
 // State machines with a clock that is set by hand and a map for storage.
@@ -36,8 +40,10 @@ class Rig {
 
   // Drops all but the rows.
   void Restart() {
-    state = std::make_unique<DurableState>([this] { return absl::StrCat("id-", ++ids_); });
-    for (const auto& [key, value] : rows) EXPECT_OK(state->Load(key, value, now));
+    state = std::make_unique<DurableState>(
+        [this] { return absl::StrCat("id-", ++ids_); });
+    for (const auto& [key, value] : rows)
+      EXPECT_OK(state->Load(key, value, now));
   }
 
   template <typename Function>
@@ -63,25 +69,38 @@ class Rig {
   }
 
   template <typename Machine, typename Request, typename Response>
-  absl::StatusOr<Response> Call(Machine& machine, absl::StatusOr<Response> (Machine::*method)(const Request&, Step&), const std::string& text) {
+  absl::StatusOr<Response> Call(
+      Machine& machine,
+      absl::StatusOr<Response> (Machine::*method)(const Request&, Step&),
+      const std::string& text) {
     absl::StatusOr<Response> result;
-    Apply([&](Step& step) { result = (machine.*method)(Parse<Request>("job: 'j' " + text), step); });
+    Apply([&](Step& step) {
+      result = (machine.*method)(Parse<Request>("job: 'j' " + text), step);
+    });
     return result;
   }
 
   template <typename Machine, typename Request, typename Response>
-  Answer<Response> Call(Machine& machine, void (Machine::*method)(const Request&, Caller<Response>, Step&), const std::string& text) {
+  Answer<Response> Call(Machine& machine,
+                        void (Machine::*method)(const Request&,
+                                                Caller<Response>, Step&),
+                        const std::string& text) {
     return Start(machine, method, Parse<Request>("job: 'j' " + text));
   }
 
   template <typename Machine, typename Request, typename Response>
-  Answer<Response> Start(Machine& machine, void (Machine::*method)(const Request&, Caller<Response>, Step&), const Request& request) {
+  Answer<Response> Start(Machine& machine,
+                         void (Machine::*method)(const Request&,
+                                                 Caller<Response>, Step&),
+                         const Request& request) {
     Answer<Response> answer;
     const auto reply = [answer](absl::StatusOr<Response> result) {
       EXPECT_TRUE(answer.waiting()) << "a second reply";
       answer.result->emplace(std::move(result));
     };
-    Apply([&](Step& step) { (machine.*method)(request, {++last_call, reply}, step); });
+    Apply([&](Step& step) {
+      (machine.*method)(request, {++last_call, reply}, step);
+    });
     return answer;
   }
 

@@ -14,8 +14,13 @@ class StoreMachineTest : public testing::Test, protected Rig {
   auto Do(Method method, const std::string& text) {
     return Call(state->store, method, text);
   }
-  Answer<v1::WatchResponse> Next(const std::shared_ptr<KeyWatcher>& watcher) { return Start(state->store, &M::Watch, watcher); }
-  static std::shared_ptr<KeyWatcher> Watcher(const std::string& text) { return std::make_shared<KeyWatcher>(Parse<v1::WatchRequest>("job: 'j' " + text)); }
+  Answer<v1::WatchResponse> Next(const std::shared_ptr<KeyWatcher>& watcher) {
+    return Start(state->store, &M::Watch, watcher);
+  }
+  static std::shared_ptr<KeyWatcher> Watcher(const std::string& text) {
+    return std::make_shared<KeyWatcher>(
+        Parse<v1::WatchRequest>("job: 'j' " + text));
+  }
 };
 
 // Every write is sent twice, as after a lost reply, and restarts come anywhere.
@@ -24,12 +29,15 @@ TEST_F(StoreMachineTest, RandomHistoriesMatchAModelOfTcpStore) {
   std::map<std::string, std::string> values;
   std::map<std::string, std::deque<std::string>> queues;
   for (int i = 0; i < 4000; ++i) {
-    const auto pick = [&](const std::vector<std::string>& choices) { return choices[random() % choices.size()]; };
+    const auto pick = [&](const std::vector<std::string>& choices) {
+      return choices[random() % choices.size()];
+    };
     const std::string key = pick({"", "a", "a0", "b"});
     const std::string value = pick({"", "1", "x"});
     const std::string keyed = absl::StrCat("key: '", key, "' ");
     const auto write = [&](auto method, const std::string& more) {
-      const std::string text = absl::StrCat(keyed, "request_id: '", i, "' ", more);
+      const std::string text =
+          absl::StrCat(keyed, "request_id: '", i, "' ", more);
       std::ignore = Do(method, text);
       if (random() % 100 == 0) Restart();
       return Do(method, text);
@@ -46,31 +54,44 @@ TEST_F(StoreMachineTest, RandomHistoriesMatchAModelOfTcpStore) {
         values[key] += value;
         break;
       case 2:
-        if (present && (values[key].empty() || values[key].find('x') != std::string::npos)) {
-          ASSERT_THAT(write(&M::Add, "amount: 3"), FailsWith(Code::kFailedPrecondition, "not a 64-bit integer"));
+        if (present && (values[key].empty() ||
+                        values[key].find('x') != std::string::npos)) {
+          ASSERT_THAT(
+              write(&M::Add, "amount: 3"),
+              FailsWith(Code::kFailedPrecondition, "not a 64-bit integer"));
         } else {
-          values[key] = std::to_string((present ? std::stoll(values[key]) : 0) + 3);
-          ASSERT_EQ(std::to_string(write(&M::Add, "amount: 3")->value()), values[key]);
+          values[key] =
+              std::to_string((present ? std::stoll(values[key]) : 0) + 3);
+          ASSERT_EQ(std::to_string(write(&M::Add, "amount: 3")->value()),
+                    values[key]);
         }
         break;
       case 3:
         if (present ? values[key] == value : value.empty()) values[key] = "7";
-        ASSERT_EQ(write(&M::CompareSet, "expected: '" + value + "' desired: '7'")->value(), values.contains(key) ? values[key] : value);
+        ASSERT_EQ(
+            write(&M::CompareSet, "expected: '" + value + "' desired: '7'")
+                ->value(),
+            values.contains(key) ? values[key] : value);
         break;
       case 4:
         ASSERT_EQ(write(&M::Delete, "")->deleted(), values.erase(key) == 1);
         break;
       case 5:
-        ASSERT_OK(write(&M::QueuePush, "value: '" + queues[key].emplace_back(std::to_string(i)) + "'"));
+        ASSERT_OK(write(
+            &M::QueuePush,
+            "value: '" + queues[key].emplace_back(std::to_string(i)) + "'"));
         break;
       default:
         const auto popped = write(&M::QueuePop, "").get();
-        ASSERT_EQ(popped.ok() ? popped->value() : "none", queues[key].empty() ? "none" : queues[key].front());
+        ASSERT_EQ(popped.ok() ? popped->value() : "none",
+                  queues[key].empty() ? "none" : queues[key].front());
         if (popped.ok()) queues[key].pop_front();
     }
     const auto got = Do(&M::Get, keyed + "timeout {}").get();
-    ASSERT_EQ(got.ok() ? got->value() : "none", values.contains(key) ? values[key] : "none");
-    ASSERT_EQ(Do(&M::Check, "keys: '" + key + "'")->present(), values.contains(key) || !queues[key].empty());
+    ASSERT_EQ(got.ok() ? got->value() : "none",
+              values.contains(key) ? values[key] : "none");
+    ASSERT_EQ(Do(&M::Check, "keys: '" + key + "'")->present(),
+              values.contains(key) || !queues[key].empty());
     ASSERT_EQ(Do(&M::QueueLength, keyed)->length(), std::ssize(queues[key]));
     ASSERT_EQ(Do(&M::Count, "")->count(), std::ssize(values));
   }
@@ -97,11 +118,14 @@ TEST_F(StoreMachineTest, WaitReturnsWhenTheLastKeyIsThereByAnyKindOfWrite) {
 TEST_F(StoreMachineTest, NoWaiterIsLeftAfterATimeoutOrACancellation) {
   const auto late = Do(&M::Get, "key: 'k' timeout { seconds: 2 }");
   const auto cancelled = Do(&M::QueuePop, "key: 'k' block: true");
-  Apply([&](Step& step) { state->store.waiting().Fail(last_call, absl::CancelledError(), step); });
+  Apply([&](Step& step) {
+    state->store.waiting().Fail(last_call, absl::CancelledError(), step);
+  });
   Pass(absl::Milliseconds(1999));
   EXPECT_TRUE(late.waiting());
   Pass(absl::Milliseconds(1));
-  EXPECT_THAT(late.get(), FailsWith(Code::kDeadlineExceeded, "waited 2s in job \"j\" for key \"k\""));
+  EXPECT_THAT(late.get(), FailsWith(Code::kDeadlineExceeded,
+                                    "waited 2s in job \"j\" for key \"k\""));
   EXPECT_EQ(state->store.waiting().size(), 0);
   ASSERT_OK(Do(&M::QueuePush, "key: 'k'"));
   EXPECT_EQ(Do(&M::QueueLength, "key: 'k'")->length(), 1);
@@ -114,20 +138,34 @@ TEST_F(StoreMachineTest, PoppersAreServedInOrderAndARetryTakesNothingMore) {
   ASSERT_OK(Do(&M::QueuePush, "key: 'q' value: '1'"));
   EXPECT_TRUE(second.waiting());
   ASSERT_OK(Do(&M::QueuePush, "key: 'q' value: '2'"));
-  EXPECT_EQ(first.get()->value() + retry.get()->value() + second.get()->value(), "112");
+  EXPECT_EQ(first.get()->value() + retry.get()->value() + second.get()->value(),
+            "112");
 }
 
 TEST_F(StoreMachineTest, BarrierCountsARetryOnce) {
   const auto first = Do(&M::Barrier, "key: 'b' size: 2 request_id: 'a'");
-  EXPECT_THAT(Do(&M::Barrier, "key: 'b' size: 2 request_id: 'a' timeout {}").get(), Says("1 of 2 arrived"));
+  EXPECT_THAT(
+      Do(&M::Barrier, "key: 'b' size: 2 request_id: 'a' timeout {}").get(),
+      Says("1 of 2 arrived"));
   EXPECT_TRUE(first.waiting());
   EXPECT_OK(Do(&M::Barrier, "key: 'b' size: 2").get());
   EXPECT_OK(first.get());
   EXPECT_THAT(Do(&M::Add, "key: 'b' request_id: 'a'"), Says("used before"));
 }
 
+TEST_F(StoreMachineTest, BarrierCountsARetryOnceHoweverLongItHasWaited) {
+  const std::string arrival =
+      "key: 'b' size: 2 request_id: 'a' timeout { seconds: 7200 }";
+  EXPECT_TRUE(Do(&M::Barrier, arrival).waiting());
+  Pass(absl::Hours(1));
+  ASSERT_OK(Do(&M::Set, "request_id: 'later'"));
+  Restart();
+  EXPECT_TRUE(Do(&M::Barrier, arrival).waiting());
+}
+
 TEST_F(StoreMachineTest, OldRepliesAreForgotten) {
-  for (int i = 0; i < 10; ++i) ASSERT_OK(Do(&M::Set, absl::StrCat("request_id: '", i, "'")));
+  for (int i = 0; i < 10; ++i)
+    ASSERT_OK(Do(&M::Set, absl::StrCat("request_id: '", i, "'")));
   Restart();
   Pass(absl::Minutes(11));
   ASSERT_OK(Do(&M::Set, "request_id: 'new'"));
@@ -135,13 +173,17 @@ TEST_F(StoreMachineTest, OldRepliesAreForgotten) {
   EXPECT_EQ(rows.size(), 3);
 }
 
-TEST_F(StoreMachineTest, WatcherSeesEachKeyOnceThoughItChangesDuringTheListing) {
+TEST_F(StoreMachineTest,
+       WatcherSeesEachKeyOnceThoughItChangesDuringTheListing) {
   const std::string large(700'000, 'v');
-  for (const char* key : {"a", "b", "c", "d"}) ASSERT_OK(Do(&M::Set, absl::StrCat("key: '", key, "' value: '", large, "'")));
+  for (const char* key : {"a", "b", "c", "d"})
+    ASSERT_OK(
+        Do(&M::Set, absl::StrCat("key: '", key, "' value: '", large, "'")));
   const auto watcher = Watcher("");
   std::string seen;
   const auto note = [&](const v1::WatchResponse& message) {
-    for (const v1::KeyChange& change : message.changes()) absl::StrAppend(&seen, change.key(), change.revision());
+    for (const v1::KeyChange& change : message.changes())
+      absl::StrAppend(&seen, change.key(), change.revision());
     seen += message.has_revision() ? "." : ",";
   };
   note(*Next(watcher).get());
@@ -157,16 +199,19 @@ TEST_F(StoreMachineTest, WatcherThatFallsBehindIsToldSoButOneThatWaitsIsNot) {
   for (int i = 0; i < 5000; ++i) ASSERT_OK(Do(&M::Set, "key: 'other'"));
   ASSERT_OK(Do(&M::Set, "key: 'p'"));
   EXPECT_EQ(waiting.get()->changes(0).revision(), 5001);
-  EXPECT_THAT(Next(Watcher("after_revision: 1")).get(), FailsWith(Code::kOutOfRange, "revision 1"));
+  EXPECT_THAT(Next(Watcher("after_revision: 1")).get(),
+              FailsWith(Code::kOutOfRange, "revision 1"));
   Restart();
-  EXPECT_THAT(Next(Watcher("after_revision: 5000")).get(), FailsWith(Code::kOutOfRange, "revision 5000"));
+  EXPECT_THAT(Next(Watcher("after_revision: 5000")).get(),
+              FailsWith(Code::kOutOfRange, "revision 5000"));
   EXPECT_TRUE(Next(Watcher("after_revision: 5001")).waiting());
 }
 
 TEST(KeySpaceTest, FullJobTakesNoMoreButCanShrink) {
   KeySpace keys;
   WriteBatch writes;
-  EXPECT_THAT(keys.Begin("j", (int64_t{1} << 30) + 1, writes), FailsWith(Code::kResourceExhausted, "more than 1 GiB"));
+  EXPECT_THAT(keys.Begin("j", (int64_t{1} << 30) + 1, writes),
+              FailsWith(Code::kResourceExhausted, "more than 1 GiB"));
   EXPECT_THAT(writes, IsEmpty());
   EXPECT_OK(keys.Begin("j", 0, writes));
 }

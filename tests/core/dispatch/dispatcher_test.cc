@@ -8,7 +8,10 @@
 namespace muster {
 namespace {
 
-const Operator& probe = Dispatcher::Global().Define({.name = "probe", .tensors = {{"values", Access::kReadWrite}}, .scalars = {{"n", Operator::ScalarParameter::kInt}}});
+const Operator& probe = Dispatcher::Global().Define(
+    {.name = "probe",
+     .tensors = {{"values", Access::kReadWrite}},
+     .scalars = {{"n", Operator::ScalarParameter::kInt}}});
 
 absl::Status Succeed(const Operator& op, KeySet /*keys*/, Stack& stack) {
   ReturnOutputs(op, stack);
@@ -26,12 +29,14 @@ class DispatcherTest : public testing::Test {
     }
     Call call = {&op, {{.dtype = DType::kInt8, .shape = {elements}}}, {1}, {0}};
     EXPECT_OK(call.Bind(0, workers));
-    parts_[0] = std::make_unique<Submission>(std::move(call), CallContext().WithLabel("step", "3"), 0);
+    parts_[0] = std::make_unique<Submission>(
+        std::move(call), CallContext().WithLabel("step", "3"), 0);
     return work_.emplace(setting_, 5, parts_);
   }
 
   absl::Status Execute(Kernel kernel) {
-    const auto registration = Dispatcher::Global().Register("probe", DispatchKey::kLocal, std::move(kernel), "a test");
+    const auto registration = Dispatcher::Global().Register(
+        "probe", DispatchKey::kLocal, std::move(kernel), "a test");
     AsyncWork& work = MakeWork(probe, 0);
     work.Execute({});
     return work.result().status();
@@ -46,7 +51,8 @@ class DispatcherTest : public testing::Test {
 
 TEST_F(DispatcherTest, KernelRunsUnderTheCallsContextAndCompletesTheWork) {
   EXPECT_OK(Execute([](const Operator& op, KeySet keys, Stack& stack) {
-    EXPECT_THAT(CallContext::Current().labels, ElementsAre(testing::Pair("step", "3")));
+    EXPECT_THAT(CallContext::Current().labels,
+                ElementsAre(testing::Pair("step", "3")));
     return Succeed(op, keys, stack);
   }));
   EXPECT_THAT(CallContext::Current().labels, IsEmpty());
@@ -56,9 +62,16 @@ TEST_F(DispatcherTest, KernelRunsUnderTheCallsContextAndCompletesTheWork) {
 }
 
 TEST_F(DispatcherTest, ExceptionOrWrongStackFailsTheWork) {
-  EXPECT_THAT(Execute([](auto&&...) -> absl::Status { throw std::runtime_error("boom"); }), FailsWith(Code::kInternal, "probe's local kernel (a test) threw: boom"));
-  EXPECT_THAT(Execute([](auto&&...) -> absl::Status { throw 7; }), FailsWith(Code::kInternal, "threw"));
-  EXPECT_THAT(Execute([](auto&&...) { return absl::OkStatus(); }), FailsWith(Code::kInternal, "does not fit probe(Team team, Tensor(rw)[] values, int n) -> Tensor[]"));
+  EXPECT_THAT(
+      Execute(
+          [](auto&&...) -> absl::Status { throw std::runtime_error("boom"); }),
+      FailsWith(Code::kInternal, "probe's local kernel (a test) threw: boom"));
+  EXPECT_THAT(Execute([](auto&&...) -> absl::Status { throw 7; }),
+              FailsWith(Code::kInternal, "threw"));
+  EXPECT_THAT(Execute([](auto&&...) { return absl::OkStatus(); }),
+              FailsWith(Code::kInternal,
+                        "does not fit probe(Team team, Tensor(rw)[] values, "
+                        "int n) -> Tensor[]"));
 }
 
 TEST_F(DispatcherTest, AbortedWorkDoesNotRun) {
@@ -71,15 +84,20 @@ TEST_F(DispatcherTest, AbortedWorkDoesNotRun) {
 TEST_F(DispatcherTest, KernelOutlivesItsRegistrationAndChecksItsArguments) {
   std::optional<SafeKernelFunction> kernel;
   {
-    const auto registration = Dispatcher::Global().Register("probe", DispatchKey::kLocal, Succeed, "a test");
+    const auto registration = Dispatcher::Global().Register(
+        "probe", DispatchKey::kLocal, Succeed, "a test");
     kernel = Dispatcher::Global().Choose(probe, KeySet::Local()).value();
   }
-  EXPECT_THAT(Dispatcher::Global().Choose(probe, KeySet::Local()), FailsWith(Code::kUnimplemented, "probe has no local kernel"));
+  EXPECT_THAT(Dispatcher::Global().Choose(probe, KeySet::Local()),
+              FailsWith(Code::kUnimplemented, "probe has no local kernel"));
   EXPECT_EQ(kernel->op(), &probe);
   Stack wrong = {static_cast<Team*>(nullptr), RankOperands(), ReduceOp::kSum};
-  EXPECT_THAT(kernel->CallBoxed(probe, KeySet::Local(), wrong), Says("does not hold the arguments"));
+  EXPECT_THAT(kernel->CallBoxed(probe, KeySet::Local(), wrong),
+              Says("does not hold the arguments"));
   Stack right = {static_cast<Team*>(nullptr), RankOperands(), int64_t{1}};
-  EXPECT_THAT(kernel->CallBoxed(*Dispatcher::Global().Find("barrier").value(), KeySet::Local(), right), Says("is no kernel of barrier"));
+  EXPECT_THAT(kernel->CallBoxed(*Dispatcher::Global().Find("barrier").value(),
+                                KeySet::Local(), right),
+              Says("is no kernel of barrier"));
   EXPECT_OK(kernel->CallBoxed(probe, KeySet::Local(), right));
 }
 
@@ -87,16 +105,21 @@ TEST_F(DispatcherTest, SizeAndLayoutChooseTheChainOfKernels) {
   const Operator& all_reduce = *Dispatcher::Global().Find("allreduce").value();
   const auto chain = [&](int64_t bytes, int workers) {
     std::string names;
-    for (KeySet keys = MakeWork(all_reduce, bytes, workers).keys();; keys = keys.Rest()) {
-      const std::string debug = Dispatcher::Global().Choose(all_reduce, keys)->debug();
+    for (KeySet keys = MakeWork(all_reduce, bytes, workers).keys();;
+         keys = keys.Rest()) {
+      const std::string debug =
+          Dispatcher::Global().Choose(all_reduce, keys)->debug();
       names += debug.substr(0, debug.find('('));
       if (keys.highest() == DispatchKey::kLocal) return names;
     }
   };
   EXPECT_EQ(chain(8, 1), "allreduce's local kernel ");
   EXPECT_EQ(chain(8, 2), "the envelope fallback allreduce's local kernel ");
-  EXPECT_EQ(chain(1 << 20, 2), "allreduce's gloo kernel allreduce's local kernel ");
-  EXPECT_EQ(chain(25 << 20, 2), "the sliced fallback allreduce's gloo kernel allreduce's local kernel ");
+  EXPECT_EQ(chain(1 << 20, 2),
+            "allreduce's gloo kernel allreduce's local kernel ");
+  EXPECT_EQ(
+      chain(25 << 20, 2),
+      "the sliced fallback allreduce's gloo kernel allreduce's local kernel ");
 }
 
 }  // namespace

@@ -13,25 +13,32 @@ TEST(TensorTest, AnyRangeOfAnyStridedViewPacksInRowMajorOrder) {
   for (int trial = 0; trial < 500; ++trial) {
     std::vector<int> memory(4000);
     std::iota(memory.begin(), memory.end(), 0);
-    const auto draw = [&](int least, int most) { return std::uniform_int_distribution<int64_t>(least, most)(random); };
+    const auto draw = [&](int least, int most) {
+      return std::uniform_int_distribution<int64_t>(least, most)(random);
+    };
     const Shape shape = {draw(1, 4), draw(1, 4), draw(1, 4)};
     Shape strides = {draw(1, 2), 10, -100};
     std::shuffle(strides.begin(), strides.end(), random);
     std::vector<int> positions;
     for (int i = 0; i < shape[0]; ++i) {
       for (int j = 0; j < shape[1]; ++j) {
-        for (int k = 0; k < shape[2]; ++k) positions.push_back(2000 + i * strides[0] + j * strides[1] + k * strides[2]);
+        for (int k = 0; k < shape[2]; ++k)
+          positions.push_back(2000 + i * strides[0] + j * strides[1] +
+                              k * strides[2]);
       }
     }
     const Tensor view(&memory[2000], DType::kInt32, shape, strides);
     const int64_t first = draw(0, view.count());
     std::vector<int> packed(draw(0, view.count() - first));
-    view.Pack(first, std::ssize(packed), reinterpret_cast<std::byte*>(packed.data()));
-    ASSERT_TRUE(std::equal(packed.begin(), packed.end(), positions.begin() + first));
+    view.Pack(first, std::ssize(packed),
+              reinterpret_cast<std::byte*>(packed.data()));
+    ASSERT_TRUE(
+        std::equal(packed.begin(), packed.end(), positions.begin() + first));
 
     std::vector<int> expected = memory;
     for (int& position : packed) position = expected[position] = -position;
-    view.Unpack(first, std::ssize(packed), reinterpret_cast<std::byte*>(packed.data()));
+    view.Unpack(first, std::ssize(packed),
+                reinterpret_cast<std::byte*>(packed.data()));
     ASSERT_EQ(memory, expected);
   }
 }
@@ -44,17 +51,23 @@ TEST(TensorTest, ViewOutsideItsTensorIsAnError) {
 }
 
 TEST(SharedBufferTest, MoreThanTheMachineHasIsAnError) {
-  EXPECT_THAT(AllocateShared(DType::kInt8, {kMaxTensorBytes}), FailsWith(Code::kResourceExhausted, "cannot allocate 1 TiB"));
+  EXPECT_THAT(AllocateShared(DType::kInt8, {kMaxTensorBytes}),
+              FailsWith(Code::kResourceExhausted, "cannot allocate 1 TiB"));
 }
 
 TEST(SharedBufferTest, RemapKeepsTheContentsAndCutsOffOtherMappings) {
   const Tensor tensor = AllocateShared(DType::kInt32, {2}).value();
-  const std::shared_ptr<SharedBuffer> buffer = SharedBuffer::Holding(tensor.View(1, {1}));
+  const std::shared_ptr<SharedBuffer> buffer =
+      SharedBuffer::Holding(tensor.View(1, {1}));
   const auto borrower = std::make_shared<int>();
   std::unique_ptr<SharedMemory> lent;
   std::vector<uint64_t> revoked;
-  const auto id = buffer->Lend([&](uint64_t, const Fd& fd) { return (lent = SharedMemory::Open(fd).value()) != nullptr; }, borrower,
-                               [&](uint64_t old) { revoked.push_back(old); });
+  const auto id = buffer->Lend(
+      [&](uint64_t, const Fd& fd) {
+        return (lent = SharedMemory::Open(fd, SharedMemory::Pages::kReserved)
+                           .value()) != nullptr;
+      },
+      borrower, [&](uint64_t old) { revoked.push_back(old); });
   lent->data()[0] = std::byte{7};
   ASSERT_OK(buffer->Remap());
   lent->data()[4] = std::byte{9};

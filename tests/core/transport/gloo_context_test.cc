@@ -17,36 +17,44 @@ namespace {
 class GlooContextTest : public testing::Test {
  protected:
   GlooContextTest() {
-    directories_[0].peers = directories_[1].peers = {{}, {Address::OfSocket(listener_)->ToHostPort().ToString(), "incarnation"}};
+    directories_[0].peers = directories_[1].peers = {
+        {},
+        {Address::OfSocket(listener_)->ToHostPort().ToString(), "incarnation"}};
     directories_[1].identity.set_peer(1);
   }
 
   // Returns what Gloo throws.
   std::future<std::string> Broadcast(int self, std::vector<int>& values) {
-    return std::async(std::launch::async, [this, self, &values]() -> std::string {
-      gloo::BroadcastOptions options(MakeGlooContext(self, 2, *links_[self]));
-      options.setOutput(values.data(), values.size());
-      options.setRoot(0);
-      try {
-        gloo::broadcast(options);
-        return "";
-      } catch (const std::exception& error) {
-        return error.what();
-      }
-    });
+    return std::async(std::launch::async,
+                      [this, self, &values]() -> std::string {
+                        gloo::BroadcastOptions options(
+                            MakeGlooContext(self, 2, *links_[self]));
+                        options.setOutput(values.data(), values.size());
+                        options.setRoot(0);
+                        try {
+                          gloo::broadcast(options);
+                          return "";
+                        } catch (const std::exception& error) {
+                          return error.what();
+                        }
+                      });
   }
 
   Stream Accept() {
     pollfd readable = {listener_.get(), POLLIN};
     poll(&readable, 1, -1);
-    Stream stream(Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK)));
-    for (HandshakeReader reader; !reader.Read(stream).value().has_value();) std::this_thread::yield();
+    Stream stream(
+        Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK)));
+    for (HandshakeReader reader; !reader.Read(stream).value().has_value();)
+      std::this_thread::yield();
     return stream;
   }
 
   const Fd listener_ = Address::ParseNumeric("127.0.0.1:0")->Listen().value();
   Directory directories_[2];
-  std::unique_ptr<DataLinks> links_[2] = {std::make_unique<DataLinks>(directories_[0]), std::make_unique<DataLinks>(directories_[1])};
+  std::unique_ptr<DataLinks> links_[2] = {
+      std::make_unique<DataLinks>(directories_[0]),
+      std::make_unique<DataLinks>(directories_[1])};
 };
 
 TEST_F(GlooContextTest, SenderOfAnotherSizeIsAnErrorAndOverrunsNothing) {
@@ -55,7 +63,8 @@ TEST_F(GlooContextTest, SenderOfAnotherSizeIsAnErrorAndOverrunsNothing) {
   auto sender = Broadcast(0, sent);
   auto receiver = Broadcast(1, received);
   links_[1]->Adopt(0, Accept());
-  EXPECT_THAT(receiver.get(), AllOf(HasSubstr("it sent 16 bytes"), HasSubstr("where 8")));
+  EXPECT_THAT(receiver.get(),
+              AllOf(HasSubstr("it sent 16 bytes"), HasSubstr("where 8")));
   EXPECT_EQ(links_[1]->loss().value().peer, 0);
 }
 
@@ -69,7 +78,8 @@ TEST_F(GlooContextTest, PeerThatGoesAwayIsAnErrorAndNoSignal) {
 TEST_F(GlooContextTest, AbortWakesABlockedCall) {
   std::vector<int> received(2);
   auto receiver = Broadcast(1, received);
-  EXPECT_EQ(receiver.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  EXPECT_EQ(receiver.wait_for(std::chrono::milliseconds(20)),
+            std::future_status::timeout);
   links_[1]->Abort();
   EXPECT_THAT(receiver.get(), HasSubstr("aborted"));
 }

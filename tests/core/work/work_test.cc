@@ -8,7 +8,8 @@ namespace {
 TEST(WorkTest, FromAFutureCompletesAsItDoes) {
   Promise<TensorList> promise;
   const Work work = Work::FromFuture(promise.future());
-  EXPECT_THAT(work.Wait(absl::Milliseconds(1)), FailsWith(Code::kDeadlineExceeded, "still pending"));
+  EXPECT_THAT(work.Wait(absl::Milliseconds(1)),
+              FailsWith(Code::kDeadlineExceeded, "still pending"));
   promise.Set(TensorList(2));
   EXPECT_EQ(work.Result()->size(), 2);
   EXPECT_EQ(work.source_rank(), std::nullopt);
@@ -25,7 +26,12 @@ TEST(WorkTest, FromAFutureCanBeAborted) {
 TEST(FutureTest, DroppedPromiseOrThrowingCallbackGivesAnError) {
   const Future<int> dropped = Promise<int>().future();
   EXPECT_THAT(dropped.Wait(), FailsWith(Code::kCancelled, "dropped"));
-  EXPECT_THAT(dropped.Then([](const auto&) -> absl::StatusOr<int> { throw std::runtime_error("boom"); }).Wait(), FailsWith(Code::kInternal, "boom"));
+  EXPECT_THAT(dropped
+                  .Then([](const auto&) -> absl::StatusOr<int> {
+                    throw std::runtime_error("boom");
+                  })
+                  .Wait(),
+              FailsWith(Code::kInternal, "boom"));
 }
 
 TEST(FutureTest, CallbacksMayWaitForLaterCallbacks) {
@@ -33,25 +39,32 @@ TEST(FutureTest, CallbacksMayWaitForLaterCallbacks) {
   std::vector<Promise<int>> links(20);
   std::vector<Future<int>> ends;
   for (size_t i = 0; i < links.size(); ++i) {
-    ends.push_back(start.future().Then([&, i](const absl::StatusOr<int>& first) {
-      const absl::StatusOr<int> value = i + 1 == links.size() ? first : *links[i + 1].future().Wait() + 1;
-      links[i].Set(value);
-      return value;
-    }));
+    ends.push_back(
+        start.future().Then([&, i](const absl::StatusOr<int>& first) {
+          const absl::StatusOr<int> value =
+              i + 1 == links.size() ? first : *links[i + 1].future().Wait() + 1;
+          links[i].Set(value);
+          return value;
+        }));
   }
   start.Set(1);
-  for (size_t i = 0; i < ends.size(); ++i) EXPECT_EQ(ends[i].Wait().value(), 20 - i);
+  for (size_t i = 0; i < ends.size(); ++i)
+    EXPECT_EQ(ends[i].Wait().value(), 20 - i);
 }
 
 TEST(CallContextTest, ScopesNestAndLimitsHold) {
   const ScopedCallContext outer(CallContext().WithLabel("a", "1"));
   {
     const ScopedCallContext inner(CallContext::Current().WithLabel("a", "2"));
-    EXPECT_THAT(CallContext::Current().labels, ElementsAre(testing::Pair("a", "2")));
+    EXPECT_THAT(CallContext::Current().labels,
+                ElementsAre(testing::Pair("a", "2")));
   }
-  EXPECT_THAT(CallContext::Current().labels, ElementsAre(testing::Pair("a", "1")));
-  EXPECT_THAT(CallContext().WithLabel("a", std::string(4096, 'x')).Check(), Says("4097 bytes"));
-  EXPECT_THAT(CallContext{.trace_id = std::string(32, '0')}.Check(), Says("trace_id"));
+  EXPECT_THAT(CallContext::Current().labels,
+              ElementsAre(testing::Pair("a", "1")));
+  EXPECT_THAT(CallContext().WithLabel("a", std::string(4096, 'x')).Check(),
+              Says("4097 bytes"));
+  EXPECT_THAT(CallContext{.trace_id = std::string(32, '0')}.Check(),
+              Says("trace_id"));
 }
 
 }  // namespace

@@ -12,11 +12,13 @@ namespace {
 void RunSql(const TempFolder& folder, const char* sql) {
   sqlite3* database = nullptr;
   ASSERT_EQ(sqlite3_open((folder / "muster.db").c_str(), &database), SQLITE_OK);
-  EXPECT_EQ(sqlite3_exec(database, sql, nullptr, nullptr, nullptr), SQLITE_OK) << sqlite3_errmsg(database);
+  EXPECT_EQ(sqlite3_exec(database, sql, nullptr, nullptr, nullptr), SQLITE_OK)
+      << sqlite3_errmsg(database);
   sqlite3_close(database);
 }
 
-// These bytes are what users have on disk. They must load in every later release.
+// These bytes are what users have on disk. They must load in every later
+// release.
 TEST(SqliteStorageTest, FormatVersionOneLoads) {
   const TempFolder folder;
   RunSql(folder, R"(
@@ -29,7 +31,11 @@ TEST(SqliteStorageTest, FormatVersionOneLoads) {
       (x'726a006964', x'0a156d75737465722e76312e416464526573706f6e7365120408031007'),
       (x'676a0067', x'0a0c0a016a120167180428014001'))");
   DurableState state([] { return "id"; });
-  ASSERT_OK(OpenSqliteStorage(folder.path()).value()->Load([&](absl::string_view key, absl::string_view value) { return state.Load(key, value, {}); }));
+  ASSERT_OK(OpenSqliteStorage(folder.path())
+                .value()
+                ->Load([&](absl::string_view key, absl::string_view value) {
+                  return state.Load(key, value, {});
+                }));
   EXPECT_EQ(state.keys.revision(), 3);
   EXPECT_EQ(*state.keys.Find("j", "key"), "hi");
   Step step;
@@ -49,16 +55,23 @@ TEST(SqliteStorageTest, NewerForeignOrDamagedDatabaseIsRefusedAndLeftAlone) {
   RunSql(foreign, "CREATE TABLE notes (text)");
   const TempFolder damaged;
   WriteFile(damaged / "muster.db", std::string(5000, 'x'));
-  for (const auto& [folder, words] : {std::pair{&newer, "format version 99"}, {&foreign, "not Muster's"}, {&damaged, "not a database"}}) {
+  for (const auto& [folder, words] : {std::pair{&newer, "format version 99"},
+                                      {&foreign, "not Muster's"},
+                                      {&damaged, "not a database"}}) {
     const std::string before = ReadFile(*folder / "muster.db");
-    EXPECT_THAT(OpenSqliteStorage(folder->path()), AllOf(Says(words), Says(folder->path())));
+    EXPECT_THAT(OpenSqliteStorage(folder->path()),
+                AllOf(Says(words), Says(folder->path())));
     EXPECT_TRUE(ReadFile(*folder / "muster.db") == before);
   }
 }
 
 // Its first commit takes as long as the test likes, and has `outcome`.
 struct SlowStorage final : Storage {
-  absl::Status Load(absl::FunctionRef<absl::Status(absl::string_view, absl::string_view)>) override { return absl::OkStatus(); }
+  absl::Status Load(
+      absl::FunctionRef<absl::Status(absl::string_view, absl::string_view)>)
+      override {
+    return absl::OkStatus();
+  }
   absl::Status Commit(const WriteBatch& batch) override {
     sizes.push_back(batch.size());
     if (sizes.size() > 1) return absl::OkStatus();
@@ -77,11 +90,14 @@ struct SlowStorage final : Storage {
 std::string RunSteps(SlowStorage& storage) {
   std::string outputs;
   {
-    Journal journal(&storage, [&](const absl::Status&, Step&) { outputs += "recovered "; });
+    Journal journal(
+        &storage, [&](const absl::Status&, Step&) { outputs += "recovered "; });
     const auto apply = [&](const char* name, bool writes) {
       journal.Apply([&](Step& step) {
         if (writes) step.writes.push_back({name, ""});
-        step.outputs.push_back([&outputs, name](const absl::Status& durable) { absl::StrAppend(&outputs, name, durable.ok() ? " " : "-lost "); });
+        step.outputs.push_back([&outputs, name](const absl::Status& durable) {
+          absl::StrAppend(&outputs, name, durable.ok() ? " " : "-lost ");
+        });
       });
     };
     apply("a", true);

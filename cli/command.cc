@@ -84,6 +84,13 @@ int Command::Main(int argc, char** argv, const std::string& about,
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
+    // A mistyped flag is the cause of whatever else seems to be wrong.
+    if (const std::vector<std::string> unknown = app.remaining(true);
+        error.get_exit_code() != 0 && !unknown.empty() && unknown[0] != "--") {
+      std::cerr << "muster: " << Quoted(unknown[0])
+                << " is not expected here; see --help\n";
+      return 2;
+    }
     return app.exit(error) == 0 ? 0 : 2;
   }
   if (chosen == nullptr) {

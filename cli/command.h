@@ -46,7 +46,8 @@ class Command {
   using Action = std::function<absl::StatusOr<int>()>;
 
   // Lets `define` add the subcommands, then parses and runs. Returns the exit
-  // code: the action's, 1 for its error, or 2 for bad usage.
+  // code: the action's, 1 for its error, or 2 for a command line that does not
+  // parse.
   static int Main(int argc, char** argv, const std::string& about,
                   const std::function<void(Command)>& define);
 

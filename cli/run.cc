@@ -24,13 +24,13 @@ void AddRunCommand(Command muster) {
   command.AddRest("COMMAND", options->command, "The program and its arguments")
       .Required();
   command.Footer(
-      "Ranks attach to the worker in MUSTER_WORKER. Without one, a private "
-      "coordinator and workers\n"
-      "live as long as the job. Each rank gets MUSTER_COORDINATOR, "
-      "MUSTER_WORKER, MUSTER_JOB, RANK,\n"
-      "WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR and "
-      "MASTER_PORT.\n\n"
-      "Example:\n  muster run -n 4 --workers 2 -- ./train --epochs 3");
+      R"(Ranks attach to the worker in MUSTER_WORKER. Without one, a private coordinator and
+workers live as long as the job, and MUSTER_COORDINATOR is set too. Each rank gets
+MUSTER_WORKER, MUSTER_JOB, RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR
+and MASTER_PORT.
+
+Example:
+  muster run -n 4 --workers 2 -- ./train --epochs 3)");
   command.Run([options] { return Launch(*options); });
 }
 

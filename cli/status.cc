@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -62,13 +63,24 @@ void PrintWorkers(const v1::ListWorkersResponse& list) {
   table.Print();
 }
 
+// The ranks that others are waiting for.
+std::string YetToJoin(const v1::Group& group) {
+  std::vector<int> absent;
+  for (int rank = 0; rank < group.size() && !group.waiting().empty(); ++rank) {
+    if (!std::binary_search(group.waiting().begin(), group.waiting().end(),
+                            rank))
+      absent.push_back(rank);
+  }
+  return absent.empty() ? "-" : FormatRanks(absent);
+}
+
 void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
   if (list.groups().empty())
     return PrintLine(
         job.empty() ? "No groups."
                     : absl::StrCat("Job ", Quoted(job), " has no groups."));
   Table table({"JOB", "GROUP", "STATE", "SIZE", "GENERATION", "TIMEOUT",
-               "WAITING TO JOIN"});
+               "YET TO JOIN"});
   for (const v1::Group& group : list.groups()) {
     table.Add({group.job(), group.name(),
                StateWord(v1::Group::State_Name(group.state())),
@@ -77,7 +89,7 @@ void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
                    ? absl::StrCat(group.generation().number())
                    : "-",
                absl::FormatDuration(FromProto(group.options().timeout())),
-               group.waiting().empty() ? "-" : FormatRanks(group.waiting())});
+               YetToJoin(group)});
   }
   table.Print();
   for (const v1::Group& group : list.groups()) {
@@ -119,7 +131,7 @@ void AddStatusCommand(Command muster) {
   const auto flags = std::make_shared<Flags>();
   Command command =
       muster.Subcommand("status", "Show the workers and the groups");
-  command.Add("JOB", flags->job, "Show only this job's groups")
+  command.Add("JOB,--job", flags->job, "Show only this job's groups")
       .OrEnv("MUSTER_JOB");
   flags->client.AddTo(command);
   command.Run([flags] { return ExitCode(ShowStatus(*flags)); });

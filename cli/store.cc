@@ -227,11 +227,14 @@ void AddStoreCommand(Command muster) {
   add("length", "Print a queue's length", Takes::kKey, [](Run run) {
     return run.Number("length", run.store.QueueLength(run.flags.key));
   });
-  add("barrier", "Wait until SIZE callers have come to a key", Takes::kKey,
+  add("barrier",
+      "Add 1 to a counter and wait until it reaches SIZE; a timeout does not "
+      "take the 1 back",
+      Takes::kKey,
       [](Run run) {
         return run.Done(run.store.Barrier(run.flags.key, run.flags.number));
       })
-      .Add("SIZE", flags->number, "How many callers meet")
+      .Add("SIZE", flags->number, "How many arrivals open the barrier")
       .Required();
 }
 

@@ -180,7 +180,9 @@ void AddWorksCommand(Command muster) {
   const auto flags = std::make_shared<Flags>();
   Command command =
       muster.Subcommand("works", "Show a job's works from the ledger");
-  command.Add("JOB", flags->job, "The job").OrEnv("MUSTER_JOB").Required();
+  command.Add("JOB,--job", flags->job, "The job")
+      .OrEnv("MUSTER_JOB")
+      .Required();
   command.Add("--group", flags->group, "Only this group's").As("NAME");
   command.Add("--rank", flags->rank, "Only this rank's").Between(0, INT_MAX);
   command.Add("--state", flags->state, "Only those in this state")

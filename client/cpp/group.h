@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -72,11 +73,10 @@ struct BroadcastOptions {
 // One tensor, or several of one dtype and shape.
 struct Tensors : TensorList {
   using TensorList::TensorList;
-  Tensors(TensorList list)
-      : TensorList(std::move(list)) {}  // NOLINT(google-explicit-constructor)
-  Tensors(Tensor tensor) {
-    push_back(std::move(tensor));
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Tensors(TensorList list) : TensorList(std::move(list)) {}
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Tensors(Tensor tensor) { push_back(std::move(tensor)); }
 };
 
 // One rank's part in one generation of a group. Copies share it, and the last

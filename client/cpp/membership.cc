@@ -19,7 +19,9 @@
 namespace muster {
 namespace {
 
-constexpr absl::Duration kWatchInterval = absl::Milliseconds(250);
+// How often the worker is looked at, with works pending and with none.
+constexpr absl::Duration kBusyInterval = absl::Milliseconds(250);
+constexpr absl::Duration kIdleInterval = absl::Seconds(1);
 // A worker that owes an overdue answer counts as frozen after this silence.
 constexpr absl::Duration kFrozenAfter = absl::Seconds(2);
 
@@ -332,12 +334,13 @@ void Membership::Watch() {
   const Fd& socket = attachment_.socket->fd();
   // Since when a ping has had no answer.
   absl::Time asked = absl::InfiniteFuture();
+  absl::Duration interval = kBusyInterval;
   while (true) {
     shared_.bell_armed = 1;
     Reap();
     if (ended_.HasBeenNotified()) break;
     pollfd readable = {socket.get(), POLLIN};
-    poll(&readable, 1, PollTimeout(Now() + kWatchInterval));
+    poll(&readable, 1, PollTimeout(Now() + interval));
 
     wire::v1::WorkerPacket packet;
     Fd unused;
@@ -360,6 +363,7 @@ void Membership::Watch() {
     absl::MutexLock lock(&mutex_);
     while (!unsent_.empty() && SendPacket(socket, unsent_.front()))
       unsent_.pop_front();
+    interval = pending_.empty() && !quitting_ ? kIdleInterval : kBusyInterval;
   }
   loans_->Close();
 }

@@ -122,10 +122,13 @@ absl::Status Bucketer::MarkReady(size_t parameter, CallSite site) {
 
 Work Bucketer::Launch(size_t bucket, CallSite site) {
   // The caller's line says more in an error than the hook's would.
-  const ScopedCallContext scope(CallContext::Current().At(site));
+  CallContext context = CallContext::Current().At(site);
+  context.pinned = true;
+  const ScopedCallContext scope(std::move(context));
   GradBucket copy = buckets_[bucket];
+  const BucketHook& hook = hook_;
   const absl::StatusOr<Work> work = Guarded(
-      "the bucket hook", [&]() -> absl::StatusOr<Work> { return hook_(copy); });
+      "the bucket hook", [&]() -> absl::StatusOr<Work> { return hook(copy); });
   return work.ok() ? *work : Work::Refused("hook", work.status());
 }
 

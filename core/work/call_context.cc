@@ -28,7 +28,7 @@ CallContext CallContext::WithLabel(absl::string_view key,
 
 CallContext CallContext::At(CallSite site) const {
   CallContext copy = *this;
-  if (file.empty()) {
+  if (!std::exchange(copy.pinned, false)) {
     copy.file = site.file;
     copy.line = site.line;
   }

@@ -35,7 +35,7 @@ struct CallContext {
   // A copy with one label added or replaced.
   CallContext WithLabel(absl::string_view key, absl::string_view value) const;
 
-  // A copy that has `site` as its place, unless it has one already.
+  // The context of a call at `site`: a copy with that place, or the pinned one.
   CallContext At(CallSite site) const;
 
   // "file:line", or "" if unknown.
@@ -47,9 +47,12 @@ struct CallContext {
   std::vector<std::pair<std::string, std::string>> labels;
   // A W3C trace id: 32 lowercase hexadecimal digits, not all zero. Optional.
   std::string trace_id;
-  // If `file` is empty, a work takes the place of the call that submits it.
+  // The place of a work's call.
   std::string file;
   int line = 0;
+  // Whether works take this place instead of their own: for a library that
+  // submits on its caller's behalf.
+  bool pinned = false;
 };
 
 // Puts a context in force on this thread until the end of the scope:

@@ -1,6 +1,7 @@
 load("//tests:defs.bzl", "muster_tests")
 
 muster_tests(
+    name = "tests",
     timeout = "moderate",
     data = [
         "//examples:demo.sh",

@@ -95,8 +95,9 @@ TEST(CliTest, UpServesBothAndKeepsItsData) {
         Execute(Muster({"run", "-n", "3", "--", "examples/hello"}), variables)
             .out,
         HasSubstr("rank 2 of 3: the sum is 3"));
-    EXPECT_THAT(Execute(Muster({"status", "--json"}), variables).out,
-                HasSubstr(absl::StrCat(R"("number":")", generation)));
+    EXPECT_THAT(
+        Execute(Muster({"status", "--job", "j", "--json"}), variables).out,
+        HasSubstr(absl::StrCat(R"("number":")", generation)));
     EXPECT_EQ(Execute(Muster({"store", "add", "runs", "1"}), variables).out,
               absl::StrCat(generation, "\n"));
     EXPECT_EQ(up.Stop(SIGINT), 0);
@@ -184,7 +185,7 @@ TEST(RunTest, InterruptEndsARankThatWaitsForAnAbsentOne) {
   const Arguments status = Muster({"status", "--timeout", "0", "--coordinator",
                                    run.AwaitOutput(" (.*)\n")});
   EXPECT_TRUE(Eventually(
-      [&] { return Execute(status).out.find("rank 0") != std::string::npos; }));
+      [&] { return Execute(status).out.find("rank 1") != std::string::npos; }));
   EXPECT_EQ(run.Stop(SIGINT), 128 + SIGINT);
   EXPECT_THAT(run.err(), Not(HasSubstr("killing")));
   EXPECT_NE(kill(rank, 0), 0);
@@ -197,6 +198,8 @@ TEST(RunTest, BadUsageNamesItsCause) {
   ExpectRefusal({"run", "-n", "0", "true"}, "\"0\" is not a number from 1");
   ExpectRefusal({"run", "-n", "2", "--workers", "3", "true"}, "more workers");
   ExpectRefusal({"run", "-n", "2"}, "COMMAND");
+  ExpectRefusal({"run", "--worker", "2", "-n", "2", "true"},
+                "\"--worker\" is not expected");
   ExpectRefusal({"bench", "allreduce", "--bytes", "6"}, "multiple of 4");
   ExpectRefusal({"coordinator", "--listen", "http://localhost:80"},
                 "is not an address");

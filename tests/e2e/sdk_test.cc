@@ -71,7 +71,10 @@ TEST(SdkTest, CallbackRunsUnderTheCallsContextAndMayWaitForAnotherWork) {
         first.GetFuture().Then([&](const absl::StatusOr<TensorList>& result) {
           EXPECT_THAT(CallContext::Current().labels,
                       ElementsAre(testing::Pair("step", "7")));
-          return group.AllReduce(*result).Result();
+          EXPECT_EQ(CallContext::Current().line, first.context().line);
+          const Work second = group.AllReduce(*result);
+          EXPECT_EQ(second.context().line, __LINE__ - 1);
+          return second.Result();
         }));
     EXPECT_THAT(chained.Result().value()[0].values<int>(), ElementsAre(4));
   });

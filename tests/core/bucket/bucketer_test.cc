@@ -102,6 +102,17 @@ TEST_F(BucketerTest, ResultInOtherMemoryIsCopiedBack) {
               ElementsAre(4, 5, 6, 7, 8, 9));
 }
 
+TEST_F(BucketerTest, HooksWorksHaveThePlaceOfMarkReady) {
+  bucketer_->SetHook([](GradBucket& bucket) {
+    EXPECT_EQ(CallContext::Current().At(CallSite::Current()).call_site(),
+              "trainer.cc:9");
+    return Done(bucket.buffer());
+  });
+  for (size_t i = 0; i < parameters_.size(); ++i)
+    ASSERT_OK(bucketer_->MarkReady(i, {"trainer.cc", 9}));
+  EXPECT_OK(bucketer_->Finish());
+}
+
 TEST_F(BucketerTest, MistakesAreErrors) {
   bucketer_->SetHook(
       [](GradBucket&) -> Work { throw std::runtime_error("boom"); });

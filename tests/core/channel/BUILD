@@ -1,6 +1,9 @@
 load("//tests:defs.bzl", "muster_tests")
 
-muster_tests(deps = [
-    "//core/channel",
-    "//core/kernels:operators",
-])
+muster_tests(
+    name = "tests",
+    deps = [
+        "//core/channel",
+        "//core/kernels:operators",
+    ],
+)

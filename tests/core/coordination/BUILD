@@ -10,4 +10,7 @@ cc_library(
     ],
 )
 
-muster_tests(deps = [":rig"])
+muster_tests(
+    name = "tests",
+    deps = [":rig"],
+)

@@ -1,3 +1,6 @@
 load("//tests:defs.bzl", "muster_tests")
 
-muster_tests(deps = ["//core/kernels"])
+muster_tests(
+    name = "tests",
+    deps = ["//core/kernels"],
+)

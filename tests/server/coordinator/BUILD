@@ -1,3 +1,6 @@
 load("//tests:defs.bzl", "muster_tests")
 
-muster_tests(deps = ["//server/coordinator"])
+muster_tests(
+    name = "tests",
+    deps = ["//server/coordinator"],
+)

@@ -126,9 +126,11 @@ Work Bucketer::Launch(size_t bucket, CallSite site) {
   context.pinned = true;
   const ScopedCallContext scope(std::move(context));
   GradBucket copy = buckets_[bucket];
-  const BucketHook& hook = hook_;
-  const absl::StatusOr<Work> work = Guarded(
-      "the bucket hook", [&]() -> absl::StatusOr<Work> { return hook(copy); });
+  const absl::StatusOr<Work> work =
+      Guarded("the bucket hook", [&]() -> absl::StatusOr<Work> {
+        mutex_.AssertHeld();
+        return hook_(copy);
+      });
   return work.ok() ? *work : Work::Refused("hook", work.status());
 }
 

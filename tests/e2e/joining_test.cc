@@ -215,8 +215,9 @@ TEST(JoiningTest, WorksOverIpv6AndPastAProxyVariable) {
                          .host = "[::1]",
                          .variables = {{"http_proxy", "http://127.0.0.1:1"},
                                        {"grpc_proxy", "http://127.0.0.1:1"}}});
-  Ranks(cluster, "01",
-        [](Rank& rank) { ExpectGoodAllReduce(rank.Join(), 100'000); });
+  const Ranks ranks(cluster, "01", [](Rank& rank) {
+    ExpectGoodAllReduce(rank.Join(), 100'000);
+  });
   cluster.AwaitCli({"status"}, "[::1]:");
 }
 

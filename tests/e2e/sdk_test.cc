@@ -225,7 +225,7 @@ TEST(SdkTest, LedgerKeepsTheCallContextAsText) {
 
 TEST(SdkTest, LedgerCountsExactlyWhenItDropsDetail) {
   const Cluster cluster;
-  Ranks(cluster, "00", [](Rank& rank) {
+  const Ranks ranks(cluster, "00", [](Rank& rank) {
     const Group group = rank.Join();
     for (int i = 0; i < 30'000; ++i) group.Barrier();
     EXPECT_OK(group.Barrier());

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
+#include <map>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -28,6 +29,37 @@ int64_t Quota(const std::string& folder) {
   return quota > 0 && period > 0 ? (quota + period - 1) / period : INT_MAX;
 }
 
+// The room under the memory limit of one cgroup, of version 2 or 1.
+int64_t Headroom(const std::string& folder) {
+  int64_t room = 0;
+  if (!(std::ifstream(folder + "/memory.max") >> room) &&
+      !(std::ifstream(folder + "/memory.limit_in_bytes") >> room))
+    return INT64_MAX;
+  std::map<std::string, int64_t> used;
+  std::ifstream statistics(folder + "/memory.stat");
+  for (std::string name; statistics >> name;) statistics >> used[name];
+  return room - used["anon"] - used["total_rss"] -
+         std::max(used["shmem"], used["total_shmem"]);
+}
+
+// Those of this process and of their ancestors, whose limits bind too.
+std::vector<std::string> CgroupFolders(const std::string& root) {
+  std::vector<std::string> folders;
+  std::ifstream cgroups(root + "/proc/self/cgroup");
+  for (std::string line; std::getline(cgroups, line);) {
+    // "ID:CONTROLLERS:PATH".
+    const std::vector<std::string> fields =
+        absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() != 3) continue;
+    std::string folder = absl::StrCat(root, "/sys/fs/cgroup/", fields[1]);
+    for (const absl::string_view part : absl::StrSplit(fields[2], '/')) {
+      absl::StrAppend(&folder, "/", part);
+      folders.push_back(folder);
+    }
+  }
+  return folders;
+}
+
 }  // namespace
 
 std::string GetEnv(const char* name) {
@@ -46,19 +78,16 @@ int CpuLimit(const std::string& root) {
   int64_t limit = sched_getaffinity(0, sizeof(cores), &cores) == 0
                       ? CPU_COUNT(&cores)
                       : sysconf(_SC_NPROCESSORS_ONLN);
-  std::ifstream cgroups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(cgroups, line);) {
-    // "ID:CONTROLLERS:PATH". A quota on any ancestor binds too.
-    const std::vector<std::string> fields =
-        absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    std::string folder = absl::StrCat(root, "/sys/fs/cgroup/", fields[1]);
-    for (const absl::string_view part : absl::StrSplit(fields[2], '/')) {
-      absl::StrAppend(&folder, "/", part);
-      limit = std::min(limit, Quota(folder));
-    }
-  }
+  for (const std::string& folder : CgroupFolders(root))
+    limit = std::min(limit, Quota(folder));
   return static_cast<int>(limit);
+}
+
+int64_t MemoryHeadroom(const std::string& root) {
+  int64_t headroom = INT64_MAX;
+  for (const std::string& folder : CgroupFolders(root))
+    headroom = std::min(headroom, Headroom(folder));
+  return headroom;
 }
 
 }  // namespace muster

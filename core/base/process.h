@@ -1,6 +1,7 @@
 #ifndef MUSTER_CORE_BASE_PROCESS_H_
 #define MUSTER_CORE_BASE_PROCESS_H_
 
+#include <cstdint>
 #include <string>
 
 namespace muster {
@@ -13,6 +14,10 @@ std::string HostName();
 // How many cores this process can keep busy: the least of its affinity mask
 // and the CPU quotas of its cgroups, rounded up. `root` stands for "/".
 int CpuLimit(const std::string& root = "");
+
+// How many more bytes its cgroups let this process keep in memory. File caches
+// count as free.
+int64_t MemoryHeadroom(const std::string& root = "");
 
 }  // namespace muster
 

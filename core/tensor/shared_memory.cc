@@ -9,6 +9,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/base/process.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/tensor/tensor.h"
@@ -25,9 +26,14 @@ absl::StatusOr<std::byte*> Map(const Fd& fd, int64_t size,
   return static_cast<std::byte*>(data);
 }
 
-// A memfd escapes the kernel's check for overcommitment, and reserving more
-// than the machine has would end in the OOM killer. A private mapping does not.
-bool MachineCanCommit(int64_t size) {
+// Reserving more than the cgroup or the machine has would end in the OOM
+// killer. A memfd escapes the kernel's check for overcommitment; a private
+// mapping does not.
+bool HasRoomFor(int64_t size) {
+  if (size > MemoryHeadroom()) {
+    errno = ENOMEM;
+    return false;
+  }
   void* probe = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return probe != MAP_FAILED && munmap(probe, size) == 0;
@@ -46,8 +52,7 @@ absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Create(
     int64_t size, Pages pages) {
   Fd fd(memfd_create("muster", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid() || ftruncate(fd.get(), size) != 0 ||
-      (pages == Pages::kReserved &&
-       !(MachineCanCommit(size) && Reserve(fd, size))) ||
+      (pages == Pages::kReserved && !(HasRoomFor(size) && Reserve(fd, size))) ||
       fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) !=
           0) {
     return SystemError("cannot allocate ", FormatBytes(size),

@@ -72,6 +72,24 @@ TEST(CpuLimitTest, FollowsTheTightestQuotaOfEitherCgroupVersion) {
   EXPECT_EQ(CpuLimit(v1.path()), 1);
 }
 
+TEST(MemoryHeadroomTest, LeavesOutFileCachesInEitherCgroupVersion) {
+  const TempFolder v2;
+  WriteFile(v2 / "proc/self/cgroup", "0::/pod/container\n");
+  WriteFile(v2 / "sys/fs/cgroup/pod/container/memory.max", "max\n");
+  EXPECT_EQ(MemoryHeadroom(v2.path()), INT64_MAX);
+  WriteFile(v2 / "sys/fs/cgroup/pod/memory.max", "1000\n");
+  WriteFile(v2 / "sys/fs/cgroup/pod/memory.stat",
+            "anon 100\nfile 800\nshmem 50\n");
+  EXPECT_EQ(MemoryHeadroom(v2.path()), 850);
+
+  const TempFolder v1;
+  WriteFile(v1 / "proc/self/cgroup", "4:memory:/\n");
+  WriteFile(v1 / "sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
+  WriteFile(v1 / "sys/fs/cgroup/memory/memory.stat",
+            "rss 1\nshmem 2\ntotal_cache 800\ntotal_rss 100\ntotal_shmem 50\n");
+  EXPECT_EQ(MemoryHeadroom(v1.path()), 850);
+}
+
 TEST(ComputePoolTest, EachItemRunsOnceWhileCallersCompete) {
   ComputePool pool(4);
   std::vector<std::jthread> callers;

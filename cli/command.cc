@@ -176,6 +176,25 @@ Command::Flag Command::Add(const std::string& names, absl::Duration& target,
                   ->default_str(absl::FormatDuration(target)));
 }
 
+Command::Flag Command::AddEach(const std::string& names,
+                               std::vector<std::string>& target,
+                               const std::string& help) {
+  const auto keep = [&target](const CLI::results_t& values) {
+    target = values;
+    return true;
+  };
+  return Flag(app_->add_option(names, keep, help)
+                  ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll));
+}
+
+Command::Flag Command::AddSize(const std::string& names, int64_t& target,
+                               const std::string& help) {
+  CLI::Validator size = CLI::AsSizeValue(/*kb_is_1000=*/false);
+  return Flag(app_->add_option(names, target, help)
+                  ->transform(size.description(""))
+                  ->type_name("SIZE"));
+}
+
 Command::Flag Command::AddSizes(const std::string& names,
                                 std::vector<int64_t>& target,
                                 const std::string& help) {

@@ -66,8 +66,14 @@ class Command {
   // "30" in seconds, or "500ms", "2m", "1h30m".
   Flag Add(const std::string& names, absl::Duration& target,
            const std::string& help);
+  // A flag with one value, which can be given many times.
+  Flag AddEach(const std::string& names, std::vector<std::string>& target,
+               const std::string& help);
   // A last positional argument that takes all from its first word on.
   Flag AddRest(const std::string& name, std::vector<std::string>& target,
+               const std::string& help);
+  // "512MiB".
+  Flag AddSize(const std::string& names, int64_t& target,
                const std::string& help);
   // "8,64KiB,25M".
   Flag AddSizes(const std::string& names, std::vector<int64_t>& target,
@@ -93,6 +99,8 @@ void AddRunCommand(Command muster);
 void AddStatusCommand(Command muster);
 void AddWorksCommand(Command muster);
 void AddStoreCommand(Command muster);
+void AddCallCommand(Command muster);
+void AddCheckCommand(Command muster);
 void AddBenchCommand(Command muster);
 
 }  // namespace muster

@@ -13,7 +13,8 @@ int main(int argc, char** argv) {
     for (const auto add : {muster::AddUpCommand, muster::AddCoordinatorCommand,
                            muster::AddWorkerCommand, muster::AddRunCommand,
                            muster::AddStatusCommand, muster::AddWorksCommand,
-                           muster::AddStoreCommand, muster::AddBenchCommand}) {
+                           muster::AddStoreCommand, muster::AddCallCommand,
+                           muster::AddCheckCommand, muster::AddBenchCommand}) {
       add(muster);
     }
   });

@@ -63,6 +63,10 @@ void WorkerFlags::AddTo(Command command) {
       .Add("--name", name,
            "The worker's unique name; by default its host and peer port")
       .As("NAME");
+  command.AddSize(
+      "--tensor-memory", tensor_memory,
+      "The most that it holds of tensors that are not in ranks' memory, half "
+      "of it for one job; by default half of its memory");
 }
 
 absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
@@ -85,18 +89,19 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
 
 absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(HostPort listen, HostPort::Parse(flags.listen));
-  MUSTER_ASSIGN_OR_RETURN(
-      coordinator_, Coordinator::Start({std::move(listen), flags.data, gate_}));
+  CoordinatorOptions options = {std::move(listen), flags.data, gate_};
+  if (worker_ != nullptr) options.more_services = {worker_->MakeService()};
+  MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start(options));
   return absl::OkStatus();
 }
 
-absl::Status ServerProcess::StartWorker(const WorkerFlags& flags,
-                                        const std::string& coordinators,
-                                        const std::string& listen) {
-  WorkerOptions options = {
-      .socket = flags.socket, .name = flags.name, .gate = gate_};
-  MUSTER_ASSIGN_OR_RETURN(options.coordinators,
-                          HostPort::ParseList(coordinators));
+absl::Status ServerProcess::MakeWorker(const WorkerFlags& flags,
+                                       const std::string& listen) {
+  WorkerOptions options = {.socket = flags.socket,
+                           .name = flags.name,
+                           .gate = gate_,
+                           .tensor_memory = flags.tensor_memory};
+
   MUSTER_ASSIGN_OR_RETURN(options.peer_listen,
                           HostPort::Parse(flags.peer_listen));
   if (!listen.empty()) {
@@ -106,8 +111,14 @@ absl::Status ServerProcess::StartWorker(const WorkerFlags& flags,
     refusal_ = refusal;
     kill(getpid(), SIGTERM);
   };
-  MUSTER_ASSIGN_OR_RETURN(worker_, Worker::Start(std::move(options)));
+  worker_ = std::make_unique<Worker>(std::move(options));
   return absl::OkStatus();
+}
+
+absl::Status ServerProcess::StartWorker(const std::string& coordinators) {
+  MUSTER_ASSIGN_OR_RETURN(std::vector<HostPort> list,
+                          HostPort::ParseList(coordinators));
+  return worker_->Start(std::move(list));
 }
 
 absl::StatusOr<int> ServerProcess::Serve() {

@@ -33,6 +33,7 @@ struct WorkerFlags {
   std::string socket;
   std::string peer_listen = "127.0.0.1:0";
   std::string name;
+  int64_t tensor_memory = 0;
 };
 
 // Runs the servers of one process. Each prints a line on standard output once
@@ -41,11 +42,12 @@ class ServerProcess {
  public:
   // Must come before any thread is started.
   absl::Status Prepare(const ServerFlags& flags);
+  // With an empty `listen`, the worker shares the port of a coordinator that is
+  // started next.
+  absl::Status MakeWorker(const WorkerFlags& flags, const std::string& listen);
   absl::Status StartCoordinator(const CoordinatorFlags& flags);
-  // An empty `listen` serves no gRPC.
-  absl::Status StartWorker(const WorkerFlags& flags,
-                           const std::string& coordinators,
-                           const std::string& listen);
+  absl::Status StartWorker(const std::string& coordinators);
+
   const Coordinator& coordinator() const { return *coordinator_; }
   // Serves until SIGINT or SIGTERM, and stops the servers.
   absl::StatusOr<int> Serve();

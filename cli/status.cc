@@ -21,23 +21,6 @@ struct Flags {
   ClientFlags client;
 };
 
-// Reads all pages into one response.
-template <typename Stub, typename Request, typename Response>
-absl::StatusOr<Response> ListAll(
-    CoordinatorClient& client,
-    grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                 Response*),
-    Request request, absl::Duration timeout) {
-  Response all;
-  do {
-    MUSTER_ASSIGN_OR_RETURN(const Response page,
-                            client.Call(method, request, timeout));
-    all.MergeFrom(page);
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
-  return all;
-}
-
 template <typename Messages>
 std::string JsonArray(const Messages& messages) {
   return "[" +
@@ -109,11 +92,11 @@ absl::Status ShowStatus(const Flags& flags) {
   v1::ListGroupsRequest request;
   request.set_job(flags.job);
   MUSTER_ASSIGN_OR_RETURN(const auto workers,
-                          ListAll(*client, &v1::Rendezvous::Stub::ListWorkers,
-                                  {}, flags.client.timeout));
+                          client->ListAll(&v1::Rendezvous::Stub::ListWorkers,
+                                          {}, flags.client.timeout));
   MUSTER_ASSIGN_OR_RETURN(const auto groups,
-                          ListAll(*client, &v1::Rendezvous::Stub::ListGroups,
-                                  request, flags.client.timeout));
+                          client->ListAll(&v1::Rendezvous::Stub::ListGroups,
+                                          request, flags.client.timeout));
   if (flags.client.json) {
     PrintLine(absl::StrCat(R"({"workers":)", JsonArray(workers.workers()),
                            R"(,"groups":)", JsonArray(groups.groups()), "}"));

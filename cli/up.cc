@@ -13,7 +13,8 @@ void AddUpCommand(Command muster) {
   };
   const auto flags = std::make_shared<Flags>();
   Command command = muster.Subcommand(
-      "up", "Serve a coordinator and a worker in one process");
+      "up",
+      "Serve a coordinator and a worker in one process, on one gRPC port");
   flags->coordinator.AddTo(command);
   flags->worker.AddTo(command);
   flags->server.AddTo(command);
@@ -23,10 +24,11 @@ void AddUpCommand(Command muster) {
   command.Run([flags]() -> absl::StatusOr<int> {
     ServerProcess process;
     MUSTER_RETURN_IF_ERROR(process.Prepare(flags->server));
+    MUSTER_RETURN_IF_ERROR(process.MakeWorker(flags->worker, /*listen=*/""));
     MUSTER_RETURN_IF_ERROR(process.StartCoordinator(flags->coordinator));
-    MUSTER_RETURN_IF_ERROR(process.StartWorker(
-        flags->worker, process.coordinator().address().ToString(),
-        /*listen=*/""));
+    MUSTER_RETURN_IF_ERROR(
+        process.StartWorker(process.coordinator().address().ToString()));
+
     return process.Serve();
   });
 }

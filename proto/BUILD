@@ -4,6 +4,11 @@ package(default_visibility = ["//visibility:public"])
 
 API = glob(["muster/v1/*.proto"])
 
+filegroup(
+    name = "api",
+    srcs = API,
+)
+
 PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
     "@grpc_proto//:grpc/health/v1/health.proto",
     "@grpc_proto//:grpc/reflection/v1alpha/reflection.proto",
@@ -18,11 +23,16 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
     )
     for proto, deps in {
         "grpc/reflection/v1alpha/reflection": [],
+        "muster/v1/call": [":common"],
+        "muster/v1/collectives": [":call"],
         "muster/v1/common": [],
+        "muster/v1/dispatch": [":call"],
         "muster/v1/ledger": [":common"],
         "muster/v1/rendezvous": [":common"],
         "muster/v1/store": [],
         "muster/v1/workers": [
+            ":collectives",
+            ":dispatch",
             ":ledger",
             ":rendezvous",
         ],
@@ -43,6 +53,8 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
     )
     for proto in [
         "grpc/reflection/v1alpha/reflection",
+        "muster/v1/collectives",
+        "muster/v1/dispatch",
         "muster/v1/ledger",
         "muster/v1/rendezvous",
         "muster/v1/store",

@@ -1,26 +1,44 @@
 package(default_visibility = ["//:client_users"])
 
-# Collectives. It needs no gRPC: a rank talks to its worker alone.
 cc_library(
     name = "group",
     srcs = [
         "attachment.cc",
         "attachment.h",
+        "backlog.cc",
+        "backlog.h",
+        "binding.cc",
+        "binding.h",
         "buffer_loans.cc",
         "buffer_loans.h",
+        "collectives.cc",
+        "collectives_client.cc",
+        "collectives_client.h",
+        "enrolment.cc",
+        "enrolment.h",
         "group.cc",
+        "grpc_membership.cc",
+        "hooks.cc",
         "membership.cc",
         "membership.h",
         "placer.cc",
         "placer.h",
+        "shared_membership.cc",
+        "shared_membership.h",
     ],
-    hdrs = ["group.h"],
+    hdrs = [
+        "group.h",
+        "options.h",
+    ],
     deps = [
         ":environment",
         ":fork_guard",
         "//core/bucket",
         "//core/channel",
         "//core/kernels:operators",
+        "//core/message",
+        "//proto:collectives_grpc",
+        "//proto/rpc",
     ],
 )
 

@@ -5,53 +5,22 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/cpp/environment.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
-#include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/channel/channel.h"
 #include "core/channel/packet_socket.h"
 #include "core/work/fault.h"
+#include "muster/wire/v1/channel.pb.h"
 
 namespace muster {
 namespace {
 
-// How much longer than the timeout the worker may take to answer.
-constexpr absl::Duration kAnswerGrace = absl::Seconds(2);
-// A wait that is longer than this is worth a line in the log.
-constexpr absl::Duration kQuietWait = absl::Seconds(2);
-
-absl::StatusOr<v1::JoinGroupRequest> MakeRequest(const std::string& group,
-                                                 const JoinOptions& options) {
-  v1::JoinGroupRequest request;
-  MUSTER_ASSIGN_OR_RETURN(*request.mutable_job(),
-                          GivenOrEnv(options.job, "MUSTER_JOB", "job"));
-  MUSTER_ASSIGN_OR_RETURN(const int rank,
-                          GivenOrEnv(options.rank, "RANK", "rank"));
-  MUSTER_ASSIGN_OR_RETURN(const int size,
-                          GivenOrEnv(options.size, "WORLD_SIZE", "size"));
-  MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
-  MUSTER_RETURN_IF_ERROR(CheckName("group", group));
-  MUSTER_RETURN_IF_ERROR(CheckName("backend", options.group_options.backend));
-  MUSTER_RETURN_IF_ERROR(CheckTimeout(options.group_options.timeout));
-  MUSTER_RETURN_IF_ERROR(CheckTimeout(options.join_timeout));
-  request.set_group(group);
-  request.set_rank(rank);
-  request.set_size(size);
-  request.mutable_options()->set_backend(options.group_options.backend);
-  *request.mutable_options()->mutable_timeout() =
-      ToProto(options.group_options.timeout);
-  request.mutable_process()->set_host(HostName());
-  request.mutable_process()->set_pid(getpid());
-  return request;
-}
-
 absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Connect(
     const std::string& path, absl::Time deadline) {
-  for (absl::Time quiet_until = Now() + kQuietWait;;
+  for (absl::Time quiet_until = Now() + kWorkerGrace;;
        absl::SleepFor(absl::Milliseconds(20))) {
     auto socket = ParentOnlySocket::Open([&] { return ConnectToWorker(path); });
     if (!absl::IsNotFound(socket.status()) &&
@@ -67,8 +36,8 @@ absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Connect(
   }
 }
 
-absl::StatusOr<wire::v1::WorkerPacket::Joined> AwaitAnswer(
-    const Fd& socket, const std::string& path, absl::Time deadline) {
+absl::StatusOr<v1::Seat> AwaitAnswer(const Fd& socket, const std::string& path,
+                                     absl::Time deadline) {
   do {
     pollfd readable = {socket.get(), POLLIN};
     poll(&readable, 1, PollTimeout(deadline));
@@ -78,7 +47,7 @@ absl::StatusOr<wire::v1::WorkerPacket::Joined> AwaitAnswer(
           absl::StrCat("the worker at ", Quoted(path),
                        " died while this rank waited to join"));
     }
-    if (packet.has_joined()) return packet.joined();
+    if (packet.has_seat()) return packet.seat();
     if (packet.has_refusal()) return FromRefusal(packet.refusal());
   } while (Now() < deadline);
   return absl::DeadlineExceededError(
@@ -87,29 +56,26 @@ absl::StatusOr<wire::v1::WorkerPacket::Joined> AwaitAnswer(
 
 }  // namespace
 
-absl::StatusOr<Attachment> Attachment::Make(const std::string& group,
-                                            const JoinOptions& options) {
-  const absl::Time deadline = Now() + options.join_timeout;
-  wire::v1::RankPacket packet;
-  wire::v1::RankPacket::Join& join = *packet.mutable_join();
-  join.set_channel_version(kChannelVersion);
-  MUSTER_ASSIGN_OR_RETURN(
-      const std::string path,
-      GivenOrEnv(options.worker, "MUSTER_WORKER", "worker's socket"));
-  MUSTER_ASSIGN_OR_RETURN(*join.mutable_token(), TokenOrEnv(options.token));
-  MUSTER_ASSIGN_OR_RETURN(*join.mutable_request(), MakeRequest(group, options));
-
-  Attachment attachment = {join.request().job(), group};
+absl::StatusOr<Attachment> Attachment::Make(Enrolment& enrolment) {
+  Attachment attachment;
   MUSTER_ASSIGN_OR_RETURN(
       attachment.memory,
       SharedMemory::Create(sizeof(Channel), SharedMemory::Pages::kOnFirstUse));
-  MUSTER_ASSIGN_OR_RETURN(attachment.socket, Connect(path, deadline));
-  *join.mutable_request()->mutable_timeout() = ToProto(deadline - Now());
+  MUSTER_ASSIGN_OR_RETURN(attachment.socket,
+                          Connect(enrolment.worker, enrolment.deadline));
+
+  wire::v1::RankPacket packet;
+  wire::v1::RankPacket::Join& join = *packet.mutable_join();
+  join.set_channel_version(kChannelVersion);
+  join.set_token(enrolment.token);
+  *join.mutable_request() = enrolment.request;
+  *join.mutable_request()->mutable_timeout() =
+      ToProto(enrolment.deadline - Now());
   if (!SendPacket(attachment.socket->fd(), packet, attachment.memory->fd()))
-    return SystemError("cannot write to ", Quoted(path));
-  MUSTER_ASSIGN_OR_RETURN(
-      attachment.joined,
-      AwaitAnswer(attachment.socket->fd(), path, deadline + kAnswerGrace));
+    return SystemError("cannot write to ", Quoted(enrolment.worker));
+  MUSTER_ASSIGN_OR_RETURN(enrolment.seat,
+                          AwaitAnswer(attachment.socket->fd(), enrolment.worker,
+                                      enrolment.deadline + kWorkerGrace));
   return attachment;
 }
 

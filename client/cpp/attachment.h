@@ -2,25 +2,19 @@
 #define MUSTER_CLIENT_CPP_ATTACHMENT_H_
 
 #include <memory>
-#include <string>
-
 #include "absl/status/statusor.h"
+#include "client/cpp/enrolment.h"
 #include "client/cpp/fork_guard.h"
-#include "client/cpp/group.h"
 #include "core/tensor/shared_memory.h"
-#include "muster/wire/v1/channel.pb.h"
 
 namespace muster {
 
-// What a rank has once its worker has admitted it to a generation.
+// What a rank has once a worker has admitted it through its socket.
 struct Attachment {
-  // Reaches the worker, also one that appears late, and waits for all ranks.
-  static absl::StatusOr<Attachment> Make(const std::string& group,
-                                         const JoinOptions& options);
+  // Reaches the worker, also one that appears late, waits for all ranks, and
+  // sets the enrolment's seat.
+  static absl::StatusOr<Attachment> Make(Enrolment& enrolment);
 
-  std::string job;
-  std::string group;
-  wire::v1::WorkerPacket::Joined joined;
   std::unique_ptr<ParentOnlySocket> socket;
   // Holds a Channel.
   std::unique_ptr<SharedMemory> memory;

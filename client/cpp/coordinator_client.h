@@ -48,6 +48,22 @@ class CoordinatorClient {
     return response;
   }
 
+  // Reads all pages of a list into one response.
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> ListAll(
+      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                   Response*),
+      Request request, absl::Duration timeout) {
+    Response all;
+    do {
+      const absl::StatusOr<Response> page = Call(method, request, timeout);
+      if (!page.ok()) return page.status();
+      all.MergeFrom(*page);
+      request.set_page_token(page->next_page_token());
+    } while (!request.page_token().empty());
+    return all;
+  }
+
   // Passes a stream's messages to `visit` until that returns false. After a
   // break it sends `request` again, which `visit` may have changed. `timeout`
   // limits each outage.

@@ -1,58 +1,94 @@
 #include "client/cpp/group.h"
 
-#include <initializer_list>
-#include <utility>
-
+#include <xxhash.h>
+#include <algorithm>
+#include "absl/strings/str_join.h"
 #include "client/cpp/membership.h"
 #include "core/base/status.h"
-#include "core/dispatch/dispatcher.h"
+#include "core/base/text.h"
 
 namespace muster {
 namespace {
 
-const Operator* Builtin(absl::string_view name) {
-  return Dispatcher::Global().Find(name).value();
+// `parent` stays a member for as long as the result does.
+absl::StatusOr<std::shared_ptr<Membership>> Enrol(
+    Enrolment enrolment, std::shared_ptr<Membership> parent) {
+  const auto join = enrolment.over_grpc() ? JoinOverGrpc : JoinOverSocket;
+  MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Membership> membership,
+                          join(std::move(enrolment)));
+  // Works keep the membership alive, but only groups keep the rank in it.
+  return std::shared_ptr<Membership>(
+      membership.get(),
+      [membership, parent = std::move(parent)](Membership*) mutable {
+        membership->Leave();
+        parent.reset();
+      });
 }
 
-template <typename Options>
-Call MakeCall(const Operator* op, std::initializer_list<size_t> list_sizes,
-              std::initializer_list<int64_t> scalars, const Options& options) {
-  return {.op = op,
-          .list_sizes = {list_sizes.begin(), list_sizes.end()},
-          .scalars = scalars,
-          .name = options.name,
-          .timeout = options.timeout};
+// Such as "train/0,2", and "train/0,2#2" for the second of the same ranks.
+std::string SubgroupName(const std::string& parent,
+                         const std::vector<int>& ranks, int count) {
+  const std::string name =
+      absl::StrCat(parent, "/", absl::StrJoin(ranks, ","),
+                   count == 1 ? "" : absl::StrCat("#", count));
+  return name.size() <= kMaxNameBytes
+             ? name
+             : absl::StrCat("subgroup-",
+                            absl::Hex(XXH3_64bits(name.data(), name.size())));
 }
 
 }  // namespace
 
 absl::StatusOr<Group> Join(const std::string& name,
                            const JoinOptions& options) {
-  MUSTER_ASSIGN_OR_RETURN(Attachment attachment,
-                          Attachment::Make(name, options));
-  // Works keep the membership alive, but only groups keep the rank in it.
-  const std::shared_ptr<Membership> membership =
-      Membership::Start(std::move(attachment));
-  return Group(
-      {membership.get(), [membership](Membership*) { membership->Leave(); }});
+  MUSTER_ASSIGN_OR_RETURN(Enrolment enrolment, Enrolment::Make(name, options));
+  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
+                          Enrol(std::move(enrolment), nullptr));
+  return Group(std::move(membership));
 }
 
-const std::string& Group::job() const { return membership_->attachment().job; }
+absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
+                                      const SubgroupOptions& options) const {
+  const auto own = std::find(ranks.begin(), ranks.end(), rank());
+  if (own == ranks.end())
+    return Invalid("rank ", rank(),
+                   " is not one of the subgroup's ranks; only those create it");
+  MUSTER_ASSIGN_OR_RETURN(const int count, membership_->CountSubgroup(ranks));
+  const Enrolment& parent = membership_->enrolment();
+  const JoinOptions join = {static_cast<int>(own - ranks.begin()),
+                            static_cast<int>(ranks.size()),
+                            job(),
+                            parent.worker,
+                            parent.token,
+                            {this->options().backend,
+                             options.timeout.value_or(membership_->timeout())},
+                            options.join_timeout};
+  MUSTER_ASSIGN_OR_RETURN(
+      Enrolment enrolment,
+      Enrolment::Make(options.name.empty() ? SubgroupName(name(), ranks, count)
+                                           : options.name,
+                      join));
+  v1::Parent& link = *enrolment.request.mutable_parent();
+  link.set_group(name());
+  link.set_generation_id(parent.seat.generation_id());
+  link.mutable_ranks()->Assign(ranks.begin(), ranks.end());
+  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
+                          Enrol(std::move(enrolment), membership_));
+  return Group(std::move(membership));
+}
 
+const std::string& Group::job() const {
+  return membership_->enrolment().request.job();
+}
 const std::string& Group::name() const {
-  return membership_->attachment().group;
+  return membership_->enrolment().request.group();
 }
-
-int Group::rank() const { return membership_->attachment().joined.rank(); }
-
-int Group::size() const { return membership_->attachment().joined.size(); }
-
-int64_t Group::generation() const {
-  return membership_->attachment().joined.generation();
-}
+int Group::rank() const { return membership_->seat().rank(); }
+int Group::size() const { return membership_->seat().size(); }
+int64_t Group::generation() const { return membership_->seat().generation(); }
 
 GroupOptions Group::options() const {
-  return {membership_->attachment().joined.backend(), membership_->timeout()};
+  return {membership_->seat().options().backend(), membership_->timeout()};
 }
 
 absl::Status Group::SetTimeout(absl::Duration timeout) const {
@@ -64,64 +100,5 @@ void Group::Abort(const std::string& reason) const {
 }
 
 void Group::Leave() const { membership_->Leave(); }
-
-Work Group::AllReduce(Tensors tensors, const AllReduceOptions& options,
-                      CallSite site) const {
-  static const Operator* const op = Builtin("allreduce");
-  Call call = MakeCall(op, {tensors.size()},
-                       {static_cast<int64_t>(options.reduce_op)}, options);
-  return membership_->Submit(std::move(call), std::move(tensors), site);
-}
-
-Work Group::Reduce(Tensors tensors, const ReduceOptions& options,
-                   CallSite site) const {
-  static const Operator* const op = Builtin("reduce");
-  Call call = MakeCall(op, {tensors.size()},
-                       {static_cast<int64_t>(options.reduce_op),
-                        options.root_rank, options.root_tensor},
-                       options);
-  return membership_->Submit(std::move(call), std::move(tensors), site);
-}
-
-Work Group::Broadcast(Tensors tensors, const BroadcastOptions& options,
-                      CallSite site) const {
-  static const Operator* const op = Builtin("broadcast");
-  Call call = MakeCall(op, {tensors.size()},
-                       {options.root_rank, options.root_tensor}, options);
-  return membership_->Submit(std::move(call), std::move(tensors), site);
-}
-
-Work Group::AllGather(Tensors outputs, Tensor input, const CallOptions& options,
-                      CallSite site) const {
-  static const Operator* const op = Builtin("allgather");
-  if (outputs.size() == 1 && size() > 1 &&
-      outputs[0].count() == size() * input.count()) {
-    const Tensor whole = std::move(outputs[0]);
-    outputs.clear();
-    for (int rank = 0; rank < size(); ++rank)
-      outputs.push_back(whole.View(rank * input.count(), input.shape()));
-  }
-  Call call = MakeCall(op, {1, outputs.size()}, {}, options);
-  outputs.insert(outputs.begin(), std::move(input));
-  return membership_->Submit(std::move(call), std::move(outputs), site);
-}
-
-Work Group::Barrier(const CallOptions& options, CallSite site) const {
-  static const Operator* const op = Builtin("barrier");
-  return membership_->Submit(MakeCall(op, {}, {}, options), {}, site);
-}
-
-BucketHook AverageHook(Group group) {
-  return [group = std::move(group)](GradBucket& bucket) {
-    return group.AllReduce(
-        bucket.buffer(), {.reduce_op = ReduceOp::kAvg, .name = bucket.name()});
-  };
-}
-
-absl::StatusOr<std::unique_ptr<Bucketer>> MakeBucketer(
-    const Group& group, const TensorList& parameters,
-    const BucketOptions& options) {
-  return Bucketer::Create(parameters, AverageHook(group), options);
-}
 
 }  // namespace muster

@@ -7,8 +7,10 @@
 #include <string>
 #include <utility>
 
+#include <vector>
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cpp/options.h"
 #include "core/bucket/bucketer.h"
 #include "core/tensor/shared_buffer.h"
 #include "core/work/work.h"
@@ -17,60 +19,7 @@ namespace muster {
 
 class Membership;
 
-// What all ranks of a group share.
-struct GroupOptions {
-  // Fixed once the group exists.
-  std::string backend = "gloo";
-  // How long a work may take once the works before it have finished.
-  absl::Duration timeout = absl::Minutes(30);
-};
-
-// What is not set here comes from the variable named, which `muster run` sets.
-struct JoinOptions {
-  std::optional<int> rank;  // RANK
-  std::optional<int> size;  // WORLD_SIZE
-  std::string job;          // MUSTER_JOB
-  std::string worker;       // MUSTER_WORKER, the path of its socket
-  std::string token;        // MUSTER_TOKEN
-  // Of the ranks' timeouts, the shortest wins. A group that was declared at the
-  // coordinator keeps its own options.
-  GroupOptions group_options;
-  // How long to wait for the worker, the coordinator and the other ranks.
-  absl::Duration join_timeout = absl::Minutes(5);
-};
-
-// In each of these, `timeout` overrides the group's and counts from the call,
-// and `name` tells apart calls that are otherwise equal: ranks must agree on
-// it.
-struct CallOptions {
-  std::optional<absl::Duration> timeout;
-  std::string name;
-};
-
-struct AllReduceOptions {
-  ReduceOp reduce_op = ReduceOp::kSum;
-  std::optional<absl::Duration> timeout;
-  std::string name;
-};
-
-struct ReduceOptions {
-  ReduceOp reduce_op = ReduceOp::kSum;
-  int root_rank = 0;
-  // Which of the root's tensors gets the result.
-  int root_tensor = 0;
-  std::optional<absl::Duration> timeout;
-  std::string name;
-};
-
-struct BroadcastOptions {
-  int root_rank = 0;
-  // Which of the root's tensors is sent.
-  int root_tensor = 0;
-  std::optional<absl::Duration> timeout;
-  std::string name;
-};
-
-// One tensor, or several of one dtype and shape.
+// No tensor, one or several.
 struct Tensors : TensorList {
   using TensorList::TensorList;
   // NOLINTNEXTLINE(google-explicit-constructor)
@@ -89,6 +38,13 @@ struct Tensors : TensorList {
 // again.
 //
 // Tensors from AllocateShared() are used where they lie, and others are copied.
+//
+// Where a call takes a tensor for each rank, their sizes may differ, and one
+// tensor stands for size() equal parts of it; SplitRows() makes unequal ones.
+// Where it takes outputs, they may be left out, as in AllGather({}, input): the
+// work then makes them as large as they must be, and its Result() has them. An
+// output may be the same memory as the rank's own input for it, but must
+// overlap no other tensor.
 class Group {
  public:
   const std::string& job() const;
@@ -102,28 +58,91 @@ class Group {
   // reaches other workers through the coordinator.
   absl::Status SetTimeout(absl::Duration timeout) const;
 
-  // Combines the tensors of all ranks, and writes the result into each.
+  // Forms a group of these ranks, in this order. Only they call it, and it
+  // waits for them. The subgroup keeps this group joined, ends when it fails,
+  // and its errors name ranks by their numbers in the top group.
+  absl::StatusOr<Group> Subgroup(const std::vector<int>& ranks,
+                                 const SubgroupOptions& options = {}) const;
+
+  // Combines the tensors of all ranks, which are alike, and writes the result
+  // into each.
   Work AllReduce(Tensors tensors, const AllReduceOptions& options = {},
                  CallSite site = CallSite::Current()) const;
   // The same, but only one tensor of one rank is written.
   Work Reduce(Tensors tensors, const ReduceOptions& options = {},
               CallSite site = CallSite::Current()) const;
-  // Copies one tensor of one rank into all others.
+  // Combines input r of all ranks into the output of rank r. With several
+  // outputs, each has its set of inputs in turn.
+  Work ReduceScatter(Tensors outputs, Tensors inputs,
+                     const AllReduceOptions& options = {},
+                     CallSite site = CallSite::Current()) const;
+
+  // Sums or averages. Result() has the indices, sorted and each once, and the
+  // values.
+  Work SparseAllReduce(const SparseTensor& tensor,
+                       const AllReduceOptions& options = {},
+                       CallSite site = CallSite::Current()) const;
+
+  // Copies one tensor of one rank into all others, which are alike.
   Work Broadcast(Tensors tensors, const BroadcastOptions& options = {},
                  CallSite site = CallSite::Current()) const;
-  // Writes the input of rank r into outputs[r]. One contiguous output of size()
-  // times the input's elements stands for its parts. The input may be the
-  // rank's own part, but must overlap no other.
-  Work AllGather(Tensors outputs, Tensor input, const CallOptions& options = {},
+
+  // One work in place of an AllReduce() or a Broadcast() for each tensor, of
+  // any dtypes and shapes.
+  Work AllReduceCoalesced(Tensors tensors, const AllReduceOptions& options = {},
+                          CallSite site = CallSite::Current()) const;
+  Work BroadcastCoalesced(Tensors tensors, const RootOptions& options = {},
+                          CallSite site = CallSite::Current()) const;
+
+  // Writes the input of rank r into output r. With several inputs, each has its
+  // set of outputs in turn.
+  Work AllGather(Tensors outputs, Tensors inputs,
+                 const CallOptions& options = {},
                  CallSite site = CallSite::Current()) const;
+
+  // Writes the input of rank r into the root's output r. Other ranks' outputs
+  // are ignored.
+  Work Gather(Tensors outputs, const Tensor& input,
+              const RootOptions& options = {},
+              CallSite site = CallSite::Current()) const;
+
+  // Writes the root's input r into the output of rank r. Other ranks' inputs
+  // are ignored.
+  Work Scatter(const Tensors& output, Tensors inputs,
+               const RootOptions& options = {},
+               CallSite site = CallSite::Current()) const;
+
+  // Writes input j of rank i into output i of rank j.
+  Work AllToAll(Tensors outputs, Tensors inputs,
+                const CallOptions& options = {},
+                CallSite site = CallSite::Current()) const;
+
   // Completes when all ranks have reached it.
   Work Barrier(const CallOptions& options = {},
                CallSite site = CallSite::Current()) const;
 
+  // A send completes when a receive has its data. Sends to one rank with one
+  // tag arrive in order. A transfer is in no order with other works, so none of
+  // those may write its tensor meanwhile, or read that of a receive.
+  Work Send(const Tensor& input, int destination_rank,
+            const TransferOptions& options = {},
+            CallSite site = CallSite::Current()) const;
+  // The output must have the send's dtype and number of elements. The work's
+  // source_rank() tells who sent.
+  Work Recv(Tensors output, int source_rank = kAnySource,
+            const TransferOptions& options = {},
+            CallSite site = CallSite::Current()) const;
+
+  // Calls any operator by its name: CallBoxed("topk", scores, {.arguments =
+  // {{"k", 10}}}).
+  Work CallBoxed(const std::string& op_name, Tensors inputs,
+                 const BoxedOptions& options = {},
+                 CallSite site = CallSite::Current()) const;
+
   // Ends the generation on every rank, with this one at fault. Does not wait.
   void Abort(const std::string& reason) const;
-  // Leaves now, for all copies. With works pending, that ends the generation;
-  // with none, it fails only the other ranks' later works.
+  // Leaves now, for all copies and subgroups. With works pending, that ends the
+  // generation; with none, it fails only the other ranks' later works.
   void Leave() const;
 
  private:
@@ -142,8 +161,11 @@ absl::StatusOr<Group> Join(const std::string& name,
 
 // The hook that averages a bucket over `group`.
 BucketHook AverageHook(Group group);
+// The same, but dense float32 buckets travel between workers as kFloat16 or
+// kBFloat16.
+BucketHook CompressHook(Group group, DType wire_dtype);
 
-// A Bucketer with that hook.
+// A Bucketer with the AverageHook.
 absl::StatusOr<std::unique_ptr<Bucketer>> MakeBucketer(
     const Group& group, const TensorList& parameters,
     const BucketOptions& options = {});

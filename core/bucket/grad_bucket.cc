@@ -36,6 +36,7 @@ absl::Status GradBucket::set_buffer(Tensor buffer) {
 }
 
 TensorList GradBucket::gradients() const {
+  if (sparse_gradient_indices_.has_value()) return {buffer_};
   TensorList views;
   for (size_t i = 0; i < offsets_.size(); ++i)
     views.push_back(buffer_.View(offsets_[i], sizes_[i]));

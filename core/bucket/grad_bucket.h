@@ -17,7 +17,8 @@ namespace muster {
 // reduced together. Copies share the buffer's memory.
 class GradBucket {
  public:
-  // `buffer` holds as many elements as the `parameters`, in their order.
+  // `buffer` holds as many elements as the `parameters`, in their order; or
+  // with `sparse_gradient_indices`, those rows of its one parameter.
   GradBucket(size_t index, size_t bucket_count, Tensor buffer,
              TensorList parameters,
              std::optional<Tensor> sparse_gradient_indices = std::nullopt);
@@ -44,7 +45,8 @@ class GradBucket {
   const std::vector<Shape>& sizes() const { return sizes_; }
 
   const TensorList& parameters() const { return parameters_; }
-  // Views of the buffer, in the parameters' shapes.
+  // Views of the buffer, in the parameters' shapes. Of a sparse bucket, the
+  // buffer.
   TensorList gradients() const;
   // For a sparse gradient, the rows that the buffer holds. None if it is dense.
   const std::optional<Tensor>& sparse_gradient_indices() const {

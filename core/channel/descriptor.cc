@@ -36,8 +36,7 @@ void EncodeDescriptor(uint64_t work_id, const Call& call,
   PutList(writer, call.list_sizes);
   writer.Put(static_cast<uint32_t>(call.operands.size()));
   for (size_t i = 0; i < call.operands.size(); ++i) {
-    writer.Put(call.operands[i].dtype);
-    PutList(writer, call.operands[i].shape);
+    WriteType(call.operands[i], writer);
     writer.Put(placements[i]);
   }
   writer.PutString(context.file);
@@ -68,9 +67,7 @@ absl::StatusOr<Descriptor> DecodeDescriptor(absl::string_view bytes) {
     return Invalid("the descriptor has ", tensors, " tensors; the limit is ",
                    kMaxTensorsPerCall);
   for (uint32_t i = 0; i < tensors && reader.ok(); ++i) {
-    Operand& operand = call.operands.emplace_back();
-    operand.dtype = reader.Get<DType>();
-    GetList(reader, operand.shape);
+    MUSTER_ASSIGN_OR_RETURN(call.operands.emplace_back(), ReadType(reader));
     result->placements.push_back(reader.Get<Placement>());
   }
 

@@ -5,6 +5,7 @@ cc_library(
     visibility = ["//:core_users"],
     deps = [
         "//core/dispatch",
+        "//core/message",
         "//core/transport",
         "//core/work",
         "//proto:storage",

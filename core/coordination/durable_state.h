@@ -3,6 +3,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "core/coordination/dispatch_machine.h"
 #include "core/coordination/rendezvous_machine.h"
 #include "core/coordination/store_machine.h"
 
@@ -10,8 +11,8 @@ namespace muster {
 
 // All that the coordinator stores, with the machines that change it.
 struct DurableState {
-  explicit DurableState(GroupState::IdSource new_id)
-      : rendezvous(replies, std::move(new_id)) {}
+  explicit DurableState(const GroupState::IdSource& new_id)
+      : rendezvous(replies, new_id), dispatch(rendezvous, new_id) {}
 
   // Takes the stored rows in the order of their keys.
   absl::Status Load(absl::string_view key, absl::string_view value,
@@ -21,6 +22,7 @@ struct DurableState {
   KeySpace keys;
   StoreMachine store{keys, replies};
   RendezvousMachine rendezvous;
+  DispatchMachine dispatch;
 };
 
 }  // namespace muster

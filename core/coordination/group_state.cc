@@ -6,6 +6,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/coordination/subgroups.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -51,6 +52,8 @@ v1::Group GroupState::Describe(bool with_members) const {
   if (!with_members && group.has_generation()) {
     group.mutable_generation()->clear_members();
     group.mutable_generation()->clear_peers();
+    if (group.generation().has_parent())
+      group.mutable_generation()->mutable_parent()->clear_ranks();
   }
   return group;
 }
@@ -86,6 +89,16 @@ absl::Status GroupState::Admissible(Claim& claim) const {
       claims_.begin()->second.worker.has_value() != claim.worker.has_value()) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the ranks of ", Subject(), " must all join through workers, or none"));
+  }
+
+  if (!claims_.empty() && first_claim()->request.parent().SerializeAsString() !=
+                              request.parent().SerializeAsString()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the ranks of ", Subject(),
+                     " disagree on its parent or its ranks there: rank ",
+                     first_claim()->request.rank(), " says ",
+                     DescribeParent(first_claim()->request), ", and rank ",
+                     request.rank(), " says ", DescribeParent(request)));
   }
 
   const v1::Process* holder = nullptr;
@@ -151,7 +164,7 @@ void GroupState::Form(Step& step) {
   if (active()) {
     std::vector<int> replaced;
     for (const v1::Member& member : generation().members()) {
-      if (!member.left()) replaced.push_back(member.rank());
+      if (!member.left()) replaced.push_back(TopRank(member));
     }
     Fail(MakeFault(v1::Fault::KIND_ABORTED, replaced,
                    "a new generation has formed without these members"),
@@ -160,12 +173,15 @@ void GroupState::Form(Step& step) {
   v1::Generation next;
   next.set_number(generation().number() + 1);
   next.set_id(new_id_());
+  if (first_claim()->request.has_parent())
+    *next.mutable_parent() = first_claim()->request.parent();
   absl::flat_hash_map<std::string, int> peer_index;
   absl::Duration timeout = absl::InfiniteDuration();
   for (const auto& [rank, claim] : claims_) {
     v1::Member& member = *next.add_members();
     member.set_id(claim.request.member_id());
     member.set_rank(rank);
+    if (next.has_parent()) member.set_top_rank(claim.top_ranks[rank]);
     *member.mutable_process() = claim.request.process();
     if (claim.request.options().has_timeout())
       timeout = std::min(timeout, FromProto(claim.request.options().timeout()));
@@ -243,6 +259,11 @@ void GroupState::ExpireClaims(Step& step) {
       absent.push_back(rank);
   }
   if (absent.empty()) absent.assign(gave_up_.begin(), gave_up_.end());
+  if (const std::vector<int>& top_ranks = first_claim()->top_ranks;
+      !top_ranks.empty()) {
+    for (int& rank : absent) rank = top_ranks[rank];
+  }
+
   next_deadline_ = absl::InfiniteFuture();
   for (const auto& [rank, claim] : claims_) {
     if (claim.deadline <= step.now) {

@@ -25,6 +25,8 @@ struct Claim {
   // Either the worker that it came through, or the call that waits.
   std::optional<v1::Peer> worker;
   Caller<v1::JoinGroupResponse> caller;
+  // For a subgroup, the number in the top group of each of its ranks.
+  std::vector<int> top_ranks;
 };
 
 // Tells the process behind `claim` that it gets no rank.
@@ -45,6 +47,10 @@ class GroupState {
   v1::Group Describe(bool with_members) const;
   bool active() const { return record().state() == v1::Group::STATE_ACTIVE; }
   size_t claims() const { return claims_.size(); }
+  // Null if there is none. All have its size and its parent.
+  const Claim* first_claim() const {
+    return claims_.empty() ? nullptr : &claims_.begin()->second;
+  }
 
   void Join(Claim claim, Step& step);
   // Withdraws a claim or marks a member as gone. An unknown id is no error.

@@ -18,6 +18,11 @@ int64_t Cost(const v1::WorkRecord& work) {
   return kOverhead + static_cast<int64_t>(work.ByteSizeLong());
 }
 
+// Unique among the works of one rank in one generation.
+int64_t NumberOf(const v1::WorkRecord& work) {
+  return work.transfer() ? ~work.sequence_number() : work.sequence_number();
+}
+
 bool Matches(const v1::WorkFilter& filter, const v1::WorkRecord& work) {
   return (filter.group().empty() || filter.group() == work.group()) &&
          (!filter.has_rank() || filter.rank() == work.rank()) &&
@@ -66,13 +71,12 @@ const LedgerMachine::Job& LedgerMachine::job(const std::string& name) const {
 void LedgerMachine::Drop(Job& job, int64_t revision) {
   const auto node = job.works.extract(revision);
   const v1::WorkRecord& work = node.mapped();
-  job.revision_of.erase(
-      {work.generation_id(), work.rank(), work.sequence_number()});
+  job.revision_of.erase({work.generation_id(), work.rank(), NumberOf(work)});
   job.work_bytes -= Cost(work);
 }
 
 void LedgerMachine::Put(Job& job, const v1::WorkRecord& work) {
-  WorkKey key = {work.generation_id(), work.rank(), work.sequence_number()};
+  WorkKey key = {work.generation_id(), work.rank(), NumberOf(work)};
   if (const auto known = job.revision_of.find(key);
       known != job.revision_of.end()) {
     if (job.works.at(known->second).state() >= work.state()) return;

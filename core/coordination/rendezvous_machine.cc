@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "core/base/net.h"
+#include "core/coordination/subgroups.h"
 #include "core/dispatch/operator.h"
 #include "core/transport/handshake.h"
 #include "core/work/fault.h"
@@ -136,6 +137,8 @@ absl::StatusOr<GroupState*> RendezvousMachine::Prepare(Claim& claim,
     return Invalid("rank is ", request.rank(), "; it must not be negative");
   if (request.member_id().empty()) request.set_member_id(new_id_());
   claim.deadline = step.now + timeout;
+  if (request.has_parent())
+    MUSTER_RETURN_IF_ERROR(PlaceInParent(claim, ParentOf(request)));
 
   absl::StatusOr<GroupState*> group = Find(request);
   if (!group.ok())
@@ -143,6 +146,20 @@ absl::StatusOr<GroupState*> RendezvousMachine::Prepare(Claim& claim,
                 /*declared=*/false, step);
   if (group.ok()) forming_.insert(key);
   return group;
+}
+
+const GroupState* RendezvousMachine::ParentOf(
+    const v1::JoinGroupRequest& request) const {
+  const auto found = groups_.find(
+      RowKey(RowKind::kGroup, request.job(), request.parent().group()));
+  return found == groups_.end() ? nullptr : &found->second;
+}
+
+void RendezvousMachine::Abort(const std::string& job, const std::string& group,
+                              const v1::Fault& fault, Step& step) {
+  if (const auto found = groups_.find(RowKey(RowKind::kGroup, job, group));
+      found != groups_.end())
+    found->second.Abort(fault, step);
 }
 
 void RendezvousMachine::Join(Claim claim, Step& step) {
@@ -337,6 +354,8 @@ void RendezvousMachine::EndLeases(Step& step) {
     for (auto& [key, group] : groups_) {
       std::vector<int> ranks = group.RanksOn(worker.incarnation());
       if (ranks.empty()) continue;
+      for (int& rank : ranks)
+        rank = TopRank(group.record().generation().members(rank));
       group.Fail(MakeFault(v1::Fault::KIND_DEAD, std::move(ranks),
                            absl::StrCat("the lease of worker ",
                                         Quoted(worker.name()), " has ended")),
@@ -350,6 +369,13 @@ void RendezvousMachine::Tick(Step& step) {
   std::erase_if(forming_, [&](const std::string& key) {
     GroupState& group = groups_.at(key);
     group.ExpireClaims(step);
+    if (const Claim* claim = group.first_claim();
+        claim != nullptr && claim->request.has_parent()) {
+      if (const absl::Status status =
+              CheckParent(claim->request, ParentOf(claim->request));
+          !status.ok())
+        group.DropClaims([](const Claim&) { return true; }, status, step);
+    }
     return group.claims() == 0;
   });
 }

@@ -47,6 +47,11 @@ class RendezvousMachine {
                Step& step);
   void Detach(uint64_t stream_id, Step& step);
 
+  const Leases& leases() const { return leases_; }
+  // Fails a group's generation and its claims, if there is such a group.
+  void Abort(const std::string& job, const std::string& group,
+             const v1::Fault& fault, Step& step);
+
   // Ends the leases and the claims that are due.
   void Tick(Step& step);
   // Fails a JoinGroup call if it still waits.
@@ -65,6 +70,7 @@ class RendezvousMachine {
                                   bool declared, Step& step);
   void Remove(const std::string& key, Step& step);
   absl::StatusOr<GroupState*> Prepare(Claim& claim, Step& step);
+  const GroupState* ParentOf(const v1::JoinGroupRequest& request) const;
   void Join(Claim claim, Step& step);
   void DropClaims(const std::function<bool(const Claim&)>& matches,
                   const absl::Status& error, Step& step);

@@ -1,55 +1,36 @@
 #include "core/dispatch/async_work.h"
 
 #include <algorithm>
-#include <utility>
-
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
+#include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
+#include "core/dispatch/key_choice.h"
 #include "core/dispatch/packed_inputs.h"
 
 namespace muster {
 namespace {
 
-// The most that the inputs of all ranks may add up to and ride in the envelope.
-// Like kSliceBytes, it is part of the protocol between workers.
-constexpr int64_t kMaxRidingBytes = int64_t{128} << 10;
 // The most that the event loop computes on in one go.
 constexpr int64_t kMaxQuickBytes = int64_t{4} << 20;
 
-// Every worker must choose the same, so only the signature and the layout
-// count.
-KeySet ChooseKeys(const Call& call, const Layout& layout) {
-  const bool sliced = call.bytes() > kSliceBytes;
-  const KeySet keys =
-      sliced ? KeySet::Local().With(DispatchKey::kSliced) : KeySet::Local();
-  if (layout.workers() == 1) return keys;
-  int64_t input_bytes = 0;
-  for (size_t parameter = 0; parameter < call.list_sizes.size(); ++parameter) {
-    if (!Reads(call.op->tensors[parameter].access)) continue;
-    for (const Operand& tensor : call.tensors(parameter))
-      input_bytes += RoundUp(tensor.bytes(), 8);
-  }
-  const bool rides = !sliced && input_bytes * layout.size() <= kMaxRidingBytes;
-  return keys.With(rides ? DispatchKey::kEnvelope : DispatchKey::kGloo);
-}
+// A payload is this, the shapes padded to 8 bytes, and the packed inputs.
+struct PayloadHeader {
+  uint32_t shape_bytes;
+  uint32_t rides;
+};
 
 }  // namespace
-
-Submission::Submission(Call bound_call, CallContext context, uint64_t id)
-    : call(std::move(bound_call)),
-      signature(call),
-      context(std::move(context)),
-      id(id),
-      time(Now()) {}
 
 AsyncWork::AsyncWork(const WorkSetting& setting, int64_t sequence_number,
                      absl::Span<const std::unique_ptr<Submission>> parts)
     : WorkState({parts[0]->call.op->name, sequence_number,
                  parts[0]->call.source_rank(), parts[0]->context}),
       setting_(setting),
-      parts_(parts),
-      keys_(ChooseKeys(parts[0]->call, setting.layout)) {}
+      parts_(parts) {
+  for (const auto& part : parts) calls_.push_back(&part->call);
+  if (agreed_locally()) roster_.emplace(setting.layout, calls_);
+}
 
 bool AsyncWork::agreed_locally() const {
   return std::all_of(parts_.begin(), parts_.end(), [&](const auto& part) {
@@ -57,57 +38,138 @@ bool AsyncWork::agreed_locally() const {
   });
 }
 
-bool AsyncWork::is_quick() const {
-  return !keys_.Has(DispatchKey::kSliced) && !keys_.Has(DispatchKey::kGloo) &&
-         parts_[0]->call.bytes() * std::ssize(parts_) <= kMaxQuickBytes;
-}
-
 void AsyncWork::AppendPayload(std::string& payload) {
-  if (!keys_.Has(DispatchKey::kEnvelope)) return;
-  Team team = MakeTeam({});
+  std::string shapes;
+  for (const Call* call : calls_) Roster::Encode(*call, shapes);
+  const bool rides = RidesInEnvelope(calls_, setting_.layout.size());
+  ByteWriter(payload).Put(
+      PayloadHeader{static_cast<uint32_t>(shapes.size()), rides});
+  shapes.resize(Padded(std::ssize(shapes)));
+  payload += shapes;
+  if (!rides) return;
+  Team team = MakeTeam();
   Stack stack = Box(team);
   const size_t start = payload.size();
-  payload.resize(start + PackedBytes(stack, setting_.layout.self));
+  payload.resize(start + PackedBytes(team, setting_.layout.self));
   PackInputs(stack, reinterpret_cast<std::byte*>(payload.data() + start));
 }
 
-void AsyncWork::Execute(absl::Span<const absl::string_view> envelope) {
+absl::StatusOr<bool> AsyncWork::OpenPayloads(
+    absl::Span<const absl::string_view> payloads) {
+  bool all_ride = true;
+  for (int worker = 0; worker < setting_.layout.workers(); ++worker) {
+    ByteReader reader(payloads[worker]);
+    const auto header = reader.Get<PayloadHeader>();
+    const absl::string_view shapes = reader.Take(Padded(header.shape_bytes));
+    if (!reader.ok()) return Invalid("a worker sent a malformed payload");
+    if (worker != setting_.layout.self)
+      MUSTER_RETURN_IF_ERROR(
+          roster_->Decode(worker, shapes.substr(0, header.shape_bytes)));
+    all_ride = all_ride && header.rides != 0;
+    envelope_.push_back(reader.rest());
+  }
+  return all_ride;
+}
+
+int AsyncWork::MissingOutputs(size_t local) const {
+  const Call& call = *calls_[local];
+  return call.op->routed() && call.list_sizes[kOutputs] == 0
+             ? call.op->routes.outputs(call, setting_.layout.size(),
+                                       setting_.layout.local_ranks()[local])
+             : 0;
+}
+
+absl::Status AsyncWork::Plan(absl::Span<const absl::string_view> payloads) {
+  bool rides = false;
+  if (setting_.layout.workers() > 1) {
+    MUSTER_ASSIGN_OR_RETURN(rides, OpenPayloads(payloads));
+  }
+  if (calls_[0]->op->routed()) MUSTER_RETURN_IF_ERROR(roster_->CheckRoutes());
+
+  bool sliced = roster_->StepAt(0) != Roster::kRest;
+  bool adds_outputs = false;
+  int64_t bytes = 0;
+  for (size_t local = 0; local < parts_.size(); ++local) {
+    bytes += calls_[local]->bytes();
+    if (MissingOutputs(local) == 0) continue;
+    adds_outputs = true;
+    sliced = sliced || parts_[local]->stager != nullptr;
+  }
+  keys_ = ChooseKeys(*calls_[0], setting_.layout.workers(), rides, sliced);
+  quick_ = !sliced && !adds_outputs && !keys_.Has(DispatchKey::kWhole) &&
+           !keys_.Has(DispatchKey::kGloo) && bytes <= kMaxQuickBytes;
+  return absl::OkStatus();
+}
+
+void AsyncWork::Execute() {
   const ScopedCallContext scope(&identity().context);
   const absl::Time start = Now();
-  const absl::Status status = Run(envelope);
+  const absl::Status status = Run();
+  allocations_.clear();
   Finish(status.ok() ? absl::StatusOr<TensorList>(TensorList()) : status,
          Now() - start);
 }
 
-absl::Status AsyncWork::Run(absl::Span<const absl::string_view> envelope) {
+absl::Status AsyncWork::Run() {
   if (cancelled_) return absl::AbortedError("the work was aborted");
-  Team team = MakeTeam(envelope);
+  Team team = MakeTeam();
   Stack stack = Box(team);
-  return Dispatcher::Global().CallBoxed(*team.call.op, keys_, stack);
+  const Operator& op = *team.call.op;
+  for (size_t local = 0; local < parts_.size(); ++local) {
+    const int missing = MissingOutputs(local);
+    for (int index = 0; index < missing; ++index) {
+      const Endpoint source =
+          op.routes.source(team.call, team.layout.size(),
+                           {team.layout.local_ranks()[local], index});
+      MUSTER_ASSIGN_OR_RETURN(
+          TensorsOf(stack, kOutputs)[local].emplace_back(),
+          AddOutput(local,
+                    roster_->tensors(source.rank, kInputs)[source.index]));
+    }
+  }
+  return Dispatcher::Global().CallBoxed(op, keys_, stack);
 }
 
-Team AsyncWork::MakeTeam(absl::Span<const absl::string_view> envelope) const {
-  return {setting_.layout, parts_[0]->call, setting_.pool, !is_quick(),
-          cancelled_,      setting_.gloo,   envelope};
+absl::StatusOr<Operand> AsyncWork::Allocate(DType dtype, Shape shape) {
+  MUSTER_ASSIGN_OR_RETURN(const int64_t count, CountElements(dtype, shape));
+  MUSTER_ASSIGN_OR_RETURN(
+      allocations_.emplace_back(),
+      setting_.budget.Allocate(setting_.job, count * SizeOf(dtype)));
+  return Operand{allocations_.back().get(), count, dtype, Access::kWrite,
+                 std::move(shape)};
+}
+
+absl::StatusOr<Operand> AsyncWork::AddOutput(size_t local,
+                                             const Operand& model) {
+  return parts_[local]->AddOutput(model, setting_.budget, setting_.job);
+}
+
+Team AsyncWork::MakeTeam() {
+  return {setting_.layout, *calls_[0], *roster_,      *this,    setting_.pool,
+          !quick_,         cancelled_, setting_.gloo, envelope_};
 }
 
 Stack AsyncWork::Box(Team& team) const {
+  using Scalar = Operator::ScalarParameter;
   const Operator& op = *team.call.op;
   Stack stack;
   stack.emplace_back(&team);
   for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter) {
     auto& lists = std::get<RankOperands>(
         stack.emplace_back(std::in_place_type<RankOperands>));
-    for (const auto& part : parts_) {
-      const absl::Span<const Operand> tensors = part->call.tensors(parameter);
+    for (const Call* call : calls_) {
+      const absl::Span<const Operand> tensors = call->tensors(parameter);
       lists.emplace_back(tensors.begin(), tensors.end());
     }
   }
   for (size_t i = 0; i < op.scalars.size(); ++i) {
-    if (op.scalars[i].type == Operator::ScalarParameter::kReduceOp) {
-      stack.emplace_back(static_cast<ReduceOp>(team.call.scalars[i]));
+    const int64_t value = team.call.scalars[i];
+    if (op.scalars[i].type == Scalar::kReduceOp) {
+      stack.emplace_back(static_cast<ReduceOp>(value));
+    } else if (op.scalars[i].type == Scalar::kFloat) {
+      stack.emplace_back(std::bit_cast<double>(value));
     } else {
-      stack.emplace_back(team.call.scalars[i]);
+      stack.emplace_back(value);
     }
   }
   return stack;

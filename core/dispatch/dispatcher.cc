@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <algorithm>
 #include "core/base/log.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -23,6 +24,8 @@ const Operator& Dispatcher::Define(Operator op) {
   Entry& entry = entries_[op.name];
   if (!entry.op.name.empty())
     Die(Invalid("operator ", op.name, " is defined twice"));
+  if (op.tensors.size() > 2)
+    Die(Invalid("operator ", op.name, " has more than two lists of tensors"));
   entry.op = std::move(op);
   return entry.op;
 }
@@ -62,6 +65,18 @@ absl::StatusOr<const Operator*> Dispatcher::Find(absl::string_view name) const {
   if (entry == entries_.end() || entry->second.op.name.empty())
     return Invalid("operator ", Quoted(name), " is unknown");
   return &entry->second.op;
+}
+
+std::vector<const Operator*> Dispatcher::List() const {
+  std::vector<const Operator*> all;
+  absl::ReaderMutexLock lock(&mutex_);
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.op.name.empty()) all.push_back(&entry.op);
+  }
+  std::sort(all.begin(), all.end(), [](const Operator* a, const Operator* b) {
+    return a->name < b->name;
+  });
+  return all;
 }
 
 absl::StatusOr<SafeKernelFunction> Dispatcher::Choose(const Operator& op,

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include <vector>
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -45,6 +46,9 @@ class Dispatcher {
                                 absl::string_view debug);
 
   absl::StatusOr<const Operator*> Find(absl::string_view name) const;
+  // By name.
+  std::vector<const Operator*> List() const;
+
   // The kernel that a call with these keys takes.
   absl::StatusOr<SafeKernelFunction> Choose(const Operator& op,
                                             KeySet keys) const;

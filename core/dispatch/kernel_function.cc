@@ -18,6 +18,8 @@ bool HoldsArguments(const Operator& op, const Stack& stack) {
   for (const Operator::ScalarParameter& scalar : op.scalars) {
     const bool fits = scalar.type == Operator::ScalarParameter::kReduceOp
                           ? std::holds_alternative<ReduceOp>(*value)
+                      : scalar.type == Operator::ScalarParameter::kFloat
+                          ? std::holds_alternative<double>(*value)
                           : std::holds_alternative<int64_t>(*value);
     if (!fits) return false;
     ++value;
@@ -25,18 +27,19 @@ bool HoldsArguments(const Operator& op, const Stack& stack) {
   return true;
 }
 
-bool HoldsReturns(const Operator& op, const Stack& stack) {
-  return op.tensors.empty()
-             ? stack.empty()
-             : stack.size() == 1 &&
-                   std::holds_alternative<RankOperands>(stack[0]);
+// A kernel returns a list for each rank that it was given.
+bool HoldsReturns(const Operator& op, size_t ranks, const Stack& stack) {
+  if (op.tensors.empty()) return stack.empty();
+  const auto* lists =
+      stack.size() == 1 ? std::get_if<RankOperands>(stack.data()) : nullptr;
+  return lists != nullptr && lists->size() == ranks;
 }
 
 }  // namespace
 
 absl::string_view NameOf(DispatchKey key) {
-  constexpr const char* kNames[kDispatchKeyCount] = {"local", "gloo",
-                                                     "envelope", "sliced"};
+  constexpr const char* kNames[kDispatchKeyCount] = {
+      "local", "gloo", "envelope", "compressed", "sliced", "whole"};
   return kNames[static_cast<int>(key)];
 }
 
@@ -51,9 +54,11 @@ absl::Status SafeKernelFunction::CallBoxed(const Operator& op, KeySet keys,
     return Invalid(debug(), " is no kernel of ", op.name);
   if (!HoldsArguments(op, stack))
     return Invalid("the stack does not hold the arguments of ", op.Schema());
+  const size_t ranks =
+      op.tensors.empty() ? 0 : TensorsOf(stack, op.tensors.size() - 1).size();
   MUSTER_RETURN_IF_ERROR(
       Guarded(debug(), [&] { return state_->kernel(op, keys, stack); }));
-  if (HoldsReturns(op, stack)) return absl::OkStatus();
+  if (HoldsReturns(op, ranks, stack)) return absl::OkStatus();
   return absl::InternalError(
       absl::StrCat(debug(), " left a stack that does not fit ", op.Schema()));
 }

@@ -23,10 +23,14 @@ enum class DispatchKey : uint8_t {
   kGloo,
   // Some ranks are on other workers, and their inputs came in the envelope.
   kEnvelope,
-  // The call is larger than one slice.
+  // The data is to be narrowed on its way between workers.
+  kCompressed,
+  // An elementwise call is larger than one slice, or has tensors to stage.
   kSliced,
+  // The operator needs all of each tensor in the worker's memory.
+  kWhole,
 };
-inline constexpr int kDispatchKeyCount = 4;
+inline constexpr int kDispatchKeyCount = 6;
 
 absl::string_view NameOf(DispatchKey key);
 

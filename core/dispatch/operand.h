@@ -5,7 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <string>
 #include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "core/base/bytes.h"
 #include "core/tensor/tensor.h"
 
 namespace muster {
@@ -14,6 +17,9 @@ namespace muster {
 // size. It decides the order of operands between workers, so it is part of the
 // protocol between them.
 inline constexpr int64_t kSliceBytes = int64_t{2} << 20;
+
+// What a tensor takes where it lies next to others.
+constexpr int64_t Padded(int64_t bytes) { return RoundUp(bytes, 8); }
 
 // What a collective does with a tensor.
 enum class Access : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };
@@ -32,6 +38,8 @@ struct CopyOrder {
   uint32_t into_window;
 };
 
+struct Operand;
+
 // The way to a rank's tensors that the worker cannot map: a window of two
 // slices, which the rank fills and empties as the running kernel orders. Only
 // that kernel uses the window, so no work that waits can occupy it.
@@ -41,6 +49,9 @@ class Stager {
 
   virtual ~Stager() = default;
   virtual std::byte* window() = 0;
+  // Has the rank allocate an output that it did not bring, for later orders to
+  // fill.
+  virtual void Announce(const Operand& output) = 0;
   // Orders are carried out in turn. Returns a ticket for all so far.
   virtual uint32_t Order(absl::Span<const CopyOrder> orders) = 0;
   // Blocks until the orders up to `ticket` are done; false once `cancelled`.
@@ -50,8 +61,17 @@ class Stager {
 // A tensor as a kernel sees it: contiguous, and marked with what may be done.
 struct Operand {
   int64_t bytes() const { return count * SizeOf(dtype); }
+  // Whether it can hold exactly what `other` does.
+  bool Fits(const Operand& other) const {
+    return dtype == other.dtype && count == other.count;
+  }
+  std::string ToString() const { return DescribeTensor(dtype, shape); }
+  template <typename T>
+  absl::Span<T> values() const {
+    return {reinterpret_cast<T*>(data), static_cast<size_t>(count)};
+  }
 
-  // Null while the tensor is behind `stager`, as only the slicing kernel sees.
+  // Null while the tensor is behind `stager`, as only the topmost kernel sees.
   std::byte* data = nullptr;
   int64_t count = 0;
   DType dtype = DType::kFloat32;
@@ -65,6 +85,11 @@ struct Operand {
 };
 
 using OperandList = absl::InlinedVector<Operand, 1>;
+
+// A tensor's dtype and shape as they travel. The reader trusts nothing, and
+// sets `count`.
+void WriteType(const Operand& tensor, ByteWriter& writer);
+absl::StatusOr<Operand> ReadType(ByteReader& reader);
 
 }  // namespace muster
 

@@ -2,32 +2,80 @@
 
 #include <numeric>
 
+#include <algorithm>
+#include <cmath>
 #include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/dispatch/roster.h"
+#include "core/dispatch/rules.h"
+#include "core/dispatch/signature.h"
 
 namespace muster {
 namespace {
 
-absl::Status CheckScalar(const Operator::ScalarParameter& parameter,
-                         int64_t value, int size) {
-  if (parameter.type == Operator::ScalarParameter::kRank &&
-      (value < 0 || value >= size)) {
-    return Invalid(parameter.name, " is ", value,
-                   ", but the group has ranks 0 to ", size - 1);
-  }
-  if (parameter.type == Operator::ScalarParameter::kReduceOp &&
-      (value < 0 || value >= kReduceOpCount)) {
-    return Invalid(parameter.name, " ", value, " is unknown");
+using Scalar = Operator::ScalarParameter;
+
+absl::Status CheckScalar(const Scalar& parameter, int64_t value, int size) {
+  switch (parameter.type) {
+    case Scalar::kInt:
+      if (value >= -kMaxScalar && value <= kMaxScalar) break;
+      return Invalid(parameter.name, " is ", value, "; it must be within 2^53");
+    case Scalar::kFloat:
+      if (std::isfinite(std::bit_cast<double>(value))) break;
+      return Invalid(parameter.name, " is not finite");
+    case Scalar::kRank:
+    case Scalar::kRankOrAny:
+      if (value >= (parameter.type == Scalar::kRank ? 0 : kNone) &&
+          value < size)
+        break;
+      return Invalid(parameter.name, " is ", value,
+                     ", but the group has ranks 0 to ", size - 1);
+    case Scalar::kReduceOp:
+    case Scalar::kWireDType:
+      if (parameter.type == Scalar::kReduceOp
+              ? value >= 0 && value < kReduceOpCount
+              : value >= kNone && value < kDTypeCount)
+        break;
+      return Invalid(parameter.name, " ", value, " is unknown");
   }
   return absl::OkStatus();
+}
+
+// As much of Roster::CheckRoutes as a rank can tell alone.
+absl::Status CheckOwnRoutes(const Call& call, int rank, int size) {
+  const absl::Span<const Operand> outputs = call.tensors(kOutputs);
+  if (outputs.empty()) return absl::OkStatus();
+  MUSTER_RETURN_IF_ERROR(
+      CheckListSize(call, kOutputs, call.op->routes.outputs(call, size, rank)));
+  for (int index = 0; index < std::ssize(outputs); ++index) {
+    const Endpoint source = call.op->routes.source(call, size, {rank, index});
+    if (source.rank != rank && !SignatureHasDTypes(*call.op, kInputs)) continue;
+    // Another rank's input has the dtype of this rank's at its position.
+    const Operand& input = call.tensors(kInputs)[source.index];
+    if (source.rank == rank ? !outputs[index].Fits(input)
+                            : outputs[index].dtype != input.dtype)
+      return Invalid("an output of ", outputs[index].ToString(),
+                     " does not fit the input of ", input.ToString());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRosterShare(const Call& call, int size) {
+  const int64_t share = kMaxRosterBytes / size;
+  std::string shapes;
+  Roster::Encode(call, shapes);
+  if (std::ssize(shapes) <= share) return absl::OkStatus();
+  return Invalid("the call's different shapes take ", shapes.size(),
+                 " bytes; the limit in a group of ", size, " is ", share);
 }
 
 }  // namespace
 
 std::string Operator::Schema() const {
   constexpr const char* kAccess[] = {"", "r", "w", "rw"};
-  constexpr const char* kTypes[] = {"int", "Rank", "ReduceOp"};
+  constexpr const char* kTypes[] = {"int",   "float",    "Rank",
+                                    "Rank?", "ReduceOp", "DType?"};
   std::string text = absl::StrCat(name, "(Team team");
   for (const TensorParameter& list : tensors) {
     absl::StrAppend(&text, ", Tensor(", kAccess[static_cast<int>(list.access)],
@@ -36,6 +84,11 @@ std::string Operator::Schema() const {
   for (const ScalarParameter& scalar : scalars)
     absl::StrAppend(&text, ", ", kTypes[scalar.type], " ", scalar.name);
   return absl::StrCat(text, ") -> ", tensors.empty() ? "()" : "Tensor[]");
+}
+
+bool Operator::uneven() const {
+  return std::any_of(tensors.begin(), tensors.end(),
+                     [](const TensorParameter& list) { return list.uneven; });
 }
 
 absl::Span<const Operand> Call::tensors(size_t parameter) const {
@@ -58,8 +111,17 @@ Access Call::AccessOf(int rank, size_t parameter, int index) const {
 }
 
 std::optional<int> Call::source_rank() const {
-  if (op->source_rank == nullptr) return std::nullopt;
+  if (op->source_rank == nullptr || op->source_rank(*this) == kNone)
+    return std::nullopt;
   return op->source_rank(*this);
+}
+
+std::optional<DType> Call::wire_dtype() const {
+  for (size_t i = 0; i < scalars.size(); ++i) {
+    if (op->scalars[i].type == Scalar::kWireDType && scalars[i] != kNone)
+      return static_cast<DType>(scalars[i]);
+  }
+  return std::nullopt;
 }
 
 absl::Status Call::Bind(int rank, int size) {
@@ -81,34 +143,16 @@ absl::Status Call::Bind(int rank, int size) {
     MUSTER_ASSIGN_OR_RETURN(operand.count,
                             CountElements(operand.dtype, operand.shape));
   }
-  if (op->check != nullptr) MUSTER_RETURN_IF_ERROR(op->check(*this, size));
+  if (op->check != nullptr)
+    MUSTER_RETURN_IF_ERROR(op->check(*this, rank, size));
+  if (op->routed()) MUSTER_RETURN_IF_ERROR(CheckOwnRoutes(*this, rank, size));
+  if (op->uneven()) MUSTER_RETURN_IF_ERROR(CheckRosterShare(*this, size));
   Operand* operand = operands.data();
   for (size_t parameter = 0; parameter < list_sizes.size(); ++parameter) {
     for (uint32_t i = 0; i < list_sizes[parameter]; ++i)
       (operand++)->access = AccessOf(rank, parameter, static_cast<int>(i));
   }
   return absl::OkStatus();
-}
-
-absl::Status CheckAlike(absl::Span<const Operand> tensors) {
-  if (tensors.empty()) return Invalid("the list of tensors is empty");
-  for (const Operand& tensor : tensors.subspan(1)) {
-    if (tensor.dtype != tensors[0].dtype || tensor.shape != tensors[0].shape) {
-      return Invalid("the tensors must be alike, but one is ",
-                     DescribeTensor(tensors[0].dtype, tensors[0].shape),
-                     " and another ",
-                     DescribeTensor(tensor.dtype, tensor.shape));
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckRootTensor(int64_t root_tensor,
-                             absl::Span<const Operand> tensors) {
-  if (root_tensor >= 0 && root_tensor < std::ssize(tensors))
-    return absl::OkStatus();
-  return Invalid("root_tensor is ", root_tensor,
-                 ", but the call has tensors 0 to ", tensors.size() - 1);
 }
 
 }  // namespace muster

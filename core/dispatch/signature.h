@@ -12,9 +12,16 @@ namespace muster {
 
 using Digest = std::array<uint64_t, 2>;
 
+// Whether ranks must agree on the number and the dtypes of a parameter's
+// tensors: those that can be read, unless only one rank brings any.
+inline bool SignatureHasDTypes(const Operator& op, size_t parameter) {
+  return Reads(op.tensors[parameter].access) &&
+         !(op.tensors[parameter].uneven && op.source_rank != nullptr);
+}
+
 // What all ranks must agree on: the operator, its scalars, the call's name, and
-// the dtypes and shapes of what it can read. Its size is bounded however many
-// tensors the call has.
+// the dtypes and the even shapes of what it can read. Its size is bounded
+// however many tensors the call has.
 class Signature {
  public:
   // `call` must be bound.
@@ -30,10 +37,13 @@ class Signature {
   Digest digest_;
   absl::InlinedVector<int64_t, 4> scalars_;
   std::string name_;
-  // How many tensors count, and the first of them.
+  // How many tensors the first parameter that has any has, and the first of
+  // them.
   int64_t tensors_ = 0;
   DType dtype_ = DType::kFloat32;
   Shape shape_;
+  bool alike_ = true;
+  int64_t elements_ = 0;
 };
 
 }  // namespace muster

@@ -1,17 +1,17 @@
 #ifndef MUSTER_CORE_DISPATCH_STACK_H_
 #define MUSTER_CORE_DISPATCH_STACK_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
 #include <variant>
-#include <vector>
-
 #include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "core/base/compute_pool.h"
-#include "core/dispatch/operator.h"
+#include "core/dispatch/roster.h"
 
 namespace gloo {
 class Context;
@@ -19,24 +19,31 @@ class Context;
 
 namespace muster {
 
-// Which worker serves which ranks in a generation.
-struct Layout {
-  int size() const { return static_cast<int>(worker_of_rank.size()); }
-  int workers() const { return static_cast<int>(ranks_of_worker.size()); }
-  const std::vector<int>& local_ranks() const { return ranks_of_worker[self]; }
+// Where a kernel gets memory whose size depends on the call.
+class Workspace {
+ public:
+  virtual ~Workspace() = default;
 
-  std::vector<int> worker_of_rank;
-  // Each ascending.
-  std::vector<std::vector<int>> ranks_of_worker;
-  // This worker's index, which is its rank in Gloo.
-  int self = 0;
+  // A zeroed tensor that lasts until the work has ended. Fails past the
+  // worker's budget.
+  virtual absl::StatusOr<Operand> Allocate(DType dtype, Shape shape) = 0;
+  // Gives the local rank at this position one more output, like `model`.
+  virtual absl::StatusOr<Operand> AddOutput(size_t local,
+                                            const Operand& model) = 0;
 };
 
 // A kernel's first argument: for whom and with what it works.
 struct Team {
+  // How many of a tensor's `count` elements lie in the current slice.
+  int64_t InSlice(int64_t count) const {
+    return std::clamp<int64_t>(count - first, 0, step);
+  }
+
   const Layout& layout;
   // One local rank's call. By now all ranks agree on its signature.
   const Call& call;
+  const Roster& roster;
+  Workspace& workspace;
   ComputePool& pool;
   // Whether the kernel has a thread of its own, and so may block.
   bool may_block = false;
@@ -46,15 +53,20 @@ struct Team {
   std::shared_ptr<gloo::Context> gloo;
   // Under DispatchKey::kEnvelope, the packed inputs of each worker.
   absl::Span<const absl::string_view> envelope;
+  // The slice that the operands on the stack are.
+  int64_t first = 0;
+  int64_t step = Roster::kRest;
 };
 
-// One tensor parameter for all ranks that a kernel works for, in rank order.
+// One tensor parameter for all ranks that a kernel works for, in rank order. A
+// local kernel has every rank of the group, and of those on other workers the
+// inputs alone. All others have the local ranks.
 using RankOperands = absl::InlinedVector<OperandList, 4>;
 
 // The arguments of a boxed call: the team, the operator's tensor parameters,
 // then its scalars. A kernel replaces them with what it returns.
-using Value = std::variant<Team*, RankOperands, int64_t, ReduceOp>;
-using Stack = absl::InlinedVector<Value, 5>;
+using Value = std::variant<Team*, RankOperands, int64_t, double, ReduceOp>;
+using Stack = absl::InlinedVector<Value, 6>;
 
 inline Team& TeamOf(const Stack& stack) { return *std::get<Team*>(stack[0]); }
 
@@ -62,10 +74,27 @@ inline RankOperands& TensorsOf(Stack& stack, size_t parameter) {
   return std::get<RankOperands>(stack[1 + parameter]);
 }
 
+// The operator's scalar at `position`, which is an int64_t unless it is a
+// double or a ReduceOp.
+template <typename T = int64_t>
+T& ScalarOf(const Operator& op, Stack& stack, size_t position) {
+  return std::get<T>(stack[1 + op.tensors.size() + position]);
+}
+
 // Leaves on the stack what every operator returns: its last tensor parameter.
-inline void ReturnOutputs(const Operator& op, Stack& stack) {
+inline absl::Status ReturnOutputs(const Operator& op, Stack& stack) {
   if (!op.tensors.empty()) stack[0] = std::move(stack[op.tensors.size()]);
   stack.resize(op.tensors.empty() ? 0 : 1);
+  return absl::OkStatus();
+}
+
+// For a local kernel of a kWhole operator: every rank gets these as its
+// outputs.
+inline absl::Status ReturnToAll(const Operator& op, Stack& stack,
+                                const OperandList& outputs) {
+  for (const int rank : TeamOf(stack).layout.local_ranks())
+    TensorsOf(stack, kOutputs)[rank] = outputs;
+  return ReturnOutputs(op, stack);
 }
 
 }  // namespace muster

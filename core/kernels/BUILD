@@ -1,18 +1,26 @@
 package(default_visibility = ["//:core_users"])
 
 cc_library(
-    name = "local",
+    name = "fold",
     srcs = [
         "fold.cc",
-        "local.cc",
+        "simd_fold.cc",
+        "simd_fold.h",
     ],
-    hdrs = [
-        "fold.h",
-        "local.h",
-    ],
+    hdrs = ["fold.h"],
     deps = [
-        "//core/dispatch",
+        "//core/tensor",
         "//third_party:hwy",
+    ],
+)
+
+cc_library(
+    name = "local",
+    srcs = ["local.cc"],
+    hdrs = ["local.h"],
+    deps = [
+        ":fold",
+        "//core/dispatch",
     ],
 )
 
@@ -21,21 +29,29 @@ cc_library(
 cc_library(
     name = "operators",
     srcs = [
-        "allgather.cc",
         "barrier.cc",
         "broadcast.cc",
+        "exchanges.cc",
+        "reduce_scatter.cc",
         "reductions.cc",
+        "sparse_allreduce.cc",
+        "transfers.cc",
     ],
     deps = [":local"],
     alwayslink = True,
 )
 
-# The kernels that only a worker needs.
+# The kernels that only a worker runs.
 cc_library(
     name = "kernels",
     srcs = [
+        "compressed.cc",
+        "gloo_calls.cc",
+        "gloo_calls.h",
         "hierarchical.cc",
+        "remote_inputs.cc",
         "sliced.cc",
+        "whole.cc",
     ],
     deps = [
         ":local",

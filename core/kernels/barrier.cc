@@ -6,12 +6,13 @@ namespace muster {
 namespace {
 
 absl::Status DoNothing(const Operator& op, KeySet /*keys*/, Stack& stack) {
-  ReturnOutputs(op, stack);
-  return absl::OkStatus();
+  return ReturnOutputs(op, stack);
 }
 
-const Operator& barrier = Dispatcher::Global().Define({.name = "barrier"});
-
+const Operator& barrier = Dispatcher::Global().Define({
+    .name = "barrier",
+    .summary = "Completes when all ranks have reached it.",
+});
 const auto kernel = Dispatcher::Global().Register(
     barrier.name, DispatchKey::kLocal, DoNothing, __FILE__);
 

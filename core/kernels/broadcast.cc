@@ -1,8 +1,8 @@
-// broadcast. Each rank brings one or more tensors that are alike, and one of
-// the root's is copied into all others.
+// broadcast and broadcast_coalesced.
 
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
+#include "core/dispatch/rules.h"
 #include "core/kernels/local.h"
 
 namespace muster {
@@ -11,46 +11,70 @@ namespace {
 // The positions of the scalars.
 enum { kRootRank, kRootTensor };
 
-absl::Status Check(const Call& call, int /*size*/) {
-  MUSTER_RETURN_IF_ERROR(CheckAlike(call.operands));
-  return CheckRootTensor(call.scalars[kRootTensor], call.operands);
+int Root(const Call& call) { return static_cast<int>(call.scalars[kRootRank]); }
+
+// From the one operand that may be read into the others.
+void AddCopies(const Ends& ends, Copies& copies) {
+  for (std::byte* output : ends.outputs)
+    copies.push_back(
+        {ends.inputs[0], output, ends.count * SizeOf(ends.input_type)});
 }
 
-Access OnlyRootIsRead(const Call& call, int rank, int index) {
-  return rank == call.scalars[kRootRank] && index == call.scalars[kRootTensor]
-             ? Access::kRead
-             : Access::kWrite;
+absl::Status CopyOne(const Operator& op, KeySet /*keys*/, Stack& stack) {
+  Copies copies;
+  AddCopies(Ends(TensorsOf(stack, 0)), copies);
+  CopyAll(TeamOf(stack), copies);
+  return ReturnOutputs(op, stack);
 }
 
-// Copies the one operand that may be read into the others.
-absl::Status CopyFromRoot(const Operator& op, KeySet /*keys*/, Stack& stack) {
-  const Ends ends(TensorsOf(stack, 0));
-  ForEachBlock(TeamOf(stack), ends.count * SizeOf(ends.input_type),
-               1 + std::ssize(ends.outputs), [&](int64_t first, int64_t count) {
-                 for (std::byte* output : ends.outputs)
-                   CopyRange(ends.inputs[0], output, first, count);
-               });
-  ReturnOutputs(op, stack);
-  return absl::OkStatus();
+absl::Status CopyEach(const Operator& op, KeySet /*keys*/, Stack& stack) {
+  Copies copies;
+  for (size_t index = 0; index < TeamOf(stack).call.operands.size(); ++index)
+    AddCopies(Ends(TensorsOf(stack, 0), index), copies);
+  CopyAll(TeamOf(stack), copies);
+  return ReturnOutputs(op, stack);
 }
-
-using Scalar = Operator::ScalarParameter;
 
 const Operator& broadcast = Dispatcher::Global().Define({
     .name = "broadcast",
+    .summary = "Copies one tensor of the root into all other tensors of all "
+               "ranks, which are alike.",
     .tensors = {{"tensors", Access::kReadWrite}},
-    .scalars = {{"root_rank", Scalar::kRank, "root"},
-                {"root_tensor", Scalar::kInt, "root tensor"}},
-    .check = Check,
-    .narrow = OnlyRootIsRead,
-    .source_rank =
-        [](const Call& call) {
-          return static_cast<int>(call.scalars[kRootRank]);
+    .scalars = {RootParameter(),
+                {"root_tensor", Operator::ScalarParameter::kInt,
+                 "root tensor"}},
+    .check =
+        [](const Call& call, int /*rank*/, int /*size*/) {
+          MUSTER_RETURN_IF_ERROR(CheckAlike(call.operands));
+          return CheckRootTensor(call.scalars[kRootTensor], call.operands);
         },
+    .narrow =
+        [](const Call& call, int rank, int index) {
+          return rank == Root(call) && index == call.scalars[kRootTensor]
+                     ? Access::kRead
+                     : Access::kWrite;
+        },
+    .source_rank = Root,
 });
 
-const auto kernel = Dispatcher::Global().Register(
-    broadcast.name, DispatchKey::kLocal, CopyFromRoot, __FILE__);
+const Operator& coalesced = Dispatcher::Global().Define({
+    .name = "broadcast_coalesced",
+    .summary = "Copies each tensor of the root into the one at its position on "
+               "every other rank.",
+    .tensors = {{"tensors", Access::kReadWrite}},
+    .scalars = {RootParameter()},
+    .coalesced = true,
+    .narrow =
+        [](const Call& call, int rank, int /*index*/) {
+          return rank == Root(call) ? Access::kRead : Access::kWrite;
+        },
+    .source_rank = Root,
+});
+
+const auto broadcast_kernel = Dispatcher::Global().Register(
+    broadcast.name, DispatchKey::kLocal, CopyOne, __FILE__);
+const auto coalesced_kernel = Dispatcher::Global().Register(
+    coalesced.name, DispatchKey::kLocal, CopyEach, __FILE__);
 
 }  // namespace
 }  // namespace muster

@@ -25,6 +25,8 @@ struct Fold {
   absl::Span<std::byte* const> outputs;
   // What kAvg divides the sum by.
   int64_t divisor = 1;
+  // What kPremulSum multiplies each input by, in the accumulator's type.
+  double factor = 1;
 };
 
 }  // namespace muster

@@ -1,62 +1,26 @@
-// The kernels for ranks on several workers. Each worker stands for all its
-// ranks towards the others, so that data crosses the network once a worker:
+// Reductions and broadcasts for ranks on several workers. Each worker stands
+// for all its ranks towards the others, so that data crosses the network once a
+// worker:
 //
 //   local kernel (ranks -> one array), Gloo, local kernel (array -> ranks)
 //
-// They never see more than one slice, which bounds their scratch memory.
+// Partial results travel in the accumulator's type. The kernels never see more
+// than one slice, which bounds their scratch memory.
 
-#include <memory>
-#include <utility>
+#include <map>
 #include <vector>
-
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
-#include "core/dispatch/packed_inputs.h"
-#include "core/kernels/fold.h"
-#include "gloo/allgatherv.h"
-#include "gloo/allreduce.h"
-#include "gloo/broadcast.h"
-#include "gloo/reduce.h"
+#include "core/kernels/gloo_calls.h"
+#include "core/kernels/local.h"
 
 namespace muster {
 namespace {
 
-// Valid until this thread's next call, and freed when the thread ends.
-std::byte* Scratch(int64_t bytes) {
-  thread_local std::vector<std::byte> memory;
-  if (std::ssize(memory) < bytes) memory.resize(bytes);
-  return memory.data();
-}
-
-// Gloo wants a type only for its size.
-template <typename Use>
-void WithElementsOf(const Operand& array, Use use) {
-  switch (SizeOf(array.dtype)) {
-    case 1:
-      return use(reinterpret_cast<uint8_t*>(array.data));
-    case 2:
-      return use(reinterpret_cast<uint16_t*>(array.data));
-    case 4:
-      return use(reinterpret_cast<uint32_t*>(array.data));
-    default:
-      return use(reinterpret_cast<uint64_t*>(array.data));
-  }
-}
-
-gloo::AllreduceOptions::Func Reducer(ReduceOp op, DType dtype) {
-  return [op, dtype](void* result, const void* left, const void* right,
-                     size_t count) {
-    const std::byte* const inputs[] = {static_cast<const std::byte*>(left),
-                                       static_cast<const std::byte*>(right)};
-    std::byte* const outputs[] = {static_cast<std::byte*>(result)};
-    Fold{op, dtype, dtype, inputs, outputs}.Run(0, static_cast<int64_t>(count));
-  };
-}
-
 // Redispatches with `array` as the only operand that has `role`, kRead or
 // kWrite. The ranks' operands keep the other role, if they have it.
 absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack,
-                          Operand array, Access role) {
+                          ReduceOp reduce_op, Operand array, Access role) {
   const Access other = role == Access::kRead ? Access::kWrite : Access::kRead;
   OperandList operands;
   for (const OperandList& list : TensorsOf(stack, 0)) {
@@ -66,55 +30,121 @@ absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack,
   }
   operands.emplace_back(std::move(array)).access = role;
   TensorsOf(stack, 0) = {std::move(operands)};
+  ScalarOf<ReduceOp>(op, stack, 0) = reduce_op;
   return Redispatch(op, keys, stack);
 }
 
-// allreduce and reduce. The partial results travel in the accumulator's type,
-// and an average is divided only in the last step.
+// allreduce and reduce.
 template <bool kToAll>
 absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   const Team& team = TeamOf(stack);
-
-  const ReduceOp reduce_op = std::get<ReduceOp>(stack[2]);
-  const ReduceOp partial_op =
-      reduce_op == ReduceOp::kAvg ? ReduceOp::kSum : reduce_op;
+  const Reduction reduction = Reduction::Of(op, stack, 1);
   const RankOperands& tensors = TensorsOf(stack, 0);
 
   // Where all tensors get the result, the first can hold the partial ones.
   Operand partial = tensors[0][0];
-  partial.dtype = AccumulatorOf(partial.dtype);
+  partial.dtype = team.call.wire_dtype().value_or(AccumulatorOf(partial.dtype));
   const bool in_place = kToAll && partial.dtype == tensors[0][0].dtype;
   const bool alone = in_place && tensors.size() == 1 && tensors[0].size() == 1;
-  if (!in_place) partial.data = Scratch(partial.bytes());
-  if (!alone) {
-    Stack first = stack;
-    first[2] = partial_op;
-    MUSTER_RETURN_IF_ERROR(
-        RunLocalStep(op, keys, std::move(first), partial, Access::kWrite));
+  if (!in_place) {
+    MUSTER_ASSIGN_OR_RETURN(partial.data, Scratch(team, partial.bytes()));
   }
 
-  const auto configure = [&](auto& options) {
-    WithElementsOf(partial, [&](auto* elements) {
-      options.setOutput(elements, partial.count);
+  if (!alone || reduction.op == ReduceOp::kPremulSum)
+    MUSTER_RETURN_IF_ERROR(RunLocalStep(op, keys, stack, reduction.First().op,
+                                        partial, Access::kWrite));
+  GlooReduce(team, partial, reduction.Between().op,
+             kToAll ? std::nullopt
+                    : std::optional(
+                          team.layout.worker_of_rank[ScalarOf(op, stack, 2)]));
+  if (!alone || reduction.op == ReduceOp::kAvg)
+    MUSTER_RETURN_IF_ERROR(RunLocalStep(op, keys, stack, reduction.Last().op,
+                                        partial, Access::kRead));
+  return ReturnOutputs(op, stack);
+}
+
+// The tensors of each dtype travel as one array.
+absl::Status ReduceCoalesced(const Operator& op, KeySet /*keys*/,
+                             Stack& stack) {
+  const Team& team = TeamOf(stack);
+  const Reduction reduction = Reduction::Of(op, stack, team.layout.size());
+  const RankOperands& tensors = TensorsOf(stack, 0);
+  std::map<DType, std::vector<size_t>> by_dtype;
+  for (size_t index = 0; index < tensors[0].size(); ++index)
+    by_dtype[AccumulatorOf(tensors[0][index].dtype)].push_back(index);
+
+  for (const auto& entry : by_dtype) {
+    Operand flat = {.dtype = entry.first};
+    for (const size_t index : entry.second)
+      flat.count += tensors[0][index].count;
+    MUSTER_ASSIGN_OR_RETURN(flat.data, Scratch(team, flat.bytes()));
+    const auto each = [&](auto step) {
+      for (std::byte* part = flat.data; const size_t index : entry.second) {
+        step(Ends(tensors, index), part);
+        part += tensors[0][index].count * SizeOf(flat.dtype);
+      }
+    };
+    each([&](const Ends& ends, std::byte* part) {
+      reduction.First().Run(team, ends.Into(part, flat.dtype));
     });
-    options.setReduceFunction(Reducer(partial_op, partial.dtype));
-  };
-  if (kToAll) {
-    gloo::AllreduceOptions options(team.gloo);
-    configure(options);
-    gloo::allreduce(options);
-  } else {
-    gloo::ReduceOptions options(team.gloo);
-    configure(options);
-    options.setRoot(team.layout.worker_of_rank[std::get<int64_t>(stack[3])]);
-    gloo::reduce(options);
+    GlooReduce(team, flat, reduction.Between().op);
+    each([&](const Ends& ends, std::byte* part) {
+      reduction.Last().Run(team, ends.From(part, flat.dtype));
+    });
   }
+  return ReturnOutputs(op, stack);
+}
 
-  if (!alone || reduce_op == ReduceOp::kAvg)
-    MUSTER_RETURN_IF_ERROR(
-        RunLocalStep(op, keys, stack, partial, Access::kRead));
-  ReturnOutputs(op, stack);
-  return absl::OkStatus();
+// Gloo has no reduce-scatter. Each worker sends its partial results straight to
+// the workers that they are for, which combine them in the order of the
+// workers.
+absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
+  const Team& team = TeamOf(stack);
+  const Layout& layout = team.layout;
+  const Reduction reduction = Reduction::Of(op, stack, layout.size());
+  const RankOperands& inputs = TensorsOf(stack, kInputs);
+  const auto partial_bytes = [](const Operand& part) {
+    return Padded(part.count * SizeOf(AccumulatorOf(part.dtype)));
+  };
+  const auto worker_of = [&](size_t index) {
+    return layout.worker_of_rank[index % layout.size()];
+  };
+
+  Parts sent = {std::vector<int64_t>(layout.workers())};
+  for (size_t index = 0; index < inputs[0].size(); ++index)
+    sent.bytes[worker_of(index)] += partial_bytes(inputs[0][index]);
+  Parts received = {
+      std::vector<int64_t>(layout.workers(), sent.bytes[layout.self])};
+  MUSTER_ASSIGN_OR_RETURN(sent.data,
+                          Scratch(team, sent.total() + received.total()));
+  received.data = sent.data + sent.total();
+
+  std::vector<std::byte*> next = sent.Starts();
+  for (size_t index = 0; index < inputs[0].size(); ++index) {
+    const Operand& part = inputs[0][index];
+    std::byte*& to = next[worker_of(index)];
+    if (part.count == 0) continue;
+    // The padding travels too, and must not show another job's leftovers.
+    std::fill_n(to + partial_bytes(part) - 8, 8, std::byte{0});
+    reduction.First().Run(
+        team, Ends(inputs, index).Into(to, AccumulatorOf(part.dtype)));
+    to += partial_bytes(part);
+  }
+  GlooAllToAll(team, sent, received);
+
+  next = received.Starts();
+  for (size_t index = 0; index < inputs[0].size(); ++index) {
+    if (worker_of(index) != layout.self) continue;
+    const Operand& output = TensorsOf(stack, kOutputs)[layout.LocalIndex(
+        static_cast<int>(index % layout.size()))][index / layout.size()];
+    Ends ends;
+    for (std::byte*& from : next)
+      ends.Add({std::exchange(from, from + partial_bytes(output)), output.count,
+                AccumulatorOf(output.dtype)});
+    ends.Add(output);
+    reduction.Last().Run(team, ends);
+  }
+  return ReturnOutputs(op, stack);
 }
 
 // One tensor on each worker takes part in Gloo's broadcast, and is the root of
@@ -127,52 +157,24 @@ absl::Status Broadcast(const Operator& op, KeySet keys, Stack& stack) {
       if (Reads(operand.access)) relay = &operand;
     }
   }
-  gloo::BroadcastOptions options(team.gloo);
-  options.setOutput(relay->data, relay->bytes());
-  options.setRoot(team.layout.worker_of_rank[std::get<int64_t>(stack[2])]);
-  gloo::broadcast(options);
+  GlooBroadcast(team, *relay,
+                team.layout.worker_of_rank[*team.call.source_rank()]);
   relay->access = Access::kRead;
   return Redispatch(op, keys, stack);
 }
 
-// Any other operator: every worker gets the inputs of all ranks.
-absl::Status GatherInputs(const Operator& op, KeySet keys, Stack& stack) {
-  const Team& team = TeamOf(stack);
-  std::vector<size_t> sizes;
-  int64_t total = 0;
-  for (int worker = 0; worker < team.layout.workers(); ++worker)
-    total +=
-        static_cast<int64_t>(sizes.emplace_back(PackedBytes(stack, worker)));
-  std::byte* const all = Scratch(total);
-  std::vector<absl::string_view> packed;
-  for (std::byte* next = all; const size_t size : sizes) {
-    if (std::ssize(packed) == team.layout.self) PackInputs(stack, next);
-    packed.emplace_back(reinterpret_cast<const char*>(next), size);
-    next += size;
-  }
-  gloo::AllgathervOptions options(team.gloo);
-  options.setOutput(all, std::move(sizes));
-  gloo::allgatherv(options);
-  MUSTER_RETURN_IF_ERROR(AddRemoteInputs(stack, packed));
-  return Redispatch(op, keys, stack);
+Dispatcher::Registration Register(const char* name, Kernel kernel) {
+  return Dispatcher::Global().Register(name, DispatchKey::kGloo,
+                                       std::move(kernel), __FILE__);
 }
 
-// The same for a small call, whose inputs the agreement has already gathered.
-absl::Status OpenEnvelope(const Operator& op, KeySet keys, Stack& stack) {
-  MUSTER_RETURN_IF_ERROR(AddRemoteInputs(stack, TeamOf(stack).envelope));
-  return Redispatch(op, keys, stack);
-}
-
-const auto all_reduce = Dispatcher::Global().Register(
-    "allreduce", DispatchKey::kGloo, Reduce<true>, __FILE__);
-const auto reduce = Dispatcher::Global().Register("reduce", DispatchKey::kGloo,
-                                                  Reduce<false>, __FILE__);
-const auto broadcast = Dispatcher::Global().Register(
-    "broadcast", DispatchKey::kGloo, Broadcast, __FILE__);
-const auto gather = Dispatcher::Global().RegisterFallback(
-    DispatchKey::kGloo, GatherInputs, __FILE__);
-const auto envelope = Dispatcher::Global().RegisterFallback(
-    DispatchKey::kEnvelope, OpenEnvelope, __FILE__);
+const Dispatcher::Registration kernels[] = {
+    Register("allreduce", Reduce<true>),
+    Register("allreduce_coalesced", ReduceCoalesced),
+    Register("reduce", Reduce<false>),
+    Register("reduce_scatter", ReduceScatter),
+    Register("broadcast", Broadcast),
+};
 
 }  // namespace
 }  // namespace muster

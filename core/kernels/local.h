@@ -3,16 +3,26 @@
 
 #include <cstddef>
 #include <cstdint>
-
 #include "absl/container/inlined_vector.h"
-#include "absl/functional/function_ref.h"
-#include "core/dispatch/stack.h"
+
+#include "absl/status/statusor.h"
+#include "core/dispatch/kernel_function.h"
+#include "core/kernels/fold.h"
 
 namespace muster {
 
-// Operands by what a kernel may do with them, in rank order.
+// Operands by what a kernel may do with them, in the order in which they are
+// added.
 struct Ends {
+  Ends() = default;
   explicit Ends(const RankOperands& tensors);
+  // The tensor at `index` of each rank that has one.
+  Ends(const RankOperands& tensors, size_t index);
+
+  void Add(const Operand& operand);
+  // The same with one array in place of the outputs, or of the inputs.
+  Ends Into(std::byte* array, DType dtype) const;
+  Ends From(const std::byte* array, DType dtype) const;
 
   absl::InlinedVector<const std::byte*, 8> inputs;
   absl::InlinedVector<std::byte*, 8> outputs;
@@ -22,14 +32,45 @@ struct Ends {
   int64_t count = 0;
 };
 
-// Calls body(first, count) on blocks that cover `count` elements, on several
-// cores if that pays. `weight` is the bytes that it touches for each element.
-void ForEachBlock(const Team& team, int64_t count, int64_t weight,
-                  absl::FunctionRef<void(int64_t, int64_t)> body);
+// How the operands of a reduction are combined.
+struct Reduction {
+  // From an operator's first two scalars. `operands` is how many there are in
+  // all ranks.
+  static Reduction Of(const Operator& op, Stack& stack, int64_t operands);
 
-// Copies bytes `first` to `first + count`, unless the two are the same memory.
-void CopyRange(const std::byte* from, std::byte* to, int64_t first,
-               int64_t count);
+  // The same in stages. The first applies the factor, and the last divides an
+  // average.
+  Reduction First() const {
+    return {op == ReduceOp::kAvg ? ReduceOp::kSum : op, factor};
+  }
+  Reduction Last() const {
+    return {op == ReduceOp::kPremulSum ? ReduceOp::kSum : op, 1, divisor};
+  }
+  Reduction Between() const { return First().Last(); }
+
+  // Folds the inputs into the outputs, on several cores if that pays.
+  void Run(const Team& team, const Ends& ends) const;
+
+  ReduceOp op;
+  double factor = 1;
+  int64_t divisor = 1;
+};
+
+struct Copy {
+  const std::byte* from;
+  std::byte* to;
+  int64_t bytes;
+};
+using Copies = absl::InlinedVector<Copy, 8>;
+
+// On several cores if that pays. Memory may be copied onto itself.
+void CopyAll(const Team& team, const Copies& copies);
+
+// The local kernel of any routed operator that only moves data.
+absl::Status CopyAlongRoutes(const Operator& op, KeySet keys, Stack& stack);
+
+// Memory with undefined contents, valid until this thread's next call.
+absl::StatusOr<std::byte*> Scratch(const Team& team, int64_t bytes);
 
 }  // namespace muster
 

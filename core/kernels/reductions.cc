@@ -1,25 +1,31 @@
-// allreduce and reduce. Each rank brings one or more tensors that are alike,
-// and all of them, of all ranks, are combined element by element.
+// allreduce, allreduce_coalesced and reduce.
 
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
-#include "core/kernels/fold.h"
+#include "core/dispatch/rules.h"
 #include "core/kernels/local.h"
 
 namespace muster {
 namespace {
 
-// The positions of the scalars.
-enum { kOp, kRootRank, kRootTensor };
+// The positions of reduce's scalars, after the reduce op and its factor.
+enum { kRootRank = 2, kRootTensor };
 
-absl::Status CheckAllReduce(const Call& call, int /*size*/) {
+absl::Status CheckAllReduce(const Call& call, int /*rank*/, int /*size*/) {
   MUSTER_RETURN_IF_ERROR(CheckAlike(call.operands));
-  return CheckReducible(call.operands[0].dtype,
-                        static_cast<ReduceOp>(call.scalars[kOp]));
+  const std::optional<DType> wire = call.wire_dtype();
+  if (wire.has_value() &&
+      (call.operands[0].dtype != DType::kFloat32 ||
+       (wire != DType::kFloat16 && wire != DType::kBFloat16))) {
+    return Invalid("wire_dtype ", NameOf(*wire), " has no meaning for ",
+                   NameOf(call.operands[0].dtype),
+                   ": only float32 is compressed, to float16 or bfloat16");
+  }
+  return CheckReduction(call);
 }
 
-absl::Status CheckReduce(const Call& call, int size) {
-  MUSTER_RETURN_IF_ERROR(CheckAllReduce(call, size));
+absl::Status CheckReduce(const Call& call, int rank, int size) {
+  MUSTER_RETURN_IF_ERROR(CheckAllReduce(call, rank, size));
   return CheckRootTensor(call.scalars[kRootTensor], call.operands);
 }
 
@@ -30,52 +36,66 @@ Access OnlyRootIsWritten(const Call& call, int rank, int index) {
 }
 
 // Folds the operands that may be read into those that may be written. That is
-// all that sets the two operators apart, and it lets the hierarchical kernels
-// use this one for a partial result and for spreading the total.
-absl::Status FoldOperands(const Operator& op, KeySet /*keys*/, Stack& stack) {
+// all that sets allreduce and reduce apart, and it lets the hierarchical
+// kernels use this one for a partial result and for spreading the total.
+absl::Status FoldAll(const Operator& op, KeySet /*keys*/, Stack& stack) {
   const Team& team = TeamOf(stack);
-  const Ends ends(TensorsOf(stack, 0));
-  const int64_t contributions =
-      team.layout.size() * std::ssize(team.call.operands);
-  const Fold fold = {std::get<ReduceOp>(stack[2 + kOp]),
-                     ends.input_type,
-                     ends.output_type,
-                     ends.inputs,
-                     ends.outputs,
-                     contributions};
-  if (!ends.outputs.empty()) {
-    const int64_t weight = SizeOf(ends.input_type) *
-                           (std::ssize(ends.inputs) + std::ssize(ends.outputs));
-    ForEachBlock(team, ends.count, weight,
-                 [&](int64_t first, int64_t count) { fold.Run(first, count); });
-  }
-  ReturnOutputs(op, stack);
-  return absl::OkStatus();
+  Reduction::Of(op, stack, team.layout.size() * std::ssize(team.call.operands))
+      .Run(team, Ends(TensorsOf(stack, 0)));
+  return ReturnOutputs(op, stack);
+}
+
+absl::Status FoldEach(const Operator& op, KeySet /*keys*/, Stack& stack) {
+  const Team& team = TeamOf(stack);
+  const Reduction reduction = Reduction::Of(op, stack, team.layout.size());
+  for (size_t index = 0; index < team.call.operands.size(); ++index)
+    reduction.Run(team, Ends(TensorsOf(stack, 0), index));
+  return ReturnOutputs(op, stack);
 }
 
 using Scalar = Operator::ScalarParameter;
 
 const Operator& all_reduce = Dispatcher::Global().Define({
     .name = "allreduce",
+    .summary = "Combines all tensors of all ranks, which are alike, and writes "
+               "the result into each.",
     .tensors = {{"tensors", Access::kReadWrite}},
-    .scalars = {{"reduce_op", Scalar::kReduceOp}},
+    .scalars = {ReduceOpParameter(),
+                FactorParameter(),
+                {"wire_dtype", Scalar::kWireDType, "compressed to"}},
     .check = CheckAllReduce,
+});
+
+const Operator& coalesced = Dispatcher::Global().Define({
+    .name = "allreduce_coalesced",
+    .summary =
+        "Combines each tensor with those at its position on the other ranks.",
+    .tensors = {{"tensors", Access::kReadWrite}},
+    .scalars = {ReduceOpParameter(), FactorParameter()},
+    .coalesced = true,
+    .check = [](const Call& call, int /*rank*/,
+                int /*size*/) { return CheckReduction(call); },
 });
 
 const Operator& reduce = Dispatcher::Global().Define({
     .name = "reduce",
+    .summary = "Combines all tensors of all ranks, which are alike, into one "
+               "tensor of the root.",
     .tensors = {{"tensors", Access::kReadWrite}},
-    .scalars = {{"reduce_op", Scalar::kReduceOp},
-                {"root_rank", Scalar::kRank, "root"},
+    .scalars = {ReduceOpParameter(),
+                FactorParameter(),
+                RootParameter(),
                 {"root_tensor", Scalar::kInt, "root tensor"}},
     .check = CheckReduce,
     .narrow = OnlyRootIsWritten,
 });
 
 const auto all_reduce_kernel = Dispatcher::Global().Register(
-    all_reduce.name, DispatchKey::kLocal, FoldOperands, __FILE__);
+    all_reduce.name, DispatchKey::kLocal, FoldAll, __FILE__);
+const auto coalesced_kernel = Dispatcher::Global().Register(
+    coalesced.name, DispatchKey::kLocal, FoldEach, __FILE__);
 const auto reduce_kernel = Dispatcher::Global().Register(
-    reduce.name, DispatchKey::kLocal, FoldOperands, __FILE__);
+    reduce.name, DispatchKey::kLocal, FoldAll, __FILE__);
 
 }  // namespace
 }  // namespace muster

@@ -1,130 +1,105 @@
 // Runs a large call as a series of small ones over the same range of elements
-// of each tensor. The slices depend on the signature alone, so a result's bits
-// do not depend on where the tensors lie.
+// of each tensor; a short tensor has no part in the later ones. The slices
+// depend on the roster alone, so a result's bits do not depend on where the
+// tensors lie.
 //
 // A tensor that the worker cannot map passes through its rank's window. While
 // the kernels work on one half, the rank empties and refills the other.
 
 #include <algorithm>
+#include <optional>
 #include <vector>
-
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 
 namespace muster {
 namespace {
 
-class Slicer {
+// One slice, from the order to fill its half of the windows to the order to
+// empty it.
+class Slice {
  public:
-  Slicer(const Operator& op, Stack& stack)
-      : op_(op),
-        stack_(stack),
-        team_(TeamOf(stack)),
-        model_(team_.call.operands[0]) {
-    const int64_t fit =
-        kSliceBytes / (std::ssize(team_.call.operands) * SizeOf(model_.dtype));
-    step_ = fit < 64 ? fit : fit / 64 * 64;
-    for (size_t rank = 0; rank < team_.layout.local_ranks().size(); ++rank) {
-      Staged staged;
-      for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter) {
-        for (const Operand& operand : TensorsOf(stack, parameter)[rank]) {
-          if (operand.stager != nullptr) staged.operands.push_back(&operand);
-        }
-      }
-      if (!staged.operands.empty()) staged_.push_back(std::move(staged));
-    }
+  Slice(const Operator& op, const Stack& whole, int64_t first, int half)
+      : op_(op), team_(TeamOf(whole)), stack_(whole) {
+    team_.first = first;
+    team_.step = team_.roster.StepAt(first);
+    stack_[0] = &team_;
+    for (size_t local = 0; local < team_.layout.local_ranks().size(); ++local)
+      Cut(local, half * kSliceBytes);
   }
+  Slice(const Slice&) = delete;
+  Slice& operator=(const Slice&) = delete;
+
+  bool is_last() const { return team_.step == Roster::kRest; }
+  int64_t end() const { return team_.first + team_.step; }
 
   absl::Status Run(KeySet keys) {
-    const int64_t slices = (model_.count + step_ - 1) / step_;
-    OrderCopies(0, /*into_window=*/true);
-    for (int64_t slice = 0; slice < slices; ++slice) {
-      if (slice + 1 < slices) OrderCopies(slice + 1, /*into_window=*/true);
-      if (!AwaitWindow(slice))
-        return absl::AbortedError("the work was aborted");
-      Stack part = Cut(slice);
-      MUSTER_RETURN_IF_ERROR(Redispatch(op_, keys, part));
-      // Nobody waits for the last of these: the completion queues behind them.
-      OrderCopies(slice, /*into_window=*/false);
-    }
+    const auto filled = [&](const Window& window) {
+      return window.stager->Await(window.ticket, team_.cancelled);
+    };
+    if (team_.cancelled ||
+        !std::all_of(windows_.begin(), windows_.end(), filled))
+      return absl::AbortedError("the work was aborted");
+    MUSTER_RETURN_IF_ERROR(Redispatch(op_, keys, stack_));
+    // Nobody waits for the last of these: the completion queues behind them.
+    for (const Window& window : windows_) window.stager->Order(window.emptying);
     return absl::OkStatus();
   }
 
  private:
-  // The tensors of one rank that pass through its window.
-  struct Staged {
-    Stager& stager() const { return *operands[0]->stager; }
-
-    std::vector<const Operand*> operands;
-    // For each half, when it is ready for the next slice that uses it.
-    uint32_t tickets[2] = {};
+  struct Window {
+    Stager* stager = nullptr;
+    // For when the half is ready.
+    uint32_t ticket = 0;
+    std::vector<CopyOrder> emptying;
   };
 
-  int64_t ElementsIn(int64_t slice) const {
-    return std::min(step_, model_.count - slice * step_);
-  }
-
-  int64_t WindowOffset(const Operand& operand, int64_t slice) const {
-    return slice % 2 * kSliceBytes +
-           operand.tensor * step_ * SizeOf(operand.dtype);
-  }
-
-  void OrderCopies(int64_t slice, bool into_window) {
-    for (Staged& staged : staged_) {
-      std::vector<CopyOrder> orders;
-      for (const Operand* operand : staged.operands) {
-        if (into_window ? !Reads(operand->access) : !Writes(operand->access))
-          continue;
-        orders.push_back({operand->work_id, slice * step_, ElementsIn(slice),
-                          WindowOffset(*operand, slice), operand->tensor,
-                          into_window});
-      }
-      const uint32_t ticket = staged.stager().Order(orders);
-      if (into_window) staged.tickets[slice % 2] = ticket;
-    }
-  }
-
-  bool AwaitWindow(int64_t slice) const {
-    return !team_.cancelled &&
-           std::all_of(staged_.begin(), staged_.end(),
-                       [&](const Staged& staged) {
-                         return staged.stager().Await(staged.tickets[slice % 2],
-                                                      team_.cancelled);
-                       });
-  }
-
-  Stack Cut(int64_t slice) const {
-    Stack part = stack_;
+  // Narrows one rank's operands to the slice, and orders those that are staged.
+  void Cut(size_t local, int64_t offset) {
+    Window window;
+    std::vector<CopyOrder> filling;
     for (size_t parameter = 0; parameter < op_.tensors.size(); ++parameter) {
-      for (OperandList& list : TensorsOf(part, parameter)) {
-        for (Operand& operand : list) {
-          std::byte* data =
-              operand.stager != nullptr
-                  ? operand.stager->window() + WindowOffset(operand, slice)
-                  : operand.data + slice * step_ * SizeOf(operand.dtype);
-          operand = {data,
-                     ElementsIn(slice),
-                     operand.dtype,
-                     operand.access,
-                     {ElementsIn(slice)}};
+      for (Operand& operand : TensorsOf(stack_, parameter)[local]) {
+        const int64_t count = team_.InSlice(operand.count);
+        std::byte* data =
+            operand.stager != nullptr
+                ? operand.stager->window() + offset
+                : operand.data + std::min(team_.first, operand.count) *
+                                     SizeOf(operand.dtype);
+        if (operand.stager != nullptr && count > 0) {
+          window.stager = operand.stager;
+          if (Reads(operand.access))
+            filling.push_back({operand.work_id, team_.first, count, offset,
+                               operand.tensor, true});
+          if (Writes(operand.access))
+            window.emptying.push_back({operand.work_id, team_.first, count,
+                                       offset, operand.tensor, false});
+          offset += Padded(count * SizeOf(operand.dtype));
         }
+        operand = {data, count, operand.dtype, operand.access, {count}};
       }
     }
-    return part;
+    if (window.stager == nullptr) return;
+    window.ticket = window.stager->Order(filling);
+    windows_.push_back(std::move(window));
   }
 
   const Operator& op_;
-  const Stack& stack_;
-  const Team& team_;
-  const Operand& model_;
-  int64_t step_;
-  std::vector<Staged> staged_;
+  Team team_;
+  Stack stack_;
+  std::vector<Window> windows_;
 };
 
 absl::Status RunInSlices(const Operator& op, KeySet keys, Stack& stack) {
-  MUSTER_RETURN_IF_ERROR(Slicer(op, stack).Run(keys));
-  ReturnOutputs(op, stack);
-  return absl::OkStatus();
+  std::optional<Slice> halves[2];
+  halves[0].emplace(op, stack, 0, 0);
+  for (int half = 0;; half = 1 - half) {
+    Slice& slice = *halves[half];
+    if (!slice.is_last())
+      halves[1 - half].emplace(op, stack, slice.end(), 1 - half);
+    MUSTER_RETURN_IF_ERROR(slice.Run(keys));
+    if (slice.is_last()) return ReturnOutputs(op, stack);
+  }
 }
 
 const auto fallback = Dispatcher::Global().RegisterFallback(

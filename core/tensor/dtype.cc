@@ -14,16 +14,28 @@ struct DTypeInfo {
 };
 
 constexpr DTypeInfo kDTypes[] = {
-    {"bool", 1},          {"int8", 1},           {"uint8", 1},
-    {"int16", 2},         {"uint16", 2},         {"int32", 4},
-    {"uint32", 4},        {"int64", 8},          {"uint64", 8},
-    {"float16", 2, true}, {"bfloat16", 2, true}, {"float32", 4, true},
+    {"bool", 1},
+    {"int8", 1},
+    {"uint8", 1},
+    {"int16", 2},
+    {"uint16", 2},
+    {"int32", 4},
+    {"uint32", 4},
+    {"int64", 8},
+    {"uint64", 8},
+    {"float16", 2, true},
+    {"bfloat16", 2, true},
+    {"float32", 4, true},
     {"float64", 8, true},
+    {"float8_e4m3fn", 1, true},
+    {"float8_e5m2", 1, true},
+    {"complex64", 8},
+    {"complex128", 16},
 };
 static_assert(std::size(kDTypes) == kDTypeCount);
 
-constexpr const char* kReduceOps[] = {"sum", "avg",  "product", "min",
-                                      "max", "band", "bor",     "bxor"};
+constexpr const char* kReduceOps[] = {
+    "sum", "avg", "product", "min", "max", "band", "bor", "bxor", "premul_sum"};
 static_assert(std::size(kReduceOps) == kReduceOpCount);
 
 }  // namespace
@@ -40,6 +52,14 @@ int64_t SizeOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].size; }
 
 bool IsFloat(DType dtype) { return kDTypes[static_cast<int>(dtype)].is_float; }
 
+bool IsComplex(DType dtype) { return PartOf(dtype) != dtype; }
+
+DType PartOf(DType dtype) {
+  return dtype == DType::kComplex64    ? DType::kFloat32
+         : dtype == DType::kComplex128 ? DType::kFloat64
+                                       : dtype;
+}
+
 DType AccumulatorOf(DType dtype) {
   return IsFloat(dtype) && SizeOf(dtype) < 4 ? DType::kFloat32 : dtype;
 }
@@ -47,7 +67,10 @@ DType AccumulatorOf(DType dtype) {
 absl::Status CheckReducible(DType dtype, ReduceOp op) {
   const bool bitwise = op == ReduceOp::kBitAnd || op == ReduceOp::kBitOr ||
                        op == ReduceOp::kBitXor;
-  if (IsFloat(dtype) ? bitwise : op == ReduceOp::kAvg) {
+  const bool ordered = op == ReduceOp::kMin || op == ReduceOp::kMax;
+  const bool scaled = op == ReduceOp::kAvg || op == ReduceOp::kPremulSum;
+  if ((IsFloat(PartOf(dtype)) ? bitwise : scaled) ||
+      (IsComplex(dtype) && ordered)) {
     return Invalid("reduce op ", NameOf(op), " has no meaning for ",
                    NameOf(dtype));
   }

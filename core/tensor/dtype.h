@@ -24,8 +24,12 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kFloat8E4M3,
+  kFloat8E5M2,
+  kComplex64,
+  kComplex128,
 };
-inline constexpr int kDTypeCount = 13;
+inline constexpr int kDTypeCount = 17;
 
 // The numbers travel between processes: add to the end.
 enum class ReduceOp : uint8_t {
@@ -36,11 +40,19 @@ enum class ReduceOp : uint8_t {
   kMax,
   kBitAnd,
   kBitOr,
-  kBitXor
+  kBitXor,
+  // Multiplies each operand by a factor, then sums.
+  kPremulSum,
 };
-inline constexpr int kReduceOpCount = 8;
+inline constexpr int kReduceOpCount = 9;
 
-// The bits of the two narrow floats, for which C++20 has no types.
+// The bits of the narrow floats, for which C++20 has no types.
+struct Float8E4M3 {
+  uint8_t bits;
+};
+struct Float8E5M2 {
+  uint8_t bits;
+};
 struct Float16 {
   uint16_t bits;
 };
@@ -52,11 +64,16 @@ absl::string_view NameOf(DType dtype);
 absl::string_view NameOf(ReduceOp op);
 int64_t SizeOf(DType dtype);
 bool IsFloat(DType dtype);
+bool IsComplex(DType dtype);
+// The type of a complex number's two parts; any other dtype itself.
+DType PartOf(DType dtype);
+inline int64_t AlignmentOf(DType dtype) { return SizeOf(PartOf(dtype)); }
 
 // The type of partial results: float32 for narrower floats, else `dtype`.
 DType AccumulatorOf(DType dtype);
 
-// Fails for AVG of anything but floats, and for bitwise ops on floats.
+// Fails for AVG and PREMUL_SUM of integers, bitwise ops on anything else, and
+// MIN and MAX of complex numbers.
 absl::Status CheckReducible(DType dtype, ReduceOp op);
 
 template <typename T>
@@ -74,6 +91,17 @@ constexpr DType DTypeOf() {
     return DType::kFloat16;
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return DType::kBFloat16;
+  } else if constexpr (std::is_same_v<T, Float8E4M3>) {
+    return DType::kFloat8E4M3;
+  } else if constexpr (std::is_same_v<T, Float8E5M2>) {
+    return DType::kFloat8E5M2;
+  } else if constexpr (requires {
+                         typename T::value_type;
+                         T().imag();
+                       }) {
+    return DTypeOf<typename T::value_type>() == DType::kFloat32
+               ? DType::kComplex64
+               : DType::kComplex128;
   } else {
     static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
                   "T has no dtype");

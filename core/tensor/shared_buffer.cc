@@ -67,7 +67,8 @@ std::shared_ptr<SharedBuffer> SharedBuffer::Holding(const Tensor& tensor) {
   if (below == registry.buffers.end()) return nullptr;
   const auto& [size, buffer] = below->second;
   const int64_t offset = tensor.data() - below->first;
-  return offset + tensor.bytes() <= size && offset % SizeOf(tensor.dtype()) == 0
+  return offset + tensor.bytes() <= size &&
+                 offset % AlignmentOf(tensor.dtype()) == 0
              ? buffer.lock()
              : nullptr;
 }

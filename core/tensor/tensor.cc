@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <cstdlib>
 #include "absl/strings/str_join.h"
 #include "core/base/log.h"
 #include "core/base/status.h"
@@ -50,6 +51,15 @@ std::string DescribeTensor(DType dtype, absl::Span<const int64_t> shape) {
   return absl::StrCat(NameOf(dtype), "[", absl::StrJoin(shape, ", "), "]");
 }
 
+absl::StatusOr<Tensor> AllocateHeap(DType dtype, Shape shape) {
+  MUSTER_ASSIGN_OR_RETURN(const int64_t count, CountElements(dtype, shape));
+  const std::shared_ptr<void> memory(std::malloc(count * SizeOf(dtype) + 1),
+                                     std::free);
+  if (memory == nullptr)
+    return SystemError("cannot allocate ", DescribeTensor(dtype, shape));
+  return Tensor(memory.get(), dtype, std::move(shape), {}, memory);
+}
+
 Tensor::Tensor(void* data, DType dtype, Shape shape, Shape strides,
                std::shared_ptr<void> owner)
     : data_(static_cast<std::byte*>(data)),
@@ -82,6 +92,41 @@ Tensor Tensor::View(int64_t offset, Shape shape) const {
     view.status_ = Invalid("a view must lie within a contiguous tensor");
   }
   return view;
+}
+
+Tensor Tensor::Refused(absl::Status error) {
+  Tensor refused;
+  refused.status_ = std::move(error);
+  return refused;
+}
+
+Tensor Tensor::Rows(int64_t first, int64_t count) const {
+  if (!status_.ok()) return *this;
+  if (shape_.empty() || first < 0 || count < 0 || count > shape_[0] - first)
+    return Refused(Invalid(count, " rows from row ", first,
+                           " on are not within ",
+                           DescribeTensor(dtype_, shape_)));
+  Shape shape = shape_;
+  shape[0] = count;
+  const int64_t stride = count_ == 0 || count == 0 ? 0
+                         : contiguous()            ? count_ / shape_[0]
+                                                   : strides_[0];
+  return {data_ + first * stride * SizeOf(dtype_), dtype_, std::move(shape),
+          strides_, owner_};
+}
+
+TensorList SplitRows(const Tensor& tensor, absl::Span<const int64_t> rows) {
+  TensorList parts;
+  int64_t first = 0;
+  for (const int64_t count : rows) {
+    if (!parts.emplace_back(tensor.Rows(first, count)).Check().ok())
+      return {parts.back()};
+    first += count;
+  }
+  if (tensor.shape().empty() || first == tensor.shape()[0]) return parts;
+  return {
+      Tensor::Refused(Invalid("the parts have ", first, " of the rows of ",
+                              DescribeTensor(tensor.dtype(), tensor.shape())))};
 }
 
 std::pair<const std::byte*, const std::byte*> Tensor::extent() const {

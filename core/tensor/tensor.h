@@ -70,6 +70,9 @@ class Tensor {
   // The part of a contiguous tensor that starts `offset` elements in.
   Tensor View(int64_t offset, Shape shape) const;
 
+  // Some positions along the first dimension, also of a strided tensor.
+  Tensor Rows(int64_t first, int64_t count) const;
+
   absl::Status Check() const { return status_; }
   // The first byte of its memory and the one after the last. It must not be
   // empty.
@@ -83,6 +86,10 @@ class Tensor {
   void Unpack(int64_t first, int64_t count, const std::byte* packed) const;
 
  private:
+  friend std::vector<Tensor> SplitRows(const Tensor&,
+                                       absl::Span<const int64_t>);
+
+  static Tensor Refused(absl::Status error);
   void RequireContiguous(DType dtype) const;
   template <typename Copy>
   void ForEachRun(int64_t first, int64_t count, Copy copy) const;
@@ -98,6 +105,25 @@ class Tensor {
 };
 
 using TensorList = std::vector<Tensor>;
+
+// A tensor in ordinary memory that it owns, with undefined contents.
+absl::StatusOr<Tensor> AllocateHeap(DType dtype, Shape shape);
+
+// Cuts a tensor along its first dimension into views of these many rows, which
+// must add up to all.
+TensorList SplitRows(const Tensor& tensor, absl::Span<const int64_t> rows);
+
+// A sparse tensor in coordinate form. An index may occur more than once, and
+// its values then add up.
+struct SparseTensor {
+  // int64[sparse dimensions, entries]. With one sparse dimension,
+  // int64[entries] will do.
+  Tensor indices;
+  // [entries, dense dimensions...].
+  Tensor values;
+  // Of the whole: the sparse dimensions, then the dense ones.
+  Shape shape;
+};
 
 }  // namespace muster
 

@@ -10,7 +10,7 @@
 namespace muster {
 namespace {
 
-constexpr size_t kMaxFrameBytes = size_t{4} << 20;
+constexpr size_t kMaxFrameBytes = size_t{16} << 20;
 constexpr size_t kMaxQueuedBytes = 4 * kMaxFrameBytes;
 constexpr absl::Duration kLinger = absl::Seconds(2);
 

@@ -89,6 +89,8 @@ void Mesh::Adopt(const wire::v1::Handshake& handshake, Stream stream) {
 absl::Status Mesh::Deliver(int peer, const Record& record) {
   if (record.type == kEnvelopeFrame)
     return listener_.OnEnvelope(peer, record.body);
+  if (record.type == kTransferFrame)
+    return listener_.OnTransfer(peer, record.body);
   wire::v1::PeerMessage message;
   if (record.type != kMessageFrame ||
       !message.ParseFromArray(record.body.data(),

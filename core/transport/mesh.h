@@ -22,6 +22,7 @@ class Mesh {
     virtual ~Listener() = default;
     // An error ends the connection.
     virtual absl::Status OnEnvelope(int peer, absl::string_view envelope) = 0;
+    virtual absl::Status OnTransfer(int peer, absl::string_view frame) = 0;
     virtual absl::Status OnMessage(int peer,
                                    const wire::v1::PeerMessage& message) = 0;
     // A connection ended, or if not `was_up`, could not be made. Sending to the
@@ -40,6 +41,9 @@ class Mesh {
   void Connect(int peer) { LinkTo(peer); }
   void SendEnvelope(int peer, absl::string_view head, absl::string_view tail) {
     LinkTo(peer).Send(kEnvelopeFrame, head, tail);
+  }
+  void SendTransfer(int peer, absl::string_view head, absl::string_view tail) {
+    LinkTo(peer).Send(kTransferFrame, head, tail);
   }
   void Send(int peer, const wire::v1::PeerMessage& message);
   // Sends to the peers at distances 1, 2, 4 and so on, both ways. If each that

@@ -45,6 +45,14 @@ void PeerPort::Close(const std::string& generation_id,
   }
 }
 
+wire::v1::PeerMessage PeerPort::LastWords(
+    const std::string& generation_id) const {
+  wire::v1::PeerMessage message;
+  if (Knows(generation_id))
+    message.ParseFromString(routes_.at(generation_id).last_words);
+  return message;
+}
+
 void PeerPort::Dismiss(std::unique_ptr<Link> link,
                        absl::string_view last_words) {
   const uint64_t id = next_id_++;

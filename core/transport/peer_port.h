@@ -18,7 +18,11 @@
 namespace muster {
 
 // The types of the control lane's records.
-enum FrameType : uint32_t { kEnvelopeFrame = 1, kMessageFrame = 2 };
+enum FrameType : uint32_t {
+  kEnvelopeFrame = 1,
+  kMessageFrame = 2,
+  kTransferFrame = 3
+};
 
 // A worker's one listening port for other workers. It checks each caller's
 // handshake and hands the connection to its generation. Event loop only.
@@ -40,6 +44,9 @@ class PeerPort {
   bool Knows(const std::string& generation_id) const {
     return routes_.contains(generation_id);
   }
+
+  // What Close() was given, if that was not long ago.
+  wire::v1::PeerMessage LastWords(const std::string& generation_id) const;
 
   // Sends `last_words`, a PeerMessage, and keeps the link until it has closed.
   void Dismiss(std::unique_ptr<Link> link, absl::string_view last_words);

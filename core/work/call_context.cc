@@ -36,7 +36,8 @@ CallContext CallContext::At(CallSite site) const {
 }
 
 std::string CallContext::call_site() const {
-  return file.empty() ? "" : absl::StrCat(Printable(file), ":", line);
+  return absl::StrCat(Printable(file),
+                      file.empty() || line == 0 ? "" : absl::StrCat(":", line));
 }
 
 absl::Status CallContext::Check() const {

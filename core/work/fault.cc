@@ -45,8 +45,25 @@ v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault,
   return fault;
 }
 
-void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks,
+std::vector<int> Minority(const std::vector<std::vector<int>>& sides) {
+  size_t largest = 0;
+  for (const std::vector<int>& side : sides)
+    largest = std::max(largest, side.size());
+  const bool tie =
+      std::count_if(sides.begin(), sides.end(), [&](const auto& side) {
+        return side.size() == largest;
+      }) > 1;
+  std::vector<int> ranks;
+  for (const std::vector<int>& side : sides) {
+    if (tie || side.size() < largest)
+      ranks.insert(ranks.end(), side.begin(), side.end());
+  }
+  return ranks;
+}
+
+void AddEvidence(v1::Fault& fault, std::vector<int> ranks,
                  absl::string_view what) {
+  std::sort(ranks.begin(), ranks.end());
   if (fault.evidence_size() < kMaxEvidence) {
     fault.add_evidence(absl::StrFormat("%-12s  %s", FormatRanks(ranks),
                                        Printable(what, 2048)));
@@ -59,7 +76,7 @@ std::string DescribeProcess(const v1::Process& process) {
   return absl::StrCat(
       "on ",
       process.host().empty() ? "an unknown host" : Printable(process.host()),
-      ", pid ", process.pid());
+      process.pid() == 0 ? "" : absl::StrCat(", pid ", process.pid()));
 }
 
 std::string DescribeBlame(const v1::Fault& fault) {

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
-#include "absl/types/span.h"
+
 #include "muster/v1/common.pb.h"
 
 namespace muster {
@@ -20,9 +20,19 @@ inline constexpr int kMaxEvidence = 8;
 v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault,
                     absl::string_view cause);
 
+// Of sides that disagree, the ranks of all but the largest; in a tie for that,
+// of all.
+std::vector<int> Minority(const std::vector<std::vector<int>>& sides);
+
 // Adds the line "<ranks>  <what>", or counts it if there are too many.
-void AddEvidence(v1::Fault& fault, absl::Span<const int> ranks,
+void AddEvidence(v1::Fault& fault, std::vector<int> ranks,
                  absl::string_view what);
+
+// What errors call a v1::Member: its rank in the top group.
+template <typename Member>
+int TopRank(const Member& member) {
+  return member.has_top_rank() ? member.top_rank() : member.rank();
+}
 
 // "on node-b, pid 4411".
 std::string DescribeProcess(const v1::Process& process);

@@ -19,9 +19,10 @@ namespace muster {
 // The ranks that an error blames, ascending; none if it blames no rank.
 std::vector<int> AtFault(const absl::Status& error);
 
-// A handle to one asynchronous collective of one rank. Copies share the work,
-// and it goes on when all are gone. Until it has completed, its tensors must
-// stay alive, and only later works of the same group may use them. Thread-safe.
+// A handle to one asynchronous collective or transfer of one rank. Copies share
+// the work, and it goes on when all are gone. Until it has completed, its
+// tensors must stay alive, and only later collectives of the same group may use
+// those of a collective. Thread-safe.
 class Work {
  public:
   explicit Work(std::shared_ptr<WorkState> state) : state_(std::move(state)) {}
@@ -51,14 +52,14 @@ class Work {
   // Holds the status code, also of a work that failed.
   Future<absl::StatusCode> GetResultCodeFuture() const;
 
-  // The position in the generation, from 0; -1 if the work never had one.
+  // The position in the generation, from 0; -1 if the work never had one. A
+  // rank's transfers count apart from its collectives.
   int64_t sequence_number() const { return state_->identity().sequence_number; }
   // The operator's name, such as "allreduce".
   absl::string_view op_type() const { return state_->identity().op_type; }
-  // The rank that the data comes from, if that is one rank.
-  std::optional<int> source_rank() const {
-    return state_->identity().source_rank;
-  }
+  // The rank that the data comes from, if that is one rank. A receive from any
+  // rank has it once it has succeeded.
+  std::optional<int> source_rank() const { return state_->source_rank(); }
   const CallContext& context() const { return state_->identity().context; }
   // From when the worker took the work until it ended; none before that.
   std::optional<absl::Duration> duration() const;

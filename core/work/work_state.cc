@@ -5,11 +5,13 @@
 namespace muster {
 
 void WorkState::Finish(absl::StatusOr<TensorList> result,
-                       absl::Duration duration) {
+                       absl::Duration duration,
+                       std::optional<int> source_rank) {
   absl::MutexLock lock(&mutex_);
   if (completed()) return;
   result_.emplace(std::move(result));
   duration_ = duration;
+  source_rank_ = source_rank;
   completed_.store(true, std::memory_order_release);
   if (promise_.has_value()) promise_->Set(*result_);
 }

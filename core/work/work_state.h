@@ -36,13 +36,20 @@ class WorkState {
 
   const Identity& identity() const { return identity_; }
 
-  // Only the first call counts.
-  void Finish(absl::StatusOr<TensorList> result, absl::Duration duration);
+  // Only the first call counts. `source_rank` is for a work that has only now
+  // learned it.
+  void Finish(absl::StatusOr<TensorList> result, absl::Duration duration,
+              std::optional<int> source_rank = std::nullopt);
 
   bool completed() const { return completed_.load(std::memory_order_acquire); }
   // These two may be read once the work has completed.
   const absl::StatusOr<TensorList>& result() const { return *result_; }
   absl::Duration duration() const { return duration_; }
+
+  std::optional<int> source_rank() const {
+    return completed() && source_rank_.has_value() ? source_rank_
+                                                   : identity_.source_rank;
+  }
 
   Future<TensorList> GetFuture();
 
@@ -56,6 +63,7 @@ class WorkState {
   std::atomic<bool> completed_ = false;
   std::optional<absl::StatusOr<TensorList>> result_;
   absl::Duration duration_;
+  std::optional<int> source_rank_;
 
   absl::Mutex mutex_;
   // Made on demand, since most works are only waited for.

@@ -2,6 +2,7 @@
 
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "grpcpp/grpcpp.h"
 #include "muster/wire/v1/status.pb.h"
 
@@ -59,6 +60,13 @@ std::string TokenOf(const grpc::ServerContextBase& context) {
   return absl::StartsWithIgnoreCase(value, kBearer)
              ? std::string(value.substr(kBearer.size()))
              : "";
+}
+
+std::string PeerAddressOf(const grpc::ServerContextBase& context) {
+  // A URI, such as "ipv6:%5B::1%5D:7400".
+  const std::string uri = context.peer();
+  return absl::StrReplaceAll(uri.substr(uri.find(':') + 1),
+                             {{"%5B", "["}, {"%5D", "]"}});
 }
 
 grpc::Status ToGrpc(const absl::Status& status) {

@@ -30,6 +30,9 @@ void Configure(grpc::ServerBuilder& builder);
 void SetToken(grpc::ClientContext& context, const std::string& token);
 std::string TokenOf(const grpc::ServerContextBase& context);
 
+// "IP:PORT" of the caller.
+std::string PeerAddressOf(const grpc::ServerContextBase& context);
+
 // Payloads become error details, and back.
 grpc::Status ToGrpc(const absl::Status& status);
 absl::Status FromGrpc(const grpc::Status& status);

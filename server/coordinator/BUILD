@@ -5,6 +5,8 @@ cc_library(
     visibility = ["//:server_users"],
     deps = [
         "//core/coordination",
+        "//core/kernels",
+        "//proto:dispatch_grpc",
         "//proto:ledger_grpc",
         "//proto:rendezvous_grpc",
         "//proto:store_grpc",

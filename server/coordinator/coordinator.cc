@@ -18,9 +18,10 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(
   std::unique_ptr<Coordinator> coordinator(new Coordinator(options.gate));
   MUSTER_ASSIGN_OR_RETURN(coordinator->machines_,
                           Machines::Start(std::move(storage)));
-  std::vector<NamedService> services;
-  for (const auto make : {MakeStoreService, MakeRendezvousService,
-                          MakeLedgerService, MakeWorkersService}) {
+  std::vector<NamedService> services = options.more_services;
+  for (const auto make :
+       {MakeStoreService, MakeRendezvousService, MakeLedgerService,
+        MakeDispatchService, MakeWorkersService}) {
     services.push_back(make(*coordinator->machines_, coordinator->gate_));
   }
   MUSTER_ASSIGN_OR_RETURN(coordinator->server_,

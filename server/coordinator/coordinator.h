@@ -4,20 +4,23 @@
 #include <memory>
 #include <string>
 
+#include <vector>
 #include "absl/status/statusor.h"
 #include "core/base/net.h"
 #include "server/serving/gate.h"
+#include "server/serving/rpc_server.h"
 
 namespace muster {
 
 class Machines;
-class RpcServer;
 
 struct CoordinatorOptions {
   HostPort listen;
   // The data folder. If empty, the state lives in memory.
   std::string data;
   Gate gate;
+  // Served on the same port.
+  std::vector<NamedService> more_services;
 };
 
 // A coordinator that serves from Start() until it is destroyed.

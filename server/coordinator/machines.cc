@@ -25,6 +25,7 @@ absl::StatusOr<std::unique_ptr<DurableState>> Load(Storage* storage) {
 void FailCalls(DurableState& state, const absl::Status& error, Step& step) {
   state.store.waiting().FailAll(error, step);
   state.rendezvous.FailAll(error, step);
+  state.dispatch.FailAll(error, step);
 }
 
 }  // namespace
@@ -72,6 +73,7 @@ void Machines::KeepTime() {
     journal_.Apply([&](Step& step) {
       state_->store.waiting().Tick(step);
       state_->rendezvous.Tick(step);
+      state_->dispatch.Tick(step);
     });
   }
 }

@@ -30,6 +30,9 @@ class Machines {
       ledger_journal_.Apply([&](Step& step) { step_function(ledger_, step); });
     } else if constexpr (std::is_same_v<Machine, StoreMachine>) {
       journal_.Apply([&](Step& step) { step_function(state_->store, step); });
+    } else if constexpr (std::is_same_v<Machine, DispatchMachine>) {
+      journal_.Apply(
+          [&](Step& step) { step_function(state_->dispatch, step); });
     } else {
       journal_.Apply(
           [&](Step& step) { step_function(state_->rendezvous, step); });

@@ -11,6 +11,7 @@ class Machines;
 NamedService MakeStoreService(Machines& machines, const Gate& gate);
 NamedService MakeRendezvousService(Machines& machines, const Gate& gate);
 NamedService MakeLedgerService(Machines& machines, const Gate& gate);
+NamedService MakeDispatchService(Machines& machines, const Gate& gate);
 NamedService MakeWorkersService(Machines& machines, const Gate& gate);
 
 }  // namespace muster

@@ -53,6 +53,12 @@ class Attachment final : public Reactor {
             machine.Receive(id_, request_, step);
           });
     }
+    if (request_.has_errand_result()) {
+      machines_.Apply<DispatchMachine>([&](DispatchMachine& dispatch,
+                                           Step& step) {
+        dispatch.Receive(worker_.incarnation(), request_.errand_result(), step);
+      });
+    }
     if (request_.has_report()) {
       machines_.Apply<LedgerMachine>([&](LedgerMachine& ledger, Step& step) {
         ledger.Record(worker_.incarnation(), request_.report(), step);

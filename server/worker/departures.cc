@@ -22,9 +22,9 @@ bool Contains(const std::vector<std::string>& sorted, const std::string& item) {
 
 v1::Fault FaultOfRank(const v1::Generation& generation, int rank,
                       v1::Fault::Kind kind, absl::string_view cause) {
-  v1::Fault fault = MakeFault(kind, {rank}, cause);
-  AddEvidence(fault, {rank},
-              DescribeProcess(generation.members(rank).process()));
+  const v1::Member& member = generation.members(rank);
+  v1::Fault fault = MakeFault(kind, {TopRank(member)}, cause);
+  AddEvidence(fault, {TopRank(member)}, DescribeProcess(member.process()));
   return fault;
 }
 
@@ -38,7 +38,7 @@ void RecentFailures::Note(const v1::Group& group, const v1::Fault& fault,
                                 " failed: ", fault.cause())});
   for (const v1::Member& member : group.generation().members()) {
     const bool blamed = std::binary_search(
-        fault.at_fault().begin(), fault.at_fault().end(), member.rank());
+        fault.at_fault().begin(), fault.at_fault().end(), TopRank(member));
     (blamed ? failure.culprits : failure.victims)
         .push_back(DescribeProcess(member.process()));
   }
@@ -47,10 +47,9 @@ void RecentFailures::Note(const v1::Group& group, const v1::Fault& fault,
 }
 
 v1::Fault RecentFailures::PassOnBlame(const v1::Generation& generation,
-                                      v1::Fault departure,
+                                      int rank, v1::Fault departure,
                                       absl::Time last_active,
                                       absl::Time now) const {
-  const int rank = departure.at_fault(0);
   const std::string process =
       DescribeProcess(generation.members(rank).process());
   for (auto failure = failures_.rbegin();
@@ -59,13 +58,15 @@ v1::Fault RecentFailures::PassOnBlame(const v1::Generation& generation,
        ++failure) {
     if (Contains(failure->culprits, process)) break;
     if (!Contains(failure->victims, process)) continue;
-    departure.set_cause(Printable(
-        absl::StrCat("rank ", rank, " went after ", failure->story), 2048));
+    departure.set_cause(Printable(absl::StrCat("rank ", departure.at_fault(0),
+                                               " went after ", failure->story),
+                                  2048));
     google::protobuf::RepeatedField<int> culprits;
     for (const v1::Member& member : generation.members()) {
       if (Contains(failure->culprits, DescribeProcess(member.process())))
-        culprits.Add(member.rank());
+        culprits.Add(TopRank(member));
     }
+    std::sort(culprits.begin(), culprits.end());
     if (!culprits.empty()) *departure.mutable_at_fault() = std::move(culprits);
     break;
   }

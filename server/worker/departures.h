@@ -22,11 +22,12 @@ class RecentFailures {
  public:
   void Note(const v1::Group& group, const v1::Fault& fault, absl::Time now);
 
-  // `departure` blames one rank for going. If that rank was a victim a moment
+  // `departure` blames `rank` for going. If that rank was a victim a moment
   // ago, and has done nothing in `generation` since, this tells so and moves
   // the blame to those of the culprits that are ranks of `generation`.
-  v1::Fault PassOnBlame(const v1::Generation& generation, v1::Fault departure,
-                        absl::Time last_active, absl::Time now) const;
+  v1::Fault PassOnBlame(const v1::Generation& generation, int rank,
+                        v1::Fault departure, absl::Time last_active,
+                        absl::Time now) const;
 
  private:
   struct Failure {

@@ -15,7 +15,7 @@ namespace {
 
 using wire::v1::RankState;
 
-// Ranks that did the same.
+// Ranks that did the same, by their numbers in the top group.
 struct Side {
   const RankState* first;
   std::vector<int> ranks;
@@ -31,7 +31,7 @@ class Diagnosis {
       const auto [entry, is_new] =
           side_of_digest.try_emplace(state.digest(), sides_.size());
       if (is_new) sides_.push_back({&state});
-      sides_[entry->second].ranks.push_back(state.rank());
+      sides_[entry->second].ranks.push_back(Top(state.rank()));
     }
     std::stable_sort(sides_.begin(), sides_.end(),
                      [](const Side& a, const Side& b) {
@@ -91,6 +91,8 @@ class Diagnosis {
     return ranks;
   }
 
+  int Top(int rank) const { return TopRank(generation_.members(rank)); }
+
   std::string ProcessOf(int rank) const {
     return DescribeProcess(generation_.members(rank).process());
   }
@@ -101,7 +103,7 @@ class Diagnosis {
       width = std::max(width, side.first->signature().size());
     for (const Side& side : sides_) {
       const std::string process =
-          side.ranks.size() == 1 ? "  " + ProcessOf(side.ranks[0]) : "";
+          side.ranks.size() == 1 ? "  " + ProcessOf(side.first->rank()) : "";
       AddEvidence(fault, side.ranks,
                   absl::StrFormat("%-*s  %s%s", width, side.first->signature(),
                                   side.first->call_site(), process));
@@ -114,8 +116,8 @@ class Diagnosis {
     std::map<int, std::vector<int>> ranks_of_worker;
     for (const v1::Member& member : generation_.members()) {
       if (!workers.contains(member.peer())) continue;
-      at_fault.push_back(member.rank());
-      ranks_of_worker[member.peer()].push_back(member.rank());
+      at_fault.push_back(TopRank(member));
+      ranks_of_worker[member.peer()].push_back(TopRank(member));
     }
     v1::Fault fault = MakeFault(kind, std::move(at_fault), cause);
     for (const auto& [index, ranks] : ranks_of_worker) {
@@ -130,21 +132,25 @@ class Diagnosis {
 
   v1::Fault BlameRanks(const std::vector<int>& ranks, absl::string_view cause,
                        absl::string_view what) const {
-    v1::Fault fault = MakeFault(v1::Fault::KIND_TIMEOUT, ranks, cause);
+    std::vector<int> at_fault;
+    at_fault.reserve(ranks.size());
+    for (const int rank : ranks) at_fault.push_back(Top(rank));
+    v1::Fault fault =
+        MakeFault(v1::Fault::KIND_TIMEOUT, std::move(at_fault), cause);
     AddSides(fault);
     for (const int rank : ranks)
-      AddEvidence(fault, {rank}, absl::StrCat(what, "  ", ProcessOf(rank)));
+      AddEvidence(fault, {Top(rank)},
+                  absl::StrCat(what, "  ", ProcessOf(rank)));
     return fault;
   }
 
   v1::Fault BlameMinority() const {
-    const bool tie = sides_[0].ranks.size() == sides_[1].ranks.size();
-    std::vector<int> at_fault;
-    for (size_t i = tie ? 0 : 1; i < sides_.size(); ++i)
-      at_fault.insert(at_fault.end(), sides_[i].ranks.begin(),
-                      sides_[i].ranks.end());
-    v1::Fault fault = MakeFault(v1::Fault::KIND_MISMATCH, std::move(at_fault),
+    std::vector<std::vector<int>> sides;
+    sides.reserve(sides_.size());
+    for (const Side& side : sides_) sides.push_back(side.ranks);
+    v1::Fault fault = MakeFault(v1::Fault::KIND_MISMATCH, Minority(sides),
                                 "the ranks disagree");
+
     AddSides(fault);
     return fault;
   }

@@ -5,26 +5,32 @@
 #include <vector>
 
 #include "core/base/clock.h"
+#include "core/base/log.h"
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
 #include "core/work/fault.h"
+#include "server/worker/errand.h"
 
 namespace muster {
 namespace {
 
 // Each running work has a thread, since it may wait for any other group's.
 constexpr int kMaxRunners = 16384;
+// More than a coordinator has running at a time.
+constexpr int kMaxErrands = 256;
 // How much longer than a claim's timeout the coordinator may take to answer.
 constexpr absl::Duration kAnswerGrace = absl::Milliseconds(500);
 constexpr absl::Duration kStopTime = absl::Milliseconds(500);
 
 }  // namespace
 
-Engine::Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener,
+Engine::Engine(EventLoop& loop, Gate gate, Reception& reception,
+               Fd rank_listener, Fd peer_listener,
                CoordinatorLink::Options link_options)
     : loop_(loop),
       gate_(std::move(gate)),
+      reception_(reception),
       self_(link_options.self),
       pool_(CpuLimit()),
       port_(loop, std::move(peer_listener), self_.incarnation()),
@@ -33,11 +39,20 @@ Engine::Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener,
                   loop,
                   port_,
                   pool_,
+                  reception.budget(),
                   runners_,
                   recent_failures_,
                   [this](v1::AttachRequest message) {
                     link_.Send(std::move(message));
                   }},
+      door_{[this](const v1::JoinGroupRequest& request, Member& member) {
+              Join(request, member);
+            },
+            [this](const v1::JoinGroupRequest& request) {
+              joiners_.erase(request.member_id());
+              link_.Leave(request);
+            }},
+      guests_(loop, door_),
       acceptor_(std::in_place, loop, std::move(rank_listener),
                 [this](Fd socket) { Accept(std::move(socket)); }),
       stop_timer_(loop, [this] { StopWhenQuiet(); }),
@@ -47,22 +62,16 @@ Engine::Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener,
               [this, message = std::move(message)] { OnMessage(message); });
         };
         return std::move(link_options);
-      }()) {}
+      }()),
+      errands_(kMaxErrands) {
+  reception.Open(loop, guests_);
+}
 
 void Engine::Accept(Fd socket) {
   const uint64_t id = next_session_++;
-  Session::Callbacks callbacks = {
-      .join = [this](const v1::JoinGroupRequest& request,
-                     Member& member) { Join(request, member); },
-      .leave =
-          [this](const v1::JoinGroupRequest& request) {
-            joiners_.erase(request.member_id());
-            link_.Leave(request);
-          },
-      .over = [this, id] { sessions_.erase(id); },
-  };
-  sessions_[id] = std::make_unique<Session>(loop_, gate_, std::move(socket),
-                                            std::move(callbacks));
+  sessions_[id] =
+      std::make_unique<Session>(loop_, gate_, door_, std::move(socket),
+                                [this, id] { sessions_.erase(id); });
 }
 
 void Engine::Join(const v1::JoinGroupRequest& request, Member& member) {
@@ -95,6 +104,8 @@ void Engine::OnMessage(const v1::AttachResponse& message) {
     for (const auto& [id, generation] : generations_) generation->ReportAgain();
   } else if (message.has_assignment()) {
     Assign(message.assignment());
+  } else if (message.has_errand()) {
+    StartErrand(message.errand());
   } else if (message.has_refused_join()) {
     Refuse(message.refused_join().member_id(),
            FromRefusal(message.refused_join().refusal()));
@@ -136,6 +147,30 @@ void Engine::Assign(const v1::AttachResponse::Assignment& assignment) {
   generations_[assigned.id()] = std::make_unique<Generation>(
       facilities_, assignment, index, std::move(members),
       [this, id = assigned.id()] { generations_.erase(id); });
+  if (assigned.has_parent()) LinkToParent(*generations_.at(assigned.id()));
+}
+
+void Engine::LinkToParent(Generation& child) {
+  const std::string& id = child.group().generation().parent().generation_id();
+  const auto parent = generations_.find(id);
+  if (parent != generations_.end() && !parent->second->has_closed())
+    return parent->second->Adopt(child);
+  v1::Fault fault = port_.LastWords(id).notice().fault();
+  if (fault.kind() == v1::Fault::KIND_UNSPECIFIED)
+    fault = MakeFault(v1::Fault::KIND_LEFT,
+                      child.layout().Top(child.layout().local_ranks()), "");
+  child.FailWithParent(std::move(fault));
+}
+
+void Engine::StartErrand(const v1::Errand& errand) {
+  const bool started = errands_.Run([this, errand] {
+    v1::AttachRequest message;
+    *message.mutable_errand_result() = RunErrand(reception_, errand);
+    link_.Send(std::move(message));
+  });
+  if (!started)
+    Log(LogLevel::kWarning,
+        "no thread can be started for a call from the coordinator");
 }
 
 void Engine::Stop() {
@@ -145,8 +180,9 @@ void Engine::Stop() {
   while (!joiners_.empty())
     joiners_.begin()->second.member->Refuse(absl::UnavailableError(cause));
   for (const auto& [id, generation] : generations_)
-    generation->Fail(MakeFault(v1::Fault::KIND_DEAD,
-                               generation->layout().local_ranks(), cause));
+    generation->Fail(MakeFault(
+        v1::Fault::KIND_DEAD,
+        generation->layout().Top(generation->layout().local_ranks()), cause));
   stop_by_ = Now() + kStopTime;
   StopWhenQuiet();
 }

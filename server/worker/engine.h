@@ -12,6 +12,7 @@
 #include "core/base/acceptor.h"
 #include "server/worker/coordinator_link.h"
 #include "server/worker/generation.h"
+#include "server/worker/reception.h"
 #include "server/worker/session.h"
 
 namespace muster {
@@ -21,9 +22,10 @@ namespace muster {
 // coordinator assigns.
 class Engine {
  public:
+  // Opens `reception`, which the owner closes before Stop().
   // `link_options.on_message` is set here.
-  Engine(EventLoop& loop, Gate gate, Fd rank_listener, Fd peer_listener,
-         CoordinatorLink::Options link_options);
+  Engine(EventLoop& loop, Gate gate, Reception& reception, Fd rank_listener,
+         Fd peer_listener, CoordinatorLink::Options link_options);
 
   // Fails all groups and claims, and stops the loop once the ranks and the
   // other workers have been told, or after half a second.
@@ -41,10 +43,13 @@ class Engine {
   void Refuse(const std::string& member_id, const absl::Status& error);
   void OnMessage(const v1::AttachResponse& message);
   void Assign(const v1::AttachResponse::Assignment& assignment);
+  void LinkToParent(Generation& child);
+  void StartErrand(const v1::Errand& errand);
   void StopWhenQuiet();
 
   EventLoop& loop_;
   const Gate gate_;
+  Reception& reception_;
   const v1::Peer self_;
   ComputePool pool_;
   PeerPort port_;
@@ -52,6 +57,8 @@ class Engine {
   RecentFailures recent_failures_;
   const Facilities facilities_;
 
+  const Door door_;
+  Guests guests_;
   uint64_t next_session_ = 0;
   absl::flat_hash_map<uint64_t, std::unique_ptr<Session>> sessions_;
   // By member id.
@@ -64,6 +71,8 @@ class Engine {
   absl::Time stop_by_;
   EventLoop::Timer stop_timer_;
   CoordinatorLink link_;
+  // These use the link until they end.
+  ThreadCache errands_;
 };
 
 }  // namespace muster

@@ -11,37 +11,13 @@
 #include "core/base/text.h"
 #include "core/transport/gloo_context.h"
 #include "core/work/fault.h"
+#include "server/worker/assignment.h"
 
 namespace muster {
 namespace {
 
-constexpr absl::Duration kInquiryTime = absl::Seconds(1);
 // How many quick works may run before other groups get a turn.
 constexpr int kWorksPerTurn = 16;
-
-Layout LayoutOf(const v1::Generation& generation, int self) {
-  Layout layout = {
-      .ranks_of_worker = std::vector<std::vector<int>>(generation.peers_size()),
-      .self = self};
-  for (const v1::Member& member : generation.members()) {
-    layout.worker_of_rank.push_back(member.peer());
-    layout.ranks_of_worker[member.peer()].push_back(member.rank());
-  }
-  return layout;
-}
-
-Directory DirectoryOf(const v1::AttachResponse::Assignment& assignment,
-                      int self) {
-  Directory directory;
-  directory.identity.set_job(assignment.group().job());
-  directory.identity.set_group(assignment.group().name());
-  directory.identity.set_generation_id(assignment.group().generation().id());
-  directory.identity.set_secret(assignment.secret());
-  directory.identity.set_peer(self);
-  for (const v1::Peer& peer : assignment.group().generation().peers())
-    directory.peers.push_back({peer.address(), peer.incarnation()});
-  return directory;
-}
 
 wire::v1::PeerMessage Notice(const v1::Fault& fault, bool last) {
   wire::v1::PeerMessage message;
@@ -69,12 +45,21 @@ Generation::Generation(const Facilities& facilities,
           [this](int peer, absl::string_view head, absl::string_view tail) {
             mesh_.SendEnvelope(peer, head, tail);
           }),
-      setting_{layout_, facilities.pool,
+      setting_{layout_, facilities.pool, facilities.budget, group_.job(),
                MakeGlooContext(self, layout_.workers(), mesh_.data())},
       queue_(members_.size(), Now()),
       log_(group_, facilities.worker_name, layout_.local_ranks()),
+      transfers_(
+          {facilities.loop, mesh_, setting_, group_.generation(), members_,
+           log_, [this](const v1::Fault& fault) { Fail(fault); },
+           [this] { report_timer_.FireBy(Now() + WorkLog::kReportInterval); }}),
+      inquiry_(facilities.loop, mesh_,
+               [this](const Findings& findings) {
+                 if (!end_.has_value())
+                   Fail(Diagnose(findings, group_.generation()));
+               }),
       deadline_timer_(facilities.loop, [this] { CheckDeadlines(); }),
-      inquiry_timer_(facilities.loop, [this] { Decide(); }),
+
       resume_timer_(facilities.loop, [this] { Advance(); }),
       report_timer_(facilities.loop, [this] { Report(/*last=*/false); }) {
   std::vector<int> gone;
@@ -86,12 +71,16 @@ Generation::Generation(const Facilities& facilities,
     members_[local]->SetTimeout(timeout_);
     members_[local]->Admit(*this, layout_.local_ranks()[local]);
   }
-  for (const int rank : gone) Depart(rank, v1::Fault::KIND_DEAD);
+  for (const int rank : gone) Depart(rank, v1::Fault::KIND_DEAD, kDied);
 }
 
-size_t Generation::LocalIndex(int rank) const {
-  const std::vector<int>& ranks = layout_.local_ranks();
-  return std::lower_bound(ranks.begin(), ranks.end(), rank) - ranks.begin();
+v1::Seat Generation::SeatOf(int rank) const {
+  return muster::SeatOf(group_, layout_, rank);
+}
+
+bool Generation::deserted() const {
+  return std::all_of(members_.begin(), members_.end(),
+                     [](const Member* member) { return member == nullptr; });
 }
 
 // The life of a collective.
@@ -100,32 +89,41 @@ void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {
   deadline_timer_.FireBy(submission->time +
                          submission->call.timeout.value_or(timeout_));
   report_timer_.FireBy(submission->time + WorkLog::kReportInterval);
-  queue_.Add(LocalIndex(rank), std::move(submission));
-  Advance();
+  const size_t local = layout_.LocalIndex(rank);
+  if (submission->call.is_transfer()) {
+    queue_.NoteActivity(local, submission->time);
+    transfers_.Add(local, std::move(submission));
+    if (suspicion_.has_value())
+      Inquire(*std::exchange(suspicion_, std::nullopt));
+  } else {
+    queue_.Add(local, std::move(submission));
+    Advance();
+  }
 }
 
 void Generation::Advance() {
   for (int turn = 0; turn < kWorksPerTurn; ++turn) {
     if (end_.has_value() || running_) return;
-    const bool deserted =
-        std::all_of(members_.begin(), members_.end(),
-                    [](const Member* member) { return member == nullptr; });
-    if (queue_.empty() && !deserted) return;
+    if (queue_.empty() && !deserted()) return;
+
     if (horizon_.Blocks(queue_.head())) {
       end_ = horizon_.fault();
       return Close();
     }
     if (suspicion_.has_value())
       Inquire(*std::exchange(suspicion_, std::nullopt));
-    if (inquiry_.has_value() || !AgreeOnHead()) return;
+    if (inquiry_.begun() || !AgreeOnHead()) return;
+    if (const absl::Status planned = head_->Plan(agreement_.payloads());
+        !planned.ok())
+      return FailHere(planned);
 
     if (head_->is_quick()) {
-      head_->Execute(agreement_.payloads());
+      head_->Execute();
       Conclude();
       continue;
     }
     running_ = facilities_.runners.Run([this] {
-      head_->Execute(agreement_.payloads());
+      head_->Execute();
       facilities_.loop.Post([this] {
         running_ = false;
         Conclude();
@@ -176,9 +174,11 @@ void Generation::Conclude() {
 }
 
 void Generation::FailHere(const absl::Status& error) {
-  v1::Fault fault = MakeFault(
-      v1::Fault::KIND_BROKEN, layout_.local_ranks(),
-      absl::StrCat("on worker ", Quoted(worker_name()), ", ", error.message()));
+  // A kernel may know better who is at fault.
+  v1::Fault fault = FaultOf(error).value_or(
+      MakeFault(v1::Fault::KIND_BROKEN, layout_.Top(layout_.local_ranks()),
+                absl::StrCat("on worker ", Quoted(facilities_.worker_name),
+                             ", ", error.message())));
   fault.set_sequence_number(queue_.head());
   Fail(fault);
 }
@@ -189,7 +189,8 @@ void Generation::Retire(bool succeeded) {
   const int64_t sequence_number = queue_.head();
   const WorkQueue::Slot slot = queue_.Pop(now);
   for (size_t local = 0; succeeded && local < slot.size(); ++local)
-    members_[local]->Succeed(slot[local]->id, now - slot[local]->time);
+    members_[local]->Succeed(*slot[local], now - slot[local]->time,
+                             slot[local]->call.source_rank());
   for (size_t local = 0; local < slot.size(); ++local) {
     if (slot[local] != nullptr)
       log_.Note(local, sequence_number, std::move(*slot[local]), now,
@@ -227,8 +228,10 @@ void Generation::ProposeTimeout(absl::Duration timeout) {
 // The timer is only ever moved forward here, so a work that ends in time costs
 // no more than a comparison.
 void Generation::CheckDeadlines() {
+  const absl::Time next_transfer = transfers_.CheckDeadlines(timeout_);
   const auto [deadline, timeout] = queue_.NextDeadline(timeout_);
-  if (deadline > Now()) return deadline_timer_.FireBy(deadline);
+  if (deadline > Now())
+    return deadline_timer_.FireBy(std::min(deadline, next_transfer));
   Inquire({.trigger = Findings::Trigger::kTimeout, .timeout = timeout});
 }
 
@@ -238,16 +241,15 @@ void Generation::OnLost(int peer, bool was_up, const absl::Status& error) {
   if (peers_gone_.contains(peer)) return;
   // It is this worker that has no socket to spare.
   if (absl::IsResourceExhausted(error)) return FailHere(error);
-  if (inquiry_.has_value()) {
-    if (inquiry_->silent.erase(peer) > 0) inquiry_->unreachable[peer] = error;
-    return DecideIfAllAnswered();
-  }
+  if (inquiry_.begun()) return inquiry_.OnLost(peer, error);
   // News of a horizon also goes to workers that may have finished and exited.
-  if (!was_up && horizon_.fault().has_value()) return;
+  if (!was_up && horizon_.fault().has_value())
+    return OnPeerDone(peer, *horizon_.fault(), /*deserted=*/true);
+
   Findings findings = {.trigger = Findings::Trigger::kLostPeer,
                        .lost_peer = peer,
                        .loss = error};
-  if (queue_.empty()) {
+  if (idle()) {
     suspicion_ = std::move(findings);
   } else {
     Inquire(std::move(findings));
@@ -255,22 +257,13 @@ void Generation::OnLost(int peer, bool was_up, const absl::Status& error) {
 }
 
 void Generation::Inquire(Findings findings) {
-  if (end_.has_value() || inquiry_.has_value()) return;
+  if (end_.has_value() || inquiry_.begun()) return;
   findings.self = layout_.self;
   findings.sequence_number = queue_.head();
   AddRankStates(queue_.head(), [&](wire::v1::RankState state) {
     findings.ranks.push_back(std::move(state));
   });
-  wire::v1::PeerMessage question;
-  question.mutable_inquiry()->set_sequence_number(queue_.head());
-  for (int peer = 0; peer < layout_.workers(); ++peer) {
-    if (peer == layout_.self || peers_gone_.contains(peer)) continue;
-    findings.silent.insert(peer);
-    mesh_.Send(peer, question);
-  }
-  inquiry_ = std::move(findings);
-  inquiry_timer_.FireBy(Now() + kInquiryTime);
-  DecideIfAllAnswered();
+  inquiry_.Begin(std::move(findings), peers_gone_);
 }
 
 void Generation::AddRankStates(
@@ -308,25 +301,66 @@ absl::Status Generation::OnMessage(int peer,
       return Invalid("it answered for a rank that is not its own");
     }
   }
+  if (message.has_departure()) {
+    const int rank = message.departure().rank();
+    if (rank < 0 || rank >= layout_.size() ||
+        layout_.worker_of_rank[rank] != peer)
+      return Invalid("it spoke for a rank that is not its own");
+    transfers_.OnGone({rank}, message.departure().fault());
+  }
   if (message.notice().last()) peers_gone_.insert(peer);
   if (message.has_notice()) Fail(message.notice().fault());
-  if (inquiry_.has_value() &&
-      (message.has_answer() || message.notice().last()) &&
-      inquiry_->silent.erase(peer) > 0) {
-    inquiry_->ranks.insert(inquiry_->ranks.end(),
-                           message.answer().ranks().begin(),
-                           message.answer().ranks().end());
-    DecideIfAllAnswered();
-  }
+  if (message.notice().last())
+    OnPeerDone(peer, message.notice().fault(), message.notice().deserted());
+  if (message.has_answer() || message.notice().last())
+    inquiry_.OnAnswer(peer, message.answer());
   return absl::OkStatus();
 }
 
-void Generation::DecideIfAllAnswered() {
-  if (inquiry_->silent.empty()) Decide();
+void Generation::OnPeerDone(int peer, const v1::Fault& fault, bool deserted) {
+  const std::vector<int>& ranks = layout_.ranks_of_worker[peer];
+  // Ranks that did not go of themselves went for the fault.
+  if (!deserted) return transfers_.OnGone(ranks, fault);
+  for (const int rank : ranks) {
+    if (!end_.has_value())
+      transfers_.OnGone({rank},
+                        FaultOfRank(group_.generation(), rank, fault.kind(),
+                                    "a rank left the group or died"));
+  }
 }
 
-void Generation::Decide() {
-  if (!end_.has_value()) Fail(Diagnose(*inquiry_, group_.generation()));
+// Subgroups.
+
+void Generation::Adopt(Generation& child) {
+  if (child.has_closed()) return;
+  child.parent_ = this;
+  children_.insert(&child);
+  for (size_t local = 0; local < members_.size(); ++local) {
+    if (members_[local] == nullptr)
+      child.DepartWithParent(layout_.local_ranks()[local], v1::Fault::KIND_LEFT,
+                             kLeft);
+  }
+}
+
+void Generation::DepartWithParent(int parent_rank, v1::Fault::Kind kind,
+                                  absl::string_view cause) {
+  for (size_t local = 0; local < members_.size(); ++local) {
+    const int rank = layout_.local_ranks()[local];
+    if (members_[local] != nullptr &&
+        group_.generation().parent().ranks(rank) == parent_rank)
+      Depart(rank, kind, cause);
+  }
+}
+
+void Generation::FailWithParent(v1::Fault fault) {
+  fault.set_cause(Printable(
+      absl::StrCat("its parent group ",
+                   Quoted(group_.generation().parent().group()), " has ended",
+                   fault.cause().empty() ? "" : ": ", fault.cause()),
+      2048));
+  fault.clear_sequence_number();
+  fault.clear_spares_earlier_works();
+  Fail(fault);
 }
 
 // The end.
@@ -336,23 +370,33 @@ void Generation::Blame(int rank, v1::Fault::Kind kind,
   Fail(FaultOfRank(group_.generation(), rank, kind, cause));
 }
 
-void Generation::Depart(int rank, v1::Fault::Kind kind) {
+void Generation::Abort(int rank, absl::string_view reason) {
+  Blame(rank, v1::Fault::KIND_ABORTED,
+        absl::StrCat(
+            "a rank aborted",
+            reason.empty() ? "" : absl::StrCat(" (", Printable(reason), ")")));
+}
+
+void Generation::Depart(int rank, v1::Fault::Kind kind,
+                        absl::string_view cause) {
   if (end_.has_value()) return;
-  const size_t local = LocalIndex(rank);
-  const absl::string_view what = kind == v1::Fault::KIND_LEFT
-                                     ? "a rank left the group"
-                                     : "a rank died or exited without leaving";
-  const bool pending = queue_.submitted(local) > queue_.head();
+  const size_t local = layout_.LocalIndex(rank);
+  const bool pending =
+      queue_.submitted(local) > queue_.head() || transfers_.HasPending(local);
   v1::Fault fault = facilities_.recent_failures.PassOnBlame(
-      group_.generation(),
+      group_.generation(), rank,
       FaultOfRank(group_.generation(), rank, kind,
-                  absl::StrCat(what, pending ? ", with works pending" : "")),
+                  absl::StrCat(cause, pending ? ", with works pending" : "")),
       queue_.last_active(local), Now());
+
   if (pending) return Fail(fault);
   fault.set_sequence_number(queue_.head());
   fault.set_spares_earlier_works(true);
   if (Member* member = std::exchange(members_[local], nullptr))
     member->End(fault);
+  for (Generation* child : std::set(children_))
+    child->DepartWithParent(rank, kind, cause);
+  transfers_.OnGone({rank}, fault);
   Fail(fault);
 }
 
@@ -370,9 +414,20 @@ void Generation::Fail(const v1::Fault& fault) {
 }
 
 void Generation::Close() {
-  mesh_.Close(Notice(*end_, /*last=*/true));
   // Ranks that simply finish and leave are no failure.
-  if (!end_->spares_earlier_works() || !queue_.empty()) {
+  const bool failed = !end_->spares_earlier_works() || !idle();
+  // The other ends of these transfers must not wait for them.
+  if (!transfers_.empty()) end_->clear_spares_earlier_works();
+  wire::v1::PeerMessage last_words = Notice(*end_, /*last=*/true);
+  last_words.mutable_notice()->set_deserted(!failed);
+  mesh_.Close(last_words);
+  if (parent_ != nullptr) parent_->children_.erase(this);
+  for (Generation* child : std::exchange(children_, {})) {
+    child->parent_ = nullptr;
+    if (failed) child->FailWithParent(*end_);
+  }
+
+  if (failed) {
     Log(LogLevel::kWarning, "group ", Quoted(group_.name()), " of job ",
         Quoted(group_.job()), " (generation ", group_.generation().number(),
         ") failed: ", DescribeFault(*end_));
@@ -386,12 +441,14 @@ void Generation::Close() {
     facilities_.tell_coordinator(std::move(message));
   }
   while (!queue_.empty()) Retire(/*succeeded=*/false);
+  transfers_.Close();
   Report(/*last=*/true);
   for (Member*& member : members_) {
     if (member != nullptr) std::exchange(member, nullptr)->End(*end_);
   }
+  inquiry_.Cancel();
   for (EventLoop::Timer* timer :
-       {&deadline_timer_, &inquiry_timer_, &resume_timer_, &report_timer_})
+       {&deadline_timer_, &resume_timer_, &report_timer_})
     timer->Cancel();
   facilities_.loop.Post(on_over_);
 }
@@ -407,6 +464,7 @@ void Generation::Report(bool last) {
   v1::AttachRequest message;
   *message.mutable_report() = log_.MakeReport(
       queue_, running_, end_.has_value() ? &*end_ : nullptr, Now());
+  transfers_.AddTo(*message.mutable_report());
   message.mutable_report()->set_last(last);
   if (!message.report().works().empty() || !message.report().totals().empty())
     facilities_.tell_coordinator(std::move(message));

@@ -8,14 +8,16 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "absl/container/flat_hash_set.h"
 #include "core/base/thread_cache.h"
 #include "core/transport/agreement.h"
 #include "core/transport/mesh.h"
 #include "muster/v1/workers.pb.h"
 #include "server/worker/departures.h"
-#include "server/worker/diagnosis.h"
+#include "server/worker/inquiry.h"
 #include "server/worker/member.h"
+#include "server/worker/transfers.h"
 #include "server/worker/work_log.h"
 
 namespace muster {
@@ -26,6 +28,7 @@ struct Facilities {
   EventLoop& loop;
   PeerPort& port;
   ComputePool& pool;
+  MemoryBudget budget;
   ThreadCache& runners;
   RecentFailures& recent_failures;
   std::function<void(v1::AttachRequest)> tell_coordinator;
@@ -35,7 +38,8 @@ struct Facilities {
 //
 // Its collectives go one at a time through three stages: the local ranks
 // arrive, the workers agree, the kernels run. The first two hold no thread. A
-// quick work runs on the loop, and any other on a thread of its own.
+// quick work runs on the loop, and any other on a thread of its own. Transfers
+// go their own way.
 //
 // A mismatch, a timeout and a lost connection all lead to an inquiry: the
 // worker asks the others where their ranks stand, for at most a second, and
@@ -53,14 +57,22 @@ class Generation final : private Mesh::Listener {
 
   const v1::Group& group() const { return group_; }
   const Layout& layout() const { return layout_; }
-  const std::string& worker_name() const { return facilities_.worker_name; }
+  v1::Seat SeatOf(int rank) const;
+  bool has_closed() const { return end_.has_value() && !running_; }
+
+  // Makes a subgroup's generation end with this one, and its ranks go when they
+  // go from this one. This one must not have closed.
+  void Adopt(Generation& child);
+  // Ends a subgroup's generation for what ended its parent.
+  void FailWithParent(v1::Fault fault);
 
   // The call must be bound.
   void Submit(int rank, std::unique_ptr<Submission> submission);
   // The rank has left (KIND_LEFT) or died (KIND_DEAD). It still gets End().
-  void Depart(int rank, v1::Fault::Kind kind);
+  void Depart(int rank, v1::Fault::Kind kind, absl::string_view cause);
   // Ends the generation on all workers, for what a local rank did.
   void Blame(int rank, v1::Fault::Kind kind, absl::string_view cause);
+  void Abort(int rank, absl::string_view reason);
   // Ends the generation now, or sets the horizon if `fault` spares earlier
   // works.
   void Fail(const v1::Fault& fault);
@@ -74,11 +86,15 @@ class Generation final : private Mesh::Listener {
 
  private:
   absl::Status OnEnvelope(int peer, absl::string_view envelope) override;
+  absl::Status OnTransfer(int peer, absl::string_view frame) override {
+    return transfers_.OnFrame(peer, frame);
+  }
   absl::Status OnMessage(int peer,
                          const wire::v1::PeerMessage& message) override;
   void OnLost(int peer, bool was_up, const absl::Status& error) override;
 
-  size_t LocalIndex(int rank) const;
+  bool idle() const { return queue_.empty() && transfers_.empty(); }
+  bool deserted() const;
 
   void Advance();
   bool AgreeOnHead();
@@ -89,8 +105,9 @@ class Generation final : private Mesh::Listener {
   void Inquire(Findings findings);
   void AddRankStates(int64_t sequence_number,
                      const std::function<void(wire::v1::RankState)>& add) const;
-  void DecideIfAllAnswered();
-  void Decide();
+  void OnPeerDone(int peer, const v1::Fault& fault, bool deserted);
+  void DepartWithParent(int parent_rank, v1::Fault::Kind kind,
+                        absl::string_view cause);
   void Close();
   void Report(bool last);
 
@@ -107,6 +124,9 @@ class Generation final : private Mesh::Listener {
   const WorkSetting setting_;
   WorkQueue queue_;
   WorkLog log_;
+  Transfers transfers_;
+  Generation* parent_ = nullptr;
+  std::set<Generation*> children_;
   // The first collective, once all local ranks have arrived.
   std::optional<AsyncWork> head_;
   // Whether that is on another thread.
@@ -116,13 +136,13 @@ class Generation final : private Mesh::Listener {
   absl::flat_hash_set<int> peers_gone_;
   // A connection that broke while nothing was pending.
   std::optional<Findings> suspicion_;
-  std::optional<Findings> inquiry_;
+  Inquiry inquiry_;
   Horizon horizon_;
   // Set when the generation ends; it closes as soon as nothing is running.
   std::optional<v1::Fault> end_;
 
   EventLoop::Timer deadline_timer_;
-  EventLoop::Timer inquiry_timer_;
+
   EventLoop::Timer resume_timer_;
   EventLoop::Timer report_timer_;
 };

@@ -10,6 +10,7 @@
 #include "core/base/thread_cache.h"
 #include "core/base/waiting.h"
 #include "core/channel/packet_socket.h"
+#include "core/transport/transfer_frame.h"
 #include "muster/wire/v1/channel.pb.h"
 
 namespace muster {
@@ -28,7 +29,7 @@ void UnmapOffTheLoop(SharedMemory* buffer) {
 absl::StatusOr<std::byte*> Locate(const Operand& operand, int64_t offset,
                                   std::byte* memory, int64_t size) {
   if (offset < 0 || offset > size - operand.bytes() ||
-      offset % SizeOf(operand.dtype) != 0) {
+      offset % AlignmentOf(operand.dtype) != 0) {
     return Invalid("a tensor at offset ", offset,
                    " is misaligned or not within its buffer");
   }
@@ -97,10 +98,12 @@ absl::StatusOr<std::unique_ptr<Submission>> RankChannel::Bind(
   MUSTER_RETURN_IF_ERROR(descriptor.call.Bind(rank, size));
   if (!HasBuffersOf(descriptor))
     return Invalid("a tensor lies in a buffer that was not shared");
-  const bool may_stage = descriptor.call.bytes() > kSliceBytes;
+  const bool may_stage =
+      descriptor.call.bytes() > kSliceBytes || descriptor.call.is_transfer();
   auto submission = std::make_unique<Submission>(std::move(descriptor.call),
                                                  std::move(descriptor.context),
                                                  descriptor.work_id);
+  submission->stager = this;
   for (uint32_t i = 0; i < descriptor.placements.size(); ++i) {
     Operand& operand = submission->call.operands[i];
     const Placement& place = descriptor.placements[i];
@@ -112,7 +115,7 @@ absl::StatusOr<std::unique_ptr<Submission>> RankChannel::Bind(
     } else if (place.buffer == Placement::kArena) {
       MUSTER_ASSIGN_OR_RETURN(
           operand.data,
-          Locate(operand, place.offset, shared_.arena, Channel::kArenaBytes));
+          Locate(operand, place.offset, shared_.arena, sizeof(shared_.arena)));
     } else {
       const std::shared_ptr<SharedMemory>& buffer = buffers_.at(place.buffer);
       MUSTER_ASSIGN_OR_RETURN(
@@ -150,6 +153,38 @@ void RankChannel::WakeRank() {
   if (shared_.sleepers != 0) FutexWakeAll(shared_.events);
   if (shared_.waiters == 0 && shared_.bell_armed.exchange(0) != 0)
     SendPacket(socket_, wire::v1::WorkerPacket());
+}
+
+void RankChannel::Announce(const Operand& output) {
+  std::string body;
+  ByteWriter writer(body);
+  writer.Put(output.work_id);
+  WriteType(output, writer);
+  Send(kOutputRecord, body);
+}
+
+std::byte* RankChannel::slot(uint32_t lane, bool into_worker) {
+  static_assert(kMaxChunkBytes * kTransferLanes * 2 == Channel::kSlotBytes);
+  return shared_.window + kWindowBytes +
+         kMaxChunkBytes * (2 * lane + (into_worker ? 1 : 0));
+}
+
+void RankChannel::Carry(const Operand& tensor, int64_t first, int64_t elements,
+                        uint32_t lane, bool into_worker,
+                        std::function<void()> done) {
+  carrying_.push_back(std::move(done));
+  Send(kCopyRecord, BytesOf(CopyOrder{tensor.work_id, first, elements,
+                                      slot(lane, into_worker) - shared_.window,
+                                      tensor.tensor, into_worker}));
+}
+
+bool RankChannel::TakeCarried() {
+  if (carrying_.empty() || shared_.chunks_done == carried_) return false;
+  ++carried_;
+  const std::function<void()> done = std::move(carrying_.front());
+  carrying_.pop_front();
+  done();
+  return true;
 }
 
 uint32_t RankChannel::Order(absl::Span<const CopyOrder> orders) {

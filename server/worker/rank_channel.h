@@ -10,8 +10,11 @@
 #include "absl/synchronization/mutex.h"
 #include "core/channel/channel.h"
 #include "core/channel/descriptor.h"
-#include "core/dispatch/async_work.h"
+
+#include <deque>
+#include <functional>
 #include "core/tensor/shared_memory.h"
+#include "server/worker/member.h"
 
 namespace muster {
 
@@ -19,7 +22,7 @@ namespace muster {
 // copies a record out before it looks at it, and checks every offset. The
 // Stager calls are for the running kernel's thread, and the rest for the event
 // loop.
-class RankChannel final : public Stager {
+class RankChannel final : public Stager, public Courier {
  public:
   // `socket`, for doorbells, must outlive the channel.
   static absl::StatusOr<std::unique_ptr<RankChannel>> Open(const Fd& memory,
@@ -46,9 +49,21 @@ class RankChannel final : public Stager {
   bool Flush();
 
   std::byte* window() override { return shared_.window; }
+  void Announce(const Operand& output) override;
   uint32_t Order(absl::Span<const CopyOrder> orders) override;
   bool Await(uint32_t ticket, const std::atomic<bool>& cancelled) override;
-  bool has_open_orders() const { return shared_.copies_done != ordered_; }
+  std::byte* slot(uint32_t lane, bool into_worker) override;
+  void Carry(const Operand& tensor, int64_t first, int64_t elements,
+             uint32_t lane, bool into_worker,
+             std::function<void()> done) override;
+  // Calls back for one copy of Carry() that is done, and returns whether there
+  // was one.
+  bool TakeCarried();
+  void ForgetCarried() { carrying_.clear(); }
+
+  bool has_open_orders() const {
+    return shared_.copies_done != ordered_ || !carrying_.empty();
+  }
 
  private:
   RankChannel(std::unique_ptr<SharedMemory> memory, const Fd& socket);
@@ -60,6 +75,8 @@ class RankChannel final : public Stager {
   const Fd& socket_;
   RingReader reader_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<SharedMemory>> buffers_;
+  std::deque<std::function<void()>> carrying_;
+  uint32_t carried_ = 0;
   std::atomic<uint32_t> ordered_ = 0;
   std::atomic<bool> has_backlog_ = false;
 

@@ -24,19 +24,25 @@ constexpr int kPacketsPerTurn = 1024;
 // The ring is not read while the works in flight take about this much memory.
 constexpr size_t kMaxCost = size_t{128} << 20;
 
-size_t CostOf(absl::string_view descriptor) {
-  return 1024 + 4 * descriptor.size();
+size_t CostOf(const Submission& work) {
+  size_t cost = 1024 + work.call.name.size() + work.context.file.size();
+  for (const Operand& operand : work.call.operands)
+    cost += sizeof(Operand) + 8 * operand.shape.size();
+  for (const auto& [key, value] : work.context.labels)
+    cost += 64 + key.size() + value.size();
+  return cost;
 }
 
 }  // namespace
 
-Session::Session(EventLoop& loop, const Gate& gate, Fd socket,
-                 Callbacks callbacks)
+Session::Session(EventLoop& loop, const Gate& gate, const Door& door, Fd socket,
+                 std::function<void()> on_over)
     : Poller(loop),
       loop_(loop),
       gate_(gate),
+      door_(door),
       socket_(std::move(socket)),
-      callbacks_(std::move(callbacks)),
+      on_over_(std::move(on_over)),
       join_timer_(loop, [this] {
         Refuse(
             absl::DeadlineExceededError("the worker got no request to join"));
@@ -82,10 +88,8 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
     return channel_->MapBuffer(packet.map_buffer().id(), attachment);
   if (packet.has_unmap_buffer())
     channel_->UnmapBuffer(packet.unmap_buffer().id());
-  if (packet.has_abort())
-    generation_->Blame(
-        rank_, v1::Fault::KIND_ABORTED,
-        absl::StrCat("a rank aborted (", packet.abort().reason(), ")"));
+  if (packet.has_abort()) generation_->Abort(rank_, packet.abort().reason());
+
   if (packet.ping().has_overdue_work())
     generation_->Expire(packet.ping().overdue_work(),
                         FromProto(packet.ping().timeout()));
@@ -110,7 +114,7 @@ absl::Status Session::Join(const wire::v1::RankPacket::Join& join,
   join_timer_.Cancel();
   request_ = join.request();
   request_->set_member_id(RandomId());
-  callbacks_.join(*request_, *this);
+  door_.join(*request_, *this);
   return absl::OkStatus();
 }
 
@@ -122,14 +126,16 @@ void Session::Reject(const absl::Status& error) {
                                   error.message()));
 }
 
-// Leaving and hanging up come after all that the rank has put in its ring.
+// A rank that goes with a descriptor in its ring has a work pending.
 void Session::ActOnPackets() {
   if (generation_ != nullptr && (leaving_ || hung_up_)) {
     const v1::Fault::Kind kind =
         leaving_ ? v1::Fault::KIND_LEFT : v1::Fault::KIND_DEAD;
     leaving_ = false;
     TakeDescriptor().IgnoreError();
-    if (generation_ != nullptr) generation_->Depart(rank_, kind);
+    if (generation_ != nullptr)
+      generation_->Depart(rank_, kind,
+                          kind == v1::Fault::KIND_LEFT ? kLeft : kDied);
   }
   if (!hung_up_) return;
   watch_.reset();
@@ -137,9 +143,8 @@ void Session::ActOnPackets() {
 }
 
 void Session::Withdraw() {
-  if (request_.has_value())
-    callbacks_.leave(*std::exchange(request_, std::nullopt));
-  if (hung_up_ && !std::exchange(over_, true)) loop_.Post(callbacks_.over);
+  if (request_.has_value()) door_.leave(*std::exchange(request_, std::nullopt));
+  if (hung_up_ && !std::exchange(over_, true)) loop_.Post(on_over_);
 }
 
 // The generation.
@@ -148,14 +153,8 @@ void Session::Admit(Generation& generation, int rank) {
   generation_ = &generation;
   rank_ = rank;
   wire::v1::WorkerPacket packet;
-  wire::v1::WorkerPacket::Joined& joined = *packet.mutable_joined();
-  joined.set_rank(rank);
-  joined.set_size(generation.layout().size());
-  joined.set_generation(generation.group().generation().number());
-  joined.set_backend(generation.group().options().backend());
-  joined.set_worker(generation.worker_name());
-  for (const int local : generation.layout().local_ranks())
-    joined.add_local_ranks(local);
+  *packet.mutable_seat() = generation.SeatOf(rank);
+
   SendPacket(socket_, packet);
 }
 
@@ -168,17 +167,20 @@ void Session::Refuse(const absl::Status& error) {
   Withdraw();
 }
 
-void Session::Succeed(uint64_t work_id, absl::Duration duration) {
+void Session::Succeed(const Submission& work, absl::Duration duration,
+                      std::optional<int> source_rank) {
   channel_->Send(kSuccessRecord,
-                 BytesOf(Success{work_id, absl::ToInt64Nanoseconds(duration)}));
-  cost_ -= costs_.front();
-  costs_.pop_front();
+                 BytesOf(Success{work.id, absl::ToInt64Nanoseconds(duration),
+                                 source_rank.value_or(kNone)}));
+  cost_ -= CostOf(work);
+
   // The rank is likely to submit again soon.
   Wake();
 }
 
 void Session::End(const v1::Fault& fault) {
   generation_ = nullptr;
+  channel_->ForgetCarried();
   // The coordinator hears first, so that the rank is free when it joins again.
   Withdraw();
   channel_->Send(kEndRecord, fault.SerializeAsString());
@@ -190,6 +192,9 @@ bool Session::Poll() {
   // A rank that does not read its results gets no more works started.
   if (!channel_->Flush()) return false;
   bool progress = false;
+  for (int turn = 0; turn < kDescriptorsPerTurn && channel_->TakeCarried();
+       ++turn)
+    progress = true;
   for (int turn = 0; turn < kDescriptorsPerTurn && cost_ < kMaxCost; ++turn) {
     const absl::StatusOr<bool> taken = TakeDescriptor();
     if (!taken.ok()) Reject(taken.status());
@@ -215,7 +220,7 @@ absl::StatusOr<bool> Session::TakeDescriptor() {
   MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Submission> submission,
                           channel_->Bind(std::move(descriptor), rank_,
                                          generation_->layout().size()));
-  cost_ += costs_.emplace_back(CostOf(*bytes));
+  cost_ += CostOf(*submission);
   generation_->Submit(rank_, std::move(submission));
   return true;
 }

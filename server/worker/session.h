@@ -2,7 +2,6 @@
 #define MUSTER_SERVER_WORKER_SESSION_H_
 
 #include <cstddef>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -19,24 +18,19 @@ namespace muster {
 // to join until it has left or died. Event loop only.
 class Session final : public Member, private EventLoop::Poller {
  public:
-  struct Callbacks {
-    // Leads to Admit() or Refuse().
-    std::function<void(const v1::JoinGroupRequest&, Member&)> join;
-    // The member has no more part in its group, or wants none.
-    std::function<void(const v1::JoinGroupRequest&)> leave;
-    // Comes from the loop, and may destroy the session.
-    std::function<void()> over;
-  };
-
-  Session(EventLoop& loop, const Gate& gate, Fd socket, Callbacks callbacks);
+  // `on_over` comes from the loop, and may destroy the session.
+  Session(EventLoop& loop, const Gate& gate, const Door& door, Fd socket,
+          std::function<void()> on_over);
 
   void Admit(Generation& generation, int rank) override;
   void Refuse(const absl::Status& error) override;
   void SetTimeout(absl::Duration timeout) override {
     channel_->SetTimeout(timeout);
   }
-  void Succeed(uint64_t work_id, absl::Duration duration) override;
+  void Succeed(const Submission& work, absl::Duration duration,
+               std::optional<int> source_rank) override;
   void End(const v1::Fault& fault) override;
+  Courier* courier() override { return channel_.get(); }
   bool StallsStaging() const override { return channel_->has_open_orders(); }
 
  private:
@@ -55,8 +49,9 @@ class Session final : public Member, private EventLoop::Poller {
 
   EventLoop& loop_;
   const Gate& gate_;
+  const Door& door_;
   const Fd socket_;
-  const Callbacks callbacks_;
+  const std::function<void()> on_over_;
   std::unique_ptr<RankChannel> channel_;
   // Set while the worker counts it as a member, or as one to be.
   std::optional<v1::JoinGroupRequest> request_;
@@ -64,8 +59,7 @@ class Session final : public Member, private EventLoop::Poller {
   Generation* generation_ = nullptr;
   int rank_ = 0;
 
-  // What the works in flight cost, in order, and in all.
-  std::deque<size_t> costs_;
+  // What the works in flight cost.
   size_t cost_ = 0;
 
   bool leaving_ = false;

@@ -6,16 +6,13 @@
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
+#include "core/message/call_message.h"
 
 namespace muster {
 namespace {
 
 constexpr size_t kBurst = 4096;
 constexpr size_t kPerReport = 256;
-// How many collectives are kept after their report, and how many pending or
-// failed ones a report shows.
-constexpr size_t kFewCollectives = 16;
-
 }  // namespace
 
 WorkLog::WorkLog(const v1::Group& group, std::string worker,
@@ -29,7 +26,8 @@ WorkLog::WorkLog(const v1::Group& group, std::string worker,
 void WorkLog::Note(size_t local, int64_t sequence_number, Submission&& work,
                    absl::Time end, bool succeeded) {
   Totals& totals = totals_[work.call.op];
-  const int64_t bytes = work.call.bytes();
+  int64_t bytes = work.call.bytes();
+  for (const Operand& output : work.added_outputs) bytes += output.bytes();
   if (succeeded) {
     ++totals.succeeded;
     totals.bytes += bytes;
@@ -37,7 +35,7 @@ void WorkLog::Note(size_t local, int64_t sequence_number, Submission&& work,
   } else {
     ++totals.failed;
     // The first failures tell the story; the rest only stood behind them.
-    if (++failures_ > kFewCollectives * local_ranks_.size()) return;
+    if (++failures_ > kFewWorks * local_ranks_.size()) return;
   }
   if (unsent_ < allowance_) {
     ++unsent_;
@@ -66,14 +64,24 @@ v1::WorkRecord WorkLog::ToRecord(const Entry& entry) const {
   if (entry.state >= v1::WorkRecord::STATE_SUCCEEDED)
     *record.mutable_duration() = ToProto(entry.duration);
   record.set_worker(worker_);
-  v1::CallContext& context = *record.mutable_context();
-  context.set_call_site(entry.context.call_site());
-  context.set_trace_id(entry.context.trace_id);
-  for (const auto& [key, value] : entry.context.labels) {
-    (*context.mutable_labels())[Printable(key)] =
-        Printable(value, CallContext::kMaxBytes);
-  }
+  record.set_transfer(entry.signature.op().form == Operator::kTransfer);
+  *record.mutable_context() = ToProto(entry.context);
+
   return record;
+}
+
+void WorkLog::AddPending(size_t local, int64_t sequence_number,
+                         const Submission& work, bool running,
+                         v1::Report& report) const {
+  *report.add_works() = ToRecord({local,
+                                  sequence_number,
+                                  work.signature,
+                                  work.context,
+                                  work.call.bytes(),
+                                  work.time,
+                                  {},
+                                  running ? v1::WorkRecord::STATE_RUNNING
+                                          : v1::WorkRecord::STATE_WAITING});
 }
 
 v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
@@ -86,24 +94,15 @@ v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
     if (record.state() == v1::WorkRecord::STATE_FAILED)
       *record.mutable_fault() = *fault;
   }
-  for (size_t i = 0; i < std::min(pending.slots().size(), kFewCollectives);
-       ++i) {
+  for (size_t i = 0; i < std::min(pending.slots().size(), kFewWorks); ++i) {
     for (size_t local = 0; local < local_ranks_.size(); ++local) {
       const Submission* work = pending.slots()[i][local].get();
-      if (work == nullptr) continue;
-      const auto state = i == 0 && head_is_running
-                             ? v1::WorkRecord::STATE_RUNNING
-                             : v1::WorkRecord::STATE_WAITING;
-      *report.add_works() = ToRecord({local,
-                                      pending.head() + static_cast<int64_t>(i),
-                                      work->signature,
-                                      work->context,
-                                      work->call.bytes(),
-                                      work->time,
-                                      {},
-                                      state});
+      if (work != nullptr)
+        AddPending(local, pending.head() + static_cast<int64_t>(i), *work,
+                   i == 0 && head_is_running, report);
     }
   }
+
   for (const auto& [op, totals] : totals_) {
     v1::WorkTotals& out = *report.add_totals();
     out.set_group(group_.name());
@@ -121,7 +120,7 @@ v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
   allowance_ = std::min(
       kBurst,
       allowance_ - std::min(allowance_, std::exchange(unsent_, 0)) + earned);
-  while (entries_.size() > kFewCollectives * local_ranks_.size())
+  while (entries_.size() > kFewWorks * local_ranks_.size())
     entries_.pop_front();
   return report;
 }

@@ -24,6 +24,10 @@ class WorkLog {
  public:
   static constexpr absl::Duration kReportInterval = absl::Milliseconds(100);
 
+  // How many collectives are kept after their report, and how many pending or
+  // failed works of a rank a report shows.
+  static constexpr size_t kFewWorks = 16;
+
   WorkLog(const v1::Group& group, std::string worker,
           std::vector<int> local_ranks);
 
@@ -35,6 +39,9 @@ class WorkLog {
   // is what the failed works failed with.
   v1::Report MakeReport(const WorkQueue& pending, bool head_is_running,
                         const v1::Fault* fault, absl::Time now);
+
+  void AddPending(size_t local, int64_t sequence_number, const Submission& work,
+                  bool running, v1::Report& report) const;
 
   // Makes the next report repeat the latest works, for a ledger that is new.
   void Rewind() { unsent_ = entries_.size(); }

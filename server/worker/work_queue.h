@@ -9,7 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/time/time.h"
-#include "core/dispatch/async_work.h"
+#include "core/dispatch/submission.h"
 
 namespace muster {
 
@@ -34,6 +34,10 @@ class WorkQueue {
   const std::deque<Slot>& slots() const { return slots_; }
   bool head_is_complete() const;
   int64_t submitted(size_t local) const { return submitted_[local]; }
+  // For a submission that does not come here.
+  void NoteActivity(size_t local, absl::Time time) {
+    last_active_[local] = time;
+  }
   // When the rank last submitted, or else joined.
   absl::Time last_active(size_t local) const { return last_active_[local]; }
   const Submission* Find(size_t local, int64_t sequence_number) const;

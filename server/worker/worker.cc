@@ -11,20 +11,32 @@
 #include "core/channel/packet_socket.h"
 #include "server/serving/file_lock.h"
 #include "server/serving/rpc_server.h"
+#include "server/worker/collectives_service.h"
 #include "server/worker/engine.h"
 
 namespace muster {
 
-Worker::Worker(WorkerOptions options) : options_(std::move(options)) {}
+namespace {
 
-absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(WorkerOptions options) {
-  std::unique_ptr<Worker> worker(new Worker(std::move(options)));
-  MUSTER_RETURN_IF_ERROR(worker->Listen());
-  worker->thread_ = std::thread(&EventLoop::Run, &worker->loop_);
-  return worker;
+int64_t DefaultTensorMemory() {
+  return std::min<int64_t>(MemoryHeadroom(),
+                           sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) /
+         2;
 }
 
-absl::Status Worker::Listen() {
+}  // namespace
+
+Worker::Worker(WorkerOptions options)
+    : options_(std::move(options)),
+      reception_(std::make_shared<Reception>(
+          MemoryBudget(options_.tensor_memory > 0 ? options_.tensor_memory
+                                                  : DefaultTensorMemory()))) {}
+
+NamedService Worker::MakeService() const {
+  return MakeCollectivesService(reception_, options_.gate);
+}
+
+absl::Status Worker::Start(std::vector<HostPort> coordinators) {
   MUSTER_RETURN_IF_ERROR(options_.gate.MayListenOn(options_.peer_listen));
   MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> candidates,
                           Address::Resolve(options_.peer_listen));
@@ -38,7 +50,8 @@ absl::Status Worker::Listen() {
 
   if (options_.listen.has_value()) {
     MUSTER_ASSIGN_OR_RETURN(
-        server_, RpcServer::Start(*options_.listen, options_.gate, {}));
+        server_,
+        RpcServer::Start(*options_.listen, options_.gate, {MakeService()}));
     options_.listen = server_->address();
   }
 
@@ -49,21 +62,23 @@ absl::Status Worker::Listen() {
   // Where a token guards the socket, ranks may run as other users.
   if (!options_.gate.token().empty()) chmod(options_.socket.c_str(), 0666);
 
-  CoordinatorLink::Options link = {.coordinators = options_.coordinators,
+  CoordinatorLink::Options link = {.coordinators = std::move(coordinators),
                                    .token = options_.gate.token(),
                                    .on_refused = options_.on_refused};
   link.self.set_name(options_.name);
   link.self.set_incarnation(RandomId());
   link.self.set_address(options_.peer_listen.ToString());
-  engine_ =
-      std::make_unique<Engine>(loop_, options_.gate, std::move(rank_listener),
-                               std::move(peer_listener), std::move(link));
+  engine_ = std::make_unique<Engine>(loop_, options_.gate, *reception_,
+                                     std::move(rank_listener),
+                                     std::move(peer_listener), std::move(link));
+  thread_ = std::thread(&EventLoop::Run, &loop_);
   return absl::OkStatus();
 }
 
 Worker::~Worker() {
   if (engine_ != nullptr) {
     unlink(options_.socket.c_str());
+    reception_->Close();
     loop_.Post([this] { engine_->Stop(); });
     thread_.join();
   }

@@ -12,23 +12,26 @@
 #include "core/base/event_loop.h"
 #include "core/base/net.h"
 #include "server/serving/gate.h"
+#include "server/serving/rpc_server.h"
 
 namespace muster {
 
 class Engine;
-class RpcServer;
+class Reception;
 
 struct WorkerOptions {
-  std::vector<HostPort> coordinators;
   // The Unix socket for ranks.
   std::string socket;
-  // For gRPC, if it is to serve any.
+  // For gRPC, if it is to have a server of its own.
   std::optional<HostPort> listen;
   // For other workers.
   HostPort peer_listen;
   // Unique in the cluster. If empty, the host's name and the peer port.
   std::string name;
   Gate gate;
+  // The most that it holds of tensors: those of ranks that use gRPC, and those
+  // that a kernel needs whole. If 0, half of the memory that it has.
+  int64_t tensor_memory = 0;
   // Called on another thread if the coordinator will never accept this worker.
   std::function<void(const absl::Status&)> on_refused;
 };
@@ -37,7 +40,12 @@ struct WorkerOptions {
 // coordinator to be up yet.
 class Worker {
  public:
-  static absl::StatusOr<std::unique_ptr<Worker>> Start(WorkerOptions options);
+  explicit Worker(WorkerOptions options);
+
+  // Its gRPC service, for a server that it shares. It can be had before
+  // Start().
+  NamedService MakeService() const;
+  absl::Status Start(std::vector<HostPort> coordinators);
   // Fails its groups, with its own ranks at fault, and removes its socket.
   ~Worker();
 
@@ -45,10 +53,8 @@ class Worker {
   const WorkerOptions& options() const { return options_; }
 
  private:
-  explicit Worker(WorkerOptions options);
-  absl::Status Listen();
-
   WorkerOptions options_;
+  const std::shared_ptr<Reception> reception_;
   Fd socket_lock_;
   std::unique_ptr<RpcServer> server_;
   EventLoop loop_;

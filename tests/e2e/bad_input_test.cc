@@ -60,7 +60,7 @@ class RawRank {
     const Call call = {Dispatcher::Global().Find("allreduce").value(),
                        {{.dtype = DType::kInt32, .shape = std::move(shape)}},
                        {1},
-                       {0}};
+                       {0, FloatScalar(1), kNone}};
     std::string descriptor;
     EncodeDescriptor(0, call, {placement}, {}, descriptor);
     Send(kSubmitRecord, descriptor);
@@ -91,7 +91,7 @@ TEST(BadInputTest, RankThatScribblesOnItsRingIsBlamed) {
            "operator \"\" is unknown"},
           {[](RawRank& raw) {
              raw.SendAllReduce({4},
-                               {Placement::kArena, Channel::kArenaBytes - 8});
+                               {Placement::kArena, sizeof(Channel::arena) - 8});
            },
            "not within its buffer"},
           {[](RawRank& raw) {
@@ -126,7 +126,7 @@ TEST(BadInputTest, RankThatScribblesOnItsRingIsBlamed) {
         return blamed.Arrive();
       }
       RawRank raw(rank);
-      ASSERT_TRUE(raw.Ask().has_joined());
+      ASSERT_TRUE(raw.Ask().has_seat());
       scribble.first(raw);
       raw.RingBell();
       blamed.Await();

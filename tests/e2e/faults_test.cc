@@ -158,10 +158,10 @@ TEST_P(FaultsTest, RankKilledAmidCollectives) {
 }
 
 TEST_P(FaultsTest, WorkerKilledAmidCollectivesOrBetweenThem) {
-  const int victim = layout_[2] - '0';
+  const int victim = WorkerOf(layout_[2]);
   std::vector<int> on_victim;
   for (int rank = 0; rank < 4; ++rank) {
-    if (layout_[rank] == layout_[2]) on_victim.push_back(rank);
+    if (WorkerOf(layout_[rank]) == victim) on_victim.push_back(rank);
   }
   for (const int64_t count : {int64_t{0}, kSmall, kLarge}) {
     Latch going;
@@ -220,6 +220,8 @@ TEST_P(FaultsTest, RankThatStopsWhileItStagesIsNamed) {
   Latch submitted;
   Latch frozen;
   Ranks ranks(cluster_, layout_, [&](Rank& rank) {
+    if (rank.rank == 2)
+      rank.options.worker = cluster_.socket(WorkerOf(layout_[2]));
     const Group group = rank.Join();
     std::vector<int> values(kLarge);
     if (rank.rank != 2) frozen.Await();
@@ -320,7 +322,8 @@ TEST_P(FaultsTest, RankThatLeavesOverAnothersFaultPassesTheBlameOn) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Layouts, FaultsTest,
-                         testing::Values("0000", "0011", "0010", "0123"),
+                         testing::Values("0000", "0011", "0010", "0123",
+                                         "a0bb"),
                          [](const auto& info) {
                            return std::string(info.param);
                          });

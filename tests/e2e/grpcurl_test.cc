@@ -33,33 +33,33 @@ TEST(GrpcurlTest, ListsAndDescribesWithComments) {
 TEST(GrpcurlTest, HealthNeedsNoTokenAndEveryOtherRpcDoes) {
   Cluster cluster({.variables = {{"MUSTER_TOKEN", "secret"}}});
   for (const std::string& address :
-       {cluster.address(),
-        cluster.worker(0).AwaitOutput("listening on ([^,]+),")}) {
+       {cluster.address(), cluster.worker_address(0)}) {
     EXPECT_THAT(
         Execute(GrpcurlWith({address, "grpc.health.v1.Health/Check"})).out,
         HasSubstr("\"SERVING\""));
   }
   int methods = 0;
-  for (const std::string& service :
-       Lines(GrpcurlWith({cluster.address(), "list"}))) {
-    if (!service.starts_with("muster.")) continue;
-    for (const std::string& method :
-         Lines(GrpcurlWith({cluster.address(), "list", service}))) {
-      EXPECT_THAT(Execute(GrpcurlWith({"-H", "authorization: Bearer wrong",
-                                       "-d", "{}", cluster.address(), method}))
-                      .err,
-                  HasSubstr("Unauthenticated"))
-          << method;
-      // With the token, an empty request gets as far as the service.
-      const Outcome empty = cluster.Grpcurl(
-          method.substr(std::string("muster.v1.").size()), "{}");
-      EXPECT_TRUE(empty.code == 0 ||
-                  empty.err.find("InvalidArgument") != std::string::npos)
-          << method << ": " << empty.err;
-      ++methods;
+  for (const std::string& address :
+       {cluster.address(), cluster.worker_address(0)}) {
+    for (const std::string& service : Lines(GrpcurlWith({address, "list"}))) {
+      if (!service.starts_with("muster.")) continue;
+      for (const std::string& method :
+           Lines(GrpcurlWith({address, "list", service}))) {
+        const auto call = [&](const std::string& token) {
+          return Execute(GrpcurlWith({"-H", "authorization: Bearer " + token,
+                                      "-d", "{}", address, method}));
+        };
+        EXPECT_THAT(call("wrong").err, HasSubstr("Unauthenticated")) << method;
+        // With the token, an empty request gets as far as the service.
+        const Outcome empty = call("secret");
+        EXPECT_TRUE(empty.code == 0 ||
+                    empty.err.find("InvalidArgument") != std::string::npos)
+            << method << ": " << empty.err;
+        ++methods;
+      }
     }
   }
-  EXPECT_GE(methods, 30);
+  EXPECT_GE(methods, 44);
 }
 
 TEST(GrpcurlTest, RepeatedRequestCountsOnce) {

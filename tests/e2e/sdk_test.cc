@@ -104,7 +104,7 @@ TEST(SdkTest, BadArgumentTakesNoSequenceNumber) {
          "stride of 0"},
         {group.Reduce(ints, {.root_rank = 2}), "root_rank is 2"},
         {group.Broadcast(ints, {.root_tensor = 1}), "root_tensor is 1"},
-        {group.AllGather({ints, ints, ints}, ints), "2 outputs"},
+        {group.AllGather({ints, ints, ints}, ints), "must have 2"},
         {group.AllGather({ints, Tensor::Of(floats)}, ints), "does not fit"},
         {group.Barrier({.timeout = absl::ZeroDuration()}), "timeout"},
         {group.Barrier({.name = "two\nlines"}), "control characters"},

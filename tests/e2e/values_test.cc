@@ -3,18 +3,12 @@
 #include <cmath>
 #include <numeric>
 
+#include <cstring>
 #include "tests/support/ranks.h"
 #include "tests/support/reference.h"
 
 namespace muster {
 namespace {
-
-// Runs `body` with all ranks on one worker, each on its own, and in two blocks.
-void OnLayouts(int size, const std::function<void(const Group&)>& body) {
-  RunGroup(std::string(size, '0'), body);
-  RunGroup(std::string("0123").substr(0, size), body);
-  if (size > 2) RunGroup(std::string("0011").substr(0, size), body);
-}
 
 // Reduces a short tensor and a long one that hold the rank's value throughout.
 void ExpectNarrow(DType dtype, ReduceOp op, const std::vector<double>& by_rank,
@@ -71,6 +65,88 @@ TEST(ValuesTest, OneColumnOfAMatrixLeavesTheOthersAlone) {
     EXPECT_THAT(matrix, ElementsAre(100 * r, 102, 102, 100 * r + 3, 100 * r + 4,
                                     110, 106, 100 * r + 7, 100 * r + 8, 118,
                                     110, 100 * r + 11));
+  });
+}
+
+TEST(ValuesTest, ScatterTakesAndFillsColumns) {
+  OnLayouts(2, [](const Group& group) {
+    std::vector<int> source(12);
+    std::iota(source.begin(), source.end(), 0);
+    std::vector<int> matrix(12, -1);
+    const auto column = [](std::vector<int>& of, int index) {
+      return Tensor(&of[index], DType::kInt32, {3}, {4});
+    };
+    ASSERT_OK(group.Scatter(column(matrix, 1),
+                            {column(source, 0), column(source, 3)}));
+    const int first = 3 * group.rank();
+    EXPECT_THAT(matrix, ElementsAre(-1, first, -1, -1, -1, first + 4, -1, -1,
+                                    -1, first + 8, -1, -1));
+  });
+}
+
+TEST(ValuesTest, OneTensorStandsForItsEqualOrUnequalParts) {
+  OnLayouts(2, [](const Group& group) {
+    const int r = group.rank();
+    std::vector<int> input = {10 * r, 10 * r + 1, 10 * r + 2, 10 * r + 3};
+    std::vector<int> output(4);
+    ASSERT_OK(group.AllToAll(Tensor::Of(output), Tensor::Of(input)));
+    EXPECT_THAT(output, ElementsAre(2 * r, 2 * r + 1, 10 + 2 * r, 11 + 2 * r));
+
+    output.resize(2 + 4 * r);
+    ASSERT_OK(group.AllToAll(Tensor::Of(output),
+                             SplitRows(Tensor::Of(input), {1, 3})));
+    EXPECT_EQ(output,
+              (r == 0 ? std::vector{0, 10} : std::vector{1, 2, 3, 11, 12, 13}));
+
+    // In place, into the rank's own part.
+    ASSERT_OK(group.ReduceScatter(Tensor::Of(input).Rows(int64_t{2} * r, 2),
+                                  Tensor::Of(input)));
+    EXPECT_EQ(input, (r == 0 ? std::vector{10, 12, 2, 3}
+                             : std::vector{10, 11, 14, 16}));
+  });
+}
+
+TEST(ValuesTest, Float8SumRoundsOnceAndOverflowsToWhatItsFormatHas) {
+  OnLayouts(3, [](const Group& group) {
+    // 16 + 1 + 1 and 448 + 448 + 448; 8 + 1 + 1 and three times 57344.
+    uint8_t e4m3[] = {static_cast<uint8_t>(group.rank() == 0 ? 0x58 : 0x38),
+                      0x7e};
+    uint8_t e5m2[] = {static_cast<uint8_t>(group.rank() == 0 ? 0x48 : 0x3c),
+                      0x7b};
+    ASSERT_OK(
+        group.AllReduceCoalesced({Tensor(e4m3, DType::kFloat8E4M3, {2}),
+                                  Tensor(e5m2, DType::kFloat8E5M2, {2})}));
+    EXPECT_THAT(e4m3, ElementsAre(0x59, 0x7f));
+    EXPECT_THAT(e5m2, ElementsAre(0x49, 0x7c));
+  });
+}
+
+TEST(ValuesTest, TensorOfMoreThan4GiBIsReducedAndSent) {
+  constexpr int64_t kRow = 1'000'003;
+  constexpr int64_t kRows = 4300;
+  RunGroup("01", [](const Group& group) {
+    std::vector<uint8_t> row(kRow);
+    std::iota(row.begin(), row.end(), 0);
+    const Tensor repeated(row.data(), DType::kUInt8, {kRows, kRow}, {0, 1});
+    if (group.rank() == 1) {
+      EXPECT_OK(group.Reduce(repeated));
+      EXPECT_OK(group.Send(repeated, 0));
+      return;
+    }
+    const Tensor whole = AllocateHeap(DType::kUInt8, {kRows, kRow}).value();
+    ASSERT_GT(whole.bytes(), int64_t{1} << 32);
+    for (int64_t i = 0; i < kRows; ++i)
+      std::memset(whole.data() + i * kRow, static_cast<int>(i), kRow);
+    // Row i plus i is the row from element i on, since a byte wraps.
+    std::vector<uint8_t> ramp(kRow + 256);
+    std::iota(ramp.begin(), ramp.end(), 0);
+    ASSERT_OK(group.Reduce(whole));
+    for (int64_t i = 0; i < kRows; ++i)
+      ASSERT_EQ(std::memcmp(whole.data() + i * kRow, &ramp[i % 256], kRow), 0)
+          << i;
+    ASSERT_OK(group.Recv(whole, 1));
+    for (int64_t i = 0; i < kRows; ++i)
+      ASSERT_EQ(std::memcmp(whole.data() + i * kRow, row.data(), kRow), 0) << i;
   });
 }
 

@@ -24,13 +24,17 @@ cc_library(
     name = "processes",
     srcs = [
         "cluster.cc",
+        "guarded_tensor.cc",
         "process.cc",
         "ranks.cc",
+        "trial.cc",
     ],
     hdrs = [
         "cluster.h",
+        "guarded_tensor.h",
         "process.h",
         "ranks.h",
+        "trial.h",
     ],
     data = ["//cli:muster"],
     deps = [

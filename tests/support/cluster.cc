@@ -22,7 +22,8 @@ Arguments GrpcurlWith(Arguments arguments) {
 Cluster::Cluster(ClusterOptions options)
     : options_(std::move(options)),
       address_(options_.host + ":0"),
-      workers_(options_.workers) {
+      workers_(options_.workers),
+      worker_addresses_(options_.workers) {
   StartCoordinator();
   for (int i = 0; i < options_.workers; ++i) StartWorker(i);
 }
@@ -45,12 +46,15 @@ void Cluster::StartCoordinator() {
 void Cluster::StartWorker(int index) {
   workers_[index].reset();
   const std::string any_port = options_.host + ":0";
-  workers_[index] = std::make_unique<Process>(
+  Arguments command =
       Muster({"worker", "--coordinator", address_, "--socket", socket(index),
               "--listen", any_port, "--peer-listen", any_port, "--name",
-              "w" + std::to_string(index)}),
-      options_.variables);
-  workers_[index]->AwaitOutput("listening");
+              "w" + std::to_string(index)});
+  command.insert(command.end(), options_.worker_flags.begin(),
+                 options_.worker_flags.end());
+  workers_[index] = std::make_unique<Process>(command, options_.variables);
+  worker_addresses_[index] =
+      workers_[index]->AwaitOutput("listening on ([^,]+),");
 }
 
 Variables Cluster::variables() const {
@@ -71,7 +75,10 @@ void Cluster::AwaitCli(const Arguments& arguments,
 
 Arguments Cluster::GrpcurlCommand(const std::string& method,
                                   const std::string& json) const {
-  Arguments arguments = {"-d", json, address_, "muster.v1." + method};
+  Arguments arguments = {
+      "-d", json,
+      method.starts_with("Collectives/") ? worker_address(0) : address_,
+      "muster.v1." + method};
   if (options_.variables.contains("MUSTER_TOKEN")) {
     arguments.insert(arguments.begin(),
                      {"-H", "authorization: Bearer " +

@@ -21,6 +21,7 @@ struct ClusterOptions {
   std::string host = "127.0.0.1";
   // For the servers, and for what Cli() and Grpcurl() run.
   Variables variables;
+  Arguments worker_flags;
 };
 
 // A coordinator and workers named w0, w1 and so on, as real processes. If the
@@ -34,6 +35,9 @@ class Cluster {
   std::string data() const { return folder_ / "data"; }
   std::string socket(int worker) const {
     return folder_ / ("w" + std::to_string(worker));
+  }
+  const std::string& worker_address(int worker) const {
+    return worker_addresses_[worker];
   }
   Process& coordinator() { return *coordinator_; }
   Process& worker(int index) { return *workers_[index]; }
@@ -49,7 +53,8 @@ class Cluster {
   }
   // Polls until the command's output has these words.
   void AwaitCli(const Arguments& arguments, const std::string& words) const;
-  // The command that calls a method, such as "Store/Get", through grpcurl.
+  // The command that calls a method, such as "Store/Get", through grpcurl. One
+  // of Collectives goes to worker 0.
   Arguments GrpcurlCommand(const std::string& method,
                            const std::string& json) const;
   Outcome Grpcurl(const std::string& method, const std::string& json) const {
@@ -62,6 +67,7 @@ class Cluster {
   std::string address_;
   std::unique_ptr<Process> coordinator_;
   std::vector<std::unique_ptr<Process>> workers_;
+  std::vector<std::string> worker_addresses_;
 };
 
 // grpcurl with these arguments, in plain text.

@@ -19,7 +19,10 @@ namespace {
 }  // namespace
 
 int WorkersOf(const RankLayout& layout) {
-  return *std::max_element(layout.begin(), layout.end()) - '0' + 1;
+  int workers = 0;
+  for (const char rank : layout)
+    workers = std::max(workers, WorkerOf(rank) + 1);
+  return workers;
 }
 
 Latch::Latch()
@@ -50,12 +53,15 @@ Ranks::Ranks(const Cluster& cluster, const RankLayout& layout,
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     SCOPED_TRACE(testing::Message()
                  << "rank " << index << " of layout " << layout);
-    Rank rank = {index,
-                 size,
-                 {.rank = index,
-                  .size = size,
-                  .job = kJob,
-                  .worker = cluster.socket(layout[index] - '0')}};
+    Rank rank = {
+        index,
+        size,
+        {.rank = index,
+         .size = size,
+         .job = kJob,
+         .worker = layout[index] >= 'a'
+                       ? cluster.worker_address(WorkerOf(layout[index]))
+                       : cluster.socket(WorkerOf(layout[index]))}};
     // Far beyond what any test needs, and short of a hang.
     rank.options.join_timeout = rank.options.group_options.timeout =
         absl::Seconds(40);
@@ -82,6 +88,11 @@ void RunGroup(const RankLayout& layout,
               const std::function<void(const Group&)>& body) {
   const Cluster cluster({.workers = WorkersOf(layout)});
   const Ranks ranks(cluster, layout, [&](Rank& rank) { body(rank.Join()); });
+}
+
+void OnLayouts(int size, const std::function<void(const Group&)>& body) {
+  for (const std::string layout : {"0000", "0123", "a01b"})
+    RunGroup(layout.substr(0, size), body);
 }
 
 void Hang() {

@@ -14,8 +14,10 @@
 namespace muster {
 
 // The worker of each rank, a digit a rank: "001" has ranks 0 and 1 on worker 0.
+// A letter is a rank that uses gRPC: 'a' on worker 0, 'b' on worker 1.
 using RankLayout = std::string;
 
+inline int WorkerOf(char rank) { return rank - (rank >= 'a' ? 'a' : '0'); }
 int WorkersOf(const RankLayout& layout);
 
 // A counter that forked processes share.
@@ -63,6 +65,10 @@ class Ranks {
 // Runs `body` in each rank of a group, on a cluster of its own.
 void RunGroup(const RankLayout& layout,
               const std::function<void(const Group&)>& body);
+
+// The same with all ranks on one worker, each on its own, and half of them over
+// gRPC.
+void OnLayouts(int size, const std::function<void(const Group&)>& body);
 
 // Never returns: for a rank that is going to be killed.
 [[noreturn]] void Hang();

@@ -4,6 +4,8 @@
 #include <bit>
 #include <climits>
 #include <cmath>
+#include <complex>
+#include <cstring>
 
 namespace muster::reference {
 namespace {
@@ -16,24 +18,36 @@ struct FloatFormat {
 };
 
 FloatFormat FormatOf(DType dtype) {
+  if (dtype == DType::kFloat8E4M3) return {4, 3};
+  if (dtype == DType::kFloat8E5M2) return {5, 2};
   if (dtype == DType::kFloat16) return {5, 10};
   if (dtype == DType::kBFloat16) return {8, 7};
   return dtype == DType::kFloat32 ? FloatFormat{8, 23} : FloatFormat{11, 52};
 }
 
-double ReduceFloats(DType dtype, ReduceOp op,
-                    const std::vector<Bits>& operands) {
+Bits BitsAt(DType part, const std::string& element, int position) {
+  Bits bits = 0;
+  std::memcpy(&bits, element.data() + position * SizeOf(part), SizeOf(part));
+  return bits;
+}
+
+double ReduceFloats(DType dtype, ReduceOp op, const std::vector<Bits>& operands,
+                    double factor) {
   const auto accumulated = [&](double value) {
     return dtype == DType::kFloat64 ? value : static_cast<float>(value);
   };
   const auto less = [](double a, double b) {
     return a < b || (a == b && std::signbit(a) && !std::signbit(b));
   };
-  double result = Decode(dtype, operands[0]);
+  const auto read = [&](Bits bits) {
+    return accumulated(Decode(dtype, bits) * factor);
+  };
+  double result = read(operands[0]);
   for (size_t i = 1; i < operands.size(); ++i) {
-    const double value = Decode(dtype, operands[i]);
+    const double value = read(operands[i]);
     if (std::isnan(value) || std::isnan(result)) return std::nan("");
-    if (op == ReduceOp::kSum || op == ReduceOp::kAvg)
+    if (op == ReduceOp::kSum || op == ReduceOp::kAvg ||
+        op == ReduceOp::kPremulSum)
       result = accumulated(result + value);
     if (op == ReduceOp::kProduct) result = accumulated(result * value);
     if (op == ReduceOp::kMin) result = std::min(result, value, less);
@@ -52,7 +66,9 @@ double Decode(DType dtype, Bits bits) {
   const Bits exponent = bits >> format.fraction_bits & format.top_exponent();
   const double sign =
       (bits >> (format.exponent_bits + format.fraction_bits) & 1) != 0 ? -1 : 1;
-  if (exponent == format.top_exponent())
+  // This format has no infinity, and one NaN of each sign.
+  if (dtype == DType::kFloat8E4M3 && (bits & 0x7f) == 0x7f) return std::nan("");
+  if (dtype != DType::kFloat8E4M3 && exponent == format.top_exponent())
     return bits % one != 0 ? std::nan("") : sign * HUGE_VAL;
   const auto significand =
       static_cast<double>(bits % one + (exponent == 0 ? 0 : one));
@@ -63,7 +79,11 @@ double Decode(DType dtype, Bits bits) {
 
 Bits Encode(DType dtype, double value) {
   const FloatFormat format = FormatOf(dtype);
-  const Bits infinity = format.top_exponent() << format.fraction_bits;
+  // 464 is the tie above its largest value, 448, whose significand is even.
+  if (dtype == DType::kFloat8E4M3 && !(std::abs(value) <= 464)) return 0x7f;
+  const Bits infinity = dtype == DType::kFloat8E4M3
+                            ? 0x7f
+                            : format.top_exponent() << format.fraction_bits;
   if (std::isnan(value))
     return infinity | Bits{1} << (format.fraction_bits - 1);
   const Bits sign = std::signbit(value)
@@ -83,8 +103,10 @@ Bits Encode(DType dtype, double value) {
                                 significand);
 }
 
-Bits Reduce(DType dtype, ReduceOp op, const std::vector<Bits>& operands) {
-  if (IsFloat(dtype)) return Encode(dtype, ReduceFloats(dtype, op, operands));
+Bits Reduce(DType dtype, ReduceOp op, const std::vector<Bits>& operands,
+            double factor) {
+  if (IsFloat(dtype))
+    return Encode(dtype, ReduceFloats(dtype, op, operands, factor));
   const int width = static_cast<int>(8 * SizeOf(dtype));
   const Bits mask = ~Bits{0} >> (64 - width);
   const Bits sign = NameOf(dtype)[0] == 'i' ? Bits{1} << (width - 1) : 0;
@@ -118,8 +140,47 @@ Bits Draw(DType dtype, ReduceOp op, std::mt19937_64& random) {
   if (op == ReduceOp::kProduct)
     return Encode(dtype,
                   std::vector<double>{1, -1, 2, 0.5, 3, -0.25}[random() % 6]);
-  return Encode(
-      dtype, static_cast<double>(static_cast<int>(random() % 8001) - 4000) / 4);
+  return Encode(dtype,
+                static_cast<double>(static_cast<int>(random() % 8001) - 4000) /
+                    (SizeOf(dtype) == 1 ? 32 : 4));
+}
+
+std::string ReduceElements(DType dtype, ReduceOp op,
+                           const std::vector<std::string>& operands,
+                           double factor) {
+  const DType part = PartOf(dtype);
+  if (IsComplex(dtype) && op == ReduceOp::kProduct) {
+    std::complex<double> product = 1;
+    for (const std::string& operand : operands)
+      product *= std::complex(Decode(part, BitsAt(part, operand, 0)),
+                              Decode(part, BitsAt(part, operand, 1)));
+    return Repeat(
+        part, {Encode(part, product.real()), Encode(part, product.imag())}, 2);
+  }
+  std::vector<Bits> parts;
+  for (int position = 0; position < SizeOf(dtype) / SizeOf(part); ++position) {
+    std::vector<Bits> column;
+    column.reserve(operands.size());
+    for (const std::string& operand : operands)
+      column.push_back(BitsAt(part, operand, position));
+    parts.push_back(Reduce(part, op, column, factor));
+  }
+  return Repeat(part, parts, std::ssize(parts));
+}
+
+std::string DrawElement(DType dtype, ReduceOp op, std::mt19937_64& random) {
+  const DType part = PartOf(dtype);
+  if (!IsComplex(dtype) || op != ReduceOp::kProduct)
+    return Repeat(part, {Draw(part, op, random), Draw(part, op, random)},
+                  SizeOf(dtype) / SizeOf(part));
+  // Products of these Gaussian primes are exact, and have no zero part whose
+  // sign would depend on the order.
+  const double sign = random() % 2 == 0 ? 1 : -1;
+  const auto imaginary = static_cast<double>(1 + random() % 2);
+  return Repeat(
+      part,
+      {Encode(part, sign * (imaginary + 1)), Encode(part, sign * imaginary)},
+      2);
 }
 
 std::string Repeat(DType dtype, const std::vector<Bits>& pattern,
@@ -136,11 +197,14 @@ std::vector<std::pair<DType, ReduceOp>> AllReductions() {
   std::vector<std::pair<DType, ReduceOp>> all;
   for (int type = 0; type < kDTypeCount; ++type) {
     const auto dtype = static_cast<DType>(type);
-    for (const ReduceOp op :
-         {ReduceOp::kSum, ReduceOp::kProduct, ReduceOp::kMin, ReduceOp::kMax})
+    for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kProduct})
       all.emplace_back(dtype, op);
-    if (IsFloat(dtype)) {
-      all.emplace_back(dtype, ReduceOp::kAvg);
+    if (!IsComplex(dtype))
+      all.insert(all.end(), {{dtype, ReduceOp::kMin}, {dtype, ReduceOp::kMax}});
+    if (IsFloat(dtype) || IsComplex(dtype)) {
+      all.insert(all.end(),
+                 {{dtype, ReduceOp::kAvg}, {dtype, ReduceOp::kPremulSum}});
+
     } else {
       for (const ReduceOp op :
            {ReduceOp::kBitAnd, ReduceOp::kBitOr, ReduceOp::kBitXor})

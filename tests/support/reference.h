@@ -19,10 +19,17 @@ double Decode(DType dtype, Bits bits);
 // Rounds to nearest, ties to even. NaN becomes the positive quiet one.
 Bits Encode(DType dtype, double value);
 
-Bits Reduce(DType dtype, ReduceOp op, const std::vector<Bits>& operands);
+Bits Reduce(DType dtype, ReduceOp op, const std::vector<Bits>& operands,
+            double factor = 1);
 
 // A value such that the reduction of up to 16 does not depend on their order.
 Bits Draw(DType dtype, ReduceOp op, std::mt19937_64& random);
+
+// The same two on an element's bytes, which serves complex dtypes too.
+std::string ReduceElements(DType dtype, ReduceOp op,
+                           const std::vector<std::string>& operands,
+                           double factor);
+std::string DrawElement(DType dtype, ReduceOp op, std::mt19937_64& random);
 
 // `count` elements that repeat `pattern`.
 std::string Repeat(DType dtype, const std::vector<Bits>& pattern,

@@ -42,7 +42,7 @@ std::string SampleDescriptor() {
   const Call call = {Dispatcher::Global().Find("reduce").value(),
                      {{.dtype = DType::kBFloat16, .shape = {3, 0, 2}}},
                      {1},
-                     {1, 2, 0},
+                     {1, FloatScalar(1), 2, 0},
                      "name",
                      absl::Seconds(3)};
   std::string bytes;
@@ -57,7 +57,7 @@ TEST(DescriptorTest, SurvivesTheRing) {
   EXPECT_EQ(descriptor.call.op->name, "reduce");
   EXPECT_EQ(descriptor.call.operands[0].dtype, DType::kBFloat16);
   EXPECT_THAT(descriptor.call.operands[0].shape, ElementsAre(3, 0, 2));
-  EXPECT_THAT(descriptor.call.scalars, ElementsAre(1, 2, 0));
+  EXPECT_THAT(descriptor.call.scalars, ElementsAre(1, FloatScalar(1), 2, 0));
   EXPECT_EQ(descriptor.call.name, "name");
   EXPECT_EQ(descriptor.call.timeout, absl::Seconds(3));
   EXPECT_EQ(descriptor.placements[0].offset, 64);
@@ -82,7 +82,7 @@ TEST(DescriptorTest, DamageIsRefusedOrLeavesAValidCall) {
     }
     ASSERT_EQ(descriptor->placements.size(), descriptor->call.operands.size());
     ASSERT_LE(descriptor->call.bytes(), kMaxTensorBytes);
-    ASSERT_THAT(descriptor->call.scalars[1],
+    ASSERT_THAT(descriptor->call.scalars[2],
                 AllOf(testing::Ge(0), testing::Lt(4)));
   }
   EXPECT_GT(refused, 10'000);

@@ -14,37 +14,31 @@ const Operator& probe = Dispatcher::Global().Define(
      .scalars = {{"n", Operator::ScalarParameter::kInt}}});
 
 absl::Status Succeed(const Operator& op, KeySet /*keys*/, Stack& stack) {
-  ReturnOutputs(op, stack);
-  return absl::OkStatus();
+  return ReturnOutputs(op, stack);
 }
 
 class DispatcherTest : public testing::Test {
  protected:
-  // A work of the first of `workers` workers, which have a rank each.
-  AsyncWork& MakeWork(const Operator& op, int64_t elements, int workers = 1) {
-    layout_ = {};
-    for (int worker = 0; worker < workers; ++worker) {
-      layout_.worker_of_rank.push_back(worker);
-      layout_.ranks_of_worker.push_back({worker});
-    }
-    Call call = {&op, {{.dtype = DType::kInt8, .shape = {elements}}}, {1}, {0}};
-    EXPECT_OK(call.Bind(0, workers));
+  AsyncWork& MakeWork() {
+    Call call = {&probe, {{.dtype = DType::kInt8, .shape = {0}}}, {1}, {0}};
+    EXPECT_OK(call.Bind(0, 1));
     parts_[0] = std::make_unique<Submission>(
         std::move(call), CallContext().WithLabel("step", "3"), 0);
-    return work_.emplace(setting_, 5, parts_);
+    EXPECT_OK(work_.emplace(setting_, 5, parts_).Plan({}));
+    return *work_;
   }
 
   absl::Status Execute(Kernel kernel) {
     const auto registration = Dispatcher::Global().Register(
         "probe", DispatchKey::kLocal, std::move(kernel), "a test");
-    AsyncWork& work = MakeWork(probe, 0);
-    work.Execute({});
+    AsyncWork& work = MakeWork();
+    work.Execute();
     return work.result().status();
   }
 
-  Layout layout_;
+  Layout layout_ = {{0}, {{0}}};
   ComputePool pool_{1};
-  WorkSetting setting_{layout_, pool_};
+  WorkSetting setting_{layout_, pool_, MemoryBudget(0)};
   std::unique_ptr<Submission> parts_[1];
   std::optional<AsyncWork> work_;
 };
@@ -75,9 +69,9 @@ TEST_F(DispatcherTest, ExceptionOrWrongStackFailsTheWork) {
 }
 
 TEST_F(DispatcherTest, AbortedWorkDoesNotRun) {
-  AsyncWork& work = MakeWork(probe, 0);
+  AsyncWork& work = MakeWork();
   work.Abort();
-  work.Execute({});
+  work.Execute();
   EXPECT_THAT(work.result(), FailsWith(Code::kAborted, "aborted"));
 }
 
@@ -99,27 +93,6 @@ TEST_F(DispatcherTest, KernelOutlivesItsRegistrationAndChecksItsArguments) {
                                 KeySet::Local(), right),
               Says("is no kernel of barrier"));
   EXPECT_OK(kernel->CallBoxed(probe, KeySet::Local(), right));
-}
-
-TEST_F(DispatcherTest, SizeAndLayoutChooseTheChainOfKernels) {
-  const Operator& all_reduce = *Dispatcher::Global().Find("allreduce").value();
-  const auto chain = [&](int64_t bytes, int workers) {
-    std::string names;
-    for (KeySet keys = MakeWork(all_reduce, bytes, workers).keys();;
-         keys = keys.Rest()) {
-      const std::string debug =
-          Dispatcher::Global().Choose(all_reduce, keys)->debug();
-      names += debug.substr(0, debug.find('('));
-      if (keys.highest() == DispatchKey::kLocal) return names;
-    }
-  };
-  EXPECT_EQ(chain(8, 1), "allreduce's local kernel ");
-  EXPECT_EQ(chain(8, 2), "the envelope fallback allreduce's local kernel ");
-  EXPECT_EQ(chain(1 << 20, 2),
-            "allreduce's gloo kernel allreduce's local kernel ");
-  EXPECT_EQ(
-      chain(25 << 20, 2),
-      "the sliced fallback allreduce's gloo kernel allreduce's local kernel ");
 }
 
 }  // namespace

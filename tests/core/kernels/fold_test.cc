@@ -13,6 +13,8 @@ namespace {
 
 using reference::Bits;
 
+double FactorOf(ReduceOp op) { return op == ReduceOp::kPremulSum ? 0.75 : 1; }
+
 class FoldTest : public testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
@@ -29,7 +31,8 @@ class FoldTest : public testing::TestWithParam<int64_t> {
     }
     std::vector<std::byte> output(count * SizeOf(to));
     std::byte* const outputs[] = {output.data()};
-    const Fold fold = {op, from, to, inputs, outputs, std::ssize(operands)};
+    const Fold fold = {
+        op, from, to, inputs, outputs, std::ssize(operands), FactorOf(op)};
     // Both parts end in a tail, and the second starts off any vector's bounds.
     fold.Run(0, 3);
     fold.Run(3, count - 3);
@@ -42,17 +45,18 @@ class FoldTest : public testing::TestWithParam<int64_t> {
 
 TEST_P(FoldTest,
        EveryNarrowFloatWidensExactlyAndEveryNeighbourRoundsToNearestEven) {
-  for (const DType narrow : {DType::kFloat16, DType::kBFloat16}) {
+  for (const DType narrow : {DType::kFloat16, DType::kBFloat16,
+                             DType::kFloat8E4M3, DType::kFloat8E5M2}) {
     std::vector<Bits> all;
     std::vector<Bits> widened;
     std::vector<Bits> neighbours;
-    for (Bits bits = 0; bits < 65536; ++bits) {
+    for (Bits bits = 0; bits < Bits{1} << 8 * SizeOf(narrow); ++bits) {
       const double value = reference::Decode(narrow, all.emplace_back(bits));
       const Bits wide =
           widened.emplace_back(reference::Encode(DType::kFloat32, value));
       // Past the largest value, the step is that of the one before.
       const double next = reference::Decode(narrow, bits + 1);
-      const double step = std::isinf(next)
+      const double step = !std::isfinite(next)
                               ? value - reference::Decode(narrow, bits - 1)
                               : next - value;
       const Bits tie = reference::Encode(DType::kFloat32, value + step / 2);
@@ -75,6 +79,7 @@ TEST_P(FoldTest,
 TEST_P(FoldTest, AnyBitsReduceAsTheReferenceDoes) {
   std::mt19937_64 random(7);
   for (const auto& [dtype, op] : reference::AllReductions()) {
+    if (IsComplex(dtype)) continue;
     for (const size_t operands : {1, 2, 5}) {
       std::vector<std::vector<Bits>> arrays(operands);
       std::vector<Bits> expected;
@@ -87,7 +92,7 @@ TEST_P(FoldTest, AnyBitsReduceAsTheReferenceDoes) {
               : i % 3 == 1 ? reference::Draw(dtype, op, random)
                            : random() & sign));
         }
-        expected.push_back(reference::Reduce(dtype, op, column));
+        expected.push_back(reference::Reduce(dtype, op, column, FactorOf(op)));
       }
       EXPECT_TRUE(Run(op, dtype, dtype, arrays) == expected)
           << NameOf(op) << " of " << operands << " " << NameOf(dtype);

@@ -1,0 +1,248 @@
+#include "client/cpp/collectives_client.h"
+
+#include <algorithm>
+#include "absl/time/clock.h"
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/base/proto_time.h"
+#include "core/base/secret.h"
+#include "core/base/status.h"
+#include "core/message/call_message.h"
+#include "core/message/tensor_message.h"
+#include "grpcpp/channel.h"
+#include "proto/rpc/rpc.h"
+
+namespace muster {
+namespace {
+
+std::chrono::system_clock::time_point WallTime(absl::Time deadline) {
+  return absl::ToChronoTime(absl::Now() + (deadline - Now()));
+}
+
+absl::Status Misfit() {
+  return absl::InternalError(
+      "the worker sent outputs that do not fit the work");
+}
+
+}  // namespace
+
+// The context of a call that Cancel() ends.
+class CollectivesClient::Context : public grpc::ClientContext {
+ public:
+  explicit Context(CollectivesClient& client) : client_(client) {
+    SetToken(*this, client_.token_);
+    absl::MutexLock lock(&client_.mutex_);
+    client_.open_.insert(this);
+    if (client_.cancelled_) TryCancel();
+  }
+  ~Context() {
+    absl::MutexLock lock(&client_.mutex_);
+    client_.open_.erase(this);
+  }
+
+ private:
+  CollectivesClient& client_;
+};
+
+CollectivesClient::CollectivesClient(
+    const Enrolment& enrolment, const std::shared_ptr<grpc::Channel>& channel)
+    : job_(enrolment.request.job()),
+      member_id_(RandomId()),
+      token_(enrolment.token),
+      stub_(channel) {}
+
+template <typename Request>
+Request CollectivesClient::Name(Request request) const {
+  request.set_job(job_);
+  request.set_member_id(member_id_);
+  return request;
+}
+
+absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
+    Enrolment& enrolment) {
+  const std::shared_ptr<grpc::Channel> channel = Dial(enrolment.worker);
+  if (!channel->WaitForConnected(
+          WallTime(std::min(enrolment.deadline, Now() + kWorkerGrace)))) {
+    if (Now() < enrolment.deadline)
+      Log(LogLevel::kWarning, "waiting for a worker at ", enrolment.worker);
+    if (!channel->WaitForConnected(WallTime(enrolment.deadline)))
+      return absl::DeadlineExceededError(
+          absl::StrCat("timed out waiting for a worker: cannot connect to ",
+                       enrolment.worker));
+  }
+
+  std::unique_ptr<CollectivesClient> client(
+      new CollectivesClient(enrolment, channel));
+  const v1::JoinGroupRequest& claim = enrolment.request;
+  auto request = client->Name<v1::JoinRequest>();
+  request.set_group(claim.group());
+  request.set_rank(claim.rank());
+  request.set_size(claim.size());
+  *request.mutable_options() = claim.options();
+  *request.mutable_process() = claim.process();
+  *request.mutable_timeout() =
+      ToProto(std::max(enrolment.deadline - Now(), absl::ZeroDuration()));
+  if (claim.has_parent()) *request.mutable_parent() = claim.parent();
+  Context context(*client);
+  context.set_deadline(WallTime(enrolment.deadline + kWorkerGrace));
+  v1::JoinResponse response;
+  const absl::Status status =
+      FromGrpc(client->stub_.Join(&context, request, &response));
+  if (absl::IsUnimplemented(status))
+    return absl::FailedPreconditionError(absl::StrCat(
+        enrolment.worker, " is no worker: it does not serve Collectives"));
+  if (absl::IsDeadlineExceeded(status) &&
+      Now() > enrolment.deadline + kWorkerGrace / 2)
+    return absl::DeadlineExceededError(
+        absl::StrCat("the worker at ", enrolment.worker, " does not answer"));
+  MUSTER_RETURN_IF_ERROR(status);
+  enrolment.seat = response.seat();
+  return client;
+}
+
+absl::Status CollectivesClient::Follow(
+    absl::FunctionRef<absl::Status(const v1::FollowResponse&)> visit) {
+  Context context(*this);
+  const auto reader = stub_.Follow(&context, Name<v1::FollowRequest>());
+  absl::Status status;
+  for (v1::FollowResponse event; status.ok() && reader->Read(&event);)
+    status = visit(event);
+  if (!status.ok()) context.TryCancel();
+  status.Update(FromGrpc(reader->Finish()));
+  return status;
+}
+
+absl::Status CollectivesClient::Submit(const PendingWork& work) {
+  auto request = Name<v1::SubmitRequest>();
+  *request.mutable_call() =
+      WriteCall(work.call, work.tensors, work.identity().context);
+  if (work.bytes > kMaxInlineBytes) return Upload(std::move(request), work);
+  for (int i = 0; i < request.call().inputs_size(); ++i) {
+    if (Reads(work.call.operands[i].access))
+      WriteBytes(work.tensors[i], *request.mutable_call()->mutable_inputs(i));
+  }
+  Context context(*this);
+  v1::SubmitResponse response;
+  return FromGrpc(stub_.Submit(&context, request, &response));
+}
+
+absl::Status CollectivesClient::Upload(v1::SubmitRequest request,
+                                       const PendingWork& work) {
+  // The work can succeed, and give up its tensors, as soon as the last chunk
+  // has gone.
+  TensorList inputs;
+  for (size_t i = 0; i < work.call.operands.size(); ++i) {
+    if (Reads(work.call.operands[i].access)) inputs.push_back(work.tensors[i]);
+  }
+  Context context(*this);
+  v1::UploadResponse response;
+  const auto writer = stub_.Upload(&context, &response);
+  v1::UploadRequest message;
+  *message.mutable_submit() = std::move(request);
+  bool open = writer->Write(message);
+  for (const Tensor& input : inputs) {
+    const int64_t step = kMaxInlineBytes / SizeOf(input.dtype());
+    for (int64_t first = 0; open && first < input.count(); first += step) {
+      const int64_t count = std::min(step, input.count() - first);
+      message.mutable_chunk()->resize(count * SizeOf(input.dtype()));
+      input.Pack(first, count,
+                 reinterpret_cast<std::byte*>(message.mutable_chunk()->data()));
+      open = writer->Write(message);
+    }
+  }
+  writer->WritesDone();
+  return FromGrpc(writer->Finish());
+}
+
+absl::Status CollectivesClient::Collect(const v1::Work& done,
+                                        PendingWork& work) {
+  for (auto i = static_cast<int>(work.Outputs().size());
+       i < done.outputs_size(); ++i) {
+    MUSTER_ASSIGN_OR_RETURN(const Operand model,
+                            ReadTensorType(done.outputs(i)));
+    MUSTER_RETURN_IF_ERROR(work.AddOutput(model));
+  }
+  const TensorList outputs = work.Outputs();
+  if (std::ssize(outputs) != done.outputs_size()) return Misfit();
+  if (done.outputs_omitted()) return Download(done.id(), outputs);
+  for (int i = 0; i < done.outputs_size(); ++i) {
+    const std::string& data = done.outputs(i).data();
+    if (std::ssize(data) != outputs[i].bytes()) return Misfit();
+    outputs[i].Unpack(0, outputs[i].count(),
+                      reinterpret_cast<const std::byte*>(data.data()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CollectivesClient::Download(int64_t work_id,
+                                         const TensorList& outputs) {
+  auto request = Name<v1::DownloadRequest>();
+  request.set_work_id(work_id);
+  Context context(*this);
+  const auto reader = stub_.Download(&context, request);
+  std::vector<int64_t> done(outputs.size());
+  bool fits = true;
+  for (v1::DownloadResponse message; reader->Read(&message);) {
+    const size_t i = message.output();
+    const int64_t count = i < outputs.size() ? std::ssize(message.chunk()) /
+                                                   SizeOf(outputs[i].dtype())
+                                             : 0;
+    fits = fits && count > 0 && count <= outputs[i].count() - done[i];
+    if (fits)
+      outputs[i].Unpack(
+          std::exchange(done[i], done[i] + count), count,
+          reinterpret_cast<const std::byte*>(message.chunk().data()));
+  }
+  MUSTER_RETURN_IF_ERROR(FromGrpc(reader->Finish()));
+  return fits && std::equal(done.begin(), done.end(), outputs.begin(),
+                            [](int64_t count, const Tensor& output) {
+                              return count == output.count();
+                            })
+             ? absl::OkStatus()
+             : Misfit();
+}
+
+template <typename Request, typename Response>
+absl::Status CollectivesClient::Ask(
+    grpc::Status (v1::Collectives::Stub::*method)(grpc::ClientContext*,
+                                                  const Request&, Response*),
+    Request request) {
+  grpc::ClientContext context;
+  SetToken(context, token_);
+  context.set_deadline(WallTime(Now() + kWorkerGrace));
+  Response response;
+  return FromGrpc(
+      (stub_.*method)(&context, Name(std::move(request)), &response));
+}
+
+absl::Status CollectivesClient::Renew(const Backlog::Overdue& overdue) {
+  v1::RenewRequest request;
+  if (overdue.sequence_number.has_value())
+    request.set_overdue_sequence_number(*overdue.sequence_number);
+  *request.mutable_overdue_timeout() = ToProto(overdue.timeout);
+  return Ask(&v1::Collectives::Stub::Renew, request);
+}
+
+absl::Status CollectivesClient::SetTimeout(absl::Duration timeout) {
+  v1::SetTimeoutRequest request;
+  *request.mutable_timeout() = ToProto(timeout);
+  return Ask(&v1::Collectives::Stub::SetTimeout, request);
+}
+
+absl::Status CollectivesClient::Abort(const std::string& reason) {
+  v1::AbortRequest request;
+  request.set_reason(reason);
+  return Ask(&v1::Collectives::Stub::Abort, request);
+}
+
+absl::Status CollectivesClient::Leave() {
+  return Ask(&v1::Collectives::Stub::Leave, {});
+}
+
+void CollectivesClient::Cancel() {
+  absl::MutexLock lock(&mutex_);
+  cancelled_ = true;
+  for (grpc::ClientContext* context : open_) context->TryCancel();
+}
+
+}  // namespace muster

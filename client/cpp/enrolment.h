@@ -1,0 +1,34 @@
+#ifndef MUSTER_CLIENT_CPP_ENROLMENT_H_
+#define MUSTER_CLIENT_CPP_ENROLMENT_H_
+
+#include <string>
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "client/cpp/group.h"
+#include "muster/v1/rendezvous.pb.h"
+
+namespace muster {
+
+// How much longer than a timeout a worker may take to answer, before it counts
+// as frozen.
+inline constexpr absl::Duration kWorkerGrace = absl::Seconds(2);
+
+// A rank's request to join, with the environment's defaults filled in, and once
+// it is admitted its seat.
+struct Enrolment {
+  static absl::StatusOr<Enrolment> Make(const std::string& group,
+                                        const JoinOptions& options);
+
+  // Whether `worker` is HOST:PORT, not the path of a socket.
+  bool over_grpc() const;
+
+  std::string worker;
+  std::string token;
+  v1::JoinGroupRequest request;
+  absl::Time deadline;
+  v1::Seat seat;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_CPP_ENROLMENT_H_

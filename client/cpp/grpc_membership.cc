@@ -1,0 +1,226 @@
+// A rank that reaches its worker through the Collectives service. It has three
+// threads: one sends the works in order, one follows the worker's events and
+// brings in the outputs, and one says what must not wait behind a large tensor
+// and watches over the worker.
+
+#include <atomic>
+#include <thread>
+#include "absl/synchronization/notification.h"
+#include "client/cpp/collectives_client.h"
+#include "client/cpp/membership.h"
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/dispatch/dispatcher.h"
+#include "core/work/fault.h"
+
+namespace muster {
+namespace {
+
+// The worker holds the tensors of the collectives that are under way. Past
+// this, later ones wait here.
+constexpr int64_t kMaxBytesSent = int64_t{64} << 20;
+constexpr absl::Duration kWatchInterval = absl::Milliseconds(250);
+
+class GrpcMembership final : public Membership {
+ public:
+  GrpcMembership(Enrolment enrolment, std::unique_ptr<CollectivesClient> client)
+      : Membership(std::move(enrolment)),
+        client_(std::move(client)),
+        timeout_ns_(
+            absl::ToInt64Nanoseconds(FromProto(seat().options().timeout()))) {
+    absl::MutexLock lock(&leaving_);
+    follower_ = std::thread(&GrpcMembership::Follow, this);
+    // Only from then on does the worker report works, and notice a death.
+    followed_.WaitForNotificationWithTimeout(kWorkerGrace);
+  }
+
+  absl::Duration timeout() const override {
+    return absl::Nanoseconds(timeout_ns_.load());
+  }
+
+ private:
+  // The sending thread waits for the backlog itself.
+  void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) override {}
+
+  void SendTimeout(absl::Duration timeout) override {
+    timeout_ns_ = absl::ToInt64Nanoseconds(timeout);
+    absl::MutexLock lock(&mutex_);
+    new_timeout_ = timeout;
+  }
+
+  void SendAbort(const std::string& reason) override {
+    absl::MutexLock lock(&mutex_);
+    if (!std::exchange(quitting_, true)) abort_reason_ = reason;
+  }
+
+  void SendLeaveAndWait() override {
+    {
+      absl::MutexLock lock(&mutex_);
+      if (!std::exchange(quitting_, true)) must_leave_ = has_left_ = true;
+    }
+    absl::MutexLock lock(&leaving_);
+    if (follower_.joinable()) follower_.join();
+  }
+
+  PendingWork* NextToSend() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    if (quitting_ || !followed_.HasBeenNotified()) return nullptr;
+    PendingWork* next = backlog_.NextCollective();
+    if (next != nullptr && backlog_.bytes_sent() > 0 &&
+        backlog_.bytes_sent() + next->bytes > kMaxBytesSent)
+      next = nullptr;
+    PendingWork* transfer = backlog_.NextTransfer();
+    return next == nullptr ||
+                   (transfer != nullptr && transfer->start < next->start)
+               ? transfer
+               : next;
+  }
+
+  void SendWorks() {
+    const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+      return stopping_ || NextToSend() != nullptr;
+    };
+    while (true) {
+      mutex_.LockWhen(absl::Condition(&ready));
+      PendingWork* work = stopping_ ? nullptr : NextToSend();
+      if (work != nullptr) backlog_.MarkSent(*work);
+      mutex_.Unlock();
+      if (work == nullptr) return;
+      // The work has its sequence number, so the generation cannot go on
+      // without it.
+      if (const absl::Status status = client_->Submit(*work); !status.ok())
+        SendAbort(
+            absl::StrCat("its worker did not take a work: ", status.message()));
+    }
+  }
+
+  void Watch() {
+    const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+      return stopping_ || new_timeout_.has_value() ||
+             abort_reason_.has_value() || must_leave_;
+    };
+    while (true) {
+      mutex_.LockWhenWithTimeout(absl::Condition(&ready), kWatchInterval);
+      const bool stopping = stopping_;
+      const std::optional<absl::Duration> new_timeout =
+          std::exchange(new_timeout_, std::nullopt);
+      const std::optional<std::string> abort_reason =
+          std::exchange(abort_reason_, std::nullopt);
+      const bool must_leave = std::exchange(must_leave_, false);
+      std::optional<Backlog::Overdue> overdue = backlog_.FindOverdue(timeout());
+      if (quitting_ && !must_leave && !overdue.has_value()) overdue.emplace();
+      mutex_.Unlock();
+      if (stopping) return;
+
+      absl::Status status;
+      if (new_timeout.has_value())
+        client_->SetTimeout(*new_timeout).IgnoreError();
+      if (abort_reason.has_value()) status = client_->Abort(*abort_reason);
+      if (must_leave) status = client_->Leave();
+      if (overdue.has_value() && status.ok()) status = client_->Renew(*overdue);
+      if (!absl::IsDeadlineExceeded(status)) continue;
+      frozen_ = true;
+      return client_->Cancel();
+    }
+  }
+
+  absl::Status Complete(const v1::Work& done) {
+    MUSTER_ASSIGN_OR_RETURN(const Operator* op,
+                            Dispatcher::Global().Find(done.operator_()));
+    mutex_.Lock();
+    PendingWork* work = backlog_.FindSent(PendingWork::IdOf(
+        done.sequence_number(), op->form == Operator::kTransfer));
+    mutex_.Unlock();
+    if (work == nullptr)
+      return absl::InternalError("an unknown work succeeded");
+    MUSTER_RETURN_IF_ERROR(client_->Collect(done, *work));
+    mutex_.Lock();
+    const std::shared_ptr<PendingWork> removed = backlog_.Remove(*work);
+    mutex_.Unlock();
+    TensorList outputs = work->Outputs();
+    work->tensors.clear();
+    work->Finish(std::move(outputs), FromProto(done.duration()),
+                 done.has_source_rank() ? std::optional(done.source_rank())
+                                        : std::nullopt);
+    return absl::OkStatus();
+  }
+
+  v1::Fault FaultOfBrokenStream(const absl::Status& error)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (frozen_) return BlameWorker(v1::Fault::KIND_TIMEOUT, "does not answer");
+    if (has_left_)
+      return MakeFault(v1::Fault::KIND_LEFT, {seat().top_rank()},
+                       "a rank left the group");
+    if (absl::IsUnavailable(error))
+      return BlameWorker(
+          v1::Fault::KIND_DEAD,
+          absl::StrCat("died or is out of reach (", error.message(), ")"));
+    return MakeFault(
+        v1::Fault::KIND_BROKEN, {seat().top_rank()},
+        absl::StrCat("a rank lost track of its works: ", error.message()));
+  }
+
+  void Follow() {
+    std::thread watcher(&GrpcMembership::Watch, this);
+    std::thread sender;
+    std::optional<v1::Fault> fault;
+    const absl::Status status =
+        client_->Follow([&](const v1::FollowResponse& event) {
+          if (!sender.joinable()) {
+            sender = std::thread(&GrpcMembership::SendWorks, this);
+            followed_.Notify();
+          } else if (event.has_options()) {
+            timeout_ns_ =
+                absl::ToInt64Nanoseconds(FromProto(event.options().timeout()));
+          }
+          if (event.has_end()) fault = event.end();
+          return event.has_work() ? Complete(event.work()) : absl::OkStatus();
+        });
+    if (!sender.joinable()) followed_.Notify();
+
+    mutex_.Lock();
+    stopping_ = true;
+    mutex_.Unlock();
+    // No work may end while its tensors are being read.
+    client_->Cancel();
+    if (sender.joinable()) sender.join();
+
+    mutex_.Lock();
+    if (!fault.has_value()) fault = FaultOfBrokenStream(status);
+    end_ = fault;
+    const std::vector<std::shared_ptr<PendingWork>> failed =
+        backlog_.RemoveAll();
+    mutex_.Unlock();
+    for (const auto& work : failed) Fail(*work, *fault);
+    watcher.join();
+    // Frees what the worker still holds.
+    if (status.ok()) client_->Leave().IgnoreError();
+  }
+
+  const std::unique_ptr<CollectivesClient> client_;
+  std::atomic<int64_t> timeout_ns_;
+  std::atomic<bool> frozen_ = false;
+  absl::Notification followed_;
+
+  // What the watching thread is to tell the worker.
+  std::optional<absl::Duration> new_timeout_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::string> abort_reason_ ABSL_GUARDED_BY(mutex_);
+  bool must_leave_ ABSL_GUARDED_BY(mutex_) = false;
+  bool has_left_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+
+  absl::Mutex leaving_;
+  std::thread follower_ ABSL_GUARDED_BY(leaving_);
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Membership>> JoinOverGrpc(Enrolment enrolment) {
+  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<CollectivesClient> client,
+                          CollectivesClient::Join(enrolment));
+  return ForkGuard::Share<Membership>(std::make_unique<GrpcMembership>(
+      std::move(enrolment), std::move(client)));
+}
+
+}  // namespace muster

@@ -1,0 +1,325 @@
+#include "client/cpp/shared_membership.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/bytes.h"
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/base/proto_time.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/base/waiting.h"
+#include "core/channel/packet_socket.h"
+#include "core/work/fault.h"
+
+namespace muster {
+namespace {
+
+// How often the worker is looked at, with works pending and with none.
+constexpr absl::Duration kBusyInterval = absl::Milliseconds(250);
+constexpr absl::Duration kIdleInterval = absl::Seconds(1);
+
+// A rank that waits for a larger work leaves its core to the worker at once.
+constexpr int64_t kMaxPolledBytes = int64_t{512} << 10;
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Membership>> JoinOverSocket(
+    Enrolment enrolment) {
+  MUSTER_ASSIGN_OR_RETURN(Attachment attachment, Attachment::Make(enrolment));
+  return ForkGuard::Share<Membership>(std::make_unique<SharedMembership>(
+      std::move(enrolment), std::move(attachment)));
+}
+
+SharedMembership::SharedMembership(Enrolment enrolment, Attachment attachment)
+    : Membership(std::move(enrolment)),
+      attachment_(std::move(attachment)),
+      shared_(*reinterpret_cast<Channel*>(attachment_.memory->data())),
+      loans_(std::make_shared<BufferLoans>(attachment_.socket->fd())),
+      reader_(shared_.to_rank),
+      writer_(shared_.to_worker),
+      placer_(shared_.arena, *loans_),
+      watcher_(&SharedMembership::Watch, this) {}
+
+// Submitting.
+
+void SharedMembership::Pump() {
+  // A later work must not overtake the packet that aborts or leaves.
+  for (const auto next : {&Backlog::NextCollective, &Backlog::NextTransfer}) {
+    for (PendingWork* work; !quitting_ &&
+                            (work = (backlog_.*next)()) != nullptr &&
+                            placer_.Place(*work);) {
+      backlog_.MarkSent(*work);
+      descriptor_.clear();
+      EncodeDescriptor(work->id, work->call, work->placements,
+                       work->identity().context, descriptor_);
+      writer_.Add(kSubmitRecord, descriptor_);
+    }
+  }
+  if (writer_.Flush()) RingWorker();
+}
+
+void SharedMembership::RingWorker() {
+  // If the socket is full, what fills it wakes the worker just as well.
+  if (shared_.worker_awake == 0 && shared_.worker_awake.exchange(1) == 0)
+    SendPacket(attachment_.socket->fd(), wire::v1::RankPacket());
+}
+
+void SharedMembership::Tell(wire::v1::RankPacket packet) {
+  absl::MutexLock lock(&mutex_);
+  if (end_.has_value() || quitting_) return;
+  quitting_ = packet.has_abort() || packet.has_leave();
+  // A later packet of the same kind makes an earlier one pointless.
+  std::erase_if(unsent_, [&](const wire::v1::RankPacket& earlier) {
+    return earlier.packet_case() == packet.packet_case();
+  });
+  if (!unsent_.empty() || !SendPacket(attachment_.socket->fd(), packet))
+    unsent_.push_back(std::move(packet));
+}
+
+void SharedMembership::SendTimeout(absl::Duration timeout) {
+  shared_.timeout_ns = absl::ToInt64Nanoseconds(timeout);
+  wire::v1::RankPacket packet;
+  *packet.mutable_set_options()->mutable_timeout() = ToProto(timeout);
+  Tell(std::move(packet));
+}
+
+void SharedMembership::SendAbort(const std::string& reason) {
+  wire::v1::RankPacket packet;
+  packet.mutable_abort()->set_reason(reason);
+  Tell(std::move(packet));
+}
+
+void SharedMembership::SendLeaveAndWait() {
+  wire::v1::RankPacket packet;
+  packet.mutable_leave();
+  Tell(std::move(packet));
+  absl::MutexLock lock(&leaving_);
+  if (watcher_.joinable()) watcher_.join();
+}
+
+// Completing.
+
+void SharedMembership::Await(PendingWork& work, absl::Time deadline) {
+  const bool polls = work.bytes <= kMaxPolledBytes;
+
+  ++shared_.waiters;
+  uint32_t seen = shared_.events;
+  Reap();
+  for (Spinner spinner; !work.completed() && Now() < deadline;) {
+    if (const uint32_t events = shared_.events; events != seen) {
+      seen = events;
+      Reap();
+      spinner.Reset();
+    } else if (!polls || !spinner.Spin()) {
+      ++shared_.sleepers;
+      FutexWait(shared_.events, seen, deadline);
+      --shared_.sleepers;
+    }
+  }
+  // The worker rang no doorbell while this thread counted as waiting.
+  --shared_.waiters;
+  if (shared_.events != seen) Reap();
+}
+
+void SharedMembership::Reap() {
+  absl::MutexLock reaping(&reaping_);
+  if (ended_.HasBeenNotified()) return;
+  const absl::Status status =
+      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_) -> absl::Status {
+    MUSTER_ASSIGN_OR_RETURN(const bool filled, reader_.Fill());
+    if (filled && reader_.TakeStalled()) RingWorker();
+    while (true) {
+      MUSTER_ASSIGN_OR_RETURN(const std::optional<Record> record,
+                              reader_.Next(kMaxRecordBytes));
+      if (!record.has_value()) return absl::OkStatus();
+      MUSTER_RETURN_IF_ERROR(Handle(*record));
+    }
+  }();
+  if (!status.ok()) {
+    End(MakeFault(v1::Fault::KIND_BROKEN, {seat().top_rank()},
+                  absl::StrCat(absl::IsResourceExhausted(status)
+                                   ? "a rank has no room for an output: "
+                                   : "the channel to the worker is damaged: ",
+                               status.message())),
+
+        /*worker_has_let_go=*/false);
+  }
+  absl::MutexLock lock(&mutex_);
+  if (!end_.has_value() && (backlog_.has_unsent() || writer_.has_backlog()))
+    Pump();
+}
+
+absl::Status SharedMembership::Handle(const Record& record) {
+  ByteReader reader(record.body);
+  if (record.type == kCopyRecord) return Copy(reader.Get<CopyOrder>());
+  if (record.type == kSuccessRecord) return Complete(reader.Get<Success>());
+  if (record.type == kOutputRecord) {
+    MUSTER_ASSIGN_OR_RETURN(PendingWork * work,
+                            FindSent(reader.Get<uint64_t>()));
+    MUSTER_ASSIGN_OR_RETURN(const Operand model, ReadType(reader));
+    return work->AddOutput(model);
+  }
+  v1::Fault fault;
+  if (record.type != kEndRecord ||
+      !fault.ParseFromString(std::string(record.body)))
+    return Invalid("a record is malformed");
+  End(fault, /*worker_has_let_go=*/true);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PendingWork*> SharedMembership::FindSent(uint64_t id) {
+  absl::MutexLock lock(&mutex_);
+  if (PendingWork* work = backlog_.FindSent(id)) return work;
+  return Invalid("a record is for an unknown work");
+}
+
+absl::Status SharedMembership::Copy(const CopyOrder& order) {
+  MUSTER_ASSIGN_OR_RETURN(const PendingWork* work, FindSent(order.work_id));
+  if (order.tensor >= work->tensors.size())
+    return Invalid("a copy is ordered for an unknown tensor");
+  const Tensor& tensor = work->tensors[order.tensor];
+
+  if (order.first_element < 0 || order.elements < 0 ||
+      order.elements > tensor.count() - order.first_element ||
+      order.window_offset < 0 ||
+      order.window_offset > std::ssize(shared_.window) -
+                                order.elements * SizeOf(tensor.dtype())) {
+    return Invalid("a copy is out of range");
+  }
+  if (order.into_window != 0) {
+    tensor.Pack(order.first_element, order.elements,
+                shared_.window + order.window_offset);
+  } else {
+    tensor.Unpack(order.first_element, order.elements,
+                  shared_.window + order.window_offset);
+  }
+  if (work->call.is_transfer()) {
+    ++shared_.chunks_done;
+    RingWorker();
+  } else {
+    ++shared_.copies_done;
+    if (shared_.kernel_asleep != 0) FutexWakeAll(shared_.copies_done);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SharedMembership::Complete(const Success& success) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  const PendingWork* sent = backlog_.FindSent(success.work_id);
+  if (sent == nullptr) return Invalid("an unknown work succeeded");
+  if (!sent->BuffersAreCurrent()) {
+    lock.Release();
+    End(BlameWorker(v1::Fault::KIND_TIMEOUT,
+                    "was frozen until a buffer was taken from it"),
+        /*worker_has_let_go=*/false);
+    return absl::OkStatus();
+  }
+  const std::shared_ptr<PendingWork> work = backlog_.Remove(*sent);
+  placer_.Collect(*work);
+  lock.Release();
+  TensorList outputs = work->Outputs();
+  work->tensors.clear();
+  work->buffers.clear();
+  work->Finish(std::move(outputs), absl::Nanoseconds(success.duration_ns),
+               success.source_rank == kNone
+                   ? std::nullopt
+                   : std::optional<int>(success.source_rank));
+  return absl::OkStatus();
+}
+
+void SharedMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  if (end_.has_value()) return;
+  end_ = fault;
+  const std::vector<std::shared_ptr<PendingWork>> failed = backlog_.RemoveAll();
+
+  lock.Release();
+  // The worker sees this as a death if it did not end the generation itself,
+  // and the watching thread wakes.
+  shutdown(attachment_.socket->fd().get(), SHUT_RDWR);
+
+  absl::flat_hash_set<SharedBuffer*> remapped;
+  for (const auto& work : failed) {
+    for (const auto& [buffer, id] : work->buffers) {
+      if (worker_has_let_go || !remapped.insert(buffer.get()).second) continue;
+      if (const absl::Status status = buffer->Remap(); !status.ok())
+        Log(LogLevel::kError,
+            "a frozen worker may still write to a buffer: ", status.message());
+    }
+  }
+  for (const auto& work : failed) Fail(*work, fault);
+
+  ended_.Notify();
+  ++shared_.events;
+  FutexWakeAll(shared_.events);
+}
+
+// Watching.
+
+void SharedMembership::Watch() {
+  const Fd& socket = attachment_.socket->fd();
+  // Since when a ping has had no answer.
+  absl::Time asked = absl::InfiniteFuture();
+  absl::Duration interval = kBusyInterval;
+  while (true) {
+    shared_.bell_armed = 1;
+    Reap();
+    if (ended_.HasBeenNotified()) break;
+    pollfd readable = {socket.get(), POLLIN};
+    poll(&readable, 1, PollTimeout(Now() + interval));
+
+    wire::v1::WorkerPacket packet;
+    Fd unused;
+    const absl::StatusOr<bool> received = ReceivePacket(socket, packet, unused);
+    if (!received.ok()) {
+      GiveUp(v1::Fault::KIND_DEAD, "died",
+             /*worker_has_let_go=*/absl::IsUnavailable(received.status()));
+    } else if (const auto ping = *received ? std::nullopt : Reminder();
+               !ping.has_value()) {
+      asked = absl::InfiniteFuture();
+    } else if (asked == absl::InfiniteFuture()) {
+      asked = Now();
+      SendPacket(socket, *ping);
+    } else if (Now() - asked > kWorkerGrace) {
+      GiveUp(v1::Fault::KIND_TIMEOUT, "does not answer",
+             /*worker_has_let_go=*/false);
+    }
+
+    loans_->Flush();
+    absl::MutexLock lock(&mutex_);
+    while (!unsent_.empty() && SendPacket(socket, unsent_.front()))
+      unsent_.pop_front();
+    interval =
+        backlog_.size() == 0 && !quitting_ ? kIdleInterval : kBusyInterval;
+  }
+  loans_->Close();
+}
+
+std::optional<wire::v1::RankPacket> SharedMembership::Reminder() {
+  absl::MutexLock lock(&mutex_);
+  const std::optional<Backlog::Overdue> overdue =
+      backlog_.FindOverdue(timeout());
+  if (!overdue.has_value() && !quitting_) return std::nullopt;
+  wire::v1::RankPacket packet;
+  wire::v1::RankPacket::Ping& ping = *packet.mutable_ping();
+  if (overdue.has_value() && overdue->sequence_number.has_value()) {
+    ping.set_overdue_work(*overdue->sequence_number);
+    *ping.mutable_timeout() = ToProto(overdue->timeout);
+  }
+  return packet;
+}
+
+void SharedMembership::GiveUp(v1::Fault::Kind kind, absl::string_view what,
+                              bool worker_has_let_go) {
+  // What the worker has finished still counts.
+  Reap();
+  absl::MutexLock reaping(&reaping_);
+  End(BlameWorker(kind, what), worker_has_let_go);
+}
+
+}  // namespace muster

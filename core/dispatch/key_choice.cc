@@ -1,0 +1,34 @@
+#include "core/dispatch/key_choice.h"
+
+namespace muster {
+namespace {
+
+// The most that the inputs of all ranks may add up to.
+constexpr int64_t kMaxRidingBytes = int64_t{128} << 10;
+
+}  // namespace
+
+bool RidesInEnvelope(absl::Span<const Call* const> calls, int size) {
+  if (calls[0]->wire_dtype().has_value()) return false;
+  int64_t input_bytes = 0;
+  for (const Call* call : calls) {
+    int64_t bytes = 0;
+    for (const Operand& tensor : call->operands) {
+      bytes += Padded(tensor.bytes());
+      if (Reads(tensor.access)) input_bytes += Padded(tensor.bytes());
+    }
+    if (bytes > kSliceBytes) return false;
+  }
+  return input_bytes * size <= kMaxRidingBytes * std::ssize(calls);
+}
+
+KeySet ChooseKeys(const Call& call, int workers, bool rides, bool sliced) {
+  KeySet keys = KeySet::Local();
+  if (workers > 1)
+    keys = keys.With(rides ? DispatchKey::kEnvelope : DispatchKey::kGloo);
+  if (call.wire_dtype().has_value()) keys = keys.With(DispatchKey::kCompressed);
+  if (call.op->form == Operator::kWhole) return keys.With(DispatchKey::kWhole);
+  return sliced ? keys.With(DispatchKey::kSliced) : keys;
+}
+
+}  // namespace muster

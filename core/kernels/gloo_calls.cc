@@ -1,0 +1,102 @@
+#include "core/kernels/gloo_calls.h"
+
+#include <array>
+#include <numeric>
+#include "core/kernels/fold.h"
+#include "gloo/allgatherv.h"
+#include "gloo/allreduce.h"
+#include "gloo/alltoallv.h"
+#include "gloo/broadcast.h"
+#include "gloo/reduce.h"
+
+namespace muster {
+namespace {
+
+template <typename Options>
+void Configure(Options& options, const Operand& array, ReduceOp op) {
+  // Gloo wants a type only for its size.
+  const auto as = [&](auto element) {
+    options.setOutput(reinterpret_cast<decltype(element)*>(array.data),
+                      array.count);
+  };
+  switch (SizeOf(array.dtype)) {
+    case 1:
+      as(uint8_t{});
+      break;
+    case 2:
+      as(uint16_t{});
+      break;
+    case 4:
+      as(uint32_t{});
+      break;
+    case 8:
+      as(uint64_t{});
+      break;
+    default:
+      as(std::array<uint64_t, 2>{});
+  }
+  options.setReduceFunction(
+      [op, dtype = array.dtype](void* result, const void* left,
+                                const void* right, size_t count) {
+        Fold{op,
+             dtype,
+             dtype,
+             {static_cast<const std::byte*>(left),
+              static_cast<const std::byte*>(right)},
+             {static_cast<std::byte*>(result)}}
+            .Run(0, static_cast<int64_t>(count));
+      });
+}
+
+}  // namespace
+
+void GlooReduce(const Team& team, const Operand& array, ReduceOp op,
+                std::optional<int> root) {
+  if (array.count == 0) return;
+  if (root.has_value()) {
+    gloo::ReduceOptions options(team.gloo);
+    Configure(options, array, op);
+    options.setRoot(*root);
+    gloo::reduce(options);
+  } else {
+    gloo::AllreduceOptions options(team.gloo);
+    Configure(options, array, op);
+    gloo::allreduce(options);
+  }
+}
+
+void GlooBroadcast(const Team& team, const Operand& array, int root) {
+  if (array.count == 0) return;
+  gloo::BroadcastOptions options(team.gloo);
+  options.setOutput(array.data, array.bytes());
+  options.setRoot(root);
+  gloo::broadcast(options);
+}
+
+void GlooAllGather(const Team& team, std::byte* all,
+                   const std::vector<int64_t>& bytes) {
+  gloo::AllgathervOptions options(team.gloo);
+  options.setOutput(all, std::vector<size_t>(bytes.begin(), bytes.end()));
+  gloo::allgatherv(options);
+}
+
+int64_t Parts::total() const {
+  return std::accumulate(bytes.begin(), bytes.end(), int64_t{0});
+}
+
+std::vector<std::byte*> Parts::Starts() const {
+  std::vector<std::byte*> starts;
+  starts.reserve(bytes.size());
+  for (std::byte* next = data; const int64_t part : bytes)
+    starts.push_back(std::exchange(next, next + part));
+  return starts;
+}
+
+void GlooAllToAll(const Team& team, const Parts& sent, const Parts& received) {
+  gloo::AlltoallvOptions options(team.gloo);
+  options.setInput(sent.data, sent.bytes);
+  options.setOutput(received.data, received.bytes);
+  gloo::alltoallv(options);
+}
+
+}  // namespace muster

@@ -1,0 +1,336 @@
+#include "core/kernels/simd_fold.h"
+
+#include <limits>
+#include <type_traits>
+
+// Highway compiles this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/kernels/simd_fold.cc"
+#include "hwy/foreach_target.h"
+
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace muster::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// A format reads and writes lanes of its Accumulator type. The narrow floats
+// are converted here because Highway truncates to bfloat16, and below AVX2 also
+// to float16, where it loses infinity and NaN as well.
+template <typename T>
+struct Format {
+  using Accumulator = T;
+  template <class D>
+  static HWY_INLINE auto Load(D d, const T* from) {
+    return hn::LoadU(d, from);
+  }
+  template <class D>
+  static HWY_INLINE void Store(D d, hn::Vec<D> v, T* to) {
+    hn::StoreU(v, d, to);
+  }
+};
+
+template <>
+struct Format<bool> {
+  using Accumulator = uint8_t;
+  template <class D>
+  static HWY_INLINE auto Load(D d, const bool* from) {
+    return hn::Min(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from)),
+                   hn::Set(d, 1));
+  }
+  template <class D>
+  static HWY_INLINE void Store(D d, hn::Vec<D> v, bool* to) {
+    hn::StoreU(v, d, reinterpret_cast<uint8_t*>(to));
+  }
+};
+
+template <class D>
+HWY_INLINE auto LoadBits(D /*d*/, const uint16_t* from) {
+  return hn::PromoteTo(hn::RebindToUnsigned<D>(),
+                       hn::LoadU(hn::Rebind<uint16_t, D>(), from));
+}
+
+template <class D, class V>
+HWY_INLINE void StoreBits(D /*d*/, V bits, uint16_t* to) {
+  const hn::Rebind<uint16_t, D> d16;
+  hn::StoreU(hn::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), bits)), d16,
+             to);
+}
+
+// Drops the low kBits of each lane, rounding to nearest and ties to even.
+template <int kBits, class DU>
+HWY_INLINE auto RoundOff(DU du, hn::Vec<DU> bits) {
+  const auto odd = hn::And(hn::ShiftRight<kBits>(bits), hn::Set(du, 1));
+  return hn::ShiftRight<kBits>(
+      hn::Add(hn::Add(bits, odd), hn::Set(du, (1U << (kBits - 1)) - 1)));
+}
+
+template <>
+struct Format<BFloat16> {
+  using Accumulator = float;
+  template <class D>
+  static HWY_INLINE auto Load(D d, const BFloat16* from) {
+    return hn::BitCast(d, hn::ShiftLeft<16>(LoadBits(d, &from->bits)));
+  }
+  template <class D>
+  static HWY_INLINE void Store(D d, hn::Vec<D> v, BFloat16* to) {
+    const hn::RebindToUnsigned<D> du;
+    StoreBits(d, RoundOff<16>(du, hn::BitCast(du, v)), &to->bits);
+  }
+};
+
+template <>
+struct Format<Float16> {
+  using Accumulator = float;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  template <class D>
+  static HWY_INLINE auto Load(D d, const Float16* from) {
+    return hn::PromoteTo(
+        d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(),
+                     reinterpret_cast<const hwy::float16_t*>(from)));
+  }
+  template <class D>
+  static HWY_INLINE void Store(D /*d*/, hn::Vec<D> v, Float16* to) {
+    const hn::Rebind<hwy::float16_t, D> d16;
+    hn::StoreU(hn::DemoteTo(d16, v), d16,
+               reinterpret_cast<hwy::float16_t*>(to));
+  }
+#else
+  template <class D>
+  static HWY_INLINE auto Load(D d, const Float16* from) {
+    const hn::RebindToUnsigned<D> du;
+    const auto bits = LoadBits(d, &from->bits);
+    // Read as a float32, the fields are too small by the difference of the
+    // exponents' biases, subnormals included.
+    const auto fields =
+        hn::BitCast(d, hn::ShiftLeft<13>(hn::And(bits, hn::Set(du, 0x7fff))));
+    const auto finite = hn::Mul(fields, hn::Set(d, 0x1p112F));
+    const auto special =
+        hn::Or(fields, hn::Set(d, std::numeric_limits<float>::infinity()));
+    const auto magnitude =
+        hn::IfThenElse(hn::Lt(finite, hn::Set(d, 65536.0F)), finite, special);
+    return hn::CopySignToAbs(magnitude,
+                             hn::BitCast(d, hn::ShiftLeft<16>(bits)));
+  }
+  template <class D>
+  static HWY_INLINE void Store(D d, hn::Vec<D> v, Float16* to) {
+    const hn::RebindToUnsigned<D> du;
+    const auto magnitude = hn::Abs(v);
+    const auto below = [&](float bound) HWY_ATTR {
+      return hn::RebindMask(du, hn::Lt(magnitude, hn::Set(d, bound)));
+    };
+    // The last place of 0.5 is that of a subnormal float16, so the sum rounds.
+    const auto half = hn::Set(d, 0.5F);
+    const auto subnormal = hn::Sub(hn::BitCast(du, hn::Add(magnitude, half)),
+                                   hn::BitCast(du, half));
+    const auto normal = RoundOff<13>(
+        du, hn::Sub(hn::BitCast(du, magnitude), hn::Set(du, 112U << 23)));
+    const auto special =
+        hn::IfThenElse(hn::RebindMask(du, hn::Eq(v, v)), hn::Set(du, 0x7c00),
+                       hn::Set(du, 0x7e00));
+    const auto bits =
+        hn::IfThenElse(below(0x1p-14F), subnormal,
+                       hn::IfThenElse(below(65536.0F), normal, special));
+    StoreBits(d,
+              hn::Or(bits, hn::And(hn::ShiftRight<16>(hn::BitCast(du, v)),
+                                   hn::Set(du, 0x8000))),
+              &to->bits);
+  }
+#endif
+};
+
+// Highway has no product for some widths of integer.
+template <class D, class V>
+HWY_INLINE V WrappingProduct(D d, V a, V b) {
+  using T = hn::TFromD<D>;
+  T left[hn::MaxLanes(D())];
+  T right[hn::MaxLanes(D())];
+  hn::StoreU(a, d, left);
+  hn::StoreU(b, d, right);
+  for (size_t i = 0; i < hn::Lanes(d); ++i) {
+    left[i] = static_cast<T>(static_cast<uint64_t>(left[i]) *
+                             static_cast<uint64_t>(right[i]));
+  }
+  return hn::LoadU(d, left);
+}
+
+template <ReduceOp kOp, class D, class V>
+HWY_INLINE V Combine(D d, V a, V b) {
+  constexpr bool kFloat = std::is_floating_point_v<hn::TFromD<D>>;
+  if constexpr (kOp == ReduceOp::kSum) {
+    return hn::Add(a, b);
+  } else if constexpr (kOp == ReduceOp::kProduct && kFloat) {
+    return hn::Mul(a, b);
+  } else if constexpr (kOp == ReduceOp::kProduct) {
+    return WrappingProduct(d, a, b);
+  } else if constexpr (kFloat) {
+    // Any NaN wins. Equal values can differ in the sign of zero, and -0 is
+    // less.
+    const bool min = kOp == ReduceOp::kMin;
+    const V picked = hn::IfThenElse(min ? hn::Lt(b, a) : hn::Lt(a, b), b, a);
+    const V signed_zero = hn::IfThenElse(
+        hn::Eq(a, b), min ? hn::Or(a, b) : hn::And(a, b), picked);
+    return hn::IfThenElse(hn::Eq(b, b), signed_zero, b);
+  } else if constexpr (kOp == ReduceOp::kMin) {
+    return hn::Min(a, b);
+  } else if constexpr (kOp == ReduceOp::kMax) {
+    return hn::Max(a, b);
+  } else if constexpr (kOp == ReduceOp::kBitAnd) {
+    return hn::And(a, b);
+  } else if constexpr (kOp == ReduceOp::kBitOr) {
+    return hn::Or(a, b);
+  } else {
+    return hn::Xor(a, b);
+  }
+}
+
+// Divides an average, and gives every NaN the same bits: which operand's bits
+// an instruction keeps differs between processors.
+template <class D, class V>
+HWY_INLINE V Finish(D d, V v, int64_t divisor) {
+  using T = hn::TFromD<D>;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (divisor != 1) v = hn::Div(v, hn::Set(d, static_cast<T>(divisor)));
+    return hn::IfThenElse(hn::Eq(v, v), v,
+                          hn::Set(d, std::numeric_limits<T>::quiet_NaN()));
+  } else {
+    return v;
+  }
+}
+
+// Folds as many whole steps of kVectors as fit, and returns where it stopped.
+// The partial results stay in registers across all inputs.
+template <typename In, typename Out, ReduceOp kOp, int kVectors, class D>
+HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t divisor = fold.op == ReduceOp::kAvg ? fold.divisor : 1;
+  const absl::Span<const std::byte* const> rest = fold.inputs.subspan(1);
+  const absl::Span<std::byte* const> outputs = fold.outputs;
+  const In* const leftmost = reinterpret_cast<const In*>(fold.inputs[0]);
+  for (; at + kVectors * lanes <= end; at += kVectors * lanes) {
+    hn::Vec<D> partial[kVectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i)
+      partial[i] = Format<In>::Load(d, leftmost + at + i * lanes);
+    for (const std::byte* input : rest) {
+      const In* from = reinterpret_cast<const In*>(input) + at;
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i)
+        partial[i] =
+            Combine<kOp>(d, partial[i], Format<In>::Load(d, from + i * lanes));
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i)
+      partial[i] = Finish(d, partial[i], divisor);
+    for (std::byte* output : outputs) {
+      Out* to = reinterpret_cast<Out*>(output) + at;
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i)
+        Format<Out>::Store(d, partial[i], to + i * lanes);
+    }
+  }
+  return at;
+}
+
+template <typename In, typename Out, ReduceOp kOp>
+void FoldWith(const Fold& fold, int64_t first, int64_t end) {
+  using T = typename Format<In>::Accumulator;
+  first = FoldSteps<In, Out, kOp, 4>(hn::ScalableTag<T>(), fold, first, end);
+  FoldSteps<In, Out, kOp, 1>(hn::CappedTag<T, 1>(), fold, first, end);
+}
+
+template <typename In, typename Out>
+void FoldFloats(const Fold& fold, int64_t first, int64_t end) {
+  switch (fold.op) {
+    case ReduceOp::kProduct:
+      return FoldWith<In, Out, ReduceOp::kProduct>(fold, first, end);
+    case ReduceOp::kMin:
+      return FoldWith<In, Out, ReduceOp::kMin>(fold, first, end);
+    case ReduceOp::kMax:
+      return FoldWith<In, Out, ReduceOp::kMax>(fold, first, end);
+    default:
+      return FoldWith<In, Out, ReduceOp::kSum>(fold, first, end);
+  }
+}
+
+template <typename Narrow>
+void FoldNarrowFloats(const Fold& fold, int64_t first, int64_t end) {
+  if (fold.input_type == DType::kFloat32)
+    return FoldFloats<float, Narrow>(fold, first, end);
+  if (fold.output_type == DType::kFloat32)
+    return FoldFloats<Narrow, float>(fold, first, end);
+  FoldFloats<Narrow, Narrow>(fold, first, end);
+}
+
+// Only MIN and MAX care for the sign; the rest wrap, which unsigned types do.
+template <typename T>
+void FoldIntegers(const Fold& fold, int64_t first, int64_t end) {
+  using U = std::make_unsigned_t<T>;
+  switch (fold.op) {
+    case ReduceOp::kMin:
+      return FoldWith<T, T, ReduceOp::kMin>(fold, first, end);
+    case ReduceOp::kMax:
+      return FoldWith<T, T, ReduceOp::kMax>(fold, first, end);
+    case ReduceOp::kProduct:
+      return FoldWith<U, U, ReduceOp::kProduct>(fold, first, end);
+    case ReduceOp::kBitAnd:
+      return FoldWith<U, U, ReduceOp::kBitAnd>(fold, first, end);
+    case ReduceOp::kBitOr:
+      return FoldWith<U, U, ReduceOp::kBitOr>(fold, first, end);
+    case ReduceOp::kBitXor:
+      return FoldWith<U, U, ReduceOp::kBitXor>(fold, first, end);
+    default:
+      return FoldWith<U, U, ReduceOp::kSum>(fold, first, end);
+  }
+}
+
+void FoldBools(const Fold& fold, int64_t first, int64_t end) {
+  switch (fold.op) {
+    case ReduceOp::kProduct:
+    case ReduceOp::kMin:
+    case ReduceOp::kBitAnd:
+      return FoldWith<bool, bool, ReduceOp::kBitAnd>(fold, first, end);
+    case ReduceOp::kBitXor:
+      return FoldWith<bool, bool, ReduceOp::kBitXor>(fold, first, end);
+    default:
+      return FoldWith<bool, bool, ReduceOp::kBitOr>(fold, first, end);
+  }
+}
+
+void FoldAny(const Fold& fold, int64_t first, int64_t end) {
+  // In the order of DType.
+  static constexpr void (*kByType[])(const Fold&, int64_t, int64_t) = {
+      FoldBools,
+      FoldIntegers<int8_t>,
+      FoldIntegers<uint8_t>,
+      FoldIntegers<int16_t>,
+      FoldIntegers<uint16_t>,
+      FoldIntegers<int32_t>,
+      FoldIntegers<uint32_t>,
+      FoldIntegers<int64_t>,
+      FoldIntegers<uint64_t>,
+      FoldNarrowFloats<Float16>,
+      FoldNarrowFloats<BFloat16>,
+      FoldFloats<float, float>,
+      FoldFloats<double, double>,
+  };
+  static_assert(std::size(kByType) == static_cast<size_t>(DType::kFloat64) + 1);
+  const DType narrower =
+      fold.input_type == DType::kFloat32 ? fold.output_type : fold.input_type;
+  kByType[static_cast<int>(narrower)](fold, first, end);
+}
+
+}  // namespace muster::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace muster {
+
+HWY_EXPORT(FoldAny);
+
+void SimdFold(const Fold& fold, int64_t first, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(FoldAny)(fold, first, first + count);
+}
+
+}  // namespace muster
+#endif

@@ -1,0 +1,14 @@
+#ifndef MUSTER_CORE_KERNELS_SIMD_FOLD_H_
+#define MUSTER_CORE_KERNELS_SIMD_FOLD_H_
+
+#include <cstdint>
+#include "core/kernels/fold.h"
+
+namespace muster {
+
+// Fold::Run for the dtypes up to float64. It takes kPremulSum for a plain sum.
+void SimdFold(const Fold& fold, int64_t first, int64_t count);
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_KERNELS_SIMD_FOLD_H_

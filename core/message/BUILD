@@ -1,0 +1,10 @@
+cc_library(
+    name = "message",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:core_users"],
+    deps = [
+        "//core/dispatch",
+        "//proto:call",
+    ],
+)

@@ -1,0 +1,302 @@
+#include "server/worker/guest.h"
+
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/base/status.h"
+#include "core/channel/channel.h"
+#include "core/work/fault.h"
+#include "server/worker/generation.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kMaxWaiters = 1024;
+// Of the works that have been read, how many stay, and how much of their
+// outputs.
+constexpr size_t kKeptWorks = 1024;
+constexpr int64_t kKeptBytes = int64_t{16} << 20;
+
+}  // namespace
+
+v1::Work GuestWork::ToProto(int64_t limit) const {
+  v1::Work work = record;
+  if (!error.ok()) *work.mutable_error() = ToRefusal(error);
+  WriteOutputs(outputs, outputs_as_bytes, limit, work);
+  if (outputs_dropped) work.set_outputs_omitted(true);
+  return work;
+}
+
+Guest::Guest(EventLoop& loop, const Door& door, v1::JoinGroupRequest request,
+             absl::Duration lease, std::function<void()> on_over)
+    : loop_(loop),
+      door_(door),
+      request_(std::move(request)),
+      lease_(lease),
+      on_over_(std::move(on_over)),
+      lease_timer_(loop, [this] { CheckLease(); }) {
+  door_.join(request_, *this);
+}
+
+// Joining.
+
+void Guest::AwaitSeat(Ticket ticket, Reply<v1::Seat> reply) {
+  if (seat_.has_value()) return reply(*seat_);
+  joining_[ticket] = std::move(reply);
+}
+
+void Guest::Admit(Generation& generation, int rank) {
+  generation_ = &generation;
+  seat_ = generation.SeatOf(rank);
+  Renew();
+  for (const auto& [ticket, reply] : std::exchange(joining_, {})) reply(*seat_);
+}
+
+void Guest::Refuse(const absl::Status& error) {
+  door_.leave(request_);
+  for (const auto& [ticket, reply] : std::exchange(joining_, {})) reply(error);
+  Dismiss();
+}
+
+// Works.
+
+absl::Status Guest::CheckSeated() const {
+  return seat_.has_value() ? absl::OkStatus()
+                           : absl::FailedPreconditionError(
+                                 "the member is still waiting to join");
+}
+
+absl::StatusOr<v1::Seat> Guest::PrepareCall() {
+  MUSTER_RETURN_IF_ERROR(CheckSeated());
+  for (; kept_bytes_ > kKeptBytes || kept_.size() > kKeptWorks;
+       kept_.pop_front()) {
+    GuestWork& work = works_.at(kept_.front().first);
+    work.outputs_dropped = !work.outputs.empty();
+    work.outputs.clear();
+    kept_bytes_ -= kept_.front().second;
+  }
+  for (; read_.size() > kKeptWorks; read_.pop_front())
+    by_request_id_.erase(works_.extract(read_.front()).mapped().request_id);
+  return *seat_;
+}
+
+absl::StatusOr<int64_t> Guest::Submit(HeldCall held,
+                                      const std::string& request_id) {
+  if (!seat_.has_value() || seat_->generation_id() != held.generation_id ||
+      seat_->rank() != held.rank)
+    return absl::FailedPreconditionError(
+        "the member has joined anew since the call began");
+  if (const auto known = by_request_id_.find(request_id);
+      known != by_request_id_.end())
+    return known->second;
+  if (works_.size() - read_.size() >= kMaxWorksInFlight ||
+      unreported_.size() >= kMaxWorksInFlight)
+    return absl::ResourceExhaustedError(absl::StrCat(
+        kMaxWorksInFlight, " works are pending or unread already"));
+
+  const int64_t id = ++last_id_;
+  GuestWork& work = works_[id] = {.outputs_as_bytes = held.outputs_as_bytes,
+                                  .request_id = request_id};
+  if (!request_id.empty()) by_request_id_[request_id] = id;
+  work.record.set_id(id);
+  work.record.set_operator_(held.call.op->name);
+  work.record.set_sequence_number(
+      submitted_[held.call.is_transfer() ? 1 : 0]++);
+  work.record.set_state(v1::Work::STATE_PENDING);
+  if (end_.has_value()) {
+    Fail(work);
+    return id;
+  }
+  auto submission = std::make_unique<Submission>(std::move(held.call),
+                                                 std::move(held.context), id);
+  submission->memory.assign(held.memory.begin(), held.memory.end());
+  generation_->Submit(seat_->rank(), std::move(submission));
+  return id;
+}
+
+void Guest::Succeed(const Submission& done, absl::Duration duration,
+                    std::optional<int> source_rank) {
+  const auto id = static_cast<int64_t>(done.id);
+  GuestWork& work = works_.at(id);
+  work.record.set_state(v1::Work::STATE_SUCCEEDED);
+  *work.record.mutable_duration() = ToProto(duration);
+  if (source_rank.has_value()) work.record.set_source_rank(*source_rank);
+  const std::shared_ptr<void>* memory = done.memory.data();
+  for (const OperandList* list : {&done.call.operands, &done.added_outputs}) {
+    for (const Operand& operand : *list) {
+      if (Writes(operand.access))
+        work.outputs.emplace_back(operand.data, operand.dtype, operand.shape,
+                                  Shape(), *memory);
+      ++memory;
+    }
+  }
+  if (work.outputs.empty()) MarkRead(id);
+  if (follower_.has_value()) unreported_.push_back(work);
+  Wake(id);
+  PassOnEvent();
+}
+
+void Guest::Fail(GuestWork& work) {
+  work.record.set_state(v1::Work::STATE_FAILED);
+  work.error = WorkError(work.record.operator_(), work.record.sequence_number(),
+                         request_.group(), seat_->generation(), *end_);
+}
+
+void Guest::MarkRead(int64_t id) {
+  const auto entry = works_.find(id);
+  if (entry == works_.end() || entry->second.pending() ||
+      std::exchange(entry->second.read, true))
+    return;
+  int64_t bytes = 0;
+  for (const Tensor& output : entry->second.outputs) bytes += output.bytes();
+  read_.push_back(id);
+  kept_.emplace_back(id, bytes);
+  kept_bytes_ += bytes;
+}
+
+// Calls that wait.
+
+void Guest::AwaitWork(Ticket ticket, int64_t id, absl::Duration timeout,
+                      Reply<GuestWork> reply) {
+  const auto work = works_.find(id);
+  if (work == works_.end())
+    return reply(absl::NotFoundError(
+        absl::StrCat("the member has no work ", id,
+                     id >= 1 && id <= last_id_ ? " any more" : "")));
+  if (!work->second.pending() || timeout == absl::ZeroDuration())
+    return reply(work->second);
+  if (waiters_.size() >= kMaxWaiters)
+    return reply(absl::ResourceExhaustedError(
+        absl::StrCat(kMaxWaiters, " calls wait on this member already")));
+  Waiter& waiter = waiters_[ticket];
+  waiter.work_id = id;
+  waiter.reply = std::move(reply);
+  waiter.timer.emplace(loop_, [this, ticket] { Answer(ticket); });
+  if (timeout != absl::InfiniteDuration())
+    waiter.timer->FireBy(Now() + timeout);
+}
+
+void Guest::Answer(Ticket ticket) {
+  const auto node = waiters_.extract(ticket);
+  Renew();
+  node.mapped().reply(works_.at(node.mapped().work_id));
+}
+
+void Guest::Wake(int64_t work_id) {
+  for (auto next = waiters_.begin(); next != waiters_.end();) {
+    const auto waiter = next++;
+    if (waiter->second.work_id == work_id) Answer(waiter->first);
+  }
+}
+
+void Guest::AwaitEvent(Ticket ticket, Reply<v1::FollowResponse> reply) {
+  if (!seat_.has_value()) return reply(CheckSeated());
+  if (follower_.value_or(ticket) != ticket)
+    return reply(absl::AlreadyExistsError("another call follows this member"));
+  follower_ = ticket;
+  next_event_ = std::move(reply);
+  PassOnEvent();
+}
+
+void Guest::PassOnEvent() {
+  if (next_event_ == nullptr) return;
+  v1::FollowResponse event;
+  if (std::exchange(options_changed_, false)) {
+    *event.mutable_options() = seat_->options();
+  } else if (!unreported_.empty()) {
+    *event.mutable_work() = unreported_.front().ToProto();
+    if (!event.work().outputs_omitted()) MarkRead(event.work().id());
+    unreported_.pop_front();
+  } else if (end_.has_value()) {
+    *event.mutable_end() = *end_;
+  } else {
+    return;
+  }
+  std::exchange(next_event_, nullptr)(std::move(event));
+}
+
+void Guest::Release(Ticket ticket) {
+  Renew();
+  holds_.erase(ticket);
+  if (const auto waiter = waiters_.extract(ticket))
+    waiter.mapped().reply(absl::CancelledError());
+  if (const auto joiner = joining_.extract(ticket)) {
+    joiner.mapped()(absl::CancelledError());
+    if (joining_.empty()) Refuse(absl::CancelledError());
+  }
+  if (follower_ != ticket) return;
+  follower_.reset();
+  unreported_.clear();
+  if (next_event_ != nullptr)
+    std::exchange(next_event_, nullptr)(absl::CancelledError());
+  if (!end_.has_value()) Depart(v1::Fault::KIND_DEAD, kDied);
+}
+
+// The group.
+
+void Guest::SetTimeout(absl::Duration timeout) {
+  if (!seat_.has_value()) return;
+  *seat_->mutable_options()->mutable_timeout() = ToProto(timeout);
+  options_changed_ = true;
+  PassOnEvent();
+}
+
+absl::Status Guest::ProposeTimeout(absl::Duration timeout) {
+  if (generation_ != nullptr) generation_->ProposeTimeout(timeout);
+  return CheckSeated();
+}
+
+absl::Status Guest::Abort(absl::string_view reason) {
+  if (generation_ != nullptr) generation_->Abort(seat_->rank(), reason);
+  return CheckSeated();
+}
+
+void Guest::Expire(int64_t sequence_number, absl::Duration timeout) {
+  if (generation_ != nullptr) generation_->Expire(sequence_number, timeout);
+}
+
+// The end.
+
+void Guest::Renew() {
+  renewed_ = Now();
+  if (seat_.has_value() && !over_) lease_timer_.FireBy(renewed_ + lease_);
+}
+
+void Guest::CheckLease() {
+  if (!waiters_.empty() || !holds_.empty() || follower_.has_value())
+    return Renew();
+  if (Now() < renewed_ + lease_) return lease_timer_.FireBy(renewed_ + lease_);
+  Depart(v1::Fault::KIND_DEAD,
+         absl::StrCat("a rank made no call for its lease of ",
+                      absl::FormatDuration(lease_)));
+}
+
+void Guest::Depart(v1::Fault::Kind kind, absl::string_view cause) {
+  if (over_ || std::exchange(leaving_, true)) return;
+  if (!seat_.has_value())
+    return Refuse(absl::CancelledError("the member has left"));
+  if (generation_ == nullptr) return Dismiss();
+  generation_->Depart(seat_->rank(), kind, cause);
+}
+
+void Guest::End(const v1::Fault& fault) {
+  generation_ = nullptr;
+  end_ = fault;
+  // The coordinator hears first, so that the rank is free when it joins again.
+  door_.leave(request_);
+  for (auto& [id, work] : works_) {
+    if (work.pending()) Fail(work);
+  }
+  while (!waiters_.empty()) Answer(waiters_.begin()->first);
+  PassOnEvent();
+  if (leaving_) Dismiss();
+}
+
+void Guest::Dismiss() {
+  if (next_event_ != nullptr)
+    std::exchange(next_event_,
+                  nullptr)(absl::CancelledError("the member has left"));
+  lease_timer_.Cancel();
+  if (!std::exchange(over_, true)) on_over_();
+}
+
+}  // namespace muster

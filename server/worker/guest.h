@@ -1,0 +1,146 @@
+#ifndef MUSTER_SERVER_WORKER_GUEST_H_
+#define MUSTER_SERVER_WORKER_GUEST_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "core/base/event_loop.h"
+#include "core/message/call_message.h"
+#include "muster/v1/collectives.pb.h"
+#include "server/worker/member.h"
+
+namespace muster {
+
+// A guest's work as it stands. Copies share the outputs.
+struct GuestWork {
+  // With the outputs' elements if those are at most `limit` bytes.
+  v1::Work ToProto(int64_t limit = kMaxInlineBytes) const;
+  bool pending() const { return record.state() == v1::Work::STATE_PENDING; }
+
+  // Without outputs and error.
+  v1::Work record;
+  absl::Status error;
+  TensorList outputs;
+  bool outputs_as_bytes = false;
+  // Whether the outputs were read and have made room.
+  bool outputs_dropped = false;
+  bool read = false;
+  std::string request_id;
+};
+
+// A rank whose tensors the worker holds: a caller of the Collectives service,
+// or the worker itself on an errand. It lives by a lease, which does not run
+// while a call holds it. Event loop only.
+class Guest final : public Member {
+ public:
+  // Names a call, to cancel it by. Unique in the worker.
+  using Ticket = uint64_t;
+  template <typename T>
+  using Reply = std::function<void(absl::StatusOr<T>)>;
+
+  // Asks to join. `on_over` is called once it is no member any more and nobody
+  // can ask for it; it must not destroy the guest at once.
+  Guest(EventLoop& loop, const Door& door, v1::JoinGroupRequest request,
+        absl::Duration lease, std::function<void()> on_over);
+
+  const v1::JoinGroupRequest& request() const { return request_; }
+  bool has_ended() const { return end_.has_value() || leaving_; }
+  absl::Duration lease() const { return lease_; }
+  void Renew();
+
+  // A reply comes exactly once, perhaps from within the call.
+  void AwaitSeat(Ticket ticket, Reply<v1::Seat> reply);
+  // Fails while it has none. It also makes room for the call that is to come.
+  absl::StatusOr<v1::Seat> PrepareCall();
+  // Returns the work's id.
+  absl::StatusOr<int64_t> Submit(HeldCall call, const std::string& request_id);
+  // Gives the work once it has ended, or as it stands after `timeout`.
+  void AwaitWork(Ticket ticket, int64_t id, absl::Duration timeout,
+                 Reply<GuestWork> reply);
+  // The caller has had the outputs, which may now be dropped.
+  void MarkRead(int64_t id);
+
+  // Gives the next event to the one call that follows the guest.
+  void AwaitEvent(Ticket ticket, Reply<v1::FollowResponse> reply);
+
+  // Stops the lease for a call that does not wait here.
+  void Hold(Ticket ticket) { holds_.insert(ticket); }
+  // A call is over or cancelled.
+  void Release(Ticket ticket);
+
+  // These two fail while it has no seat.
+  absl::Status ProposeTimeout(absl::Duration timeout);
+  absl::Status Abort(absl::string_view reason);
+  void Expire(int64_t sequence_number, absl::Duration timeout);
+  void Leave() { Depart(v1::Fault::KIND_LEFT, kLeft); }
+
+  void Admit(Generation& generation, int rank) override;
+  void Refuse(const absl::Status& error) override;
+  void SetTimeout(absl::Duration timeout) override;
+  void Succeed(const Submission& work, absl::Duration duration,
+               std::optional<int> source_rank) override;
+  void End(const v1::Fault& fault) override;
+
+ private:
+  struct Waiter {
+    int64_t work_id;
+    Reply<GuestWork> reply;
+    std::optional<EventLoop::Timer> timer;
+  };
+
+  absl::Status CheckSeated() const;
+  void Fail(GuestWork& work);
+  void Wake(int64_t work_id);
+  void Answer(Ticket ticket);
+  void PassOnEvent();
+  void CheckLease();
+  void Depart(v1::Fault::Kind kind, absl::string_view cause);
+  void Dismiss();
+
+  EventLoop& loop_;
+  const Door& door_;
+  const v1::JoinGroupRequest request_;
+  const absl::Duration lease_;
+  const std::function<void()> on_over_;
+
+  // Set from Admit() until End().
+  Generation* generation_ = nullptr;
+  std::optional<v1::Seat> seat_;
+  std::optional<v1::Fault> end_;
+  bool leaving_ = false;
+  bool over_ = false;
+
+  // By id.
+  std::map<int64_t, GuestWork> works_;
+  absl::flat_hash_map<std::string, int64_t> by_request_id_;
+  int64_t last_id_ = 0;
+  // How many collectives and how many transfers it has submitted.
+  int64_t submitted_[2] = {};
+  // The works that have been read, oldest first.
+  std::deque<int64_t> read_;
+  // Those of them that still have their outputs, and how large these are.
+  std::deque<std::pair<int64_t, int64_t>> kept_;
+  int64_t kept_bytes_ = 0;
+
+  std::map<Ticket, Reply<v1::Seat>> joining_;
+  std::map<Ticket, Waiter> waiters_;
+  std::set<Ticket> holds_;
+  std::optional<Ticket> follower_;
+  Reply<v1::FollowResponse> next_event_;
+  // What the follower has yet to hear.
+  bool options_changed_ = true;
+  std::deque<GuestWork> unreported_;
+
+  absl::Time renewed_;
+  EventLoop::Timer lease_timer_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_GUEST_H_

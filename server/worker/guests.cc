@@ -1,0 +1,90 @@
+#include "server/worker/guests.h"
+
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/base/secret.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/coordination/requests.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kMaxGuests = 16384;
+constexpr absl::Duration kDefaultLease = absl::Minutes(1);
+constexpr absl::Duration kMaxLease = absl::Hours(1);
+
+// The coordinator checks the rest, but must not get more than it would take.
+absl::StatusOr<v1::JoinGroupRequest> ClaimOf(const v1::JoinRequest& request) {
+  MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
+  MUSTER_RETURN_IF_ERROR(CheckName("group", request.group()));
+  MUSTER_RETURN_IF_ERROR(CheckId("member_id", request.member_id()));
+  MUSTER_ASSIGN_OR_RETURN(const absl::Duration timeout, TimeoutOf(request));
+  if (request.ByteSizeLong() > kMaxInlineBytes)
+    return Invalid("the request has more than ", FormatBytes(kMaxInlineBytes));
+  v1::JoinGroupRequest claim;
+  claim.set_job(request.job());
+  claim.set_group(request.group());
+  claim.set_rank(request.rank());
+  claim.set_size(request.size());
+  *claim.mutable_options() = request.options();
+  *claim.mutable_process() = request.process();
+  claim.set_member_id(RandomId());
+  *claim.mutable_timeout() = ToProto(timeout);
+  if (request.has_parent()) *claim.mutable_parent() = request.parent();
+  return claim;
+}
+
+}  // namespace
+
+absl::StatusOr<Guest*> Guests::Join(const v1::JoinRequest& request) {
+  MUSTER_ASSIGN_OR_RETURN(v1::JoinGroupRequest claim, ClaimOf(request));
+  const absl::Duration lease =
+      request.has_lease() ? FromProto(request.lease()) : kDefaultLease;
+  if (lease < absl::Milliseconds(100) || lease > kMaxLease)
+    return Invalid("lease is ", absl::FormatDuration(lease),
+                   "; it must be from 100ms to 1h");
+
+  const Name name(request.job(), request.member_id());
+  if (const auto known = by_name_.find(name); known != by_name_.end()) {
+    Guest* earlier = known->second;
+    const v1::JoinGroupRequest& held = earlier->request();
+    if (!earlier->has_ended()) {
+      if (held.group() == request.group() && held.rank() == request.rank())
+        return earlier;
+      return absl::AlreadyExistsError(absl::StrCat(
+          "member_id ", Quoted(request.member_id()), " is rank ", held.rank(),
+          " of group ", Quoted(held.group()), " already"));
+    }
+    earlier->Leave();
+  }
+  if (all_.size() >= kMaxGuests)
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the worker has ", kMaxGuests, " members over gRPC already"));
+
+  const uint64_t id = next_id_++;
+  all_[id] = std::make_unique<Guest>(
+      loop_, door_, std::move(claim), lease, [this, id, name] {
+        if (const auto entry = by_name_.find(name);
+            entry != by_name_.end() && entry->second == all_.at(id).get())
+          by_name_.erase(entry);
+        loop_.Post([this, id] { all_.erase(id); });
+      });
+  return by_name_[name] = all_[id].get();
+}
+
+absl::StatusOr<Guest*> Guests::Find(const std::string& job,
+                                    const std::string& member_id) {
+  MUSTER_RETURN_IF_ERROR(CheckName("job", job));
+  if (member_id.empty()) return Invalid("member_id is empty");
+  const auto entry = by_name_.find({job, member_id});
+  if (entry == by_name_.end())
+    return absl::NotFoundError(
+        absl::StrCat("job ", Quoted(job), " has no member ", Quoted(member_id),
+                     " on this worker: it has not joined, has left, or its "
+                     "lease has ended"));
+  entry->second->Renew();
+  return entry->second;
+}
+
+}  // namespace muster

@@ -35,6 +35,7 @@ cc_library(
         "reduce_scatter.cc",
         "reductions.cc",
         "sparse_allreduce.cc",
+        "topk.cc",
         "transfers.cc",
     ],
     deps = [":local"],

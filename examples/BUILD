@@ -1,6 +1,9 @@
 package(default_visibility = ["//tests:__subpackages__"])
 
-exports_files(["demo.sh"])
+exports_files([
+    "demo.sh",
+    "grpc_allreduce.py",
+])
 
 cc_binary(
     name = "train",

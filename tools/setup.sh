@@ -68,7 +68,8 @@ need_mpi() {
 # helpers find their libraries only in the copy that the package has unpacked.
 bazel() {
   local unpacked=("$ENVS"/bazel/share/bazel/install/*/)
-  CC=/usr/bin/gcc "$ENVS/bazel/bin/bazel-real" --output_user_root="$CACHE/bazel" \
+  CC=${MUSTER_CC:-/usr/bin/gcc} "$ENVS/bazel/bin/bazel-real" \
+    --output_user_root="${MUSTER_OUTPUT_ROOT:-$CACHE/bazel}" \
     --install_base="${unpacked[0]%/}" \
     --server_javabase="$ENVS/bazel/lib/jvm" --max_idle_secs=1800 \
     "$1" --disk_cache="$CACHE/actions" "${@:2}"

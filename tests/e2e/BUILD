@@ -4,15 +4,22 @@ muster_tests(
     name = "tests",
     timeout = "moderate",
     data = [
+        "//docs:api.md",
+        "//docs:grpcurl.md",
+        "//docs:operators.md",
         "//examples:demo.sh",
+        "//examples:grpc_allreduce.py",
         "//examples:hello",
         "//examples:mistake",
         "//examples:train",
+        "//proto:api",
     ],
     deps = [
         "//client/cpp:store",
         "//core/channel",
         "//core/transport",
+        "//proto:collectives_grpc",
+        "//proto/rpc",
         "//tests/support:processes",
     ],
 )

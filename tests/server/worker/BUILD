@@ -1,0 +1,10 @@
+load("//tests:defs.bzl", "muster_tests")
+
+muster_tests(
+    name = "tests",
+    deps = [
+        "//client/cpp:group",
+        "//server/coordinator",
+        "//server/worker",
+    ],
+)

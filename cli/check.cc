@@ -1,6 +1,6 @@
 #include <xxhash.h>
 #include <algorithm>
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "cli/dispatch_client.h"
 #include "cli/output.h"
 #include "cli/survey.h"
@@ -22,6 +22,7 @@ constexpr int kBandwidthRepeats = 5;
 struct Flags {
   int64_t bytes = int64_t{8} << 20;
   int slow_factor = 3;
+  int expect = 0;
   DispatchFlags dispatch = {.job = "check",
                             .client = {.timeout = absl::Seconds(10)}};
 };
@@ -116,19 +117,37 @@ absl::StatusOr<absl::Duration> Time(const DispatchClient& client,
   MUSTER_ASSIGN_OR_RETURN(
       const v1::CallResponse response,
       client.Call({pair.first, pair.second}, {call}, repeat));
-  if (response.has_fault()) return absl::AbortedError(response.fault().cause());
+  const bool timed_out = std::any_of(
+      response.results().begin(), response.results().end(),
+      [](const v1::CallResult& result) {
+        return result.work().error().code() ==
+               static_cast<int>(absl::StatusCode::kDeadlineExceeded);
+      });
+  if (response.has_fault())
+    return absl::Status(timed_out ? absl::StatusCode::kDeadlineExceeded
+                                  : absl::StatusCode::kAborted,
+                        response.fault().cause());
 
   return (MedianDuration(response.results(0)) +
           MedianDuration(response.results(1))) /
          2;
 }
 
-void Measure(const DispatchClient& client, int64_t bytes, PairResult& pair) {
+void Measure(const DispatchClient& client, const Flags& flags,
+             PairResult& pair) {
   const absl::StatusOr<absl::Duration> latency =
       Time(client, pair, 8, kLatencyRepeats);
   const absl::StatusOr<absl::Duration> transfer_time =
-      latency.ok() ? Time(client, pair, bytes, kBandwidthRepeats) : latency;
+      latency.ok() ? Time(client, pair, flags.bytes, kBandwidthRepeats)
+                   : latency;
+  pair.reachable = latency.ok();
   pair.error = std::string(transfer_time.status().message());
+  if (pair.reachable && absl::IsDeadlineExceeded(transfer_time.status()))
+    pair.error =
+        absl::StrCat(kBandwidthRepeats, " allreduces of ",
+                     FormatBytes(flags.bytes), " did not finish within ",
+                     absl::FormatDuration(flags.dispatch.client.timeout),
+                     "; see --timeout and --bytes");
   pair.latency = latency.value_or(absl::ZeroDuration());
   pair.transfer_time = transfer_time.value_or(absl::ZeroDuration());
 }
@@ -141,6 +160,11 @@ absl::StatusOr<Findings> Check(const Flags& flags) {
   MUSTER_ASSIGN_OR_RETURN(findings.workers, client.ChosenWorkers());
   MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> all,
                           client.AllWorkers());
+  if (std::ssize(findings.workers) < flags.expect)
+    return absl::NotFoundError(
+        absl::StrCat(flags.expect, " workers are expected, but there are ",
+                     findings.workers.size(), ": ",
+                     Printable(absl::StrJoin(findings.workers, ", "))));
   for (const std::string& name : findings.workers) {
     if (!std::binary_search(all.begin(), all.end(), name))
       findings.unreachable[name] = "the coordinator knows no such worker";
@@ -148,13 +172,13 @@ absl::StatusOr<Findings> Check(const Flags& flags) {
   MUSTER_RETURN_IF_ERROR(Verify(client, findings));
 
   findings.pairs = ChoosePairs(findings.workers);
-  for (PairResult& pair : findings.pairs) Measure(client, flags.bytes, pair);
+  for (PairResult& pair : findings.pairs) Measure(client, flags, pair);
   // A worker is called slow only if it is so twice.
   const std::map<std::string, std::string> suspects =
       FindSlow(findings.pairs, flags.slow_factor);
   for (PairResult& pair : findings.pairs) {
     if (suspects.contains(pair.first) || suspects.contains(pair.second))
-      Measure(client, flags.bytes, pair);
+      Measure(client, flags, pair);
   }
   findings.slow = FindSlow(findings.pairs, flags.slow_factor);
   std::erase_if(findings.slow, [&](const auto& entry) {
@@ -242,6 +266,8 @@ void AddCheckCommand(Command muster) {
            "A worker is slow if its best pair takes this many times as long as "
            "others")
       .Between(2, 1000000);
+  command.Add("--expect", flags->expect, "Fail if there are fewer workers")
+      .Between(1, 1000000);
   flags->dispatch.AddTo(command);
   command.Footer(
       "--timeout is for each step. The exit code is 0 only if all is well.");

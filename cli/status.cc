@@ -33,7 +33,7 @@ std::string JsonArray(const Messages& messages) {
 
 void PrintWorkers(const v1::ListWorkersResponse& list) {
   if (list.workers().empty()) return PrintLine("No workers.");
-  Table table({"WORKER", "PEER ADDRESS", "STATE", "RANKS"});
+  Table table({"WORKER", "PEER ADDRESS", "STATE", "RANKS", "GRPC ADDRESS"});
   for (const v1::Worker& worker : list.workers()) {
     const std::string state =
         worker.connected()
@@ -41,7 +41,10 @@ void PrintWorkers(const v1::ListWorkersResponse& list) {
             : absl::StrCat("out of touch, lease ends in ",
                            worker.lease_left().seconds() + 1, "s");
     table.Add({worker.peer().name(), worker.peer().address(), state,
-               absl::StrCat(worker.ranks())});
+               absl::StrCat(worker.ranks()),
+               worker.peer().grpc_address().empty()
+                   ? "the coordinator's"
+                   : worker.peer().grpc_address()});
   }
   table.Print();
 }

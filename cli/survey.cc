@@ -36,7 +36,7 @@ std::map<std::string, std::string> FindCutOff(
   for (const PairResult& pair : pairs)
     cut_off.insert({{pair.first, pair.error}, {pair.second, pair.error}});
   for (const PairResult& pair : pairs) {
-    if (!pair.error.empty()) continue;
+    if (!pair.reachable) continue;
     cut_off.erase(pair.first);
     cut_off.erase(pair.second);
   }

@@ -15,6 +15,8 @@ struct PairResult {
   std::string second;
   // Empty if the measurement succeeded.
   std::string error;
+  // Whether at least the small allreduce did.
+  bool reachable = false;
   // Of an allreduce of 8 bytes, and of a large one.
   absl::Duration latency;
   absl::Duration transfer_time;
@@ -23,7 +25,7 @@ struct PairResult {
 // All pairs of up to 8 workers. Of more, each with the next two in a ring.
 std::vector<PairResult> ChoosePairs(const std::vector<std::string>& workers);
 
-// The workers all of whose pairs failed, each with the first error.
+// The workers none of whose pairs is reachable, each with the first error.
 std::map<std::string, std::string> FindCutOff(
     const std::vector<PairResult>& pairs);
 

@@ -1,10 +1,12 @@
 #include "cli/tensor_text.h"
 
 #include <charconv>
+#include <cmath>
 #include <vector>
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -27,6 +29,19 @@ bool Flatten(const Value& value, int depth, v1::Tensor& tensor) {
            std::all_of(items.begin(), items.end(), [&](const Value& item) {
              return Flatten(item, depth + 1, tensor);
            });
+  }
+  if (tensor.dtype() == v1::DTYPE_INT64 || tensor.dtype() == v1::DTYPE_UINT64) {
+    // A JSON number is exact only below 2^53.
+    if (value.has_number_value() && !(std::abs(value.number_value()) < 0x1p53))
+      return false;
+    const std::string digits =
+        value.has_number_value()
+            ? absl::StrFormat("%.17g", value.number_value())
+            : value.string_value();
+    return tensor.dtype() == v1::DTYPE_INT64
+               ? absl::SimpleAtoi(digits, tensor.mutable_int64_values()->Add())
+               : absl::SimpleAtoi(digits,
+                                  tensor.mutable_uint64_values()->Add());
   }
   // JSON has NaN and infinity only as strings.
   double number = value.has_bool_value()
@@ -79,10 +94,12 @@ absl::StatusOr<v1::Tensor> ParseTensor(absl::string_view text,
     tensor.add_shape(first->list_value().values_size());
     if (first->list_value().values().empty()) break;
   }
-  if (!parsed || !Flatten(value, 0, tensor))
-    return Invalid(Quoted(text),
-                   " is no tensor: give a number, or JSON lists of numbers "
-                   "with equal lengths, such as [[1, 2], [3, \"nan\"]]");
+  if (!parsed || absl::EndsWith(text, ",") || !Flatten(value, 0, tensor))
+    return Invalid(Quoted(text), " is no tensor of ", NameOf(*ReadDType(dtype)),
+                   ": give a number or JSON lists of equal lengths, as one "
+                   "word, such as '[[1, 2], [3, 4]]'; nan, inf and integers "
+                   "from 2^53 on go in double quotes");
+
   if (dtype == v1::DTYPE_COMPLEX64 || dtype == v1::DTYPE_COMPLEX128) {
     if (tensor.shape().empty() || *tensor.shape().rbegin() != 2)
       return Invalid(

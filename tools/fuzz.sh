@@ -13,7 +13,7 @@ fuzz() {
     corpus=$CACHE/fuzz/$target
     mkdir -p "$corpus"
     ".bazel/fuzz-bin/tests/fuzz/${target}_fuzzer" -max_total_time="$seconds" -timeout=10 \
-      -print_final_stats=1 -verbosity=0 -artifact_prefix="$corpus-" "$corpus"
+      -print_final_stats=1 -verbosity=0 -print_funcs=0 -artifact_prefix="$corpus-" "$corpus"
     echo "$target: nothing found in $seconds s"
   done
 }

@@ -5,12 +5,14 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/base/thread_cache.h"
 
 namespace muster {
 namespace {
 
 // About what it takes to keep track of an allocation.
 constexpr int64_t kOverhead = 256;
+constexpr int64_t kMaxQuickFreeBytes = int64_t{16} << 20;
 
 }  // namespace
 
@@ -51,15 +53,25 @@ class MemoryBudget::Account {
 MemoryBudget::MemoryBudget(int64_t limit)
     : account_(std::make_shared<Account>(limit)) {}
 
-absl::StatusOr<std::shared_ptr<std::byte>> MemoryBudget::Allocate(
+absl::StatusOr<std::shared_ptr<void>> MemoryBudget::Charge(
     const std::string& job, int64_t bytes) const {
   MUSTER_RETURN_IF_ERROR(account_->Take(job, bytes + kOverhead));
+  return std::shared_ptr<void>(account_.get(),
+                               [account = account_, job, bytes](void*) {
+                                 account->Return(job, bytes + kOverhead);
+                               });
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> MemoryBudget::Allocate(
+    const std::string& job, int64_t bytes) const {
+  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<void> charge, Charge(job, bytes));
   std::shared_ptr<std::byte> memory(
       static_cast<std::byte*>(std::calloc(bytes + 1, 1)),
-      [account = account_, job, bytes](std::byte* data) {
-        std::free(data);
-        account->Return(job, bytes + kOverhead);
+      [charge = std::move(charge), bytes](std::byte* data) {
+        std::shared_ptr<void> doomed(data, std::free);
+        if (bytes > kMaxQuickFreeBytes) DropInBackground(std::move(doomed));
       });
+
   if (memory == nullptr)
     return SystemError("cannot allocate ", FormatBytes(bytes));
   return memory;

@@ -20,6 +20,10 @@ class MemoryBudget {
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(const std::string& job,
                                                       int64_t bytes) const;
 
+  // The same for memory that the caller has from elsewhere.
+  absl::StatusOr<std::shared_ptr<void>> Charge(const std::string& job,
+                                               int64_t bytes) const;
+
  private:
   class Account;
 

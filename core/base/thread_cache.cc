@@ -2,6 +2,7 @@
 
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 namespace muster {
@@ -50,6 +51,11 @@ void ThreadCache::Serve() {
     idle = false;
   }
   --threads_;
+}
+
+void DropInBackground(std::shared_ptr<void> memory) {
+  static auto* const thread = new ThreadCache(1);
+  std::ignore = thread->Run([memory = std::move(memory)] {});
 }
 
 }  // namespace muster

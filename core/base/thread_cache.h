@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include <memory>
 #include "absl/functional/any_invocable.h"
 #include "absl/synchronization/mutex.h"
 
@@ -33,6 +34,9 @@ class ThreadCache {
   int busy_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
+
+// Lets go of memory on another thread. Freeing many pages can take seconds.
+void DropInBackground(std::shared_ptr<void> memory);
 
 }  // namespace muster
 

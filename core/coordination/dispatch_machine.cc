@@ -12,6 +12,7 @@ namespace muster {
 namespace {
 
 constexpr size_t kMaxCalls = 64;
+constexpr int64_t kMaxCallsOfJob = 16;
 constexpr int kMaxRepeat = 10000;
 constexpr absl::Duration kDefaultTimeout = absl::Seconds(30);
 // What the errands of a call may add up to, and its outputs.
@@ -131,6 +132,12 @@ absl::Status DispatchMachine::Start(const v1::CallRequest& request,
   if (calls_.size() >= kMaxCalls)
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxCalls, " calls are running already"));
+
+  if (std::count_if(calls_.begin(), calls_.end(), [&](const auto& entry) {
+        return entry.second.job == request.job();
+      }) >= kMaxCallsOfJob)
+    return absl::ResourceExhaustedError(
+        absl::StrCat(kMaxCallsOfJob, " calls of the job are running already"));
 
   const std::string group = "call-" + new_id_().substr(0, 12);
 

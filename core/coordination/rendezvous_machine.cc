@@ -302,6 +302,8 @@ absl::Status RendezvousMachine::Attach(const v1::AttachRequest::Hello& hello,
   MUSTER_RETURN_IF_ERROR(CheckName("the worker's name", peer.name()));
   MUSTER_RETURN_IF_ERROR(CheckName("incarnation", peer.incarnation()));
   MUSTER_RETURN_IF_ERROR(Address::ParseNumeric(peer.address()).status());
+  if (!peer.grpc_address().empty())
+    MUSTER_RETURN_IF_ERROR(CheckName("grpc_address", peer.grpc_address()));
   // Before the new stream is there to get the refusals.
   DropClaimsOf(peer.incarnation(), step);
   MUSTER_RETURN_IF_ERROR(leases_.Connect(peer, std::move(stream), step));

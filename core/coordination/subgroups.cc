@@ -34,8 +34,10 @@ absl::Status PlaceInParent(Claim& claim, const GroupState* parent) {
     return Invalid("a subgroup cannot have its parent's name");
   if (request.size() == 0) request.set_size(ranks.size());
   if (request.size() != ranks.size() || request.rank() >= ranks.size())
-    return Invalid("rank is ", request.rank(), " and size ", request.size(),
-                   ", but parent.ranks has ", ranks.size());
+    return Invalid(
+        "rank is ", request.rank(), " and size ", request.size(),
+        ", but they must be a position in parent.ranks and its length, ",
+        ranks.size());
   MUSTER_RETURN_IF_ERROR(CheckGeneration(request, parent));
 
   const v1::Generation& generation = parent->record().generation();

@@ -19,6 +19,8 @@ absl::StatusOr<int64_t> ValueOf(const Scalar& scalar,
                ? static_cast<int64_t>(*given.wire_dtype)
                : kNone;
   const auto entry = given.arguments.find(scalar.name);
+  if (entry == given.arguments.end() && std::isnan(scalar.default_value))
+    return Invalid("the argument ", scalar.name, " is missing");
   const double value =
       entry == given.arguments.end() ? scalar.default_value : entry->second;
   if (scalar.type == Scalar::kFloat) return FloatScalar(value);

@@ -61,10 +61,14 @@ absl::StatusOr<bool> AsyncWork::OpenPayloads(
     ByteReader reader(payloads[worker]);
     const auto header = reader.Get<PayloadHeader>();
     const absl::string_view shapes = reader.Take(Padded(header.shape_bytes));
-    if (!reader.ok()) return Invalid("a worker sent a malformed payload");
+    absl::Status status =
+        reader.ok() ? absl::OkStatus() : Invalid("it is cut short");
     if (worker != setting_.layout.self)
-      MUSTER_RETURN_IF_ERROR(
+      status.Update(
           roster_->Decode(worker, shapes.substr(0, header.shape_bytes)));
+    if (!status.ok())
+      return Malformed(setting_.layout, worker, status.message());
+
     all_ride = all_ride && header.rides != 0;
     envelope_.push_back(reader.rest());
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <algorithm>
+#include "absl/strings/str_join.h"
 #include "core/base/log.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -60,11 +61,17 @@ Dispatcher::Registration Dispatcher::Fill(Kernels& kernels, DispatchKey key,
 }
 
 absl::StatusOr<const Operator*> Dispatcher::Find(absl::string_view name) const {
-  absl::ReaderMutexLock lock(&mutex_);
-  const auto entry = entries_.find(name);
-  if (entry == entries_.end() || entry->second.op.name.empty())
-    return Invalid("operator ", Quoted(name), " is unknown");
-  return &entry->second.op;
+  {
+    absl::ReaderMutexLock lock(&mutex_);
+    const auto entry = entries_.find(name);
+    if (entry != entries_.end() && !entry->second.op.name.empty())
+      return &entry->second.op;
+  }
+  return Invalid(
+      "operator ", Quoted(name), " is unknown; there are ",
+      absl::StrJoin(List(), ", ", [](std::string* out, const Operator* op) {
+        out->append(op->name);
+      }));
 }
 
 std::vector<const Operator*> Dispatcher::List() const {

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -62,13 +63,16 @@ struct Operator {
   struct ScalarParameter {
     enum Type { kInt, kFloat, kRank, kRankOrAny, kReduceOp, kWireDType };
 
+    static constexpr double kRequired =
+        std::numeric_limits<double>::quiet_NaN();
+
     bool is_number() const { return type != kReduceOp && type != kWireDType; }
 
     std::string name;
     Type type;
     // What a signature shows before the value.
     std::string label;
-    // For a caller that gives none.
+    // For a caller that gives none, or kRequired.
     double default_value = 0;
   };
 

@@ -81,7 +81,7 @@ absl::Status RedispatchWithAllInputs(
   absl::InlinedVector<const char*, 8> next;
   for (int worker = 0; worker < team.layout.workers(); ++worker) {
     if (std::ssize(packed[worker]) != PackedBytes(team, worker))
-      return absl::InternalError("a worker sent inputs of the wrong size");
+      return Malformed(team.layout, worker, "its inputs have the wrong size");
     next.push_back(packed[worker].data());
   }
   for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter)

@@ -52,6 +52,15 @@ absl::StatusOr<std::vector<Operand>> DecodeList(absl::string_view bytes,
 
 }  // namespace
 
+absl::Status Malformed(const Layout& layout, int worker,
+                       absl::string_view what) {
+  return FaultError(
+      "a collective",
+      MakeFault(v1::Fault::KIND_BROKEN,
+                layout.Top(layout.ranks_of_worker[worker]),
+                absl::StrCat("a worker's envelope is malformed: ", what)));
+}
+
 Roster::Roster(const Layout& layout, absl::Span<const Call* const> calls)
     : layout_(layout), call_(*calls[0]) {
   if (!call_.op->uneven()) return;
@@ -107,12 +116,12 @@ absl::Status Roster::Decode(int worker, absl::string_view bytes) {
                       [](const Operand& a, const Operand& b) {
                         return a.dtype == b.dtype;
                       }))
-        return Invalid("a worker sent shapes that contradict its signature");
+        return Invalid("its shapes contradict its signature");
       lists_[rank][parameter] = list;
     }
   }
   return reader.done() ? absl::OkStatus()
-                       : Invalid("a worker sent malformed shapes");
+                       : Invalid("its shapes have the wrong length");
 }
 
 bool Roster::RepeatsPrevious(int rank, size_t parameter) const {
@@ -162,13 +171,15 @@ absl::Status Roster::CheckRoutes() const {
     const absl::Span<const Operand> outputs = tensors(rank, kOutputs);
     const int expected = routes.outputs(call_, layout_.size(), rank);
     if (!outputs.empty() && std::ssize(outputs) != expected)
-      return Invalid("a worker sent a wrong number of shapes");
+      return Malformed(layout_, layout_.worker_of_rank[rank],
+                       "it has a wrong number of shapes");
     for (int index = 0; index < expected; ++index) {
       const Endpoint source =
           routes.source(call_, layout_.size(), {rank, index});
       const absl::Span<const Operand> inputs = tensors(source.rank, kInputs);
       if (source.index >= std::ssize(inputs))
-        return Invalid("a worker sent too few shapes");
+        return Malformed(layout_, layout_.worker_of_rank[source.rank],
+                         "it has too few shapes");
       if (outputs.empty() || outputs[index].Fits(inputs[source.index]))
         continue;
       ++misfits[rank];

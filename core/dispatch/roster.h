@@ -19,6 +19,11 @@ namespace muster {
 // rank has an equal share.
 inline constexpr int64_t kMaxRosterBytes = int64_t{8} << 20;
 
+// The error for what another worker should not have sent. Its ranks are at
+// fault.
+absl::Status Malformed(const Layout& layout, int worker,
+                       absl::string_view what);
+
 // The dtypes and shapes of every rank's tensors in one collective. Every worker
 // has the same, so what follows from it needs no further agreement.
 class Roster {

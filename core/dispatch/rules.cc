@@ -5,7 +5,10 @@
 namespace muster {
 
 absl::Status CheckAlike(absl::Span<const Operand> tensors) {
-  if (tensors.empty()) return Invalid("the list of tensors is empty");
+  if (tensors.empty())
+    return Invalid(
+        "the list of tensors is empty; a rank that only receives must bring "
+        "them too");
   for (const Operand& tensor : tensors.subspan(1)) {
     if (tensor.dtype != tensors[0].dtype || tensor.shape != tensors[0].shape)
       return Invalid("the tensors must be alike, but one is ",

@@ -5,6 +5,15 @@
 
 namespace muster {
 
+int64_t CostOf(const Call& call, const CallContext& context) {
+  size_t cost = 1024 + call.name.size() + context.file.size();
+  for (const Operand& operand : call.operands)
+    cost += sizeof(Operand) + 8 * operand.shape.size();
+  for (const auto& [key, value] : context.labels)
+    cost += 64 + key.size() + value.size();
+  return static_cast<int64_t>(cost);
+}
+
 Submission::Submission(Call bound_call, CallContext context, uint64_t id)
     : call(std::move(bound_call)),
       signature(call),

@@ -13,6 +13,9 @@
 
 namespace muster {
 
+// About the memory that a worker needs for a call, beside its tensors.
+int64_t CostOf(const Call& call, const CallContext& context);
+
 // One rank's call as the worker holds it, however it got there.
 struct Submission {
   Submission(Call bound_call, CallContext context, uint64_t id);

@@ -66,7 +66,11 @@ struct Form {
         sparse_dimensions(SparseDimensions(inputs[kIndices])),
         row(inputs[kValues].shape.begin() + 1, inputs[kValues].shape.end()) {}
 
-  auto operator<=>(const Form&) const = default;
+  bool operator<(const Form& other) const {
+    return sparse_dimensions != other.sparse_dimensions
+               ? sparse_dimensions < other.sparse_dimensions
+               : absl::MakeSpan(shape) < absl::MakeSpan(other.shape);
+  }
 
   std::vector<int64_t> shape;
   int64_t sparse_dimensions;
@@ -111,6 +115,7 @@ absl::StatusOr<Form> AgreeOnForm(const Team& team, const RankOperands& ranks) {
 struct Entry {
   // The index, flattened in row-major order.
   int64_t position;
+  int64_t order;
   const std::byte* row;
 };
 
@@ -121,7 +126,7 @@ absl::StatusOr<absl::Span<Entry>> SortEntries(const Team& team,
   int64_t total = 0;
   for (const OperandList& inputs : ranks) total += inputs[kValues].shape[0];
   MUSTER_ASSIGN_OR_RETURN(const Operand memory,
-                          team.workspace.Allocate(DType::kInt64, {total, 2}));
+                          team.workspace.Allocate(DType::kInt64, {total, 3}));
   const absl::Span<Entry> entries(reinterpret_cast<Entry*>(memory.data), total);
 
   Entry* next = entries.data();
@@ -143,12 +148,14 @@ absl::StatusOr<absl::Span<Entry>> SortEntries(const Team& team,
           return Blame(team, rank,
                        "the sparse dimensions have more than 2^63 positions");
       }
-      *next++ = {position, values.data + i * (values.bytes() / count)};
+      *next = {position, next - entries.data(),
+               values.data + i * (values.bytes() / count)};
+      ++next;
     }
   }
-  std::stable_sort(
-      entries.begin(), entries.end(),
-      [](const Entry& a, const Entry& b) { return a.position < b.position; });
+  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) {
+    return std::pair(a.position, a.order) < std::pair(b.position, b.order);
+  });
   return entries;
 }
 

@@ -113,7 +113,8 @@ const Operator& topk = Dispatcher::Global().Define({
     .form = Operator::kWhole,
     .tensors = {{"inputs", Access::kRead, /*uneven=*/true},
                 {"outputs", Access::kWrite}},
-    .scalars = {{"k", Operator::ScalarParameter::kInt, "k"},
+    .scalars = {{"k", Operator::ScalarParameter::kInt, "k",
+                 Operator::ScalarParameter::kRequired},
                 {"smallest", Operator::ScalarParameter::kInt, "smallest"}},
     .check = Check,
 });

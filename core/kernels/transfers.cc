@@ -16,7 +16,7 @@ const Operator& send = Dispatcher::Global().Define({
                "the same tag.",
     .form = Operator::kTransfer,
     .tensors = {{"inputs", Access::kRead}},
-    .scalars = {{"destination_rank", Scalar::kRank, "to"},
+    .scalars = {{"destination_rank", Scalar::kRank, "to", Scalar::kRequired},
                 {"tag", Scalar::kInt, "tag"}},
     .check = [](const Call& call, int /*rank*/,
                 int /*size*/) { return CheckListSize(call, 0, 1); },

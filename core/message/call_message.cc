@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/dispatch/arguments.h"
 #include "core/dispatch/dispatcher.h"
+#include "core/dispatch/submission.h"
 #include "core/message/tensor_message.h"
 
 namespace muster {
@@ -93,6 +94,8 @@ absl::StatusOr<HeldCall> HeldCall::Read(const v1::BoxedCall& message, int rank,
   HeldCall held;
   MUSTER_ASSIGN_OR_RETURN(held.call, ReadCall(message, rank, size));
   MUSTER_ASSIGN_OR_RETURN(held.context, ReadContext(message.context()));
+  MUSTER_ASSIGN_OR_RETURN(held.charge,
+                          budget.Charge(job, CostOf(held.call, held.context)));
   bool came_as_bytes = chunks_follow;
   MUSTER_RETURN_IF_ERROR(
       ForEachTensor(message, [&](const v1::Tensor& tensor) -> absl::Status {

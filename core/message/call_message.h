@@ -35,6 +35,8 @@ struct HeldCall {
   CallContext context;
   // One for each operand.
   std::vector<std::shared_ptr<void>> memory;
+  // Takes from the budget what the call's description does.
+  std::shared_ptr<void> charge;
   // The positions of the operands whose elements are yet to come.
   std::vector<size_t> unfilled;
   bool outputs_as_bytes = false;

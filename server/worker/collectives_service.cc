@@ -1,12 +1,13 @@
 #include "server/worker/collectives_service.h"
 
 #include <algorithm>
-#include <cstring>
+
 #include "core/base/secret.h"
 #include "core/base/text.h"
 #include "core/coordination/requests.h"
 #include "muster/v1/collectives.grpc.pb.h"
 #include "server/worker/guest_call.h"
+#include "server/worker/upload_call.h"
 
 namespace muster {
 namespace {
@@ -16,10 +17,6 @@ using Context = grpc::CallbackServerContext;
 template <typename Request>
 GuestName NameIn(const Request& request) {
   return {request.job(), request.member_id()};
-}
-
-absl::Duration WaitOf(const v1::SubmitRequest& request) {
-  return request.wait() ? absl::InfiniteDuration() : absl::ZeroDuration();
 }
 
 class UnaryCall final : public GuestCall<grpc::ServerUnaryReactor> {
@@ -39,87 +36,15 @@ class UnaryCall final : public GuestCall<grpc::ServerUnaryReactor> {
   }
 
   absl::StatusOr<int64_t> Submit(const v1::SubmitRequest& request) {
-    MUSTER_RETURN_IF_ERROR(CheckId("request_id", request.request_id()));
+    MUSTER_ASSIGN_OR_RETURN(
+        const std::optional<int64_t> earlier,
+        reception().FindRequest(name(), request.request_id()));
+    if (earlier.has_value()) return *earlier;
     MUSTER_ASSIGN_OR_RETURN(
         HeldCall call, reception().Prepare(ticket(), name(), request.call(),
                                            /*chunks_follow=*/false));
     return reception().Submit(name(), std::move(call), request.request_id());
   }
-};
-
-// Reads a chunk only once the last is in its place, which is what makes a fast
-// sender wait.
-class UploadCall final
-    : public GuestCall<grpc::ServerReadReactor<v1::UploadRequest>> {
- public:
-  UploadCall(Reception& reception, v1::Work& work)
-      : GuestCall(reception), work_(work) {}
-
-  void Start() { StartRead(&message_); }
-
-  void OnReadDone(bool ok) override {
-    if (ok) {
-      const absl::Status status = call_.has_value() ? TakeChunk() : TakeCall();
-      return status.ok() ? StartRead(&message_) : End(status);
-    }
-    const absl::StatusOr<int64_t> id = Submit();
-    id.ok() ? ReturnWork(*id, wait_, work_) : End(id.status());
-  }
-
- private:
-  absl::Status TakeCall() {
-    if (!message_.has_submit())
-      return Invalid("the stream must start with submit");
-    const v1::SubmitRequest& request = message_.submit();
-    MUSTER_RETURN_IF_ERROR(CheckId("request_id", request.request_id()));
-    Name(NameIn(request));
-    request_id_ = request.request_id();
-    wait_ = WaitOf(request);
-    MUSTER_ASSIGN_OR_RETURN(
-        call_, reception().Prepare(ticket(), name(), request.call(),
-                                   /*chunks_follow=*/true));
-    for (const size_t position : call_->unfilled)
-      expected_ += call_->call.operands[position].bytes();
-    return absl::OkStatus();
-  }
-
-  absl::Status TakeChunk() {
-    if (message_.has_submit()) return Invalid("the stream has a second submit");
-    absl::string_view chunk = message_.chunk();
-    if ((received_ += std::ssize(chunk)) > expected_)
-      return Invalid("the chunks have more than the ", expected_,
-                     " bytes that the inputs lack");
-    while (!chunk.empty()) {
-      const Operand& input = call_->call.operands[call_->unfilled[current_]];
-      const int64_t bytes =
-          std::min(std::ssize(chunk), input.bytes() - offset_);
-      std::memcpy(input.data + offset_, chunk.data(), bytes);
-      chunk.remove_prefix(bytes);
-      offset_ = (offset_ + bytes) % input.bytes();
-      current_ += offset_ == 0 ? 1 : 0;
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<int64_t> Submit() {
-    if (!call_.has_value()) return Invalid("the stream must start with submit");
-    if (received_ < expected_)
-      return Invalid("the stream ended after ", received_, " of the ",
-                     expected_, " bytes that the inputs lack");
-    return reception().Submit(name(), *std::exchange(call_, std::nullopt),
-                              request_id_);
-  }
-
-  v1::Work& work_;
-  v1::UploadRequest message_;
-  std::optional<HeldCall> call_;
-  std::string request_id_;
-  absl::Duration wait_;
-  int64_t expected_ = 0;
-  int64_t received_ = 0;
-  // Where the next byte goes.
-  size_t current_ = 0;
-  int64_t offset_ = 0;
 };
 
 class DownloadCall final
@@ -212,10 +137,12 @@ class CollectivesService final : public v1::Collectives::CallbackService {
                                    const v1::SubmitRequest* request,
                                    v1::SubmitResponse* response) override {
     return Serve<UnaryCall>(*context, NameIn(*request), [&](UnaryCall& call) {
-      const absl::StatusOr<int64_t> id = call.Submit(*request);
-      id.ok()
-          ? call.ReturnWork(*id, WaitOf(*request), *response->mutable_work())
-          : call.End(id.status());
+      call.Offload([&call, request, response] {
+        const absl::StatusOr<int64_t> id = call.Submit(*request);
+        id.ok()
+            ? call.ReturnWork(*id, WaitOf(*request), *response->mutable_work())
+            : call.End(id.status());
+      });
     });
   }
 

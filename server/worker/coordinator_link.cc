@@ -29,6 +29,24 @@ v1::AttachRequest ClaimMessage(const v1::JoinGroupRequest& request,
   return message;
 }
 
+// A wildcard becomes the address by which this host reaches the coordinator.
+absl::StatusOr<std::string> Reachable(const std::string& address,
+                                      const HostPort& coordinator) {
+  MUSTER_ASSIGN_OR_RETURN(const Address bound, Address::ParseNumeric(address));
+  if (!bound.IsWildcard()) return address;
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> targets,
+                          Address::Resolve(coordinator));
+  for (const Address& target : targets) {
+    const absl::StatusOr<Address> source = target.Source();
+    // A socket on [::] takes IPv4 too, but not the other way round.
+    if (source.ok() && (!source->IsIpv6() || bound.IsIpv6()))
+      return HostPort{source->ToHostPort().host, bound.ToHostPort().port}
+          .ToString();
+  }
+  return absl::UnavailableError(
+      absl::StrCat("there is no route to it from ", address));
+}
+
 }  // namespace
 
 CoordinatorLink::CoordinatorLink(Options options)
@@ -125,23 +143,12 @@ void CoordinatorLink::Run() {
 
 absl::StatusOr<v1::Peer> CoordinatorLink::Advertise(
     const HostPort& coordinator) const {
-  MUSTER_ASSIGN_OR_RETURN(const Address bound,
-                          Address::ParseNumeric(options_.self.address()));
-  if (!bound.IsWildcard()) return options_.self;
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> targets,
-                          Address::Resolve(coordinator));
-  for (const Address& target : targets) {
-    const absl::StatusOr<Address> source = target.Source();
-    // A socket on [::] takes IPv4 too, but not the other way round.
-    if (!source.ok() || (source->IsIpv6() && !bound.IsIpv6())) continue;
-    v1::Peer self = options_.self;
-    self.set_address(
-        HostPort{source->ToHostPort().host, bound.ToHostPort().port}
-            .ToString());
-    return self;
-  }
-  return absl::UnavailableError(
-      absl::StrCat("there is no route to it from ", options_.self.address()));
+  v1::Peer self = options_.self;
+  MUSTER_ASSIGN_OR_RETURN(*self.mutable_address(),
+                          Reachable(self.address(), coordinator));
+  self.set_grpc_address(Reachable(self.grpc_address(), coordinator)
+                            .value_or(self.grpc_address()));
+  return self;
 }
 
 void CoordinatorLink::Greet(v1::Peer self) {

@@ -58,10 +58,7 @@ absl::Status Run(Reception& reception, const v1::Errand& errand,
                                                   reply);
                             }));
     if (work.error.ok()) *result.add_durations() = work.record.duration();
-    reception.Tell(name, [id](Guest& guest) {
-      guest.MarkRead(id);
-      guest.PrepareCall().IgnoreError();
-    });
+    reception.Tell(name, [id](Guest& guest) { guest.works().MarkRead(id); });
     if (work.error.ok() && done + 1 < errand.repeat() && Now() > deadline)
       return absl::DeadlineExceededError(
           absl::StrCat("the time ran out after ", done + 1, " of ",

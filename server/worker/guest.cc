@@ -11,20 +11,7 @@ namespace muster {
 namespace {
 
 constexpr size_t kMaxWaiters = 1024;
-// Of the works that have been read, how many stay, and how much of their
-// outputs.
-constexpr size_t kKeptWorks = 1024;
-constexpr int64_t kKeptBytes = int64_t{16} << 20;
-
 }  // namespace
-
-v1::Work GuestWork::ToProto(int64_t limit) const {
-  v1::Work work = record;
-  if (!error.ok()) *work.mutable_error() = ToRefusal(error);
-  WriteOutputs(outputs, outputs_as_bytes, limit, work);
-  if (outputs_dropped) work.set_outputs_omitted(true);
-  return work;
-}
 
 Guest::Guest(EventLoop& loop, const Door& door, v1::JoinGroupRequest request,
              absl::Duration lease, std::function<void()> on_over)
@@ -59,24 +46,9 @@ void Guest::Refuse(const absl::Status& error) {
 
 // Works.
 
-absl::Status Guest::CheckSeated() const {
-  return seat_.has_value() ? absl::OkStatus()
-                           : absl::FailedPreconditionError(
-                                 "the member is still waiting to join");
-}
-
-absl::StatusOr<v1::Seat> Guest::PrepareCall() {
-  MUSTER_RETURN_IF_ERROR(CheckSeated());
-  for (; kept_bytes_ > kKeptBytes || kept_.size() > kKeptWorks;
-       kept_.pop_front()) {
-    GuestWork& work = works_.at(kept_.front().first);
-    work.outputs_dropped = !work.outputs.empty();
-    work.outputs.clear();
-    kept_bytes_ -= kept_.front().second;
-  }
-  for (; read_.size() > kKeptWorks; read_.pop_front())
-    by_request_id_.erase(works_.extract(read_.front()).mapped().request_id);
-  return *seat_;
+absl::StatusOr<v1::Seat> Guest::seat() const {
+  if (seat_.has_value()) return *seat_;
+  return absl::FailedPreconditionError("the member is still waiting to join");
 }
 
 absl::StatusOr<int64_t> Guest::Submit(HeldCall held,
@@ -85,25 +57,16 @@ absl::StatusOr<int64_t> Guest::Submit(HeldCall held,
       seat_->rank() != held.rank)
     return absl::FailedPreconditionError(
         "the member has joined anew since the call began");
-  if (const auto known = by_request_id_.find(request_id);
-      known != by_request_id_.end())
-    return known->second;
-  if (works_.size() - read_.size() >= kMaxWorksInFlight ||
-      unreported_.size() >= kMaxWorksInFlight)
-    return absl::ResourceExhaustedError(absl::StrCat(
-        kMaxWorksInFlight, " works are pending or unread already"));
+  if (const std::optional<int64_t> earlier = works_.FindRequest(request_id))
+    return *earlier;
+  if (unreported_.size() >= kMaxWorksInFlight)
+    return absl::ResourceExhaustedError(
+        "the member does not read its Follow stream");
+  MUSTER_ASSIGN_OR_RETURN(GuestWork * work, works_.Add(held, request_id));
+  const int64_t id = work->record.id();
 
-  const int64_t id = ++last_id_;
-  GuestWork& work = works_[id] = {.outputs_as_bytes = held.outputs_as_bytes,
-                                  .request_id = request_id};
-  if (!request_id.empty()) by_request_id_[request_id] = id;
-  work.record.set_id(id);
-  work.record.set_operator_(held.call.op->name);
-  work.record.set_sequence_number(
-      submitted_[held.call.is_transfer() ? 1 : 0]++);
-  work.record.set_state(v1::Work::STATE_PENDING);
   if (end_.has_value()) {
-    Fail(work);
+    Fail(*work);
     return id;
   }
   auto submission = std::make_unique<Submission>(std::move(held.call),
@@ -116,7 +79,7 @@ absl::StatusOr<int64_t> Guest::Submit(HeldCall held,
 void Guest::Succeed(const Submission& done, absl::Duration duration,
                     std::optional<int> source_rank) {
   const auto id = static_cast<int64_t>(done.id);
-  GuestWork& work = works_.at(id);
+  GuestWork& work = works_.by_id().at(id);
   work.record.set_state(v1::Work::STATE_SUCCEEDED);
   *work.record.mutable_duration() = ToProto(duration);
   if (source_rank.has_value()) work.record.set_source_rank(*source_rank);
@@ -129,7 +92,7 @@ void Guest::Succeed(const Submission& done, absl::Duration duration,
       ++memory;
     }
   }
-  if (work.outputs.empty()) MarkRead(id);
+  if (work.outputs.empty()) works_.MarkRead(id);
   if (follower_.has_value()) unreported_.push_back(work);
   Wake(id);
   PassOnEvent();
@@ -141,29 +104,15 @@ void Guest::Fail(GuestWork& work) {
                          request_.group(), seat_->generation(), *end_);
 }
 
-void Guest::MarkRead(int64_t id) {
-  const auto entry = works_.find(id);
-  if (entry == works_.end() || entry->second.pending() ||
-      std::exchange(entry->second.read, true))
-    return;
-  int64_t bytes = 0;
-  for (const Tensor& output : entry->second.outputs) bytes += output.bytes();
-  read_.push_back(id);
-  kept_.emplace_back(id, bytes);
-  kept_bytes_ += bytes;
-}
-
 // Calls that wait.
 
 void Guest::AwaitWork(Ticket ticket, int64_t id, absl::Duration timeout,
                       Reply<GuestWork> reply) {
-  const auto work = works_.find(id);
-  if (work == works_.end())
-    return reply(absl::NotFoundError(
-        absl::StrCat("the member has no work ", id,
-                     id >= 1 && id <= last_id_ ? " any more" : "")));
-  if (!work->second.pending() || timeout == absl::ZeroDuration())
-    return reply(work->second);
+  const absl::StatusOr<GuestWork*> work = works_.Find(id);
+  if (!work.ok()) return reply(work.status());
+  if (!(*work)->pending() || timeout == absl::ZeroDuration())
+    return reply(**work);
+
   if (waiters_.size() >= kMaxWaiters)
     return reply(absl::ResourceExhaustedError(
         absl::StrCat(kMaxWaiters, " calls wait on this member already")));
@@ -178,7 +127,7 @@ void Guest::AwaitWork(Ticket ticket, int64_t id, absl::Duration timeout,
 void Guest::Answer(Ticket ticket) {
   const auto node = waiters_.extract(ticket);
   Renew();
-  node.mapped().reply(works_.at(node.mapped().work_id));
+  node.mapped().reply(works_.by_id().at(node.mapped().work_id));
 }
 
 void Guest::Wake(int64_t work_id) {
@@ -189,7 +138,7 @@ void Guest::Wake(int64_t work_id) {
 }
 
 void Guest::AwaitEvent(Ticket ticket, Reply<v1::FollowResponse> reply) {
-  if (!seat_.has_value()) return reply(CheckSeated());
+  if (!seat_.has_value()) return reply(seat().status());
   if (follower_.value_or(ticket) != ticket)
     return reply(absl::AlreadyExistsError("another call follows this member"));
   follower_ = ticket;
@@ -204,7 +153,7 @@ void Guest::PassOnEvent() {
     *event.mutable_options() = seat_->options();
   } else if (!unreported_.empty()) {
     *event.mutable_work() = unreported_.front().ToProto();
-    if (!event.work().outputs_omitted()) MarkRead(event.work().id());
+    if (!event.work().outputs_omitted()) works_.MarkRead(event.work().id());
     unreported_.pop_front();
   } else if (end_.has_value()) {
     *event.mutable_end() = *end_;
@@ -214,9 +163,15 @@ void Guest::PassOnEvent() {
   std::exchange(next_event_, nullptr)(std::move(event));
 }
 
+void Guest::EndWithMember(Ticket ticket, std::function<void()> end) {
+  holds_.erase(ticket);
+  dependents_[ticket] = std::move(end);
+}
+
 void Guest::Release(Ticket ticket) {
   Renew();
   holds_.erase(ticket);
+  dependents_.erase(ticket);
   if (const auto waiter = waiters_.extract(ticket))
     waiter.mapped().reply(absl::CancelledError());
   if (const auto joiner = joining_.extract(ticket)) {
@@ -228,7 +183,8 @@ void Guest::Release(Ticket ticket) {
   unreported_.clear();
   if (next_event_ != nullptr)
     std::exchange(next_event_, nullptr)(absl::CancelledError());
-  if (!end_.has_value()) Depart(v1::Fault::KIND_DEAD, kDied);
+  if (!end_.has_value()) return Depart(v1::Fault::KIND_DEAD, kDied);
+  if (leaving_) Dismiss();
 }
 
 // The group.
@@ -242,12 +198,12 @@ void Guest::SetTimeout(absl::Duration timeout) {
 
 absl::Status Guest::ProposeTimeout(absl::Duration timeout) {
   if (generation_ != nullptr) generation_->ProposeTimeout(timeout);
-  return CheckSeated();
+  return seat().status();
 }
 
 absl::Status Guest::Abort(absl::string_view reason) {
   if (generation_ != nullptr) generation_->Abort(seat_->rank(), reason);
-  return CheckSeated();
+  return seat().status();
 }
 
 void Guest::Expire(int64_t sequence_number, absl::Duration timeout) {
@@ -283,7 +239,7 @@ void Guest::End(const v1::Fault& fault) {
   end_ = fault;
   // The coordinator hears first, so that the rank is free when it joins again.
   door_.leave(request_);
-  for (auto& [id, work] : works_) {
+  for (auto& [id, work] : works_.by_id()) {
     if (work.pending()) Fail(work);
   }
   while (!waiters_.empty()) Answer(waiters_.begin()->first);
@@ -291,10 +247,15 @@ void Guest::End(const v1::Fault& fault) {
   if (leaving_) Dismiss();
 }
 
+void Guest::Evict() {
+  if (follower_.has_value()) Release(*follower_);
+  Leave();
+}
+
 void Guest::Dismiss() {
-  if (next_event_ != nullptr)
-    std::exchange(next_event_,
-                  nullptr)(absl::CancelledError("the member has left"));
+  if (follower_.has_value()) return;
+  for (const auto& [ticket, end] : std::exchange(dependents_, {})) end();
+
   lease_timer_.Cancel();
   if (!std::exchange(over_, true)) on_over_();
 }

@@ -8,31 +8,15 @@
 #include <optional>
 #include <set>
 #include <string>
-#include "absl/container/flat_hash_map.h"
+
 #include "absl/status/statusor.h"
 #include "core/base/event_loop.h"
 #include "core/message/call_message.h"
 #include "muster/v1/collectives.pb.h"
+#include "server/worker/guest_works.h"
 #include "server/worker/member.h"
 
 namespace muster {
-
-// A guest's work as it stands. Copies share the outputs.
-struct GuestWork {
-  // With the outputs' elements if those are at most `limit` bytes.
-  v1::Work ToProto(int64_t limit = kMaxInlineBytes) const;
-  bool pending() const { return record.state() == v1::Work::STATE_PENDING; }
-
-  // Without outputs and error.
-  v1::Work record;
-  absl::Status error;
-  TensorList outputs;
-  bool outputs_as_bytes = false;
-  // Whether the outputs were read and have made room.
-  bool outputs_dropped = false;
-  bool read = false;
-  std::string request_id;
-};
 
 // A rank whose tensors the worker holds: a caller of the Collectives service,
 // or the worker itself on an errand. It lives by a lease, which does not run
@@ -56,21 +40,23 @@ class Guest final : public Member {
 
   // A reply comes exactly once, perhaps from within the call.
   void AwaitSeat(Ticket ticket, Reply<v1::Seat> reply);
-  // Fails while it has none. It also makes room for the call that is to come.
-  absl::StatusOr<v1::Seat> PrepareCall();
+  // Fails while it has none.
+  absl::StatusOr<v1::Seat> seat() const;
+  GuestWorks& works() { return works_; }
   // Returns the work's id.
   absl::StatusOr<int64_t> Submit(HeldCall call, const std::string& request_id);
   // Gives the work once it has ended, or as it stands after `timeout`.
   void AwaitWork(Ticket ticket, int64_t id, absl::Duration timeout,
                  Reply<GuestWork> reply);
-  // The caller has had the outputs, which may now be dropped.
-  void MarkRead(int64_t id);
 
   // Gives the next event to the one call that follows the guest.
   void AwaitEvent(Ticket ticket, Reply<v1::FollowResponse> reply);
 
   // Stops the lease for a call that does not wait here.
   void Hold(Ticket ticket) { holds_.insert(ticket); }
+  // Lets the lease run again, and calls `end` if the guest goes before the call
+  // is released.
+  void EndWithMember(Ticket ticket, std::function<void()> end);
   // A call is over or cancelled.
   void Release(Ticket ticket);
 
@@ -78,7 +64,10 @@ class Guest final : public Member {
   absl::Status ProposeTimeout(absl::Duration timeout);
   absl::Status Abort(absl::string_view reason);
   void Expire(int64_t sequence_number, absl::Duration timeout);
+  // It stays until its follower has heard all.
   void Leave() { Depart(v1::Fault::KIND_LEFT, kLeft); }
+  // For a guest that has ended, and whose name another is to take.
+  void Evict();
 
   void Admit(Generation& generation, int rank) override;
   void Refuse(const absl::Status& error) override;
@@ -94,7 +83,6 @@ class Guest final : public Member {
     std::optional<EventLoop::Timer> timer;
   };
 
-  absl::Status CheckSeated() const;
   void Fail(GuestWork& work);
   void Wake(int64_t work_id);
   void Answer(Ticket ticket);
@@ -116,21 +104,12 @@ class Guest final : public Member {
   bool leaving_ = false;
   bool over_ = false;
 
-  // By id.
-  std::map<int64_t, GuestWork> works_;
-  absl::flat_hash_map<std::string, int64_t> by_request_id_;
-  int64_t last_id_ = 0;
-  // How many collectives and how many transfers it has submitted.
-  int64_t submitted_[2] = {};
-  // The works that have been read, oldest first.
-  std::deque<int64_t> read_;
-  // Those of them that still have their outputs, and how large these are.
-  std::deque<std::pair<int64_t, int64_t>> kept_;
-  int64_t kept_bytes_ = 0;
+  GuestWorks works_;
 
   std::map<Ticket, Reply<v1::Seat>> joining_;
   std::map<Ticket, Waiter> waiters_;
   std::set<Ticket> holds_;
+  std::map<Ticket, std::function<void()>> dependents_;
   std::optional<Ticket> follower_;
   Reply<v1::FollowResponse> next_event_;
   // What the follower has yet to hear.

@@ -11,6 +11,10 @@
 
 namespace muster {
 
+inline absl::Duration WaitOf(const v1::SubmitRequest& request) {
+  return request.wait() ? absl::InfiniteDuration() : absl::ZeroDuration();
+}
+
 // A call of the Collectives service, as any kind of gRPC reactor. It owns
 // itself, and holds no thread while it waits.
 template <typename Reactor>
@@ -20,6 +24,12 @@ class GuestCall : public Reactor {
       : reception_(reception), ticket_(reception.NewTicket()) {}
 
   void End(const absl::Status& status) { this->Finish(ToGrpc(status)); }
+
+  // Goes on in a thread that may take its time.
+  void Offload(absl::AnyInvocable<void()> rest) {
+    if (!reception_.decoders().Run(std::move(rest)))
+      End(absl::ResourceExhaustedError("no thread can be started"));
+  }
 
   // Must come before anything below.
   void Name(GuestName name) {
@@ -72,7 +82,7 @@ class GuestCall : public Reactor {
   }
 
   void MarkRead(int64_t id) {
-    reception_.Tell(name(), [id](Guest& guest) { guest.MarkRead(id); });
+    reception_.Tell(name(), [id](Guest& guest) { guest.works().MarkRead(id); });
   }
 
   // Calls `start`, which starts a wait at the reception. That can end the call,

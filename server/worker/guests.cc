@@ -11,6 +11,7 @@ namespace muster {
 namespace {
 
 constexpr size_t kMaxGuests = 16384;
+constexpr int64_t kMaxGuestsOfJob = 4096;
 constexpr absl::Duration kDefaultLease = absl::Minutes(1);
 constexpr absl::Duration kMaxLease = absl::Hours(1);
 
@@ -56,11 +57,18 @@ absl::StatusOr<Guest*> Guests::Join(const v1::JoinRequest& request) {
           "member_id ", Quoted(request.member_id()), " is rank ", held.rank(),
           " of group ", Quoted(held.group()), " already"));
     }
-    earlier->Leave();
+    earlier->Evict();
   }
   if (all_.size() >= kMaxGuests)
     return absl::ResourceExhaustedError(absl::StrCat(
         "the worker has ", kMaxGuests, " members over gRPC already"));
+
+  if (std::distance(by_name_.lower_bound({request.job(), ""}),
+                    by_name_.lower_bound({request.job() + '\0', ""})) >=
+      kMaxGuestsOfJob)
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the job has ", kMaxGuestsOfJob,
+                     " members over gRPC on this worker already"));
 
   const uint64_t id = next_id_++;
   all_[id] = std::make_unique<Guest>(

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include "core/dispatch/operand.h"
 
@@ -31,13 +33,15 @@ class Mailbox {
   std::optional<int64_t> Deliver(int64_t tag, const Offer& offer);
 
  private:
-  // By tag and order of arrival.
-  using Key = std::pair<int64_t, int64_t>;
+  // A tag, a source or kNone, and a position in an order.
+  using Key = std::tuple<int64_t, int, int64_t>;
 
-  std::map<Key, Offer> offers_;
-  int64_t arrivals_ = 0;
-  // The source of each.
-  std::map<Key, int> receives_;
+  // By order of arrival. Each is in `arrivals_` twice: under its source, and
+  // under kNone.
+  std::map<int64_t, Offer> offers_;
+  std::set<Key> arrivals_;
+  int64_t next_arrival_ = 0;
+  std::set<Key> receives_;
 };
 
 }  // namespace muster

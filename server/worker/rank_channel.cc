@@ -19,13 +19,6 @@ namespace {
 // How soon a kernel that waits for a rank notices that it is cancelled.
 constexpr absl::Duration kCancelCheck = absl::Milliseconds(10);
 
-// The last to unmap a buffer frees all its pages, which can take seconds.
-void UnmapOffTheLoop(SharedMemory* buffer) {
-  static auto* const thread = new ThreadCache(1);
-  std::ignore =
-      thread->Run([doomed = std::unique_ptr<SharedMemory>(buffer)] {});
-}
-
 absl::StatusOr<std::byte*> Locate(const Operand& operand, int64_t offset,
                                   std::byte* memory, int64_t size) {
   if (offset < 0 || offset > size - operand.bytes() ||
@@ -63,7 +56,9 @@ absl::Status RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
   MUSTER_ASSIGN_OR_RETURN(
       std::unique_ptr<SharedMemory> mapped,
       SharedMemory::Open(memory, SharedMemory::Pages::kReserved));
-  buffers_[id] = {mapped.release(), UnmapOffTheLoop};
+  buffers_[id] = {mapped.release(), [](SharedMemory* buffer) {
+                    DropInBackground(std::shared_ptr<SharedMemory>(buffer));
+                  }};
   return absl::OkStatus();
 }
 

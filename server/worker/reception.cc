@@ -3,6 +3,7 @@
 #include "absl/synchronization/notification.h"
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
+#include "core/coordination/requests.h"
 
 namespace muster {
 
@@ -96,6 +97,18 @@ absl::Status Reception::Ask(const GuestName& name,
   return answer;
 }
 
+absl::StatusOr<std::optional<int64_t>> Reception::FindRequest(
+    const GuestName& name, const std::string& request_id) {
+  MUSTER_RETURN_IF_ERROR(CheckId("request_id", request_id));
+  std::optional<int64_t> id;
+  if (request_id.empty()) return id;
+  MUSTER_RETURN_IF_ERROR(Ask(name, [&](Guest& guest) {
+    id = guest.works().FindRequest(request_id);
+    return absl::OkStatus();
+  }));
+  return id;
+}
+
 absl::StatusOr<HeldCall> Reception::Prepare(Guest::Ticket ticket,
                                             const GuestName& name,
                                             const v1::BoxedCall& call,
@@ -103,7 +116,7 @@ absl::StatusOr<HeldCall> Reception::Prepare(Guest::Ticket ticket,
   absl::StatusOr<v1::Seat> seat;
   MUSTER_RETURN_IF_ERROR(Ask(name, [&](Guest& guest) {
     guest.Hold(ticket);
-    return (seat = guest.PrepareCall()).status();
+    return (seat = guest.seat()).status();
   }));
   MUSTER_ASSIGN_OR_RETURN(
       HeldCall held, HeldCall::Read(call, seat->rank(), seat->size(), budget_,

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/memory_budget.h"
+#include "core/base/thread_cache.h"
 #include "server/worker/guests.h"
 
 namespace muster {
@@ -29,6 +30,9 @@ class Reception {
   void Close();
 
   const MemoryBudget& budget() const { return budget_; }
+  // For what takes as long as a tensor is large. gRPC's own threads are few,
+  // and serve all jobs.
+  ThreadCache& decoders() { return decoders_; }
   Guest::Ticket NewTicket() { return ++last_ticket_; }
 
   // None of these five waits. Replies come from the loop, or from within the
@@ -46,6 +50,9 @@ class Reception {
   // The rest waits for a turn of the loop, and so is not for the loop's thread.
   absl::Status Ask(const GuestName& name,
                    absl::FunctionRef<absl::Status(Guest&)> question);
+  // The work of an earlier request with this id, if there is one.
+  absl::StatusOr<std::optional<int64_t>> FindRequest(
+      const GuestName& name, const std::string& request_id);
   // Checks a call and brings its tensors into the worker's memory, on this
   // thread. The lease stops until the ticket is released.
   absl::StatusOr<HeldCall> Prepare(Guest::Ticket ticket, const GuestName& name,
@@ -65,6 +72,7 @@ class Reception {
   absl::Mutex mutex_;
   EventLoop* loop_ ABSL_GUARDED_BY(mutex_) = nullptr;
   Guests* guests_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  ThreadCache decoders_{256};
 };
 
 }  // namespace muster

@@ -22,16 +22,7 @@ constexpr absl::Duration kJoinPatience = absl::Seconds(10);
 constexpr int kDescriptorsPerTurn = 16;
 constexpr int kPacketsPerTurn = 1024;
 // The ring is not read while the works in flight take about this much memory.
-constexpr size_t kMaxCost = size_t{128} << 20;
-
-size_t CostOf(const Submission& work) {
-  size_t cost = 1024 + work.call.name.size() + work.context.file.size();
-  for (const Operand& operand : work.call.operands)
-    cost += sizeof(Operand) + 8 * operand.shape.size();
-  for (const auto& [key, value] : work.context.labels)
-    cost += 64 + key.size() + value.size();
-  return cost;
-}
+constexpr int64_t kMaxCost = int64_t{128} << 20;
 
 }  // namespace
 
@@ -172,7 +163,7 @@ void Session::Succeed(const Submission& work, absl::Duration duration,
   channel_->Send(kSuccessRecord,
                  BytesOf(Success{work.id, absl::ToInt64Nanoseconds(duration),
                                  source_rank.value_or(kNone)}));
-  cost_ -= CostOf(work);
+  cost_ -= CostOf(work.call, work.context);
 
   // The rank is likely to submit again soon.
   Wake();
@@ -220,7 +211,7 @@ absl::StatusOr<bool> Session::TakeDescriptor() {
   MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Submission> submission,
                           channel_->Bind(std::move(descriptor), rank_,
                                          generation_->layout().size()));
-  cost_ += CostOf(*submission);
+  cost_ += CostOf(submission->call, submission->context);
   generation_->Submit(rank_, std::move(submission));
   return true;
 }

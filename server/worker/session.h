@@ -60,7 +60,7 @@ class Session final : public Member, private EventLoop::Poller {
   int rank_ = 0;
 
   // What the works in flight cost.
-  size_t cost_ = 0;
+  int64_t cost_ = 0;
 
   bool leaving_ = false;
   // The rank broke the protocol, and its ring is not read any more.

@@ -105,7 +105,7 @@ void Transfers::Match(size_t local, int64_t number, const Offer& offer) {
         absl::StrCat("sends ", offer.tensor.ToString(), "  ", offer.call_site));
   } else {
     receive.output = *output;
-    ranks_[local].pulling.push_back(number);
+    ranks_[local].pulling[offer.source].push_back(number);
     busy_.insert(local);
   }
 }
@@ -168,8 +168,21 @@ absl::Status Transfers::Handle(const TransferFrame& frame) {
 bool Transfers::Pull(size_t local, uint32_t lane) {
   LocalRank& rank = ranks_[local];
   if (rank.pulling.empty() || rank.lanes[lane].has_value()) return false;
-  const int64_t number = rank.pulling.front();
-  rank.pulling.pop_front();
+  // No source gets the last lane, so one that stalls holds up no other.
+  const auto is_full = [&](int source) {
+    return std::count_if(
+               rank.lanes.begin(), rank.lanes.end(), [&](const auto& used) {
+                 return used.has_value() && used->pull.source == source;
+               }) == kTransferLanes - 1;
+  };
+  auto turn = rank.pulling.upper_bound(rank.last_source);
+  if (turn == rank.pulling.end()) turn = rank.pulling.begin();
+  if (is_full(turn->first) && ++turn == rank.pulling.end())
+    turn = rank.pulling.begin();
+  if (is_full(turn->first)) return false;
+  rank.last_source = turn->first;
+  const int64_t number = turn->second.front();
+  turn->second.pop_front();
   Transfer& receive = rank.pending.at(number);
   const int64_t bytes = std::clamp<int64_t>(
       kMaxBytesUnderWay / (kTransferLanes * std::ssize(ranks_)), 64,
@@ -182,7 +195,8 @@ bool Transfers::Pull(size_t local, uint32_t lane) {
       receive.send_number,  0,
       receive.requested,    elements};
   receive.requested += elements;
-  if (receive.requested < receive.output.count) rank.pulling.push_back(number);
+  if (receive.requested < receive.output.count) turn->second.push_back(number);
+  if (turn->second.empty()) rank.pulling.erase(turn);
   rank.lanes[lane] = {number, pull};
   Send({pull});
   return true;

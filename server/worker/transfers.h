@@ -94,8 +94,10 @@ class Transfers {
     std::map<int64_t, Transfer> pending;
     int64_t submitted = 0;
     Mailbox mailbox;
-    // The matched receives with more to ask for. They take turns.
-    std::deque<int64_t> pulling;
+    // By source, the matched receives with more to ask for. Sources take turns,
+    // and so do the receives of each.
+    std::map<int, std::deque<int64_t>> pulling;
+    int last_source = kNone;
     std::array<std::optional<Lane>, kTransferLanes> lanes;
     // The pulls for its staged sends that wait for a slot, and the slots in
     // use.

@@ -66,6 +66,8 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
                                    .token = options_.gate.token(),
                                    .on_refused = options_.on_refused};
   link.self.set_name(options_.name);
+  if (options_.listen.has_value())
+    link.self.set_grpc_address(options_.listen->ToString());
   link.self.set_incarnation(RandomId());
   link.self.set_address(options_.peer_listen.ToString());
   engine_ = std::make_unique<Engine>(loop_, options_.gate, *reception_,

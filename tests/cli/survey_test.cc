@@ -18,6 +18,7 @@ std::vector<PairResult> Survey(int workers,
     pair.latency = absl::Microseconds(100);
     pair.transfer_time = absl::Milliseconds(10);
     if (pair.first == "w1" || pair.second == "w1") change(pair);
+    pair.reachable = pair.error != "no route";
   }
   return pairs;
 }
@@ -38,6 +39,11 @@ TEST(SurveyTest, NamesTheWorkerThatIsSlowOrCutOffAndNotItsPartners) {
     EXPECT_THAT(FindCutOff(cut_off),
                 ElementsAre(testing::Pair("w1", "no route")));
     EXPECT_THAT(FindSlow(cut_off, 3), IsEmpty());
+    EXPECT_THAT(FindCutOff(Survey(workers,
+                                  [](PairResult& pair) {
+                                    pair.error = "too large for the timeout";
+                                  })),
+                IsEmpty());
   }
 }
 

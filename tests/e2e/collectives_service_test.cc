@@ -138,6 +138,8 @@ TEST(CollectivesServiceTest, BadInputNamesItsFieldAndTakesNoSequenceNumber) {
              {"operator: 'broadcast' arguments { key: 'root_rank' value: 1 } "
               "inputs { dtype: DTYPE_INT8 }",
               "root_rank is 1, but the group has ranks 0 to 0"},
+             {"operator: 'send' inputs { dtype: DTYPE_INT8 values: 1 }",
+              "the argument destination_rank is missing"},
              {"operator: 'nothing'", "operator \"nothing\" is unknown"},
          }) {
       EXPECT_THAT(caller.Run(call), FailsWith(Code::kInvalidArgument, words));
@@ -199,6 +201,53 @@ TEST(CollectivesServiceTest,
         EXPECT_TRUE(work.outputs_omitted());
       },
       {"--tensor-memory", "8MiB"});
+}
+
+TEST(CollectivesServiceTest, StreamThatStallsEndsWithItsLease) {
+  const Cluster cluster;
+  const Ranks ranks(cluster, "a", [](Rank& rank) {
+    Caller caller(rank);
+    ASSERT_OK(caller.Join("lease { seconds: 2 }"));
+    grpc::ClientContext context;
+    v1::UploadResponse response;
+    const auto writer = caller.stub.Upload(&context, &response);
+    v1::UploadRequest message;
+    *message.mutable_submit() = caller.Make<v1::SubmitRequest>(
+        "call { operator: 'allreduce' inputs { dtype: DTYPE_UINT8 shape: 100 } "
+        "}");
+    ASSERT_TRUE(writer->Write(message));
+    EXPECT_THAT(FromGrpc(writer->Finish()),
+                FailsWith(Code::kAborted, "the stream stopped half way"));
+  });
+}
+
+TEST(CollectivesServiceTest, RetryNeedsNoRoomAndSmallWorksCountToo) {
+  const Cluster cluster({.worker_flags = {"--tensor-memory", "8MiB"}});
+  const Ranks ranks(cluster, "a", [](Rank& rank) {
+    Caller caller(rank);
+    ASSERT_OK(caller.Join());
+    for (int i = 0; i < 2; ++i)
+      EXPECT_EQ(caller
+                    .Run("operator: 'allreduce' inputs { dtype: DTYPE_UINT8 "
+                         "shape: 4000000 fill: 1 }",
+                         "request_id: 'once'")
+                    .value()
+                    .id(),
+                1);
+    absl::Status status;
+    for (int i = 0; i < 1000 && status.ok(); ++i)
+      status = caller.Run("operator: 'recv'", "").status();
+    EXPECT_THAT(status, FailsWith(Code::kResourceExhausted, "--tensor-memory"));
+  });
+}
+
+TEST(SdkOverGrpcTest, OutputsThatWereReadMakeRoomForAnotherGroup) {
+  const Cluster cluster({.worker_flags = {"--tensor-memory", "100MiB"}});
+  const Ranks ranks(cluster, "a", [](Rank& rank) {
+    const Group first = rank.Join("first");
+    ExpectGoodAllReduce(first, 8'000'000);
+    ExpectGoodAllReduce(rank.Join("second"), 8'000'000);
+  });
 }
 
 TEST(CollectivesServiceTest, JobThatFillsItsShareLeavesRoomForAnother) {

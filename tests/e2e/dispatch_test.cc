@@ -43,8 +43,14 @@ TEST_F(DispatchTest, CallGivesEachWorkersResultAndLeavesOnlyTheLedger) {
                         "product", "--json"})
                   .out,
               AllOf(HasSubstr(R"("worker":"w1")"), HasSubstr(R"(0,-1])")));
+  EXPECT_THAT(
+      cluster_.Cli({"call", "broadcast", "uint64:\"18446744073709551615\",1"})
+          .out,
+      HasSubstr("[18446744073709551615, 1]"));
   cluster_.AwaitCli({"works", kJob}, "topk(k 2, float32[2])");
-  EXPECT_THAT(cluster_.Cli({"status"}).out, HasSubstr("has no groups"));
+  EXPECT_THAT(
+      cluster_.Cli({"status"}).out,
+      AllOf(HasSubstr("has no groups"), HasSubstr(cluster_.worker_address(1))));
 }
 
 TEST_F(DispatchTest, CallNamesWhoFailed) {
@@ -82,7 +88,14 @@ TEST_F(DispatchTest, BadCallsNameTheirCause) {
            {{"call", "broadcast", "1", "--arg", "root"}, "is not NAME=NUMBER"},
            {{"call", "barrier", "--workers", "w0,nobody"},
             "no worker is called \"nobody\""},
-           {{"call", "allredcue"}, "is unknown"},
+           {{"call", "all_reduce"},
+            "is unknown; there are allgather, allreduce, "},
+           {{"call", "allreduce", "1,", "2"}, "as one word"},
+           {{"call", "allreduce", "int64:9007199254740993"},
+            "in double quotes"},
+           {{"call", "topk", "1,2"}, "the argument k is missing"},
+           {{"check", "--expect", "4"},
+            "4 workers are expected, but there are 3"},
        }) {
     const Outcome outcome = cluster_.Cli(arguments);
     EXPECT_EQ(outcome.code, 1);

@@ -211,6 +211,33 @@ INSTANTIATE_TEST_SUITE_P(Layouts, TransfersTest,
                            return std::string(info.param);
                          });
 
+TEST(TransfersWorkerTest, SenderThatStopsHoldsUpNoOther) {
+  Latch stopped;
+  const Cluster cluster;
+  Ranks ranks(cluster, "000", [&](Rank& rank) {
+    const Group group = rank.Join();
+    std::vector<int> values(size_t{2} * kLarge);
+    if (rank.rank == 1) {
+      group.Send(Tensor::Of(values), 0);
+      EXPECT_OK(group.Barrier());
+      Hang();
+    }
+    EXPECT_OK(group.Barrier());
+    stopped.Await();
+    if (rank.rank == 0) group.Recv({}, 1);
+    EXPECT_OK(rank.rank == 0 ? group.Recv(Tensor::Of(values), 2)
+                             : group.Send(Tensor::Of(values), 0));
+    stopped.Arrive();
+    stopped.Await(3);
+  });
+  cluster.AwaitCli({"works", kJob, "--rank", "1", "--state", "succeeded"},
+                   "barrier");
+  Freeze(ranks.pid(1));
+  stopped.Arrive();
+  stopped.Await(3);
+  ranks.Kill(1);
+}
+
 TEST(TransfersWorkerTest, KilledWorkerIsNamedByAReceiveThatWaits) {
   Cluster cluster({.workers = 2});
   Latch waiting;

@@ -15,6 +15,8 @@ std::vector<v1::BoxedCall> SampleCalls() {
       "inputs { dtype: DTYPE_INT64 int64_values: [2, 0, 2] } ";
   const std::string output = "outputs { dtype: DTYPE_FLOAT32 shape: 3 } ";
   std::vector<v1::BoxedCall> calls;
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): long texts go on in the
+  // next line.
   for (const std::string& text : std::vector<std::string>{
            "operator: 'barrier' name: 'n' timeout { seconds: 1 } context { "
            "call_site: 'a.py:3' labels { key: 'k' value: 'v' } }",
@@ -44,6 +46,7 @@ std::vector<v1::BoxedCall> SampleCalls() {
                                                        &calls.emplace_back()))
       Die(absl::InternalError(text));
   }
+  // NOLINTEND(bugprone-suspicious-missing-comma)
   return calls;
 }
 

@@ -15,7 +15,10 @@ cc_binary(
         ],
         exclude = ["survey.*"],
     ),
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__pkg__",
+    ],
     deps = [
         ":survey",
         "//bench:method",

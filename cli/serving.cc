@@ -37,6 +37,11 @@ void ServerFlags::AddTo(Command command) {
   command.Add("--insecure", insecure, "Listen beyond loopback without a token");
   command.Add("--log-level", log_level, "The least that is logged")
       .OneOf(LogLevels());
+  command
+      .Add("--lifeline", lifeline,
+           "Stop once nobody has this FIFO open for writing, and no other "
+           "worker is attached; then remove it")
+      .As("PATH");
 }
 
 void CoordinatorFlags::AddTo(Command command) {
@@ -72,6 +77,8 @@ void WorkerFlags::AddTo(Command command) {
 absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(std::string token, flags.token.Read());
   gate_ = Gate(std::move(token), flags.insecure);
+  if (!flags.lifeline.empty())
+    MUSTER_RETURN_IF_ERROR(lifeline_.Open(flags.lifeline));
   SetLogLevel(static_cast<LogLevel>(
       std::find(LogLevels().begin(), LogLevels().end(), flags.log_level) -
       LogLevels().begin()));
@@ -133,8 +140,15 @@ absl::StatusOr<int> ServerProcess::Serve() {
         options.peer_listen.ToString()));
   }
   const sigset_t signals = StopSignals();
+  lifeline_.Watch(
+      [this] {
+        return coordinator_ != nullptr &&
+               coordinator_->attached_workers() > (worker_ != nullptr ? 1 : 0);
+      },
+      [] { kill(getpid(), SIGTERM); });
   int received = 0;
   sigwait(&signals, &received);
+  lifeline_.StopWatching();
   worker_.reset();
   coordinator_.reset();
   return ExitCode(refusal_);

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "cli/flags.h"
+#include "cli/lifeline.h"
 #include "server/coordinator/coordinator.h"
 #include "server/worker/worker.h"
 
@@ -18,6 +19,7 @@ struct ServerFlags {
   TokenFlag token;
   bool insecure = false;
   std::string log_level = "info";
+  std::string lifeline;
 };
 
 struct CoordinatorFlags {
@@ -49,11 +51,13 @@ class ServerProcess {
   absl::Status StartWorker(const std::string& coordinators);
 
   const Coordinator& coordinator() const { return *coordinator_; }
-  // Serves until SIGINT or SIGTERM, and stops the servers.
+  // Serves until SIGINT, SIGTERM or the end of its lifeline, and stops the
+  // servers.
   absl::StatusOr<int> Serve();
 
  private:
   Gate gate_;
+  Lifeline lifeline_;
   // Written before the signal that ends Serve(), and read after the worker.
   absl::Status refusal_;
   std::unique_ptr<Coordinator> coordinator_;

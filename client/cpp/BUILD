@@ -44,10 +44,14 @@ cc_library(
 
 cc_library(
     name = "store",
-    srcs = ["store.cc"],
+    srcs = [
+        "meeting.cc",
+        "store.cc",
+    ],
     hdrs = ["store.h"],
     deps = [
         ":coordinator_client",
+        "//proto:rendezvous_grpc",
         "//proto:store_grpc",
     ],
 )

@@ -6,7 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "core/base/clock.h"
-#include "core/base/log.h"
+
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -19,39 +19,38 @@ namespace muster {
 namespace {
 
 absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Connect(
-    const std::string& path, absl::Time deadline) {
-  for (absl::Time quiet_until = Now() + kWorkerGrace;;
-       absl::SleepFor(absl::Milliseconds(20))) {
-    auto socket = ParentOnlySocket::Open([&] { return ConnectToWorker(path); });
-    if (!absl::IsNotFound(socket.status()) &&
-        !absl::IsUnavailable(socket.status()))
-      return socket;
-    if (Now() >= deadline)
-      return absl::DeadlineExceededError(absl::StrCat(
-          "timed out waiting for a worker: ", socket.status().message()));
-    if (Now() < quiet_until) continue;
-    Log(LogLevel::kWarning,
-        "waiting for a worker: ", socket.status().message());
-    quiet_until = absl::InfiniteFuture();
-  }
+    const Enrolment& enrolment) {
+  absl::StatusOr<std::unique_ptr<ParentOnlySocket>> socket;
+  MUSTER_RETURN_IF_ERROR(enrolment.AwaitWorker([&](absl::Time /*soon*/) {
+    socket = ParentOnlySocket::Open(
+        [&] { return ConnectToWorker(enrolment.worker); });
+    if (!socket.ok()) absl::SleepFor(absl::Milliseconds(20));
+    return socket.status();
+  }));
+  return socket;
 }
 
-absl::StatusOr<v1::Seat> AwaitAnswer(const Fd& socket, const std::string& path,
-                                     absl::Time deadline) {
-  do {
-    pollfd readable = {socket.get(), POLLIN};
-    poll(&readable, 1, PollTimeout(deadline));
-    wire::v1::WorkerPacket packet;
-    if (Fd unused; !ReceivePacket(socket, packet, unused).ok()) {
-      return absl::UnavailableError(
-          absl::StrCat("the worker at ", Quoted(path),
-                       " died while this rank waited to join"));
-    }
-    if (packet.has_seat()) return packet.seat();
-    if (packet.has_refusal()) return FromRefusal(packet.refusal());
-  } while (Now() < deadline);
-  return absl::DeadlineExceededError(
-      absl::StrCat("the worker at ", Quoted(path), " does not answer"));
+absl::StatusOr<v1::Seat> AwaitAnswer(const Fd& socket,
+                                     const Enrolment& enrolment) {
+  wire::v1::WorkerPacket packet;
+  bool alive = true;
+  MUSTER_RETURN_IF_ERROR(
+      enrolment
+          .Await(enrolment.deadline + kWorkerGrace,
+                 [&](absl::Time soon) {
+                   pollfd readable = {socket.get(), POLLIN};
+                   poll(&readable, 1, PollTimeout(soon));
+                   Fd unused;
+                   alive = ReceivePacket(socket, packet, unused).ok();
+                   return !alive || packet.has_seat() || packet.has_refusal();
+                 })
+          .status());
+  if (packet.has_seat()) return packet.seat();
+  if (packet.has_refusal()) return FromRefusal(packet.refusal());
+  const std::string worker = "the worker at " + Quoted(enrolment.worker);
+  return alive ? absl::DeadlineExceededError(worker + " does not answer")
+               : absl::UnavailableError(worker +
+                                        " died while this rank waited to join");
 }
 
 }  // namespace
@@ -61,8 +60,7 @@ absl::StatusOr<Attachment> Attachment::Make(Enrolment& enrolment) {
   MUSTER_ASSIGN_OR_RETURN(
       attachment.memory,
       SharedMemory::Create(sizeof(Channel), SharedMemory::Pages::kOnFirstUse));
-  MUSTER_ASSIGN_OR_RETURN(attachment.socket,
-                          Connect(enrolment.worker, enrolment.deadline));
+  MUSTER_ASSIGN_OR_RETURN(attachment.socket, Connect(enrolment));
 
   wire::v1::RankPacket packet;
   wire::v1::RankPacket::Join& join = *packet.mutable_join();
@@ -74,8 +72,7 @@ absl::StatusOr<Attachment> Attachment::Make(Enrolment& enrolment) {
   if (!SendPacket(attachment.socket->fd(), packet, attachment.memory->fd()))
     return SystemError("cannot write to ", Quoted(enrolment.worker));
   MUSTER_ASSIGN_OR_RETURN(enrolment.seat,
-                          AwaitAnswer(attachment.socket->fd(), enrolment.worker,
-                                      enrolment.deadline + kWorkerGrace));
+                          AwaitAnswer(attachment.socket->fd(), enrolment));
   return attachment;
 }
 

@@ -1,9 +1,9 @@
 #include "client/cpp/collectives_client.h"
 
 #include <algorithm>
+#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "core/base/clock.h"
-#include "core/base/log.h"
 #include "core/base/proto_time.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
@@ -61,15 +61,12 @@ Request CollectivesClient::Name(Request request) const {
 absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
     Enrolment& enrolment) {
   const std::shared_ptr<grpc::Channel> channel = Dial(enrolment.worker);
-  if (!channel->WaitForConnected(
-          WallTime(std::min(enrolment.deadline, Now() + kWorkerGrace)))) {
-    if (Now() < enrolment.deadline)
-      Log(LogLevel::kWarning, "waiting for a worker at ", enrolment.worker);
-    if (!channel->WaitForConnected(WallTime(enrolment.deadline)))
-      return absl::DeadlineExceededError(
-          absl::StrCat("timed out waiting for a worker: cannot connect to ",
-                       enrolment.worker));
-  }
+  MUSTER_RETURN_IF_ERROR(enrolment.AwaitWorker([&](absl::Time soon) {
+    return channel->WaitForConnected(WallTime(soon))
+               ? absl::OkStatus()
+               : absl::UnavailableError("cannot connect to " +
+                                        enrolment.worker);
+  }));
 
   std::unique_ptr<CollectivesClient> client(
       new CollectivesClient(enrolment, channel));
@@ -84,15 +81,26 @@ absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
       ToProto(std::max(enrolment.deadline - Now(), absl::ZeroDuration()));
   if (claim.has_parent()) *request.mutable_parent() = claim.parent();
   Context context(*client);
-  context.set_deadline(WallTime(enrolment.deadline + kWorkerGrace));
   v1::JoinResponse response;
-  const absl::Status status =
-      FromGrpc(client->stub_.Join(&context, request, &response));
+  absl::Status status;
+  absl::Notification answered;
+  client->stub_.async()->Join(&context, &request, &response,
+                              [&](const grpc::Status& result) {
+                                status = FromGrpc(result);
+                                answered.Notify();
+                              });
+  const absl::StatusOr<bool> in_time =
+      enrolment.Await(enrolment.deadline + kWorkerGrace, [&](absl::Time soon) {
+        return answered.WaitForNotificationWithTimeout(soon - Now());
+      });
+  context.TryCancel();
+  answered.WaitForNotification();
+  MUSTER_RETURN_IF_ERROR(in_time.status());
+
   if (absl::IsUnimplemented(status))
     return absl::FailedPreconditionError(absl::StrCat(
         enrolment.worker, " is no worker: it does not serve Collectives"));
-  if (absl::IsDeadlineExceeded(status) &&
-      Now() > enrolment.deadline + kWorkerGrace / 2)
+  if (!*in_time)
     return absl::DeadlineExceededError(
         absl::StrCat("the worker at ", enrolment.worker, " does not answer"));
   MUSTER_RETURN_IF_ERROR(status);

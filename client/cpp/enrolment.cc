@@ -1,9 +1,11 @@
 #include "client/cpp/enrolment.h"
 
 #include <unistd.h>
+#include <algorithm>
 #include "absl/strings/match.h"
 #include "client/cpp/environment.h"
 #include "core/base/clock.h"
+#include "core/base/log.h"
 #include "core/base/net.h"
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
@@ -14,7 +16,8 @@ namespace muster {
 
 absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
                                           const JoinOptions& options) {
-  Enrolment enrolment = {.deadline = Now() + options.join_timeout};
+  Enrolment enrolment = {.deadline = Now() + options.join_timeout,
+                         .cancelled = options.cancelled};
   v1::JoinGroupRequest& request = enrolment.request;
   MUSTER_ASSIGN_OR_RETURN(enrolment.worker,
                           GivenOrEnv(options.worker, "MUSTER_WORKER",
@@ -40,6 +43,35 @@ absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
   request.mutable_process()->set_host(HostName());
   request.mutable_process()->set_pid(getpid());
   return enrolment;
+}
+
+absl::StatusOr<bool> Enrolment::Await(
+    absl::Time until, absl::FunctionRef<bool(absl::Time)> wait) const {
+  while (!wait(std::min(until, Now() + absl::Milliseconds(100)))) {
+    if (cancelled != nullptr && cancelled())
+      return absl::CancelledError(absl::StrCat(
+          "joining group ", Quoted(request.group()), " was cancelled"));
+    if (Now() >= until) return false;
+  }
+  return true;
+}
+
+absl::Status Enrolment::AwaitWorker(
+    absl::FunctionRef<absl::Status(absl::Time)> reach) const {
+  absl::Status trouble;
+  const auto settled = [&](absl::Time soon) {
+    trouble = reach(soon);
+    return !absl::IsNotFound(trouble) && !absl::IsUnavailable(trouble);
+  };
+  MUSTER_ASSIGN_OR_RETURN(
+      bool done, Await(std::min(deadline, Now() + kWorkerGrace), settled));
+  if (!done && Now() < deadline) {
+    Log(LogLevel::kWarning, "waiting for a worker: ", trouble.message());
+    MUSTER_ASSIGN_OR_RETURN(done, Await(deadline, settled));
+  }
+  return done ? trouble
+              : absl::DeadlineExceededError(absl::StrCat(
+                    "timed out waiting for a worker: ", trouble.message()));
 }
 
 bool Enrolment::over_grpc() const {

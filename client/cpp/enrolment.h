@@ -2,6 +2,7 @@
 #define MUSTER_CLIENT_CPP_ENROLMENT_H_
 
 #include <string>
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cpp/group.h"
@@ -22,10 +23,21 @@ struct Enrolment {
   // Whether `worker` is HOST:PORT, not the path of a socket.
   bool over_grpc() const;
 
+  // Calls `wait` with near deadlines until it returns true, or `until` has
+  // passed, and returns which. Fails if the caller cancels.
+  absl::StatusOr<bool> Await(absl::Time until,
+                             absl::FunctionRef<bool(absl::Time)> wait) const;
+
+  // Repeats `reach` while that finds no worker, until the deadline, and says
+  // what it waits for.
+  absl::Status AwaitWorker(
+      absl::FunctionRef<absl::Status(absl::Time)> reach) const;
+
   std::string worker;
   std::string token;
   v1::JoinGroupRequest request;
   absl::Time deadline;
+  std::function<bool()> cancelled;
   v1::Seat seat;
 };
 

@@ -62,7 +62,8 @@ absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
                             parent.token,
                             {this->options().backend,
                              options.timeout.value_or(membership_->timeout())},
-                            options.join_timeout};
+                            options.join_timeout,
+                            options.cancelled};
   MUSTER_ASSIGN_OR_RETURN(
       Enrolment enrolment,
       Enrolment::Make(options.name.empty() ? SubgroupName(name(), ranks, count)

@@ -2,6 +2,7 @@
 #define MUSTER_CLIENT_CPP_OPTIONS_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -32,6 +33,8 @@ struct JoinOptions {
   GroupOptions group_options;
   // How long to wait for the worker, the coordinator and the other ranks.
   absl::Duration join_timeout = absl::Minutes(5);
+  // Asked ten times a second while it waits. True ends the wait with CANCELLED.
+  std::function<bool()> cancelled;
 };
 
 struct SubgroupOptions {
@@ -41,6 +44,8 @@ struct SubgroupOptions {
   // By default the parent's.
   std::optional<absl::Duration> timeout;
   absl::Duration join_timeout = absl::Minutes(5);
+  // Asked ten times a second while it waits. True ends the wait with CANCELLED.
+  std::function<bool()> cancelled;
 };
 
 // In each of these, `timeout` overrides the group's and counts from the call,

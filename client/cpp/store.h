@@ -43,6 +43,12 @@ class Store {
     int64_t revision;
   };
 
+  struct Meeting {
+    // The same for all who met, and never used before.
+    std::string id;
+    int rank;
+  };
+
   // Does not wait for a connection.
   static absl::StatusOr<Store> Connect(const StoreOptions& options = {});
 
@@ -88,6 +94,14 @@ class Store {
 
   // Waits until `size` callers have come to this key, which serves once.
   absl::Status Barrier(const std::string& key, int64_t size) const;
+
+  // Waits until `size` callers have come to this group, which serves any number
+  // of times. Each brings its rank, or else gets a free one. A caller that dies
+  // while it waits no longer counts. The id makes a prefix under which no
+  // earlier attempt has left keys.
+  absl::StatusOr<Meeting> Meet(const std::string& group, int size,
+                               std::optional<int> rank = std::nullopt) const;
+  absl::StatusOr<int> WaitingToMeet(const std::string& group) const;
 
   // Calls `visit` for each key with the prefix, and then for each change to
   // one, until it returns false. Fails with OUT_OF_RANGE if it falls too far

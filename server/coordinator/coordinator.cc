@@ -35,6 +35,16 @@ Coordinator::~Coordinator() {
     machines_->FailAll(absl::UnavailableError("the coordinator is stopping"));
 }
 
+int64_t Coordinator::attached_workers() const {
+  int64_t count = 0;
+  machines_->Apply<RendezvousMachine>(
+      [&](const RendezvousMachine& rendezvous, Step&) {
+        for (const auto& [incarnation, lease] : rendezvous.leases().all())
+          count += lease.stream.has_value() ? 1 : 0;
+      });
+  return count;
+}
+
 const HostPort& Coordinator::address() const { return server_->address(); }
 
 }  // namespace muster

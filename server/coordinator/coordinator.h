@@ -32,6 +32,7 @@ class Coordinator {
   ~Coordinator();
 
   const HostPort& address() const;
+  int64_t attached_workers() const;
 
  private:
   explicit Coordinator(Gate gate);

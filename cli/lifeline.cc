@@ -1,0 +1,48 @@
+#include "cli/lifeline.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <filesystem>
+#include "core/base/status.h"
+#include "core/base/text.h"
+
+namespace muster {
+
+absl::Status Lifeline::Open(const std::string& path) {
+  fifo_ = Fd(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct stat file;
+  if (!fifo_.valid() || fstat(fifo_.get(), &file) != 0)
+    return SystemError("cannot open ", Quoted(path));
+  if (!S_ISFIFO(file.st_mode))
+    return Invalid("the lifeline ", Quoted(path), " is no FIFO");
+  path_ = path;
+  return absl::OkStatus();
+}
+
+void Lifeline::Watch(std::function<bool()> is_needed,
+                     std::function<void()> stop) {
+  if (path_.empty()) return;
+  watcher_ = std::thread(
+      [this, is_needed = std::move(is_needed), stop = std::move(stop)] {
+        while (!done_.WaitForNotificationWithTimeout(absl::Milliseconds(100))) {
+          if (char byte; read(fifo_.get(), &byte, 1) == 0 && !is_needed())
+            return stop();
+        }
+      });
+}
+
+void Lifeline::StopWatching() {
+  if (!watcher_.joinable()) return;
+  done_.Notify();
+  watcher_.join();
+}
+
+Lifeline::~Lifeline() {
+  StopWatching();
+  if (path_.empty()) return;
+  unlink(path_.c_str());
+  rmdir(std::filesystem::path(path_).parent_path().c_str());
+}
+
+}  // namespace muster

@@ -1,0 +1,91 @@
+// The calls of Store that use the Rendezvous service. A meeting is a generation
+// of a group whose members leave at once.
+
+#include <unistd.h>
+#include <algorithm>
+#include <random>
+#include "client/cpp/coordinator_client.h"
+#include "client/cpp/store.h"
+#include "core/base/clock.h"
+#include "core/base/process.h"
+#include "core/base/secret.h"
+#include "core/base/status.h"
+#include "muster/v1/rendezvous.grpc.pb.h"
+
+namespace muster {
+namespace {
+
+using Stub = v1::Rendezvous::Stub;
+
+// Up to here, callers without a rank try the lowest first, and so get them in
+// the order in which they come.
+constexpr int kFewRanks = 16;
+
+template <typename Request>
+Request About(const std::string& job, const std::string& group) {
+  Request request;
+  request.set_job(job);
+  // Apart from the groups that run collectives.
+  request.set_group("meeting " + group);
+  return request;
+}
+
+}  // namespace
+
+absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
+                                           std::optional<int> rank) const {
+  const absl::Time deadline = Now() + timeout_;
+  const auto leave = [&](const std::string& member_id) {
+    auto request = About<v1::LeaveGroupRequest>(job_, group);
+    request.set_member_id(member_id);
+    return client_->Call(&Stub::LeaveGroup, request, timeout_).status();
+  };
+  auto request = About<v1::JoinGroupRequest>(job_, group);
+  request.set_size(size);
+  request.set_rank(rank.value_or(
+      size <= kFewRanks ? 0 : static_cast<int>(std::random_device()() % size)));
+  request.set_member_id(RandomId());
+  request.mutable_process()->set_host(HostName());
+  request.mutable_process()->set_pid(getpid());
+
+  while (true) {
+    const absl::Duration left =
+        std::max(deadline - Now(), absl::ZeroDuration());
+    const absl::StatusOr<v1::JoinGroupResponse> joined =
+        client_->Call(&Stub::JoinGroup, request, left);
+    if (joined.ok()) {
+      MUSTER_RETURN_IF_ERROR(leave(request.member_id()));
+      return Meeting{joined->group().generation().id(), request.rank()};
+    }
+    if (!absl::IsAlreadyExists(joined.status()) || left == absl::ZeroDuration())
+      return joined.status();
+
+    MUSTER_ASSIGN_OR_RETURN(
+        const v1::GetGroupResponse found,
+        client_->Call(&Stub::GetGroup, About<v1::GetGroupRequest>(job_, group),
+                      timeout_));
+    const auto& waiting = found.group().waiting();
+    const auto is_claimed = [&] {
+      return std::binary_search(waiting.begin(), waiting.end(), request.rank());
+    };
+    if (rank.has_value() && is_claimed()) return joined.status();
+    if (!is_claimed() &&
+        request.rank() < found.group().generation().members_size()) {
+      // A caller of the last meeting was killed before it could leave.
+      MUSTER_RETURN_IF_ERROR(
+          leave(found.group().generation().members(request.rank()).id()));
+    }
+    while (waiting.size() < size && is_claimed())
+      request.set_rank((request.rank() + 1) % size);
+  }
+}
+
+absl::StatusOr<int> Store::WaitingToMeet(const std::string& group) const {
+  const absl::StatusOr<v1::GetGroupResponse> found = client_->Call(
+      &Stub::GetGroup, About<v1::GetGroupRequest>(job_, group), timeout_);
+  if (absl::IsNotFound(found.status())) return 0;
+  MUSTER_RETURN_IF_ERROR(found.status());
+  return found->group().waiting_size();
+}
+
+}  // namespace muster

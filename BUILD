@@ -1,4 +1,8 @@
-exports_files([".clang-tidy"])
+exports_files([
+    ".clang-tidy",
+    "README.md",
+    "pyproject.toml",
+])
 
 # The arrows point one way: cli -> server, client -> core -> proto.
 
@@ -40,5 +44,6 @@ package_group(
         "//client/...",
         "//examples/...",
         "//tests/...",
+        "//tools",
     ],
 )

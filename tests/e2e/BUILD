@@ -10,11 +10,13 @@ muster_tests(
         "//examples:demo.sh",
         "//examples:grpc_allreduce.py",
         "//examples:hello",
+        "//examples:hello_c",
         "//examples:mistake",
         "//examples:train",
         "//proto:api",
     ],
     deps = [
+        "//client/c",
         "//client/cpp:store",
         "//core/channel",
         "//core/transport",

@@ -1,0 +1,68 @@
+#ifndef MUSTER_CLIENT_C_BOUNDARY_H_
+#define MUSTER_CLIENT_C_BOUNDARY_H_
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <vector>
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "client/c/muster.h"
+#include "core/base/status.h"
+#include "core/work/guarded.h"
+#include "core/work/work.h"
+
+// What all functions of the C ABI share.
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+struct muster_error {
+  absl::StatusCode code;
+  std::string message;
+  std::vector<int32_t> at_fault;
+};
+
+namespace muster {
+
+inline muster_error* ToError(const absl::Status& status) {
+  return status.ok()
+             ? nullptr
+             : new muster_error{status.code(), std::string(status.message()),
+                                AtFault(status)};
+}
+
+// No exception may reach a caller in C.
+template <typename Function>
+muster_error* Attempt(Function function) {
+  return ToError(Guarded("the C interface", function));
+}
+
+inline std::string Text(const char* text) {
+  return text == nullptr ? "" : text;
+}
+
+// A struct that a caller of any release made. Fields that this release lacks
+// must be zero. Each struct still has its first size; one that grows must go on
+// accepting that.
+template <typename Struct>
+absl::StatusOr<Struct> ReadSized(const Struct* given) {
+  constexpr auto kKnown = static_cast<int64_t>(sizeof(Struct));
+  if (given == nullptr || given->struct_size < kKnown ||
+      given->struct_size > 4096)
+    return Invalid("struct_size is not set to the size of the struct");
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if (std::any_of(bytes + kKnown, bytes + given->struct_size,
+                  [](char byte) { return byte != 0; }))
+    return Invalid("the call sets a field of a later release");
+  return *given;
+}
+
+inline absl::Status CheckList(const char* field, const void* items,
+                              int64_t count) {
+  return count == 0 || (count > 0 && items != nullptr)
+             ? absl::OkStatus()
+             : Invalid(field, " is NULL or has a negative count");
+}
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_C_BOUNDARY_H_

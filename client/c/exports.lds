@@ -1,0 +1,4 @@
+{
+  global: muster_*;
+  local: *;
+};

@@ -1,0 +1,248 @@
+#ifndef MUSTER_CLIENT_C_MUSTER_H_
+#define MUSTER_CLIENT_C_MUSTER_H_
+
+// Muster's C ABI, for languages that can call C. docs/c.md is its manual.
+//
+// A function that can fail returns an error, which the caller frees, or NULL.
+// Text is UTF-8. A NULL or empty text, or a timeout of 0, stands for the
+// default. Timeouts are in nanoseconds. Nothing keeps a pointer that it is
+// given, but for the memory of tensors. All functions are thread-safe.
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN(modernize-use-using,readability-identifier-naming): this is C.
+
+// A release may add functions, constants, and fields at the end of a struct
+// that starts with its size. It then counts this up, and changes nothing else.
+#define MUSTER_ABI_VERSION 1
+int64_t muster_abi_version(void);
+
+// Errors.
+
+typedef struct muster_error muster_error;
+
+// A gRPC status code.
+int64_t muster_error_code(const muster_error* error);
+const char* muster_error_message(const muster_error* error);
+// Returns how many ranks are at fault, and points `ranks` at them.
+int64_t muster_error_at_fault(const muster_error* error, const int32_t** ranks);
+void muster_error_free(muster_error* error);
+
+// Tensors.
+
+// The numbers of muster.v1.Dtype.
+enum {
+  MUSTER_BOOL = 1,
+  MUSTER_INT8,
+  MUSTER_UINT8,
+  MUSTER_INT16,
+  MUSTER_UINT16,
+  MUSTER_INT32,
+  MUSTER_UINT32,
+  MUSTER_INT64,
+  MUSTER_UINT64,
+  MUSTER_FLOAT16,
+  MUSTER_BFLOAT16,
+  MUSTER_FLOAT32,
+  MUSTER_FLOAT64,
+  MUSTER_FLOAT8_E4M3FN,
+  MUSTER_FLOAT8_E5M2,
+  MUSTER_COMPLEX64,
+  MUSTER_COMPLEX128,
+};
+
+// The numbers of muster.v1.ReduceOp.
+enum {
+  MUSTER_SUM = 1,
+  MUSTER_AVG,
+  MUSTER_PRODUCT,
+  MUSTER_MIN,
+  MUSTER_MAX,
+  MUSTER_BAND,
+  MUSTER_BOR,
+  MUSTER_BXOR,
+  MUSTER_PREMUL_SUM,
+};
+
+typedef struct {
+  void* data;
+  int64_t dtype;
+  int64_t dimensions;
+  const int64_t* shape;
+  // In elements, and NULL for row-major.
+  const int64_t* strides;
+} muster_tensor;
+
+// Zeroed memory that the worker can map. Contiguous tensors in it are used
+// where they lie, and all others are copied.
+typedef struct muster_buffer muster_buffer;
+
+muster_error* muster_buffer_allocate(int64_t bytes, muster_buffer** buffer);
+void* muster_buffer_data(const muster_buffer* buffer);
+void muster_buffer_free(muster_buffer* buffer);
+
+// Groups.
+
+typedef struct muster_group muster_group;
+
+typedef struct {
+  // sizeof(muster_join_options).
+  int64_t struct_size;
+  // For a subgroup it may be left out.
+  const char* name;
+  // -1 for RANK and WORLD_SIZE.
+  int64_t rank;
+  int64_t size;
+  // By default MUSTER_JOB, MUSTER_WORKER and MUSTER_TOKEN.
+  const char* job;
+  const char* worker;
+  const char* token;
+  // Of works, and of joining.
+  int64_t timeout;
+  int64_t join_timeout;
+  // If it is given, another thread can end the wait by making it nonzero.
+  const volatile int64_t* cancelled;
+} muster_join_options;
+
+// Waits until all ranks are claimed.
+muster_error* muster_join(const muster_join_options* options,
+                          muster_group** group);
+// Only the `ranks` call it. Of the options, only the name, the timeouts and
+// `cancelled` count.
+muster_error* muster_subgroup(const muster_group* parent, const int64_t* ranks,
+                              int64_t count, const muster_join_options* options,
+                              muster_group** group);
+
+int64_t muster_group_rank(const muster_group* group);
+int64_t muster_group_size(const muster_group* group);
+int64_t muster_group_generation(const muster_group* group);
+const char* muster_group_name(const muster_group* group);
+const char* muster_group_job(const muster_group* group);
+int64_t muster_group_timeout(const muster_group* group);
+muster_error* muster_group_set_timeout(const muster_group* group,
+                                       int64_t timeout);
+// Ends the generation on every rank, with this one at fault.
+void muster_group_abort(const muster_group* group, const char* reason);
+// Returns once all its works have ended. Later ones fail.
+void muster_group_leave(const muster_group* group);
+// Leaves too, once its subgroups are freed.
+void muster_group_free(muster_group* group);
+
+// Works.
+
+typedef struct muster_work muster_work;
+
+typedef struct {
+  const char* name;
+  double value;
+} muster_argument;
+
+// As muster.v1.BoxedCall. docs/operators.md says what each operator takes.
+typedef struct {
+  // sizeof(muster_call).
+  int64_t struct_size;
+  const char* op;
+  // An operator that works in place writes into these.
+  const muster_tensor* inputs;
+  int64_t input_count;
+  // Without any, the work makes its outputs.
+  const muster_tensor* outputs;
+  int64_t output_count;
+  const muster_argument* arguments;
+  int64_t argument_count;
+  // Each 0 for none.
+  int64_t reduce_op;
+  int64_t wire_dtype;
+  int64_t timeout;
+  const char* name;
+  // The place of the call, for errors and the ledger.
+  const char* file;
+  int64_t line;
+} muster_call;
+
+// Never waits for another rank. An error is a bad argument, and leaves the
+// group usable. The tensors' memory must stay until the work has ended.
+muster_error* muster_submit(const muster_group* group, const muster_call* call,
+                            muster_work** work);
+
+enum { MUSTER_PENDING, MUSTER_SUCCEEDED, MUSTER_FAILED };
+
+// Waits until the work has ended, or for `timeout`, and returns its state. With
+// 0 it only looks, and with -1 it has no limit.
+int64_t muster_work_wait(const muster_work* work, int64_t timeout);
+// NULL unless it has failed.
+muster_error* muster_work_error(const muster_work* work);
+// Returns how many tensors a work that has succeeded wrote, and points
+// `outputs` at those. They last until it is freed. A strided one comes as a
+// contiguous copy; without the memory for that, it returns 0.
+int64_t muster_work_outputs(muster_work* work, const muster_tensor** outputs);
+int64_t muster_work_sequence_number(const muster_work* work);
+// These two are -1 while there is none.
+int64_t muster_work_source_rank(const muster_work* work);
+int64_t muster_work_duration(const muster_work* work);
+// Ends the generation, unless the work has ended. Does not wait.
+void muster_work_abort(const muster_work* work);
+// A pending work goes on.
+void muster_work_free(muster_work* work);
+
+// The store. Here a timeout of 0 does not wait, and -1 is five minutes.
+
+typedef struct muster_store muster_store;
+
+typedef struct {
+  const char* data;
+  int64_t size;
+} muster_bytes;
+
+// What a call of the store returns.
+typedef struct muster_reply muster_reply;
+
+// The arguments of each, and then what its reply has.
+enum {
+  MUSTER_STORE_SET = 1,       // key, value, key, value...
+  MUSTER_STORE_GET,           // keys, waited for: their values
+  MUSTER_STORE_ADD,           // key, `number`: the sum as its number
+  MUSTER_STORE_COMPARE_SET,   // key, expected, desired: the value afterwards
+  MUSTER_STORE_APPEND,        // key, value
+  MUSTER_STORE_DELETE,        // key: 1 if it was there
+  MUSTER_STORE_CHECK,         // keys: 1 if all are there
+  MUSTER_STORE_WAIT,          // keys
+  MUSTER_STORE_COUNT,         // nothing: how many keys there are
+  MUSTER_STORE_LIST,          // prefix: the keys
+  MUSTER_STORE_QUEUE_PUSH,    // key, value
+  MUSTER_STORE_QUEUE_POP,     // key, `number` 1 to wait: the value
+  MUSTER_STORE_QUEUE_LENGTH,  // key: the length
+  MUSTER_STORE_BARRIER,       // key, `number` of callers
+  // group, `number` of callers, and optionally this one's rank in decimal: a
+  // new id as the one value, and the rank. See Store::Meet.
+  MUSTER_STORE_MEET,
+  MUSTER_STORE_WAITING,  // group: how many callers wait to meet
+};
+
+// By default MUSTER_COORDINATOR, MUSTER_JOB and MUSTER_TOKEN. Does not wait for
+// a connection.
+muster_error* muster_store_connect(const char* coordinator, const char* job,
+                                   const char* token, muster_store** store);
+muster_error* muster_store_call(const muster_store* store, int64_t method,
+                                const muster_bytes* arguments, int64_t count,
+                                int64_t number, int64_t timeout,
+                                muster_reply** reply);
+void muster_store_free(muster_store* store);
+
+int64_t muster_reply_number(const muster_reply* reply);
+// Returns how many values it has, and points `values` at them.
+int64_t muster_reply_values(const muster_reply* reply,
+                            const muster_bytes** values);
+void muster_reply_free(muster_reply* reply);
+
+// NOLINTEND(modernize-use-using,readability-identifier-naming)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // MUSTER_CLIENT_C_MUSTER_H_

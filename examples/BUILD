@@ -3,6 +3,8 @@ package(default_visibility = ["//tests:__subpackages__"])
 exports_files([
     "demo.sh",
     "grpc_allreduce.py",
+    "hello.py",
+    "train_torch.py",
 ])
 
 cc_binary(
@@ -32,4 +34,13 @@ cc_binary(
     name = "mistake",
     srcs = ["mistake.cc"],
     deps = ["//client/cpp:group"],
+)
+
+cc_binary(
+    name = "hello_c",
+    srcs = [
+        "hello_c.c",
+        "//client/c:libmuster.so",
+    ],
+    deps = ["//client/c:header"],
 )

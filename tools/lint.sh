@@ -2,8 +2,8 @@
 # The linters behind `./dev lint`.
 
 LINT=$ENVS/lint/bin
-# Bazel 7 has the C++ rules built in, and Debian's rules_cc cannot stand in.
-BUILDIFIER_WARNINGS=-warnings=-native-cc-binary,-native-cc-info,-native-cc-library,-native-cc-test
+# Bazel 7 has the C++ and shell rules built in, and Debian's rules_cc cannot stand in.
+BUILDIFIER_WARNINGS=-warnings=-native-cc-binary,-native-cc-info,-native-cc-library,-native-cc-test,-native-sh-test
 
 # sources PATTERN...: the files that git tracks or would.
 sources() {
@@ -13,7 +13,7 @@ sources() {
 }
 
 find_sources() {
-  mapfile -t CPP < <(sources '*.cc' '*.h')
+  mapfile -t CPP < <(sources '*.c' '*.cc' '*.h')
   mapfile -t STARLARK < <(sources '*BUILD' '*WORKSPACE' '*.bzl')
   mapfile -t PYTHON < <(sources '*.py')
   mapfile -t SHELL_SCRIPTS < <(sources '*.sh' dev .ci/run)
@@ -25,6 +25,7 @@ format_sources() {
   clang-format -i "${CPP[@]}"
   "$LINT/buildifier" -lint=fix "$BUILDIFIER_WARNINGS" "${STARLARK[@]}"
   "$LINT/buf" format --write
+  "$LINT/ruff" check --quiet --select I --fix "${PYTHON[@]}"
   "$LINT/ruff" format --quiet "${PYTHON[@]}"
 }
 
@@ -42,7 +43,7 @@ check_sources() {
   check "buf format" "$LINT/buf" format --diff --exit-code
   check "ruff check" "$LINT/ruff" check --quiet "${PYTHON[@]}"
   check "ruff format" "$LINT/ruff" format --quiet --diff "${PYTHON[@]}"
-  check mypy "$LINT/mypy" --no-error-summary "${PYTHON[@]}"
+  check mypy "$LINT/mypy" --no-error-summary bench client/python examples tools
   check shellcheck "$LINT/shellcheck" --external-sources "${SHELL_SCRIPTS[@]}"
   check clang-tidy bazel build --keep_going --noshow_progress --show_result=0 \
     --aspects=//tools:clang_tidy.bzl%clang_tidy --output_groups=clang_tidy //... //bench:mpi_allreduce

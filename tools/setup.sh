@@ -55,13 +55,18 @@ need_conda() {
 need_bazel() {
   need_debian bazel-rules-cc bazel-skylib g++ grpc-proto libabsl-dev libcli11-dev libgloo-dev \
     libgrpc++-dev libhwy-dev libprotobuf-dev libspdlog-dev libsqlite3-dev libssl-dev \
-    libxxhash-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+    libxxhash-dev patchelf protobuf-compiler protobuf-compiler-grpc python3 zlib1g-dev
   need_conda bazel bazel=7.7.1
 }
 
 need_mpi() {
   need_conda mpi openmpi=5
   export MUSTER_MPI=$ENVS/mpi
+}
+
+need_torch() {
+  need_conda torch python=3.13 pytorch-cpu=2.14.1 numpy pytest pip
+  export TORCH_PYTHON=$ENVS/torch/bin/python
 }
 
 # Bazel's environment stays off PATH: its protoc does not match Debian's. Its

@@ -1,0 +1,423 @@
+import atexit
+import ctypes
+import struct
+import weakref
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from muster._errors import check
+from muster._library import Seconds, c_text, encode, lib, nanoseconds
+from muster._submit import REDUCE_OPS, submit
+from muster._threads import Line, completers, interruptibly
+from muster._views import DTYPES, View, split_evenly, view_of
+from muster._work import Work, orphans
+
+# Anything with the buffer protocol or DLPack, and one of those or a list of them.
+Array = Any
+Arrays = Any
+
+_JOIN_OPTIONS = struct.Struct("10q")
+_groups: weakref.WeakSet["Group"] = weakref.WeakSet()
+
+
+@atexit.register
+def _leave_all() -> None:
+    for group in list(_groups):
+        group.leave()
+    # A callback must not be amid foreign code when the interpreter stops its thread.
+    completers.drain(timeout=5)
+
+
+def _number(table: Mapping[str, int], what: str, name: str | None) -> int:
+    if name is None:
+        return 0
+    if (number := table.get(str(name).lower())) is None:
+        raise ValueError(f"{what} is {name!r}, which is none of {', '.join(table)}")
+    return number
+
+
+def _list(arrays: Arrays) -> list[Array]:
+    return [] if arrays is None else list(arrays) if isinstance(arrays, list | tuple) else [arrays]
+
+
+class Group:
+    """One rank's part in one generation of a group. Thread-safe.
+
+    All ranks must make the same collectives in the same order. None of those waits: each returns
+    a Work. A bad argument raises at once and leaves the group usable; any other failure ends the
+    generation on every rank.
+
+    Where a call takes an array for each rank, it takes a list of them, of any sizes, or one array
+    that stands for its equal parts. If `out` is left out, the work makes the outputs, as large as
+    they must be. A `timeout`, in seconds, overrides the group's. Ranks must agree on `name`.
+    """
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+        self._line = Line()
+        self.rank: int = lib.group_rank(handle)
+        self.size: int = lib.group_size(handle)
+        self.generation: int = lib.group_generation(handle)
+        self.name: str = lib.group_name(handle).decode()
+        self.job: str = lib.group_job(handle).decode()
+        _groups.add(self)
+        orphans.start()
+
+    def __del__(self, library: Any = lib) -> None:
+        library.group_free(self._handle)
+
+    def __repr__(self) -> str:
+        return f"<muster.Group {self.name!r}, rank {self.rank} of {self.size}>"
+
+    def __enter__(self) -> "Group":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    @property
+    def timeout(self) -> float:
+        """How long a work may take, in seconds. Setting it changes it on all ranks."""
+        return float(lib.group_timeout(self._handle) / 1e9)
+
+    @timeout.setter
+    def timeout(self, timeout: Seconds) -> None:
+        check(lib.group_set_timeout(self._handle, nanoseconds(timeout)))
+
+    def subgroup(
+        self,
+        ranks: Sequence[int],
+        name: str | None = None,
+        *,
+        timeout: Seconds | None = None,
+        join_timeout: Seconds | None = None,
+    ) -> "Group":
+        """A group of these ranks, in this order. Only they call it. It ends with this one."""
+        members = array("q", ranks)
+        return _join(
+            lambda *rest: lib.subgroup(self._handle, *members.buffer_info(), *rest),
+            name,
+            timeout=timeout,
+            join_timeout=join_timeout,
+        )
+
+    def abort(self, reason: str = "") -> None:
+        """Ends the generation on every rank, with this one at fault."""
+        lib.group_abort(self._handle, encode(reason))
+
+    def leave(self) -> None:
+        """With works pending that ends the generation; with none, only later works fail."""
+        lib.group_leave(self._handle)
+
+    def allreduce(
+        self,
+        array: Arrays,
+        op: str = "sum",
+        *,
+        factor: float = 1,
+        wire_dtype: str | None = None,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Combines the arrays of all ranks in place. Of a list, each with its counterparts."""
+        operator = "allreduce_coalesced" if isinstance(array, list | tuple) else "allreduce"
+        return self._in_place(
+            operator, array, True, {"factor": factor}, op, wire_dtype, timeout, name
+        )
+
+    def reduce(
+        self,
+        array: Array,
+        root: int = 0,
+        op: str = "sum",
+        *,
+        factor: float = 1,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """The same, but only the root's array is written."""
+        arguments = {"factor": factor, "root_rank": root}
+        return self._in_place(
+            "reduce", [array], self.rank == root, arguments, op, None, timeout, name
+        )
+
+    def broadcast(
+        self,
+        array: Arrays,
+        root: int = 0,
+        *,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Copies the root's array, or each of a list, into those of the other ranks."""
+        operator = "broadcast_coalesced" if isinstance(array, list | tuple) else "broadcast"
+        return self._in_place(
+            operator, array, self.rank != root, {"root_rank": root}, None, None, timeout, name
+        )
+
+    def reduce_scatter(
+        self,
+        arrays: Arrays,
+        out: Arrays = None,
+        op: str = "sum",
+        *,
+        factor: float = 1,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Combines array r of all ranks into the output of rank r."""
+        return self._move(
+            "reduce_scatter",
+            self._parts(arrays),
+            self._whole(out, True),
+            out,
+            {"factor": factor},
+            timeout,
+            name,
+            op,
+        )
+
+    def allgather(
+        self,
+        array: Arrays,
+        out: Arrays = None,
+        *,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Gives every rank the array of rank r as output r. Of a list, each in turn."""
+        return self._move(
+            "allgather", self._whole(array), self._parts(out, True), out, None, timeout, name
+        )
+
+    def gather(
+        self,
+        array: Array,
+        out: Arrays = None,
+        root: int = 0,
+        *,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Gives the root the array of rank r as output r."""
+        out = out if self.rank == root else None
+        return self._move(
+            "gather",
+            self._whole([array]),
+            self._parts(out, True),
+            out,
+            {"root_rank": root},
+            timeout,
+            name,
+        )
+
+    def scatter(
+        self,
+        arrays: Arrays = None,
+        out: Array = None,
+        root: int = 0,
+        *,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Gives rank r the root's array r."""
+        inputs = self._parts(arrays if self.rank == root else None)
+        return self._move(
+            "scatter", inputs, self._whole(out, True), out, {"root_rank": root}, timeout, name
+        )
+
+    def alltoall(
+        self,
+        arrays: Arrays,
+        out: Arrays = None,
+        *,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Gives rank j array j of rank i as output i."""
+        return self._move(
+            "alltoall", self._parts(arrays), self._parts(out, True), out, None, timeout, name
+        )
+
+    def sparse_allreduce(
+        self,
+        indices: Array,
+        values: Array,
+        shape: Sequence[int],
+        op: str = "sum",
+        *,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+    ) -> Work:
+        """Sums or averages tensors in coordinate form. The result is the indices and the values."""
+        inputs = self._whole([indices, values, array("q", shape)])
+        return self._move("sparse_allreduce", inputs, [], None, None, timeout, name, op)
+
+    def barrier(self, *, timeout: Seconds | None = None, name: str | None = None) -> Work:
+        return self._move("barrier", [], [], [], None, timeout, name)
+
+    def send(
+        self, array: Array, destination: int, tag: int = 0, *, timeout: Seconds | None = None
+    ) -> Work:
+        """Ends when a recv with the same tag has the data."""
+        arguments = {"destination_rank": destination, "tag": tag}
+        return self._move("send", self._whole([array]), [], [], arguments, timeout, None)
+
+    def recv(
+        self,
+        out: Array = None,
+        source: int | None = None,
+        tag: int = 0,
+        *,
+        timeout: Seconds | None = None,
+    ) -> Work:
+        """Without a source, from any rank; the work's source_rank then tells which."""
+        arguments = {"source_rank": -1 if source is None else source, "tag": tag}
+        return self._move("recv", [], self._whole(out, True), out, arguments, timeout, None)
+
+    def call(
+        self,
+        operator: str,
+        *arrays: Array,
+        op: str | None = None,
+        timeout: Seconds | None = None,
+        name: str | None = None,
+        **arguments: float,
+    ) -> Work:
+        """Calls an operator that makes its outputs: `call("topk", scores, k=10)`."""
+        if operator in ("allreduce", "reduce", "broadcast") or operator.endswith("_coalesced"):
+            raise ValueError(f"{operator} works in place, and has a method of its own")
+        return self._move(operator, self._whole(arrays), [], None, arguments, timeout, name, op)
+
+    def _whole(self, arrays: Arrays, written: bool = False) -> list[View]:
+        return [view_of(each, written=written) for each in _list(arrays)]
+
+    def _parts(self, arrays: Arrays, written: bool = False) -> list[View]:
+        views = self._whole(arrays, written)
+        return split_evenly(views[0], self.size) if len(views) == 1 else views
+
+    def _in_place(
+        self,
+        operator: str,
+        arrays: Arrays,
+        written: bool,
+        arguments: Mapping[str, float],
+        op: str | None,
+        wire_dtype: str | None,
+        timeout: Seconds | None,
+        name: str | None,
+    ) -> Work:
+        return self._submit(
+            operator,
+            self._whole(arrays, written),
+            (),
+            arguments,
+            _number(REDUCE_OPS, "op", op),
+            _number(DTYPES, "wire_dtype", wire_dtype),
+            nanoseconds(timeout),
+            name,
+            _list(arrays) if written else (),
+        )
+
+    def _move(
+        self,
+        operator: str,
+        inputs: list[View],
+        outputs: list[View],
+        out: Arrays,
+        arguments: Mapping[str, float] | None,
+        timeout: Seconds | None,
+        name: str | None,
+        op: str | None = None,
+    ) -> Work:
+        written = _list(out) if outputs else None
+        return self._submit(
+            operator,
+            inputs,
+            outputs,
+            arguments,
+            _number(REDUCE_OPS, "op", op),
+            0,
+            nanoseconds(timeout),
+            name,
+            written,
+        )
+
+    def _submit(
+        self,
+        operator: str,
+        inputs: Sequence[View],
+        outputs: Sequence[View],
+        arguments: Mapping[str, float] | None,
+        reduce_op: int,
+        wire_dtype: int,
+        timeout: int,
+        name: str | None,
+        written: Sequence[Any] | None,
+    ) -> Work:
+        handle = submit(
+            self._handle, operator, inputs, outputs, arguments, reduce_op, wire_dtype, timeout, name
+        )
+        return Work(self, operator, handle, (inputs, outputs), written)
+
+
+def _join(
+    call: Callable[..., int | None],
+    name: str | None,
+    rank: int | None = None,
+    size: int | None = None,
+    job: str | None = None,
+    worker: str | None = None,
+    token: str | None = None,
+    *,
+    timeout: Seconds | None,
+    join_timeout: Seconds | None,
+) -> Group:
+    if any(number is not None and not 0 <= number < 2**31 for number in (rank, size)):
+        raise ValueError(f"rank is {rank} and size {size}; neither may be negative or that large")
+    cancelled = ctypes.c_int64()
+    timeouts = nanoseconds(timeout), nanoseconds(join_timeout)
+
+    def run() -> Group:
+        texts = [c_text(text) for text in (name, job, worker, token)]
+        addresses = [address for address, _ in texts]
+        numbers = [-1 if number is None else number for number in (rank, size)]
+        options = _JOIN_OPTIONS.pack(
+            _JOIN_OPTIONS.size,
+            addresses[0],
+            *numbers,
+            *addresses[1:],
+            *timeouts,
+            ctypes.addressof(cancelled),
+        )
+        handle = ctypes.c_int64()
+        check(call(options, ctypes.byref(handle)))
+        return Group(handle.value)
+
+    try:
+        return interruptibly(run)
+    finally:
+        cancelled.value = 1
+
+
+def join(
+    name: str = "default",
+    *,
+    rank: int | None = None,
+    size: int | None = None,
+    job: str | None = None,
+    worker: str | None = None,
+    token: str | None = None,
+    timeout: Seconds | None = None,
+    join_timeout: Seconds | None = None,
+) -> Group:
+    """Claims a rank in a group, and waits until all are claimed.
+
+    What is left out comes from RANK, WORLD_SIZE, MUSTER_JOB, MUSTER_WORKER and MUSTER_TOKEN, which
+    `muster run` sets. `worker` is the path of a socket, or HOST:PORT. A work may take `timeout`, 30
+    minutes by default, and joining `join_timeout`, 5 minutes.
+    """
+    return _join(
+        lib.join, name, rank, size, job, worker, token, timeout=timeout, join_timeout=join_timeout
+    )

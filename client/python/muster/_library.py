@@ -1,0 +1,110 @@
+"""The C ABI, through ctypes, which releases the GIL for each call."""
+
+import ctypes
+import functools
+import os
+from datetime import timedelta
+from typing import Any
+
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+BINARY = os.path.join(_PACKAGE, "bin", "muster")
+
+Seconds = float | timedelta
+
+# For each function of muster.h, its result and then its parameters.
+_TYPES: dict[str, Any] = {
+    "-": None,
+    "i": ctypes.c_int64,
+    "p": ctypes.c_void_p,
+    "s": ctypes.c_char_p,
+}
+_SIGNATURES = {
+    "error_code": "ip",
+    "error_message": "sp",
+    "error_at_fault": "ipp",
+    "error_free": "-p",
+    "buffer_allocate": "pip",
+    "buffer_data": "pp",
+    "buffer_free": "-p",
+    "join": "ppp",
+    "subgroup": "pppipp",
+    "group_rank": "ip",
+    "group_size": "ip",
+    "group_generation": "ip",
+    "group_name": "sp",
+    "group_job": "sp",
+    "group_timeout": "ip",
+    "group_set_timeout": "ppi",
+    "group_abort": "-ps",
+    "group_leave": "-p",
+    "group_free": "-p",
+    "submit": "pppp",
+    "work_wait": "ipi",
+    "work_error": "pp",
+    "work_outputs": "ipp",
+    "work_sequence_number": "ip",
+    "work_source_rank": "ip",
+    "work_duration": "ip",
+    "work_abort": "-p",
+    "work_free": "-p",
+    "store_connect": "psssp",
+    "store_call": "ppipiiip",
+    "store_free": "-p",
+    "reply_number": "ip",
+    "reply_values": "ipp",
+    "reply_free": "-p",
+}
+
+
+class _Library:
+    """Its attributes are the functions, without their prefix. It is loaded at the first use."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _SIGNATURES:
+            raise AttributeError(name)
+        library = ctypes.CDLL(os.path.join(_PACKAGE, "lib", "libmuster.so"))
+        for each, signature in _SIGNATURES.items():
+            function = getattr(library, f"muster_{each}")
+            function.restype, *parameters = (_TYPES[letter] for letter in signature)
+            function.argtypes = parameters
+            setattr(self, each, function)
+        return getattr(self, name)
+
+
+lib = _Library()
+
+
+def encode(text: str | None) -> bytes:
+    if text is not None and "\0" in text:
+        raise ValueError(f"{text!r} holds a NUL")
+    return os.fsencode(text or "")
+
+
+def address_of(data: bytes) -> int:
+    """Good for as long as `data` lives."""
+    return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
+
+
+@functools.lru_cache(maxsize=4096)
+def c_text(text: str | None) -> tuple[int, bytes]:
+    """The address of a C string, and what must stay alive for it."""
+    data = encode(text)
+    return address_of(data), data
+
+
+def seconds(duration: Seconds) -> float:
+    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+
+
+def nanoseconds(timeout: Seconds | None) -> int:
+    """None becomes 0, which is the default; so a timeout of zero must not."""
+    if timeout is None:
+        return 0
+    if not seconds(timeout) > 0:
+        raise ValueError(f"timeout is {timeout}; it must be positive")
+    return max(1, round(min(seconds(timeout) * 1e9, 2**62)))
+
+
+def words(address: int | None, count: int) -> list[int]:
+    """The int64 numbers at an address. The ABI's structs have no other kind of field."""
+    return list((ctypes.c_int64 * count).from_address(address)) if address and count else []

@@ -1,0 +1,173 @@
+import ctypes
+import enum
+import weakref
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+
+from muster._errors import check
+from muster._library import Seconds, address_of, encode, lib, seconds, words
+from muster._threads import interruptibly, start
+
+# Text is stored as UTF-8.
+Value = bytes | str
+Reply = tuple[int, list[bytes]]
+
+_Method = enum.IntEnum(
+    "_Method",
+    "SET GET ADD COMPARE_SET APPEND DELETE CHECK WAIT COUNT LIST "
+    "QUEUE_PUSH QUEUE_POP QUEUE_LENGTH BARRIER MEET WAITING",
+)
+
+
+def _keys(keys: str | Iterable[str]) -> list[str]:
+    return [keys] if isinstance(keys, str) else list(keys)
+
+
+class Store:
+    """A job's keys at the coordinator, with the semantics of PyTorch's TCPStore. Thread-safe.
+
+    What is left out comes from MUSTER_COORDINATOR, MUSTER_JOB and MUSTER_TOKEN. A call waits for
+    keys or for the coordinator for `timeout` seconds, and takes effect once. Ctrl-C ends the wait,
+    but the call may still take effect.
+    """
+
+    def __init__(
+        self,
+        coordinator: str | None = None,
+        job: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: Seconds = 300,
+    ) -> None:
+        self._handle = ctypes.c_void_p()
+        check(
+            lib.store_connect(
+                encode(coordinator), encode(job), encode(token), ctypes.byref(self._handle)
+            )
+        )
+        weakref.finalize(self, lib.store_free, self._handle).atexit = False  # type: ignore[misc]
+        self.timeout = timeout
+        # The pops whose wait Ctrl-C has ended. Their values go to the next pops of those keys.
+        self._pops: dict[str, list[Future[Reply]]] = {}
+
+    def set(self, key: str, value: Value) -> None:
+        self._call(_Method.SET, [key, value])
+
+    def get(self, key: str, timeout: Seconds | None = None) -> bytes:
+        """Waits for the key."""
+        return self.multi_get([key], timeout)[0]
+
+    def add(self, key: str, amount: int = 1) -> int:
+        """Adds to a counter kept as decimal text, and returns the sum."""
+        return self._call(_Method.ADD, [key], amount)[0]
+
+    def compare_set(self, key: str, expected: Value, desired: Value) -> bytes:
+        """Sets the key if it holds `expected`, or is missing and `expected` is empty.
+
+        Returns its value afterwards, or `expected` if it is still missing.
+        """
+        return self._call(_Method.COMPARE_SET, [key, expected, desired])[1][0]
+
+    def append(self, key: str, value: Value) -> None:
+        self._call(_Method.APPEND, [key, value])
+
+    def delete(self, key: str) -> bool:
+        """Returns whether the key was there."""
+        return bool(self._call(_Method.DELETE, [key])[0])
+
+    def check(self, keys: str | Iterable[str]) -> bool:
+        """Whether each key has a value or a queue that is not empty."""
+        return bool(self._call(_Method.CHECK, _keys(keys))[0])
+
+    def wait(self, keys: str | Iterable[str], timeout: Seconds | None = None) -> None:
+        self._call(_Method.WAIT, _keys(keys), timeout=timeout)
+
+    def multi_get(self, keys: Iterable[str], timeout: Seconds | None = None) -> list[bytes]:
+        return self._call(_Method.GET, _keys(keys), timeout=timeout)[1]
+
+    def multi_set(self, entries: Mapping[str, Value]) -> None:
+        """Sets all keys or none."""
+        self._call(_Method.SET, [item for entry in entries.items() for item in entry])
+
+    def count(self) -> int:
+        return self._call(_Method.COUNT, [])[0]
+
+    def keys(self, prefix: str = "") -> list[str]:
+        return [key.decode() for key in self._call(_Method.LIST, [prefix])[1]]
+
+    def queue_push(self, key: str, value: Value) -> None:
+        self._call(_Method.QUEUE_PUSH, [key, value])
+
+    def queue_pop(self, key: str, block: bool = True, timeout: Seconds | None = None) -> bytes:
+        """Without `block`, an empty queue raises an Error with NOT_FOUND."""
+        earlier = self._pops.get(key)
+        if earlier and (block or earlier[0].done()):
+            pop = earlier.pop(0)
+        else:
+            pop = start(lambda: self._call_here(_Method.QUEUE_POP, [key], block, timeout))
+        try:
+            return pop.result()[1][0]
+        except KeyboardInterrupt:
+            self._pops.setdefault(key, []).insert(0, pop)
+            raise
+
+    def queue_length(self, key: str) -> int:
+        return self._call(_Method.QUEUE_LENGTH, [key])[0]
+
+    def barrier(self, key: str, size: int, timeout: Seconds | None = None) -> None:
+        """Waits until `size` callers have come to this key, which serves once."""
+        self._call(_Method.BARRIER, [key], size, timeout)
+
+    def meet(
+        self, group: str, size: int, rank: int | None = None, timeout: Seconds | None = None
+    ) -> tuple[str, int]:
+        """Waits until `size` callers have come, and returns a new id for all and this one's rank.
+
+        A group serves any number of times, and a caller that dies no longer counts.
+        """
+        arguments = [group] if rank is None else [group, str(rank)]
+        rank, (meeting,) = self._call(_Method.MEET, arguments, size, timeout)
+        return meeting.decode(), rank
+
+    def waiting_to_meet(self, group: str, timeout: Seconds | None = None) -> int:
+        return self._call(_Method.WAITING, [group], timeout=timeout)[0]
+
+    def _call(
+        self,
+        method: int,
+        arguments: Sequence[Value],
+        number: int = 0,
+        timeout: Seconds | None = None,
+    ) -> Reply:
+        return interruptibly(lambda: self._call_here(method, arguments, number, timeout))
+
+    def _call_here(
+        self, method: int, arguments: Sequence[Value], number: int, timeout: Seconds | None
+    ) -> Reply:
+        limit = seconds(self.timeout if timeout is None else timeout)
+        if not limit >= 0 or not -(2**63) <= number < 2**63:
+            raise ValueError(f"the timeout {limit} is negative, or {number} is beyond 64 bits")
+        data = [
+            each.encode() if isinstance(each, str) else bytes(memoryview(each))
+            for each in arguments
+        ]
+        table = array("q", [word for each in data for word in (address_of(each), len(each))])
+        reply = ctypes.c_void_p()
+        check(
+            lib.store_call(
+                self._handle,
+                method,
+                table.buffer_info()[0],
+                len(data),
+                number,
+                round(min(limit * 1e9, 2**62)),
+                ctypes.byref(reply),
+            )
+        )
+        values = ctypes.c_void_p()
+        count = lib.reply_values(reply, ctypes.byref(values))
+        fields = words(values.value, 2 * count)
+        result = lib.reply_number(reply), list(map(ctypes.string_at, fields[::2], fields[1::2]))
+        lib.reply_free(reply)
+        return result

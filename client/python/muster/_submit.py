@@ -1,0 +1,107 @@
+"""Turns a call into the C ABI's structs."""
+
+import ctypes
+import os
+import struct
+import sys
+import threading
+from array import array
+from collections.abc import Mapping, Sequence
+from types import FrameType
+
+from muster._errors import take_error
+from muster._library import c_text, lib
+from muster._views import View
+
+REDUCE_OPS = {
+    name: number
+    for number, name in enumerate(
+        ["sum", "avg", "product", "min", "max", "band", "bor", "bxor", "premul_sum"], 1
+    )
+}
+
+_CALL = struct.Struct("14q")
+_ARGUMENT = struct.Struct("qd")
+# Folders whose code calls on behalf of other code.
+_libraries = [os.path.dirname(__file__) + os.sep]
+_is_library: dict[str, bool] = {}
+
+
+def skip_in_call_sites(folder: str) -> None:
+    _libraries.append(folder + os.sep)
+    _is_library.clear()
+
+
+def _caller() -> FrameType:
+    """The nearest frame outside the libraries. If there is none, the nearest outside Muster."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        skip = _is_library.get(file)
+        if skip is None:
+            skip = _is_library[file] = (
+                file.startswith(tuple(_libraries)) or file == threading.__file__
+            )
+        if not skip:
+            return frame
+        frame = frame.f_back
+    frame = sys._getframe(2)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_libraries[0]):
+        frame = frame.f_back
+    return frame
+
+
+def submit(
+    group: int,
+    op: str,
+    inputs: Sequence[View],
+    outputs: Sequence[View],
+    arguments: Mapping[str, float] | None,
+    reduce_op: int,
+    wire_dtype: int,
+    timeout: int,
+    name: str | None,
+) -> int:
+    """Returns the work's handle."""
+    views = (*inputs, *outputs)
+    numbers = array("q")
+    for view in views:
+        numbers.extend(view.shape)
+        numbers.extend(view.strides)
+    at = numbers.buffer_info()[0]
+    tensors = array("q")
+    for address, dtype, shape, strides, _ in views:
+        after = at + 8 * len(shape)
+        tensors.extend((address, dtype, len(shape), at, after if strides else 0))
+        at = after + 8 * len(strides)
+    first = tensors.buffer_info()[0]
+
+    frame = _caller()
+    texts = [c_text(op), c_text(name), c_text(frame.f_code.co_filename)]
+    packed = array("q")
+    for key, value in (arguments or {}).items():
+        if isinstance(value, int) and abs(value) > 2**53:
+            raise ValueError(f"{key} is {value}; it must be within 2^53")
+        texts.append(c_text(key))
+        packed.frombytes(_ARGUMENT.pack(texts[-1][0], value))
+
+    call = _CALL.pack(
+        _CALL.size,
+        texts[0][0],
+        first,
+        len(inputs),
+        first + 40 * len(inputs),
+        len(outputs),
+        packed.buffer_info()[0],
+        len(packed) // 2,
+        reduce_op,
+        wire_dtype,
+        timeout,
+        texts[1][0],
+        texts[2][0],
+        frame.f_lineno or 0,
+    )
+    work = ctypes.c_int64()
+    if error := lib.submit(group, call, ctypes.byref(work)):
+        raise take_error(error)
+    return work.value

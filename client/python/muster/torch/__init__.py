@@ -1,0 +1,6 @@
+"""What PyTorch programs can import. The backend itself needs no import."""
+
+from muster.torch._hooks import allreduce_hook, shared_tensor
+from muster.torch._store import Store
+
+__all__ = ["Store", "allreduce_hook", "shared_tensor"]

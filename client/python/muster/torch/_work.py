@@ -1,0 +1,119 @@
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+import muster
+from muster.torch._errors import backend_error
+
+_finishing = threading.Lock()
+_POWER_SGD = "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook"
+
+
+def _memory(tensor: torch.Tensor) -> int:
+    return id(tensor) if tensor.is_sparse else tensor.untyped_storage().data_ptr()
+
+
+class Work(dist.Work):
+    """A Muster work as torch's.
+
+    `finish` runs once, after success and before anyone sees that, even through a later work, which
+    has this one among its `earlier`.
+    """
+
+    def __init__(
+        self,
+        work: muster.Work,
+        tensors: list[torch.Tensor],
+        finish: Callable[[], None] | None = None,
+        earlier: Sequence["Work"] = (),
+    ) -> None:
+        super().__init__()
+        self._work = work
+        self._tensors = tensors
+        self._finish = finish
+        self._earlier = earlier
+        if finish is not None:
+            self._inference = torch.is_inference_mode_enabled()
+            work.add_done_callback(lambda _: self.settle())
+
+    @property
+    def unfinished(self) -> bool:
+        return self._finish is not None and self._work.exception() is None
+
+    def writes(self, tensors: Sequence[Any]) -> bool:
+        return not set(map(_memory, self._tensors)).isdisjoint(map(_memory, tensors))
+
+    def settle(self) -> None:
+        """Waits, and leaves any error to the work's own caller."""
+        with contextlib.suppress(dist.DistBackendError):
+            self.wait()
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        try:
+            self._work.wait(timeout or None)
+        except muster.Error as error:
+            raise backend_error(error) from None
+        if self._earlier:
+            for work in self._earlier:
+                work.settle()
+            self._earlier = ()
+        if self._finish is not None:
+            with _finishing, torch.inference_mode(self._inference), torch.no_grad():
+                if self._finish is not None:
+                    self._finish()
+                    self._finish = None
+        return True
+
+    def is_completed(self) -> bool:
+        return self._work.done() and (self._work.exception() is not None or self.wait())
+
+    def is_success(self) -> bool:
+        return self._work.exception() is None
+
+    def exception(self) -> Exception | None:
+        error = self._work.exception()
+        return None if error is None else backend_error(error)
+
+    def result(self) -> list[torch.Tensor]:
+        self.wait()
+        return self._tensors
+
+    def get_future(self) -> Any:
+        ended: Any = torch.futures.Future()
+        # An exception that is set on a future crashes DDP, and one from a callback does not.
+        future = ended.then(lambda _: self.result())
+        # PowerSGD starts collectives from callbacks. To give them one order on all ranks, those
+        # must run on the thread that adds them, as they do with NCCL.
+        if sys._getframe(1).f_globals.get("__name__") == _POWER_SGD:
+            self.settle()
+        if self._work.done():
+            ended.set_result(None)
+        else:
+            self._work.add_done_callback(lambda _: ended.set_result(None))
+        return future
+
+    def synchronize(self) -> None:
+        pass
+
+    def abort(self) -> None:
+        self._work.abort()
+
+    def _source_rank(self) -> int:
+        if (rank := self._work.source_rank) is None:
+            raise RuntimeError(f"{self._work!r} has no source rank")
+        return rank
+
+    source_rank = _source_rank
+
+    def _get_sequence_number(self) -> int:
+        return self._work.sequence_number + 1
+
+    def _get_duration(self) -> float:
+        self.wait()
+        return 1000 * (self._work.duration or 0)

@@ -19,6 +19,8 @@ MPI = "Open MPI"
 SHARED = "Muster, 1 worker, shared"
 HEAP = "Muster, 1 worker, heap"
 TWO_WORKERS = "Muster, 2 workers, shared"
+TORCH_GLOO = "PyTorch on Gloo"
+TORCH_MUSTER = "PyTorch on Muster"
 
 # How many times faster than a peer a subject is to be, by size.
 TARGETS: dict[tuple[str, str], dict[int, float]] = {
@@ -27,6 +29,7 @@ TARGETS: dict[tuple[str, str], dict[int, float]] = {
     (HEAP, GLOO): {},
     (HEAP, MPI): {},
     (TWO_WORKERS, GLOO): {8: 1.5, 25 << 20: 0.9},
+    (TORCH_MUSTER, TORCH_GLOO): {8: 4, 64 << 10: 4, 1 << 20: 2.5, 25 << 20: 1.5},
 }
 
 Times = dict[int, float]
@@ -78,6 +81,12 @@ def run_mpi(binaries: Path, mpirun: str, ranks: int) -> Times:
     return run([mpirun, *flags, "-n", str(ranks), program, *map(str, SIZES)])
 
 
+def run_torch(python: str, backend: str, ranks: int) -> Times:
+    torchrun = [python, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    script = str(Path(__file__).with_name("torch_allreduce.py"))
+    return run([*torchrun, f"--nproc-per-node={ranks}", script, backend, *map(str, SIZES)])
+
+
 def print_table(title: str, rows: list[list[str]]) -> None:
     rows = [["Ranks", title, *SIZES.values()], *rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -97,6 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--bin", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--mpirun", required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--python", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--passes", type=int, default=3, help="take the median of so many (3)")
     options = parser.parse_args()
     if options.passes < 1:
@@ -108,6 +118,8 @@ def main() -> None:
         SHARED: partial(run_muster, options.bin, 1, "shared"),
         HEAP: partial(run_muster, options.bin, 1, "heap"),
         TWO_WORKERS: partial(run_muster, options.bin, 2, "shared"),
+        TORCH_GLOO: partial(run_torch, options.python, "gloo"),
+        TORCH_MUSTER: partial(run_torch, options.python, "muster"),
     }
     # The subjects take turns, so that a noisy minute does not fall on one alone.
     samples: dict[tuple[int, str, int], list[float]] = defaultdict(list)

@@ -17,6 +17,9 @@ absl::Status Lifeline::Open(const std::string& path) {
   if (!S_ISFIFO(file.st_mode))
     return Invalid("the lifeline ", Quoted(path), " is no FIFO");
   path_ = path;
+  // What kills its starter's process group must spare it. A new session would
+  // too, but Linux schedules each as a unit, and waiters could not yield to it.
+  setpgid(0, 0);
   return absl::OkStatus();
 }
 

@@ -1,4 +1,5 @@
-// What only a caller in C can get wrong. The Python package's tests cover the rest.
+// What only a caller in C can get wrong. The Python package's tests cover the
+// rest.
 
 #include "client/c/muster.h"
 #include "tests/support/ranks.h"
@@ -13,16 +14,19 @@ std::string Message(muster_error* error) {
 }
 
 TEST(CAbiTest, ExampleInCRunsOnTheSharedLibrary) {
-  const Outcome outcome = Execute(Muster({"run", "-n", "2", "--", "examples/hello_c"}));
+  const Outcome outcome =
+      Execute(Muster({"run", "-n", "2", "--", "examples/hello_c"}));
   EXPECT_EQ(outcome.out, "the sum is 3\nthe sum is 3\n") << outcome.err;
 }
 
 TEST(CAbiTest, BadStructsAreRefusedAndLaterOnesTakenIfTheirNewFieldsAreZero) {
   const Cluster cluster;
   const Ranks ranks(cluster, "0", [](Rank& rank) {
-    muster_join_options options = {0, "train", 0, 1, kJob, rank.options.worker.c_str()};
+    muster_join_options options = {0, "train", 0,
+                                   1, kJob,    rank.options.worker.c_str()};
     muster_group* group = nullptr;
-    EXPECT_THAT(Message(muster_join(&options, &group)), HasSubstr("struct_size"));
+    EXPECT_THAT(Message(muster_join(&options, &group)),
+                HasSubstr("struct_size"));
     options.struct_size = sizeof(options);
     ASSERT_EQ(Message(muster_join(&options, &group)), "none");
 
@@ -31,7 +35,9 @@ TEST(CAbiTest, BadStructsAreRefusedAndLaterOnesTakenIfTheirNewFieldsAreZero) {
       int64_t later;
     } newer = {{sizeof(newer), "allreduce", nullptr, 1}, 1};
     muster_work* work = nullptr;
-    const auto submit = [&] { return Message(muster_submit(group, &newer.call, &work)); };
+    const auto submit = [&] {
+      return Message(muster_submit(group, &newer.call, &work));
+    };
     EXPECT_THAT(submit(), HasSubstr("a later release"));
     newer.later = 0;
     EXPECT_THAT(submit(), HasSubstr("inputs is NULL"));

@@ -107,18 +107,16 @@ class Backend(TorchBackend):
             if work.writes(tensors):
                 work.settle()
 
-    def _start(
+    def _submit(
         self,
         operator: str,
         inputs: list[View],
         outputs: list[View],
-        results: Tensors,
         opts: Options,
-        arguments: Mapping[str, float] | None = None,
-        reduces: bool = False,
-        name: str | None = None,
-        finish: Callable[[muster.Work], None] | None = None,
-    ) -> Work:
+        arguments: Mapping[str, float] | None,
+        reduces: bool,
+        name: str | None,
+    ) -> muster.Work:
         reduce_op = 0
         if reduces:
             op = opts.reduceOp
@@ -135,11 +133,27 @@ class Backend(TorchBackend):
             )
         except muster.Error as error:
             raise backend_error(error) from None
+        if opts is not None:
+            self._last_collective = started
+        return started
+
+    def _start(
+        self,
+        operator: str,
+        inputs: list[View],
+        outputs: list[View],
+        results: Tensors,
+        opts: Options,
+        arguments: Mapping[str, float] | None = None,
+        reduces: bool = False,
+        name: str | None = None,
+        finish: Callable[[muster.Work], None] | None = None,
+    ) -> Work:
+        started = self._submit(operator, inputs, outputs, opts, arguments, reduces, name)
         if opts is None:
             work = Work(started, results)
         else:
             work = Work(started, results, finish and (lambda: finish(started)), self._unfinished)
-            self._last_collective = started
             if finish is not None:
                 self._unfinished = [*self._unfinished, work]
         latest.work = weakref.ref(work)
@@ -182,6 +196,16 @@ class Backend(TorchBackend):
         return self._start("allreduce", _views(tensors, True), [], tensors, opts, None, True, name)
 
     allreduce_sparse = allreduce
+
+    def allreduce_for_python(self, tensors: Tensors, opts: Options) -> Work | None:
+        """A blocking call needs no torch Work, which is much of a small one's cost."""
+        if opts.asyncOp or self._unfinished or not tensors or tensors[0].is_sparse:
+            return self.allreduce(tensors, opts)
+        try:
+            self._submit("allreduce", _views(tensors, True), [], opts, None, True, None).wait()
+        except muster.Error as error:
+            raise backend_error(error) from None
+        return None
 
     def _allreduce_sparse(self, tensor: torch.Tensor, opts: Options, name: str | None) -> Work:
         self._await_results_in([tensor])

@@ -54,7 +54,7 @@ class ProcessGroup(dist.ProcessGroup):
 
 
 def _method(name: str, first: type, count: int, last: type) -> Callable[..., Any]:
-    direct = getattr(Backend, name)
+    direct = getattr(Backend, "allreduce_for_python" if name == "allreduce" else name)
     through_cpp = getattr(dist.ProcessGroup, name)
 
     def method(self: Any, *arguments: Any, **named: Any) -> Any:

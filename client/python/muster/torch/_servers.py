@@ -46,7 +46,6 @@ os.register_at_fork(after_in_child=_close_all)
 
 def start_server(arguments: list[str], lifeline: Lifeline, token: str) -> str:
     """Returns its first line, which has its address."""
-    # In a session of its own, so that what kills this rank's process group spares it.
     server = subprocess.Popen(
         [BINARY, *arguments, "--lifeline", lifeline.path, "--log-level", "error"],
         env={**os.environ, "MUSTER_TOKEN": token},
@@ -55,7 +54,6 @@ def start_server(arguments: list[str], lifeline: Lifeline, token: str) -> str:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        start_new_session=True,
     )
     threading.Thread(target=server.wait, name="muster", daemon=True).start()
     assert server.stdout is not None

@@ -72,7 +72,8 @@ absl::StatusOr<TensorList> ReadTensors(const char* field,
   return list;
 }
 
-absl::StatusOr<Work> Submit(const Group& group, const muster_call& call) {
+absl::StatusOr<Work> Submit(const Group& group, const muster_call* given) {
+  MUSTER_ASSIGN_OR_RETURN(const muster_call call, ReadSized(given));
   BoxedOptions options = {.timeout = Timeout(call.timeout),
                           .name = Text(call.name)};
   MUSTER_ASSIGN_OR_RETURN(TensorList inputs,
@@ -98,6 +99,16 @@ absl::StatusOr<Work> Submit(const Group& group, const muster_call& call) {
       {call.file == nullptr ? "" : call.file, Narrow(call.line)});
   if (work.sequence_number() < 0) return work.Exception();
   return work;
+}
+
+int64_t Wait(const Work& work, int64_t timeout) {
+  if (timeout != 0)
+    work.Wait(timeout < 0 ? absl::InfiniteDuration()
+                          : absl::Nanoseconds(timeout))
+        .IgnoreError();
+  return !work.IsCompleted() ? MUSTER_PENDING
+         : work.IsSuccess()  ? MUSTER_SUCCEEDED
+                             : MUSTER_FAILED;
 }
 
 absl::Status Keep(absl::StatusOr<Group> joined, muster_group** group) {
@@ -208,23 +219,27 @@ void muster_group_free(muster_group* group) { delete group; }
 muster_error* muster_submit(const muster_group* group, const muster_call* call,
                             muster_work** work) {
   return Attempt([&]() -> absl::Status {
-    MUSTER_ASSIGN_OR_RETURN(const muster_call given, muster::ReadSized(call));
     MUSTER_ASSIGN_OR_RETURN(muster::Work started,
-                            muster::Submit(group->group, given));
+                            muster::Submit(group->group, call));
     *work = new muster_work{std::move(started)};
     return absl::OkStatus();
   });
 }
 
+muster_error* muster_run(const muster_group* group, const muster_call* call,
+                         int64_t timeout, muster_work** work) {
+  *work = nullptr;
+  return Attempt([&]() -> absl::Status {
+    MUSTER_ASSIGN_OR_RETURN(muster::Work started,
+                            muster::Submit(group->group, call));
+    if (muster::Wait(started, timeout) != MUSTER_SUCCEEDED)
+      *work = new muster_work{std::move(started)};
+    return absl::OkStatus();
+  });
+}
+
 int64_t muster_work_wait(const muster_work* work, int64_t timeout) {
-  if (timeout != 0)
-    work->work
-        .Wait(timeout < 0 ? absl::InfiniteDuration()
-                          : absl::Nanoseconds(timeout))
-        .IgnoreError();
-  return !work->work.IsCompleted() ? MUSTER_PENDING
-         : work->work.IsSuccess()  ? MUSTER_SUCCEEDED
-                                   : MUSTER_FAILED;
+  return muster::Wait(work->work, timeout);
 }
 
 muster_error* muster_work_error(const muster_work* work) {

@@ -169,6 +169,11 @@ typedef struct {
 muster_error* muster_submit(const muster_group* group, const muster_call* call,
                             muster_work** work);
 
+// muster_submit and muster_work_wait in one call, for a language in which calls
+// are dear. If the work has succeeded in time, it is freed and `work` is NULL.
+muster_error* muster_run(const muster_group* group, const muster_call* call,
+                         int64_t timeout, muster_work** work);
+
 enum { MUSTER_PENDING, MUSTER_SUCCEEDED, MUSTER_FAILED };
 
 // Waits until the work has ended, or for `timeout`, and returns its state. With
@@ -189,7 +194,7 @@ void muster_work_abort(const muster_work* work);
 // A pending work goes on.
 void muster_work_free(muster_work* work);
 
-// The store. Here a timeout of 0 does not wait, and -1 is five minutes.
+// The store.
 
 typedef struct muster_store muster_store;
 
@@ -227,6 +232,7 @@ enum {
 // a connection.
 muster_error* muster_store_connect(const char* coordinator, const char* job,
                                    const char* token, muster_store** store);
+// As in muster_work_wait, a timeout of 0 does not wait, and -1 has no limit.
 muster_error* muster_store_call(const muster_store* store, int64_t method,
                                 const muster_bytes* arguments, int64_t count,
                                 int64_t number, int64_t timeout,

@@ -3,6 +3,7 @@
 #include <memory>
 #include "absl/strings/numbers.h"
 #include "client/c/boundary.h"
+#include "core/base/clock.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct muster_store {
@@ -148,8 +149,8 @@ muster_error* muster_store_call(const muster_store* store, int64_t method,
     }
     auto result = std::make_unique<muster_reply>();
     MUSTER_RETURN_IF_ERROR(muster::Call(
-        timeout == -1 ? store->store
-                      : store->store.WithTimeout(absl::Nanoseconds(timeout)),
+        store->store.WithTimeout(timeout == -1 ? muster::kMaxTimeout
+                                               : absl::Nanoseconds(timeout)),
         method, copies, number, *result));
     for (const std::string& value : result->values)
       result->views.push_back({value.data(), std::ssize(value)});

@@ -71,7 +71,9 @@ absl::Status Enrolment::AwaitWorker(
   }
   return done ? trouble
               : absl::DeadlineExceededError(absl::StrCat(
-                    "timed out waiting for a worker: ", trouble.message()));
+                    "no worker came up at ", Quoted(worker),
+                    worker == GetEnv("MUSTER_WORKER") ? " (MUSTER_WORKER)" : "",
+                    ": ", trouble.message()));
 }
 
 bool Enrolment::over_grpc() const {

@@ -15,7 +15,8 @@ absl::StatusOr<std::string> GivenOrEnv(const std::string& given,
                                        absl::string_view what) {
   std::string value = given.empty() ? GetEnv(variable) : given;
   if (value.empty())
-    return Invalid("no ", what, " is given, and ", variable, " is not set");
+    return Invalid("no ", what, " is given, and ", variable,
+                   " is not set; `muster run` sets it");
   return value;
 }
 

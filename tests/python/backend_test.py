@@ -103,6 +103,22 @@ def test_every_call_gives_what_gloo_gives(cluster):
             assert ours == theirs
 
 
+def test_one_line_reduces_any_tensor_each_time_it_runs(cluster):
+    def body(rank):
+        tensors = [torch.full((2,), rank + i) for i in (1, 2, 3.0)]
+        tensors += [torch.full((3,), rank), torch.full((3, 2), rank)[:, 0], torch.tensor(rank)]
+        for op in (dist.ReduceOp.SUM, dist.ReduceOp.MAX, dist.ReduceOp.SUM):
+            for tensor in tensors:
+                dist.all_reduce(tensor, op)
+        assert dist.group.WORLD._get_sequence_number_for_group() == 18
+        with pytest.raises(dist.DistBackendError, match="not submitted"):
+            dist.all_reduce(tensors[0], dist.ReduceOp.AVG)
+        return [tensor.tolist() for tensor in tensors]
+
+    expected = [[6, 6], [10, 10], [14.0, 14.0], [2, 2, 2], [2, 2, 2], 2]
+    assert on_layout(cluster, "01", with_torch(body)) == [expected] * 2
+
+
 def test_what_gloo_lacks_or_gets_wrong():
     def body(rank):
         matrix = torch.arange(12.0).view(3, 4)

@@ -110,6 +110,9 @@ def test_bad_arguments_raise_at_once_and_leave_the_group_usable(cluster):
             (TypeError, "byte order", lambda: group.allreduce(np.zeros(2, ">f4"))),
             (ValueError, "read-only", lambda: group.allreduce(b"abc")),
             (ValueError, "none of sum, avg", lambda: group.allreduce(np.zeros(2), op="mean")),
+            (ValueError, "op is 'None'", lambda: group.allreduce(np.zeros(2), op=None)),
+            (TypeError, "number of seconds", lambda: group.barrier(timeout="5")),
+            (TypeError, "text or bytes, not int", lambda: muster.Store().set("k", 5)),
             (ValueError, "no 2 equal parts", lambda: group.alltoall(np.zeros(3))),
             (ValueError, "must be positive", lambda: group.barrier(timeout=0)),
             (
@@ -121,7 +124,7 @@ def test_bad_arguments_raise_at_once_and_leave_the_group_usable(cluster):
         ]:
             with pytest.raises(kind, match=words):
                 call()
-        work = group.barrier()
+        work = group.barrier(timeout=float("inf"))
         work.wait()
         assert work.sequence_number == 0 and work.duration > 0
 

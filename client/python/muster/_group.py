@@ -8,7 +8,7 @@ from typing import Any
 
 from muster._errors import check
 from muster._library import Seconds, c_text, encode, lib, nanoseconds
-from muster._submit import REDUCE_OPS, submit
+from muster._submit import REDUCE_OPS, caller, pack, submit
 from muster._threads import Line, completers, interruptibly
 from muster._views import DTYPES, View, split_evenly, view_of
 from muster._work import Work, orphans
@@ -123,7 +123,7 @@ class Group:
         """Combines the arrays of all ranks in place. Of a list, each with its counterparts."""
         operator = "allreduce_coalesced" if isinstance(array, list | tuple) else "allreduce"
         return self._in_place(
-            operator, array, True, {"factor": factor}, op, wire_dtype, timeout, name
+            operator, array, True, {"factor": factor}, str(op), wire_dtype, timeout, name
         )
 
     def reduce(
@@ -139,7 +139,7 @@ class Group:
         """The same, but only the root's array is written."""
         arguments = {"factor": factor, "root_rank": root}
         return self._in_place(
-            "reduce", [array], self.rank == root, arguments, op, None, timeout, name
+            "reduce", [array], self.rank == root, arguments, str(op), None, timeout, name
         )
 
     def broadcast(
@@ -175,7 +175,7 @@ class Group:
             {"factor": factor},
             timeout,
             name,
-            op,
+            str(op),
         )
 
     def allgather(
@@ -252,7 +252,7 @@ class Group:
     ) -> Work:
         """Sums or averages tensors in coordinate form. The result is the indices and the values."""
         inputs = self._whole([indices, values, array("q", shape)])
-        return self._move("sparse_allreduce", inputs, [], None, None, timeout, name, op)
+        return self._move("sparse_allreduce", inputs, [], None, None, timeout, name, str(op))
 
     def barrier(self, *, timeout: Seconds | None = None, name: str | None = None) -> Work:
         return self._move("barrier", [], [], [], None, timeout, name)
@@ -356,10 +356,10 @@ class Group:
         name: str | None,
         written: Sequence[Any] | None,
     ) -> Work:
-        handle = submit(
-            self._handle, operator, inputs, outputs, arguments, reduce_op, wire_dtype, timeout, name
+        call = pack(
+            operator, inputs, outputs, arguments, reduce_op, wire_dtype, timeout, name, caller()
         )
-        return Work(self, operator, handle, (inputs, outputs), written)
+        return Work(self, operator, submit(self._handle, call), (inputs, outputs), written)
 
 
 def _join(

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import numbers
 import os
 from datetime import timedelta
 from typing import Any
@@ -10,6 +11,8 @@ _PACKAGE = os.path.dirname(os.path.abspath(__file__))
 BINARY = os.path.join(_PACKAGE, "bin", "muster")
 
 Seconds = float | timedelta
+# A year, which stands for any longer timeout.
+LONGEST_WAIT = 365 * 24 * 3600
 
 # For each function of muster.h, its result and then its parameters.
 _TYPES: dict[str, Any] = {
@@ -39,6 +42,7 @@ _SIGNATURES = {
     "group_leave": "-p",
     "group_free": "-p",
     "submit": "pppp",
+    "run": "pppip",
     "work_wait": "ipi",
     "work_error": "pp",
     "work_outputs": "ipp",
@@ -93,7 +97,11 @@ def c_text(text: str | None) -> tuple[int, bytes]:
 
 
 def seconds(duration: Seconds) -> float:
-    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(duration, timedelta):
+        return duration.total_seconds()
+    if not isinstance(duration, numbers.Real):
+        raise TypeError(f"timeout is {duration!r}; it must be a number of seconds or a timedelta")
+    return float(duration)
 
 
 def nanoseconds(timeout: Seconds | None) -> int:
@@ -102,7 +110,7 @@ def nanoseconds(timeout: Seconds | None) -> int:
         return 0
     if not seconds(timeout) > 0:
         raise ValueError(f"timeout is {timeout}; it must be positive")
-    return max(1, round(min(seconds(timeout) * 1e9, 2**62)))
+    return max(1, round(min(seconds(timeout), LONGEST_WAIT) * 1e9))
 
 
 def words(address: int | None, count: int) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 
 from muster._errors import check
-from muster._library import Seconds, address_of, encode, lib, seconds, words
+from muster._library import LONGEST_WAIT, Seconds, address_of, encode, lib, seconds, words
 from muster._threads import interruptibly, start
 
 # Text is stored as UTF-8.
@@ -22,6 +22,13 @@ _Method = enum.IntEnum(
 
 def _keys(keys: str | Iterable[str]) -> list[str]:
     return [keys] if isinstance(keys, str) else list(keys)
+
+
+def _bytes(value: Value) -> bytes:
+    try:
+        return value.encode() if isinstance(value, str) else bytes(memoryview(value))
+    except TypeError:
+        raise TypeError(f"keys and values are text or bytes, not {type(value).__name__}") from None
 
 
 class Store:
@@ -148,10 +155,7 @@ class Store:
         limit = seconds(self.timeout if timeout is None else timeout)
         if not limit >= 0 or not -(2**63) <= number < 2**63:
             raise ValueError(f"the timeout {limit} is negative, or {number} is beyond 64 bits")
-        data = [
-            each.encode() if isinstance(each, str) else bytes(memoryview(each))
-            for each in arguments
-        ]
+        data = [_bytes(each) for each in arguments]
         table = array("q", [word for each in data for word in (address_of(each), len(each))])
         reply = ctypes.c_void_p()
         check(
@@ -161,7 +165,7 @@ class Store:
                 table.buffer_info()[0],
                 len(data),
                 number,
-                round(min(limit * 1e9, 2**62)),
+                round(min(limit, LONGEST_WAIT) * 1e9),
                 ctypes.byref(reply),
             )
         )

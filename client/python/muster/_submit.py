@@ -8,8 +8,9 @@ import threading
 from array import array
 from collections.abc import Mapping, Sequence
 from types import FrameType
+from typing import NamedTuple
 
-from muster._errors import take_error
+from muster._errors import check
 from muster._library import c_text, lib
 from muster._views import View
 
@@ -22,6 +23,7 @@ REDUCE_OPS = {
 
 _CALL = struct.Struct("14q")
 _ARGUMENT = struct.Struct("qd")
+_Handle = ctypes.c_int64 * 1
 # Folders whose code calls on behalf of other code.
 _libraries = [os.path.dirname(__file__) + os.sep]
 _is_library: dict[str, bool] = {}
@@ -32,7 +34,7 @@ def skip_in_call_sites(folder: str) -> None:
     _is_library.clear()
 
 
-def _caller() -> FrameType:
+def caller() -> FrameType:
     """The nearest frame outside the libraries. If there is none, the nearest outside Muster."""
     frame: FrameType | None = sys._getframe(2)
     while frame is not None:
@@ -51,8 +53,17 @@ def _caller() -> FrameType:
     return frame
 
 
-def submit(
-    group: int,
+class Call(NamedTuple):
+    packed: bytes
+    # Five words for each tensor, of which the first is its address.
+    tensors: "array[int]"
+    # Room for the handle of its work.
+    work: "ctypes.Array[ctypes.c_int64]"
+    # What else `packed` points to.
+    parts: object
+
+
+def pack(
     op: str,
     inputs: Sequence[View],
     outputs: Sequence[View],
@@ -61,8 +72,8 @@ def submit(
     wire_dtype: int,
     timeout: int,
     name: str | None,
-) -> int:
-    """Returns the work's handle."""
+    frame: FrameType,
+) -> Call:
     views = (*inputs, *outputs)
     numbers = array("q")
     for view in views:
@@ -76,7 +87,6 @@ def submit(
         at = after + 8 * len(strides)
     first = tensors.buffer_info()[0]
 
-    frame = _caller()
     texts = [c_text(op), c_text(name), c_text(frame.f_code.co_filename)]
     packed = array("q")
     for key, value in (arguments or {}).items():
@@ -101,7 +111,10 @@ def submit(
         texts[2][0],
         frame.f_lineno or 0,
     )
-    work = ctypes.c_int64()
-    if error := lib.submit(group, call, ctypes.byref(work)):
-        raise take_error(error)
-    return work.value
+    return Call(call, tensors, _Handle(), (numbers, texts, packed))
+
+
+def submit(group: int, call: Call) -> int:
+    """Returns the work's handle."""
+    check(lib.submit(group, call.packed, call.work))
+    return int(call.work[0])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _PENDING, _SUCCEEDED, _FAILED = range(3)
 # How soon a wait notices a signal, in nanoseconds.
-_SLICE = 100_000_000
+SLICE = 100_000_000
 _SWEEP_SECONDS = 0.02
 
 
@@ -87,11 +87,11 @@ class Work:
         """Raises the work's Error, or StillPending if `timeout` runs out. Ctrl-C ends the wait."""
         if timeout is None:
             while not self._state:
-                self._state = lib.work_wait(self._handle, _SLICE)
+                self._state = lib.work_wait(self._handle, SLICE)
         else:
             deadline = time.monotonic() + seconds(timeout)
             while not self.done() and (left := deadline - time.monotonic()) > 0:
-                lib.work_wait(self._handle, int(min(_SLICE, left * 1e9)))
+                lib.work_wait(self._handle, int(min(SLICE, left * 1e9)))
         if self._state == _PENDING:
             message = (
                 f"{self.op} #{self.sequence_number} is still pending after a wait of {timeout}"

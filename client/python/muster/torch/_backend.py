@@ -13,11 +13,13 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import Backend as TorchBackend
 
 import muster
-from muster._library import nanoseconds
-from muster._submit import REDUCE_OPS, skip_in_call_sites
+from muster._errors import take_error
+from muster._library import lib, nanoseconds
+from muster._submit import REDUCE_OPS, Call, caller, pack, skip_in_call_sites
 from muster._views import View, split_evenly, split_rows
+from muster._work import SLICE
 from muster.torch._errors import backend_error
-from muster.torch._tensors import squeezed, tensor_of, view_of
+from muster.torch._tensors import is_plain, squeezed, tensor_of, view_of
 from muster.torch._work import Work
 
 skip_in_call_sites(os.path.dirname(torch.__file__))
@@ -28,6 +30,8 @@ Options = Any
 _REDUCE_OPS = {
     getattr(dist.ReduceOp, name.upper()).value: number for name, number in REDUCE_OPS.items()
 }
+_PREMUL_SUM = dist.ReduceOp.PREMUL_SUM.value
+_MAX_KEPT_CALLS = 1024
 _UNSET = timedelta(milliseconds=-1)
 _YEAR = timedelta(days=365)
 
@@ -43,6 +47,11 @@ latest = _Latest()
 def clamp(timeout: timedelta) -> timedelta:
     """Programs say "for ever" with a huge timeout."""
     return min(max(timeout, timedelta(milliseconds=1)), _YEAR)
+
+
+def _limit(opts: Options) -> int:
+    timeout = _UNSET if opts is None else opts.timeout
+    return 0 if timeout == _UNSET else nanoseconds(clamp(timeout))
 
 
 def _flat(lists: Sequence[Tensors]) -> Tensors:
@@ -67,7 +76,10 @@ class Backend(TorchBackend):
         super().__init__(group.rank, group.size)
         self.group = group
         self._on_shutdown = on_shutdown
+        self._collectives = 0
+        # Of those that have a work.
         self._last_collective: muster.Work | None = None
+        self._calls: dict[object, Call] = {}
         # The collectives whose results are yet to be copied into their tensors.
         self._unfinished: Sequence[Work] = ()
 
@@ -95,8 +107,7 @@ class Backend(TorchBackend):
         self._on_shutdown(self)
 
     def _get_sequence_number_for_group(self) -> int:
-        last = self._last_collective
-        return 0 if last is None else last.sequence_number + 1
+        return self._collectives
 
     def _set_sequence_number_for_group(self) -> None:
         pass
@@ -125,17 +136,19 @@ class Backend(TorchBackend):
                 arguments = {**(arguments or {}), "factor": float(op.factor)}
         if self._unfinished:
             self._await_results_in([view.owner for view in (*inputs, *outputs)])
-        timeout = _UNSET if opts is None else opts.timeout
-        limit = 0 if timeout == _UNSET else nanoseconds(clamp(timeout))
         try:
             started = self.group._submit(
-                operator, inputs, outputs, arguments, reduce_op, 0, limit, name, None
+                operator, inputs, outputs, arguments, reduce_op, 0, _limit(opts), name, None
             )
         except muster.Error as error:
             raise backend_error(error) from None
         if opts is not None:
-            self._last_collective = started
+            self._note(started)
         return started
+
+    def _note(self, collective: muster.Work) -> None:
+        self._last_collective = collective
+        self._collectives += 1
 
     def _start(
         self,
@@ -198,13 +211,53 @@ class Backend(TorchBackend):
     allreduce_sparse = allreduce
 
     def allreduce_for_python(self, tensors: Tensors, opts: Options) -> Work | None:
-        """A blocking call needs no torch Work, which is much of a small one's cost."""
-        if opts.asyncOp or self._unfinished or not tensors or tensors[0].is_sparse:
+        """Most of a small call's time is spent in Python, so a blocking one takes a short cut.
+
+        It needs no Work, and it uses the structs of the last call like it with a new address.
+        """
+        if opts.asyncOp or self._unfinished or len(tensors) != 1:
             return self.allreduce(tensors, opts)
+        tensor = tensors[0]
+        op = opts.reduceOp.op.value
+        if op == _PREMUL_SUM or not is_plain(tensor):
+            return self.allreduce(tensors, opts)
+        frame = caller()
+        key = (
+            tensor.shape,
+            tensor.dtype,
+            op,
+            opts.timeout,
+            frame.f_code.co_filename,
+            frame.f_lineno,
+        )
+        # While it is in use, no other thread finds it.
+        call = self._calls.pop(key, None) or pack(
+            "allreduce",
+            _views(tensors, True),
+            (),
+            None,
+            _REDUCE_OPS[op],
+            0,
+            _limit(opts),
+            None,
+            frame,
+        )
+        call.tensors[0] = tensor.data_ptr()
+        work = None
         try:
-            self._submit("allreduce", _views(tensors, True), [], opts, None, True, None).wait()
-        except muster.Error as error:
-            raise backend_error(error) from None
+            if error := lib.run(self.group._handle, call.packed, SLICE, call.work):
+                raise backend_error(take_error(error))
+        finally:
+            # Also after Ctrl-C, since a pending work must keep its tensor alive.
+            if handle := call.work[0]:
+                work = muster.Work(self.group, "allreduce", handle, tensor, None)
+                self._note(work)
+        if work is not None:
+            return Work(work, tensors)
+        self._collectives += 1
+        if len(self._calls) >= _MAX_KEPT_CALLS:
+            self._calls.clear()
+        self._calls[key] = call
         return None
 
     def _allreduce_sparse(self, tensor: torch.Tensor, opts: Options, name: str | None) -> Work:

@@ -21,6 +21,17 @@ def has_lazy_view(tensors: object) -> bool:
     return isinstance(tensors, list) and any(map(has_lazy_view, tensors))
 
 
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether its address, its dtype and its shape tell all."""
+    return (
+        type(tensor) in _PLAIN
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and tensor.is_contiguous()
+        and not (tensor.is_neg() or tensor.is_conj())
+    )
+
+
 def view_of(tensor: torch.Tensor, reduced: bool = False) -> View:
     if (
         (type(tensor) not in _PLAIN and tensor._python_dispatch)

@@ -38,7 +38,7 @@ absl::StatusOr<int> FreePort() {
 // The ranks' processes, until all have exited.
 class Supervisor {
  public:
-  explicit Supervisor(bool keep_going) : keep_going_(keep_going) {
+  explicit Supervisor(const LaunchOptions& options) : options_(options) {
     sigemptyset(&signals_);
     for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP})
       sigaddset(&signals_, signal);
@@ -48,7 +48,11 @@ class Supervisor {
   }
   ~Supervisor() { SignalAll(SIGKILL); }
 
-  void Add(pid_t process, int rank) { running_[process] = rank; }
+  // The next rank.
+  absl::Status Add(Environment variables) {
+    ranks_.push_back({std::move(variables)});
+    return Start(static_cast<int>(ranks_.size()) - 1);
+  }
 
   int Wait() {
     for (Reap(); !running_.empty(); Reap()) {
@@ -66,6 +70,31 @@ class Supervisor {
   }
 
  private:
+  struct Rank {
+    Environment variables;
+    int starts = 0;
+  };
+
+  absl::Status Start(int rank) {
+    Environment& variables = ranks_[rank].variables;
+    variables["MUSTER_RESTARTS"] = absl::StrCat(ranks_[rank].starts++);
+    MUSTER_ASSIGN_OR_RETURN(const pid_t process,
+                            StartChild(options_.command, variables, SIGKILL));
+    running_[process] = rank;
+    return absl::OkStatus();
+  }
+
+  // Returns whether the rank runs again.
+  bool Restart(int rank) {
+    if (restarts_ == options_.restarts) return false;
+    std::cerr << absl::StrCat("muster: restarting rank ", rank, " (",
+                              ++restarts_, " of ", options_.restarts, ")\n");
+    const absl::Status status = Start(rank);
+    if (!status.ok())
+      std::cerr << absl::StrCat("muster: ", status.message(), "\n");
+    return status.ok();
+  }
+
   void SignalAll(int signal) {
     for (const auto& [process, rank] : running_) kill(-process, signal);
   }
@@ -84,32 +113,35 @@ class Supervisor {
   }
 
   void Reap() {
-    std::erase_if(running_, [&](const auto& entry) {
-      const auto [process, rank] = entry;
+    for (const auto& [process, rank] : std::map(running_)) {
       siginfo_t end = {};
       // Until it is reaped, its id cannot pass to a stranger's process group.
       if (waitid(P_PID, process, &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
           end.si_pid == 0)
-        return false;
+        continue;
       const bool exited = end.si_code == CLD_EXITED;
       const bool failed = !exited || end.si_status != 0;
       if (failed || stopping_) kill(-process, SIGKILL);
       waitpid(process, nullptr, 0);
-      if (!failed || stopping_) return true;
+      running_.erase(process);
+      if (!failed || stopping_) continue;
       std::cerr << absl::StrCat(
           "muster: rank ", rank, " (pid ", process, ") ",
           exited ? absl::StrCat("exited with code ", end.si_status)
                  : absl::StrCat("was ended by signal ", end.si_status, " (",
                                 strsignal(end.si_status), ")"),
           "\n");
+      if (Restart(rank)) continue;
       if (exit_code_ == 0)
         exit_code_ = exited ? end.si_status : 128 + end.si_status;
-      if (!keep_going_) deadline_ = std::min(deadline_, Now() + kReportTime);
-      return true;
-    });
+      if (!options_.keep_going)
+        deadline_ = std::min(deadline_, Now() + kReportTime);
+    }
   }
 
-  const bool keep_going_;
+  const LaunchOptions& options_;
+  std::vector<Rank> ranks_;
+  int restarts_ = 0;
   sigset_t signals_;
   std::map<pid_t, int> running_;
   int exit_code_ = 0;
@@ -131,7 +163,7 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
   MUSTER_RETURN_IF_ERROR(CheckName("job", variables["MUSTER_JOB"]));
 
   PrivateCluster cluster;
-  Supervisor supervisor(options.keep_going);
+  Supervisor supervisor(options);
   std::vector<std::string> sockets = {GetEnv("MUSTER_WORKER")};
   if (sockets[0].empty()) {
     MUSTER_RETURN_IF_ERROR(cluster.Start(options.workers));
@@ -153,9 +185,7 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
     for (int local = 0; local < block; ++local, ++rank) {
       variables["RANK"] = absl::StrCat(rank);
       variables["LOCAL_RANK"] = absl::StrCat(local);
-      MUSTER_ASSIGN_OR_RETURN(const pid_t process,
-                              StartChild(options.command, variables, SIGKILL));
-      supervisor.Add(process, rank);
+      MUSTER_RETURN_IF_ERROR(supervisor.Add(variables));
     }
   }
   return supervisor.Wait();

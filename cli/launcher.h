@@ -17,6 +17,8 @@ struct LaunchOptions {
   // If empty, a unique name.
   std::string job;
   bool keep_going = false;
+  // How many times in all a rank that fails is started again.
+  int restarts = 0;
 };
 
 // Runs a command as each rank of a job, on the worker in MUSTER_WORKER or else

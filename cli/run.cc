@@ -21,13 +21,18 @@ void AddRunCommand(Command muster) {
       .OrEnv("MUSTER_JOB");
   command.Add("--keep-going", options->keep_going,
               "When a rank fails, let the others finish");
+  command
+      .Add("--restarts", options->restarts,
+           "Start a rank that fails again, so many times in all; the others "
+           "run on")
+      .Between(0, 1'000'000);
   command.AddRest("COMMAND", options->command, "The program and its arguments")
       .Required();
   command.Footer(
       R"(Ranks attach to the worker in MUSTER_WORKER. Without one, a private coordinator and
 workers live as long as the job, and MUSTER_COORDINATOR is set too. Each rank gets
-MUSTER_WORKER, MUSTER_JOB, RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR
-and MASTER_PORT.
+MUSTER_WORKER, MUSTER_JOB, RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR,
+MASTER_PORT, and in MUSTER_RESTARTS how often it has been restarted.
 
 Example:
   muster run -n 4 --workers 2 -- ./train --epochs 3)");

@@ -15,6 +15,8 @@
 namespace muster {
 namespace {
 
+constexpr int64_t kMaxCount = 1'000'000'000;
+
 // In the order of LogLevel.
 const std::vector<std::string>& LogLevels() {
   static const auto* const levels =
@@ -53,6 +55,18 @@ void CoordinatorFlags::AddTo(Command command) {
       .Add("--data", data,
            "Keep keys and groups in this folder, not only in memory")
       .As("DIR");
+  command.Add("--lease", policy.lease,
+              "How long a worker may be silent before its ranks count as lost");
+  command.Add("--keep-jobs", policy.keep_jobs,
+              "How long a job's keys and groups stay after its last use");
+  command
+      .Add("--job-keys", policy.job_keys,
+           "The most keys and queued values of one job")
+      .Between(1, kMaxCount);
+  command.AddSize("--job-bytes", policy.job_bytes,
+                  "The most that one job may store");
+  command.Add("--job-groups", policy.job_groups, "The most groups of one job")
+      .Between(1, kMaxCount);
 }
 
 void WorkerFlags::AddTo(Command command) {
@@ -72,6 +86,19 @@ void WorkerFlags::AddTo(Command command) {
       "--tensor-memory", tensor_memory,
       "The most that it holds of tensors that are not in ranks' memory, half "
       "of it for one job; by default half of its memory");
+  command
+      .Add("--job-ranks", job_limits.ranks,
+           "The most ranks of one job here, counted once for each group")
+      .Between(1, kMaxCount);
+  command
+      .Add("--job-works", job_limits.works,
+           "The most works in flight of one job here")
+      .Between(1, kMaxCount);
+  command.AddSize("--job-shared-memory", job_limits.shared_memory,
+                  "The most that it maps of one job's shared buffers; by "
+                  "default the host's memory");
+  command.Add("--drain-time", drain_time,
+              "How long running collectives may take after SIGTERM");
 }
 
 absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
@@ -96,7 +123,16 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
 
 absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(HostPort listen, HostPort::Parse(flags.listen));
-  CoordinatorOptions options = {std::move(listen), flags.data, gate_};
+  if (flags.policy.lease < absl::Seconds(1) ||
+      flags.policy.lease > absl::Hours(1))
+    return Invalid("--lease is ", absl::FormatDuration(flags.policy.lease),
+                   "; it must be from 1s to 1h");
+  if (flags.policy.keep_jobs < absl::Seconds(1))
+    return Invalid("--keep-jobs is ",
+                   absl::FormatDuration(flags.policy.keep_jobs),
+                   "; it must be at least 1s");
+  CoordinatorOptions options = {std::move(listen), flags.data, gate_,
+                                flags.policy};
   if (worker_ != nullptr) options.more_services = {worker_->MakeService()};
   MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start(options));
   return absl::OkStatus();
@@ -107,7 +143,9 @@ absl::Status ServerProcess::MakeWorker(const WorkerFlags& flags,
   WorkerOptions options = {.socket = flags.socket,
                            .name = flags.name,
                            .gate = gate_,
-                           .tensor_memory = flags.tensor_memory};
+                           .tensor_memory = flags.tensor_memory,
+                           .job_limits = flags.job_limits,
+                           .drain_time = flags.drain_time};
 
   MUSTER_ASSIGN_OR_RETURN(options.peer_listen,
                           HostPort::Parse(flags.peer_listen));

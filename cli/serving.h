@@ -27,6 +27,7 @@ struct CoordinatorFlags {
 
   std::string listen = kDefaultCoordinator;
   std::string data;
+  Policy policy;
 };
 
 struct WorkerFlags {
@@ -36,6 +37,8 @@ struct WorkerFlags {
   std::string peer_listen = "127.0.0.1:0";
   std::string name;
   int64_t tensor_memory = 0;
+  JobLimits job_limits;
+  absl::Duration drain_time = WorkerOptions().drain_time;
 };
 
 // Runs the servers of one process. Each prints a line on standard output once

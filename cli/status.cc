@@ -51,6 +51,12 @@ void PrintWorkers(const v1::ListWorkersResponse& list) {
 
 // The ranks that others are waiting for.
 std::string YetToJoin(const v1::Group& group) {
+  if (group.has_elasticity() && group.waiting().empty())
+    return group.newcomers() == 0
+               ? "-"
+               : absl::StrCat(group.newcomers(), group.newcomers() == 1
+                                                     ? " newcomer waits"
+                                                     : " newcomers wait");
   std::vector<int> absent;
   for (int rank = 0; rank < group.size() && !group.waiting().empty(); ++rank) {
     if (!std::binary_search(group.waiting().begin(), group.waiting().end(),
@@ -70,7 +76,12 @@ void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
   for (const v1::Group& group : list.groups()) {
     table.Add({group.job(), group.name(),
                StateWord(v1::Group::State_Name(group.state())),
-               absl::StrCat(group.size()),
+               absl::StrCat(
+                   group.size(),
+                   group.has_elasticity()
+                       ? absl::StrCat(" (", group.elasticity().min_size(), "-",
+                                      group.elasticity().max_size(), ")")
+                       : ""),
                group.has_generation()
                    ? absl::StrCat(group.generation().number())
                    : "-",

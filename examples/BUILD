@@ -2,6 +2,7 @@ package(default_visibility = ["//tests:__subpackages__"])
 
 exports_files([
     "demo.sh",
+    "elastic.py",
     "grpc_allreduce.py",
     "hello.py",
     "train_torch.py",

@@ -15,6 +15,7 @@ struct muster_buffer {
 
 struct muster_group {
   muster::Group group;
+  std::vector<int> new_ranks = group.new_ranks();
 };
 
 struct muster_work {
@@ -151,6 +152,13 @@ muster_error* muster_join(const muster_join_options* options,
         .cancelled = muster::Cancellation(given.cancelled)};
     if (given.rank != -1) join.rank = muster::Narrow(given.rank);
     if (given.size != -1) join.size = muster::Narrow(given.size);
+    if (given.min_size != 0 || given.max_size != 0) {
+      muster::Elasticity& sizes = join.elasticity.emplace();
+      sizes.min_size = muster::Narrow(given.min_size);
+      sizes.max_size = muster::Narrow(given.max_size);
+      sizes.last_call =
+          muster::Timeout(given.last_call).value_or(sizes.last_call);
+    }
     join.group_options.timeout =
         muster::Timeout(given.timeout).value_or(join.group_options.timeout);
     join.join_timeout =
@@ -176,6 +184,50 @@ muster_error* muster_subgroup(const muster_group* parent, const int64_t* ranks,
         muster::Timeout(given.join_timeout).value_or(join.join_timeout);
     return muster::Keep(parent->group.Subgroup(members, join), group);
   });
+}
+
+muster_error* muster_reform(const muster_group* group,
+                            const muster_join_options* options,
+                            muster_group** next) {
+  return Attempt([&]() -> absl::Status {
+    MUSTER_ASSIGN_OR_RETURN(const muster_join_options given,
+                            muster::ReadSized(options));
+    return muster::Keep(
+        group->group.Reform({given.lacks_state != 0,
+                             muster::Timeout(given.join_timeout),
+                             muster::Cancellation(given.cancelled)}),
+        next);
+  });
+}
+
+muster_error* muster_commit(const muster_group* group, int64_t step,
+                            int64_t success, muster_error** why_not,
+                            int64_t* should_grow) {
+  return Attempt([&]() -> absl::Status {
+    MUSTER_ASSIGN_OR_RETURN(const muster::Decision decision,
+                            group->group.Commit(step, success != 0));
+    *why_not = muster::ToError(decision.why_not);
+    *should_grow = decision.should_grow ? 1 : 0;
+    return absl::OkStatus();
+  });
+}
+
+muster_error* muster_group_waiting(const muster_group* group,
+                                   int64_t* newcomers) {
+  return Attempt([&]() -> absl::Status {
+    MUSTER_ASSIGN_OR_RETURN(*newcomers, group->group.Waiting());
+    return absl::OkStatus();
+  });
+}
+
+int64_t muster_group_new_ranks(const muster_group* group,
+                               const int32_t** ranks) {
+  *ranks = group->new_ranks.data();
+  return std::ssize(group->new_ranks);
+}
+
+int64_t muster_group_committed_step(const muster_group* group) {
+  return group->group.committed_step().value_or(-1);
 }
 
 int64_t muster_group_rank(const muster_group* group) {

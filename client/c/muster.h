@@ -106,6 +106,12 @@ typedef struct {
   int64_t join_timeout;
   // If it is given, another thread can end the wait by making it nonzero.
   const volatile int64_t* cancelled;
+  // Either makes the group elastic; rank and size must then be -1.
+  int64_t min_size;
+  int64_t max_size;
+  int64_t last_call;
+  // For muster_reform: nonzero if this rank is still to count as new.
+  int64_t lacks_state;
 } muster_join_options;
 
 // Waits until all ranks are claimed.
@@ -117,6 +123,25 @@ muster_error* muster_subgroup(const muster_group* parent, const int64_t* ranks,
                               int64_t count, const muster_join_options* options,
                               muster_group** group);
 
+// Leaves the generation and waits for the next; see Group::Reform. Of the
+// options, only `join_timeout`, `cancelled` and `lacks_state` count. `group` is
+// still to be freed.
+muster_error* muster_reform(const muster_group* group,
+                            const muster_join_options* options,
+                            muster_group** next);
+// Votes on a step; see Group::Commit. Unless it returns an error, it has set
+// `why_not`: to NULL if the step counts.
+muster_error* muster_commit(const muster_group* group, int64_t step,
+                            int64_t success, muster_error** why_not,
+                            int64_t* should_grow);
+muster_error* muster_group_waiting(const muster_group* group,
+                                   int64_t* newcomers);
+
+// Returns how many ranks are new, and points `ranks` at them.
+int64_t muster_group_new_ranks(const muster_group* group,
+                               const int32_t** ranks);
+// -1 if no earlier generation has committed one.
+int64_t muster_group_committed_step(const muster_group* group);
 int64_t muster_group_rank(const muster_group* group);
 int64_t muster_group_size(const muster_group* group);
 int64_t muster_group_generation(const muster_group* group);
@@ -226,6 +251,12 @@ enum {
   // new id as the one value, and the rank. See Store::Meet.
   MUSTER_STORE_MEET,
   MUSTER_STORE_WAITING,  // group: how many callers wait to meet
+  // group, caller, least and most callers in decimal, `number` as the last
+  // call: the rank, and as values a new id, the size in decimal and a member
+  // id. See Store::Attend.
+  MUSTER_STORE_ATTEND,
+  MUSTER_STORE_POLL,    // group, member id: 1 if it is time to attend again
+  MUSTER_STORE_RETIRE,  // group, member id
 };
 
 // By default MUSTER_COORDINATOR, MUSTER_JOB and MUSTER_TOKEN. Does not wait for

@@ -34,7 +34,11 @@ bool Takes(int64_t method, size_t count) {
       return count == 0;
     case MUSTER_STORE_APPEND:
     case MUSTER_STORE_QUEUE_PUSH:
+    case MUSTER_STORE_POLL:
+    case MUSTER_STORE_RETIRE:
       return count == 2;
+    case MUSTER_STORE_ATTEND:
+      return count == 4;
     case MUSTER_STORE_COMPARE_SET:
       return count == 3;
     case MUSTER_STORE_MEET:
@@ -73,6 +77,22 @@ absl::StatusOr<Store::Meeting> Meet(const Store& store,
     return Invalid("the size or the rank is out of range");
   return store.Meet(arguments[0], static_cast<int>(size),
                     arguments.size() == 2 ? std::optional(rank) : std::nullopt);
+}
+
+absl::Status Attend(const Store& store, const Arguments& arguments,
+                    int64_t last_call, muster_reply& reply) {
+  int least = 0;
+  int most = 0;
+  if (!absl::SimpleAtoi(arguments[2], &least) ||
+      !absl::SimpleAtoi(arguments[3], &most))
+    return Invalid("the sizes are out of range");
+  MUSTER_ASSIGN_OR_RETURN(const Store::Attendance joined,
+                          store.Attend(arguments[0], arguments[1], least, most,
+                                       absl::Nanoseconds(last_call)));
+  reply.number = joined.meeting.rank;
+  reply.values = {joined.meeting.id, absl::StrCat(joined.size),
+                  joined.member_id};
+  return absl::OkStatus();
 }
 
 absl::Status Call(const Store& store, int64_t method,
@@ -115,6 +135,12 @@ absl::Status Call(const Store& store, int64_t method,
       return Put(Meet(store, arguments, number), reply);
     case MUSTER_STORE_WAITING:
       return Put(store.WaitingToMeet(arguments[0]), reply);
+    case MUSTER_STORE_ATTEND:
+      return Attend(store, arguments, number, reply);
+    case MUSTER_STORE_POLL:
+      return Put(store.Poll(arguments[0], arguments[1]), reply);
+    case MUSTER_STORE_RETIRE:
+      return store.Retire(arguments[0], arguments[1]);
     default:
       return Invalid("method ", method, " of the store is unknown");
   }

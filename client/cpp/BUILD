@@ -25,12 +25,15 @@ cc_library(
         "placer.h",
         "shared_membership.cc",
         "shared_membership.h",
+        "voter.cc",
+        "voter.h",
     ],
     hdrs = [
         "group.h",
         "options.h",
     ],
     deps = [
+        ":coordinator_client",
         ":environment",
         ":fork_guard",
         "//core/bucket",
@@ -38,6 +41,7 @@ cc_library(
         "//core/kernels:operators",
         "//core/message",
         "//proto:collectives_grpc",
+        "//proto:rendezvous_grpc",
         "//proto/rpc",
     ],
 )

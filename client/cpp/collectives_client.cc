@@ -80,6 +80,11 @@ absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
   *request.mutable_timeout() =
       ToProto(std::max(enrolment.deadline - Now(), absl::ZeroDuration()));
   if (claim.has_parent()) *request.mutable_parent() = claim.parent();
+  *request.mutable_lineage() = claim.lineage();
+  if (claim.has_elasticity()) {
+    *request.mutable_elasticity() = claim.elasticity();
+    *request.mutable_lease() = ToProto(kLingeringLease);
+  }
   Context context(*client);
   v1::JoinResponse response;
   absl::Status status;
@@ -243,8 +248,10 @@ absl::Status CollectivesClient::Abort(const std::string& reason) {
   return Ask(&v1::Collectives::Stub::Abort, request);
 }
 
-absl::Status CollectivesClient::Leave() {
-  return Ask(&v1::Collectives::Stub::Leave, {});
+absl::Status CollectivesClient::Leave(bool keep_place) {
+  v1::LeaveRequest request;
+  request.set_keep_place(keep_place);
+  return Ask(&v1::Collectives::Stub::Leave, request);
 }
 
 void CollectivesClient::Cancel() {

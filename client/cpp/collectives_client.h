@@ -13,6 +13,9 @@
 
 namespace muster {
 
+// Between two generations, only its lease tells that a member is alive.
+inline constexpr absl::Duration kLingeringLease = absl::Seconds(10);
+
 // One member's calls of a worker's Collectives service. They block.
 // Thread-safe.
 class CollectivesClient {
@@ -35,7 +38,7 @@ class CollectivesClient {
   absl::Status Renew(const Backlog::Overdue& overdue);
   absl::Status SetTimeout(absl::Duration timeout);
   absl::Status Abort(const std::string& reason);
-  absl::Status Leave();
+  absl::Status Leave(bool keep_place);
 
   // Ends the calls that carry works and events, now and later. The worker takes
   // that for a death.

@@ -9,6 +9,7 @@
 #include "core/base/net.h"
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
+#include "core/base/secret.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -16,7 +17,8 @@ namespace muster {
 
 absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
                                           const JoinOptions& options) {
-  Enrolment enrolment = {.deadline = Now() + options.join_timeout,
+  Enrolment enrolment = {.join_timeout = options.join_timeout,
+                         .deadline = Now() + options.join_timeout,
                          .cancelled = options.cancelled};
   v1::JoinGroupRequest& request = enrolment.request;
   MUSTER_ASSIGN_OR_RETURN(enrolment.worker,
@@ -25,24 +27,55 @@ absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
   MUSTER_ASSIGN_OR_RETURN(enrolment.token, TokenOrEnv(options.token));
   MUSTER_ASSIGN_OR_RETURN(*request.mutable_job(),
                           GivenOrEnv(options.job, "MUSTER_JOB", "job"));
-  MUSTER_ASSIGN_OR_RETURN(const int rank,
-                          GivenOrEnv(options.rank, "RANK", "rank"));
-  MUSTER_ASSIGN_OR_RETURN(const int size,
-                          GivenOrEnv(options.size, "WORLD_SIZE", "size"));
+  if (!options.elasticity.has_value()) {
+    MUSTER_ASSIGN_OR_RETURN(const int rank,
+                            GivenOrEnv(options.rank, "RANK", "rank"));
+    MUSTER_ASSIGN_OR_RETURN(const int size,
+                            GivenOrEnv(options.size, "WORLD_SIZE", "size"));
+    request.set_rank(rank);
+    request.set_size(size);
+  } else if (options.rank.has_value() || options.size.has_value()) {
+    return Invalid(
+        "an elastic group takes no rank and no size: the coordinator gives "
+        "them");
+  } else {
+    v1::Elasticity& sizes = *request.mutable_elasticity();
+    sizes.set_min_size(options.elasticity->min_size);
+    sizes.set_max_size(options.elasticity->max_size);
+    *sizes.mutable_last_call() = ToProto(options.elasticity->last_call);
+  }
+
   MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
   MUSTER_RETURN_IF_ERROR(CheckName("group", group));
   MUSTER_RETURN_IF_ERROR(CheckName("backend", options.group_options.backend));
   MUSTER_RETURN_IF_ERROR(CheckTimeout(options.group_options.timeout));
   MUSTER_RETURN_IF_ERROR(CheckTimeout(options.join_timeout));
   request.set_group(group);
-  request.set_rank(rank);
-  request.set_size(size);
+  request.mutable_lineage()->set_id(RandomId());
   request.mutable_options()->set_backend(options.group_options.backend);
   *request.mutable_options()->mutable_timeout() =
       ToProto(options.group_options.timeout);
   request.mutable_process()->set_host(HostName());
   request.mutable_process()->set_pid(getpid());
   return enrolment;
+}
+
+absl::StatusOr<Enrolment> Enrolment::Next(const ReformOptions& options,
+                                          absl::Duration group_timeout) const {
+  if (request.has_parent())
+    return absl::FailedPreconditionError(
+        "a subgroup ends with its parent: reform that, and make the subgroup "
+        "again");
+  const absl::Duration timeout = options.join_timeout.value_or(join_timeout);
+  MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
+  Enrolment next = {worker,       token,           request,
+                    join_timeout, Now() + timeout, options.cancelled};
+  // An elastic group keeps this order even if the coordinator has forgotten it.
+  next.request.set_rank(seat.rank());
+  next.request.mutable_lineage()->set_generation(seat.generation());
+  next.request.mutable_lineage()->set_lacks_state(options.lacks_state);
+  *next.request.mutable_options()->mutable_timeout() = ToProto(group_timeout);
+  return next;
 }
 
 absl::StatusOr<bool> Enrolment::Await(

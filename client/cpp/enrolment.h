@@ -20,6 +20,10 @@ struct Enrolment {
   static absl::StatusOr<Enrolment> Make(const std::string& group,
                                         const JoinOptions& options);
 
+  // That of the same rank for the next generation.
+  absl::StatusOr<Enrolment> Next(const ReformOptions& options,
+                                 absl::Duration group_timeout) const;
+
   // Whether `worker` is HOST:PORT, not the path of a socket.
   bool over_grpc() const;
 
@@ -36,6 +40,7 @@ struct Enrolment {
   std::string worker;
   std::string token;
   v1::JoinGroupRequest request;
+  absl::Duration join_timeout;
   absl::Time deadline;
   std::function<bool()> cancelled;
   v1::Seat seat;

@@ -3,19 +3,43 @@
 #include <xxhash.h>
 #include <algorithm>
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "client/cpp/membership.h"
+#include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
 namespace muster {
 namespace {
 
+constexpr absl::Duration kRetryPause = absl::Milliseconds(10);
+
+// Whether a join failed for what the rank is meant to outlive: its worker went,
+// or the generation failed before the rank heard of it.
+bool IsPassing(const absl::Status& error) {
+  return absl::IsUnavailable(error) ||
+         (!absl::IsDeadlineExceeded(error) && !AtFault(error).empty());
+}
+
+absl::StatusOr<std::shared_ptr<Membership>> JoinWorker(
+    const Enrolment& enrolment) {
+  const bool persists = enrolment.request.has_elasticity() ||
+                        enrolment.request.lineage().generation() > 0;
+  while (true) {
+    auto joined = enrolment.over_grpc() ? JoinOverGrpc(enrolment)
+                                        : JoinOverSocket(enrolment);
+    if (!persists || !IsPassing(joined.status()) ||
+        Now() + kRetryPause >= enrolment.deadline)
+      return joined;
+    absl::SleepFor(kRetryPause);
+  }
+}
+
 // `parent` stays a member for as long as the result does.
 absl::StatusOr<std::shared_ptr<Membership>> Enrol(
-    Enrolment enrolment, std::shared_ptr<Membership> parent) {
-  const auto join = enrolment.over_grpc() ? JoinOverGrpc : JoinOverSocket;
+    const Enrolment& enrolment, std::shared_ptr<Membership> parent) {
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Membership> membership,
-                          join(std::move(enrolment)));
+                          JoinWorker(enrolment));
   // Works keep the membership alive, but only groups keep the rank in it.
   return std::shared_ptr<Membership>(
       membership.get(),
@@ -43,7 +67,7 @@ absl::StatusOr<Group> Join(const std::string& name,
                            const JoinOptions& options) {
   MUSTER_ASSIGN_OR_RETURN(Enrolment enrolment, Enrolment::Make(name, options));
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
-                          Enrol(std::move(enrolment), nullptr));
+                          Enrol(enrolment, nullptr));
   return Group(std::move(membership));
 }
 
@@ -74,8 +98,41 @@ absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
   link.set_generation_id(parent.seat.generation_id());
   link.mutable_ranks()->Assign(ranks.begin(), ranks.end());
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
-                          Enrol(std::move(enrolment), membership_));
+                          Enrol(enrolment, membership_));
   return Group(std::move(membership));
+}
+
+absl::StatusOr<Group> Group::Reform(const ReformOptions& options) const {
+  MUSTER_ASSIGN_OR_RETURN(const Enrolment enrolment,
+                          membership_->Withdraw(options));
+  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
+                          Enrol(enrolment, nullptr));
+  // Until now this has kept the rank's place.
+  membership_->Leave();
+  return Group(std::move(membership));
+}
+
+absl::StatusOr<Decision> Group::Commit(int64_t step, bool success) const {
+  return membership_->Commit(step, success);
+}
+
+absl::StatusOr<int> Group::Waiting() const {
+  return membership_->CountNewcomers();
+}
+
+std::vector<int> Group::new_ranks() const {
+  std::vector<int> ranks;
+  const auto& runs = membership_->seat().new_rank_runs();
+  for (int i = 0; i + 1 < runs.size(); i += 2) {
+    for (int rank = runs[i]; rank <= runs[i + 1]; ++rank) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::optional<int64_t> Group::committed_step() const {
+  const v1::Seat& seat = membership_->seat();
+  return seat.has_committed_step() ? std::optional(seat.committed_step())
+                                   : std::nullopt;
 }
 
 const std::string& Group::job() const {

@@ -28,14 +28,24 @@ struct Tensors : TensorList {
   Tensors(Tensor tensor) { push_back(std::move(tensor)); }
 };
 
+// What the ranks of a generation have decided about a step. All get the same.
+struct Decision {
+  bool committed = false;
+  // A newcomer waits, and there is room: if all ranks Reform() now, it is
+  // admitted.
+  bool should_grow = false;
+  // Unless it is committed: the cause, and the ranks at fault.
+  absl::Status why_not;
+};
+
 // One rank's part in one generation of a group. Copies share it, and the last
 // to go leaves the group. Thread-safe, but all ranks must submit the same
 // collectives in the same order.
 //
 // No collective waits for another rank: each returns a Work. A bad argument
 // gives one that has failed already, takes no sequence number and leaves the
-// group usable. Any other failure ends the generation on every rank; Join()
-// again.
+// group usable. Any other failure ends the generation on every rank; Reform()
+// gives the next.
 //
 // Tensors from AllocateShared() are used where they lie, and others are copied.
 //
@@ -53,6 +63,31 @@ class Group {
   int size() const;
   int64_t generation() const;
   GroupOptions options() const;
+  // The ranks that lack the last generation's state; in the first, all. In an
+  // elastic group they are the highest, so rank 0 has the state if any rank
+  // does.
+  std::vector<int> new_ranks() const;
+  // The last step that an earlier generation committed.
+  std::optional<int64_t> committed_step() const;
+
+  // Leaves this generation, failed or not, and waits for the next. In an
+  // elastic group that has the survivors, in their order, and then newcomers;
+  // the dead are not waited for. In any other, each rank keeps its number, and
+  // a dead one must be replaced. It waits for a worker or a coordinator that is
+  // down. After an error it can be called again. Not for subgroups.
+  absl::StatusOr<Group> Reform(const ReformOptions& options = {}) const;
+
+  // Votes on whether a step counts, and waits for the decision: yes if all
+  // ranks voted success, and no if one did not or the generation ended first.
+  // Wait for the step's works first; after one has failed, the vote is no.
+  // Steps must not go back, and one that was refused can be tried again. It
+  // waits for a coordinator that is down, for the group's timeout and the
+  // join's together. After an error the decision is unknown: call it again, or
+  // Reform(), which counts this rank as new.
+  absl::StatusOr<Decision> Commit(int64_t step, bool success = true) const;
+
+  // How many newcomers wait for a place now. Ranks may get different answers.
+  absl::StatusOr<int> Waiting() const;
 
   // Changes the timeout on all ranks, also for the works that are pending. It
   // reaches other workers through the coordinator.
@@ -153,7 +188,10 @@ class Group {
   std::shared_ptr<Membership> membership_;
 };
 
-// Claims a rank in the group `name`, and waits until all ranks are claimed.
+// Claims a rank in the group `name`, and waits until all ranks are claimed. In
+// an elastic group that is running, it waits until the group reforms and has
+// room.
+//   OUT_OF_RANGE       the group has finished, and had no need of this spare
 //   ALREADY_EXISTS     another process holds the rank; names both
 //   DEADLINE_EXCEEDED  names the ranks, the worker or the coordinator awaited
 absl::StatusOr<Group> Join(const std::string& name,

@@ -55,13 +55,15 @@ class GrpcMembership final : public Membership {
     if (!std::exchange(quitting_, true)) abort_reason_ = reason;
   }
 
-  void SendLeaveAndWait() override {
+  void SendLeaveAndWait(bool keep_place) override {
     {
       absl::MutexLock lock(&mutex_);
       if (!std::exchange(quitting_, true)) must_leave_ = has_left_ = true;
+      gives_up_place_ |= !keep_place;
     }
+    ended_.WaitForNotification();
     absl::MutexLock lock(&leaving_);
-    if (follower_.joinable()) follower_.join();
+    if (!keep_place && follower_.joinable()) follower_.join();
   }
 
   PendingWork* NextToSend() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
@@ -100,6 +102,7 @@ class GrpcMembership final : public Membership {
       return stopping_ || new_timeout_.has_value() ||
              abort_reason_.has_value() || must_leave_;
     };
+    absl::Duration silence;
     while (true) {
       mutex_.LockWhenWithTimeout(absl::Condition(&ready), kWatchInterval);
       const bool stopping = stopping_;
@@ -109,7 +112,12 @@ class GrpcMembership final : public Membership {
           std::exchange(abort_reason_, std::nullopt);
       const bool must_leave = std::exchange(must_leave_, false);
       std::optional<Backlog::Overdue> overdue = backlog_.FindOverdue(timeout());
-      if (quitting_ && !must_leave && !overdue.has_value()) overdue.emplace();
+      const bool keep_place = !gives_up_place_;
+      const absl::Duration patience =
+          overdue.has_value() || quitting_ ? kWorkerGrace : worker_patience();
+      if ((quitting_ || backlog_.size() > 0) && !must_leave &&
+          !overdue.has_value())
+        overdue.emplace();
       mutex_.Unlock();
       if (stopping) return;
 
@@ -117,9 +125,11 @@ class GrpcMembership final : public Membership {
       if (new_timeout.has_value())
         client_->SetTimeout(*new_timeout).IgnoreError();
       if (abort_reason.has_value()) status = client_->Abort(*abort_reason);
-      if (must_leave) status = client_->Leave();
+      if (must_leave) status = client_->Leave(keep_place);
       if (overdue.has_value() && status.ok()) status = client_->Renew(*overdue);
-      if (!absl::IsDeadlineExceeded(status)) continue;
+      silence = absl::IsDeadlineExceeded(status) ? silence + kWorkerGrace
+                                                 : absl::ZeroDuration();
+      if (silence < patience) continue;
       frozen_ = true;
       return client_->Cancel();
     }
@@ -194,20 +204,35 @@ class GrpcMembership final : public Membership {
     mutex_.Unlock();
     for (const auto& work : failed) Fail(*work, *fault);
     watcher.join();
+    ended_.Notify();
+    if (!status.ok()) return;
+    if (seat().has_elasticity()) Linger();
     // Frees what the worker still holds.
-    if (status.ok()) client_->Leave().IgnoreError();
+    client_->Leave(/*keep_place=*/false).IgnoreError();
+  }
+
+  void Linger() {
+    while (true) {
+      const bool over = mutex_.LockWhenWithTimeout(
+          absl::Condition(&gives_up_place_), kLingeringLease / 5);
+      mutex_.Unlock();
+      if (over) return;
+      client_->Renew({}).IgnoreError();
+    }
   }
 
   const std::unique_ptr<CollectivesClient> client_;
   std::atomic<int64_t> timeout_ns_;
   std::atomic<bool> frozen_ = false;
   absl::Notification followed_;
+  absl::Notification ended_;
 
   // What the watching thread is to tell the worker.
   std::optional<absl::Duration> new_timeout_ ABSL_GUARDED_BY(mutex_);
   std::optional<std::string> abort_reason_ ABSL_GUARDED_BY(mutex_);
   bool must_leave_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_left_ ABSL_GUARDED_BY(mutex_) = false;
+  bool gives_up_place_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 
   absl::Mutex leaving_;

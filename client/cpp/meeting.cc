@@ -1,5 +1,5 @@
 // The calls of Store that use the Rendezvous service. A meeting is a generation
-// of a group whose members leave at once.
+// of a group.
 
 #include <unistd.h>
 #include <algorithm>
@@ -30,6 +30,15 @@ Request About(const std::string& job, const std::string& group) {
   return request;
 }
 
+v1::JoinGroupRequest NewClaim(const std::string& job,
+                              const std::string& group) {
+  auto request = About<v1::JoinGroupRequest>(job, group);
+  request.set_member_id(RandomId());
+  request.mutable_process()->set_host(HostName());
+  request.mutable_process()->set_pid(getpid());
+  return request;
+}
+
 }  // namespace
 
 absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
@@ -40,13 +49,10 @@ absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
     request.set_member_id(member_id);
     return client_->Call(&Stub::LeaveGroup, request, timeout_).status();
   };
-  auto request = About<v1::JoinGroupRequest>(job_, group);
+  v1::JoinGroupRequest request = NewClaim(job_, group);
   request.set_size(size);
   request.set_rank(rank.value_or(
       size <= kFewRanks ? 0 : static_cast<int>(std::random_device()() % size)));
-  request.set_member_id(RandomId());
-  request.mutable_process()->set_host(HostName());
-  request.mutable_process()->set_pid(getpid());
 
   while (true) {
     const absl::Duration left =
@@ -78,6 +84,38 @@ absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
     while (waiting.size() < size && is_claimed())
       request.set_rank((request.rank() + 1) % size);
   }
+}
+
+absl::StatusOr<Store::Attendance> Store::Attend(
+    const std::string& group, const std::string& caller, int min_size,
+    int max_size, absl::Duration last_call) const {
+  v1::JoinGroupRequest request = NewClaim(job_, group);
+  request.mutable_lineage()->set_id(caller);
+  request.mutable_elasticity()->set_min_size(min_size);
+  request.mutable_elasticity()->set_max_size(max_size);
+  *request.mutable_elasticity()->mutable_last_call() = ToProto(last_call);
+  MUSTER_ASSIGN_OR_RETURN(const v1::JoinGroupResponse joined,
+                          client_->Call(&Stub::JoinGroup, request, timeout_));
+  return Attendance{{joined.group().generation().id(), joined.rank()},
+                    joined.group().size(),
+                    request.member_id()};
+}
+
+absl::StatusOr<bool> Store::Poll(const std::string& group,
+                                 const std::string& member_id) const {
+  auto request = About<v1::PollGroupRequest>(job_, group);
+  request.set_member_id(member_id);
+  MUSTER_ASSIGN_OR_RETURN(const v1::PollGroupResponse news,
+                          client_->Call(&Stub::PollGroup, request, timeout_));
+  return news.should_reform();
+}
+
+absl::Status Store::Retire(const std::string& group,
+                           const std::string& member_id) const {
+  auto request = About<v1::LeaveGroupRequest>(job_, group);
+  request.set_member_id(member_id);
+  request.set_finished(true);
+  return client_->Call(&Stub::LeaveGroup, request, timeout_).status();
 }
 
 absl::StatusOr<int> Store::WaitingToMeet(const std::string& group) const {

@@ -1,7 +1,9 @@
 #include "client/cpp/membership.h"
 
+#include <algorithm>
 #include "client/cpp/binding.h"
 #include "core/base/clock.h"
+#include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/channel/channel.h"
@@ -80,7 +82,29 @@ void Membership::Abort(absl::string_view reason) {
 }
 
 void Membership::Leave() {
-  if (!fork_guard_.in_child()) SendLeaveAndWait();
+  if (!fork_guard_.in_child()) SendLeaveAndWait(/*keep_place=*/false);
+}
+
+absl::StatusOr<Enrolment> Membership::Withdraw(ReformOptions options) {
+  MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
+  options.lacks_state |= voter_.in_doubt();
+  MUSTER_ASSIGN_OR_RETURN(Enrolment next, enrolment_.Next(options, timeout()));
+  SendLeaveAndWait(/*keep_place=*/true);
+  return next;
+}
+
+absl::StatusOr<Decision> Membership::Commit(int64_t step, bool success) {
+  MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
+  return voter_.Commit(step, success && !any_failed_, timeout());
+}
+
+absl::StatusOr<int> Membership::CountNewcomers() {
+  MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
+  return voter_.CountNewcomers();
+}
+
+absl::Duration Membership::worker_patience() const {
+  return std::max(kWorkerGrace, FromProto(seat().worker_lease()));
 }
 
 absl::StatusOr<int> Membership::CountSubgroup(const std::vector<int>& ranks) {
@@ -89,7 +113,8 @@ absl::StatusOr<int> Membership::CountSubgroup(const std::vector<int>& ranks) {
   return ++subgroups_[ranks];
 }
 
-void Membership::Fail(PendingWork& work, const v1::Fault& fault) const {
+void Membership::Fail(PendingWork& work, const v1::Fault& fault) {
+  any_failed_ = true;
   work.buffers.clear();
   work.Finish(
       WorkError(work.identity().op_type, work.identity().sequence_number,

@@ -1,6 +1,7 @@
 #ifndef MUSTER_CLIENT_CPP_MEMBERSHIP_H_
 #define MUSTER_CLIENT_CPP_MEMBERSHIP_H_
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "client/cpp/backlog.h"
 #include "client/cpp/enrolment.h"
 #include "client/cpp/fork_guard.h"
+#include "client/cpp/voter.h"
 
 namespace muster {
 
@@ -32,6 +34,12 @@ class Membership : public std::enable_shared_from_this<Membership> {
   // reference is dropped.
   void Leave();
 
+  // Leaves the generation but not the group, and returns what to join the next
+  // with.
+  absl::StatusOr<Enrolment> Withdraw(ReformOptions options);
+  absl::StatusOr<Decision> Commit(int64_t step, bool success);
+  absl::StatusOr<int> CountNewcomers();
+
   // How many subgroups of these ranks it has asked for, this one included.
   absl::StatusOr<int> CountSubgroup(const std::vector<int>& ranks);
 
@@ -46,9 +54,11 @@ class Membership : public std::enable_shared_from_this<Membership> {
   // The three calls above, once they have passed their checks.
   virtual void SendTimeout(absl::Duration timeout) = 0;
   virtual void SendAbort(const std::string& reason) = 0;
-  virtual void SendLeaveAndWait() = 0;
+  virtual void SendLeaveAndWait(bool keep_place) = 0;
 
-  void Fail(PendingWork& work, const v1::Fault& fault) const;
+  void Fail(PendingWork& work, const v1::Fault& fault);
+  // How long the worker may be silent while works are pending.
+  absl::Duration worker_patience() const;
   v1::Fault BlameWorker(v1::Fault::Kind kind, absl::string_view what) const;
 
   absl::Mutex mutex_;
@@ -62,6 +72,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   const ForkGuard fork_guard_;
   const Enrolment enrolment_;
+  Voter voter_{enrolment_};
+  std::atomic<bool> any_failed_ = false;
   std::map<std::vector<int>, int> subgroups_ ABSL_GUARDED_BY(mutex_);
 };
 

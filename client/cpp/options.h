@@ -20,6 +20,15 @@ struct GroupOptions {
   absl::Duration timeout = absl::Minutes(30);
 };
 
+// The sizes between which the coordinator chooses. All ranks must give the
+// same.
+struct Elasticity {
+  int min_size = 1;
+  int max_size = 1;
+  // How long a first generation that has `min_size` ranks waits for more.
+  absl::Duration last_call = absl::Seconds(2);
+};
+
 // What is not set here comes from the variable named, which `muster run` sets.
 struct JoinOptions {
   std::optional<int> rank;  // RANK
@@ -34,6 +43,17 @@ struct JoinOptions {
   // How long to wait for the worker, the coordinator and the other ranks.
   absl::Duration join_timeout = absl::Minutes(5);
   // Asked ten times a second while it waits. True ends the wait with CANCELLED.
+  std::function<bool()> cancelled;
+  // Makes the group elastic. It then takes no rank and no size.
+  std::optional<Elasticity> elasticity;
+};
+
+struct ReformOptions {
+  // This rank was new, and has not been given the group's state after all.
+  bool lacks_state = false;
+  // By default that of the first join.
+  std::optional<absl::Duration> join_timeout;
+  // As in JoinOptions.
   std::function<bool()> cancelled;
 };
 

@@ -94,12 +94,13 @@ void SharedMembership::SendAbort(const std::string& reason) {
   Tell(std::move(packet));
 }
 
-void SharedMembership::SendLeaveAndWait() {
+void SharedMembership::SendLeaveAndWait(bool keep_place) {
   wire::v1::RankPacket packet;
-  packet.mutable_leave();
+  packet.mutable_leave()->set_keep_place(keep_place);
   Tell(std::move(packet));
   absl::MutexLock lock(&leaving_);
   if (watcher_.joinable()) watcher_.join();
+  if (!keep_place) shutdown(attachment_.socket->fd().get(), SHUT_RDWR);
 }
 
 // Completing.
@@ -239,9 +240,10 @@ void SharedMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
   const std::vector<std::shared_ptr<PendingWork>> failed = backlog_.RemoveAll();
 
   lock.Release();
-  // The worker sees this as a death if it did not end the generation itself,
-  // and the watching thread wakes.
-  shutdown(attachment_.socket->fd().get(), SHUT_RDWR);
+  // The watching thread wakes. A worker that has ended the generation keeps the
+  // rank's place while the socket is open; any other sees a death.
+  shutdown(attachment_.socket->fd().get(),
+           worker_has_let_go ? SHUT_RD : SHUT_RDWR);
 
   absl::flat_hash_set<SharedBuffer*> remapped;
   for (const auto& work : failed) {
@@ -263,15 +265,18 @@ void SharedMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
 
 void SharedMembership::Watch() {
   const Fd& socket = attachment_.socket->fd();
-  // Since when a ping has had no answer.
-  absl::Time asked = absl::InfiniteFuture();
+  // How long a ping has had no answer, or negative. It is counted in intervals,
+  // since time in which this process was frozen too says nothing of the worker.
+  constexpr absl::Duration kNotAsked = absl::Seconds(-1);
+  absl::Duration silence = kNotAsked;
   absl::Duration interval = kBusyInterval;
   while (true) {
     shared_.bell_armed = 1;
     Reap();
     if (ended_.HasBeenNotified()) break;
     pollfd readable = {socket.get(), POLLIN};
-    poll(&readable, 1, PollTimeout(Now() + interval));
+    const bool timed_out =
+        poll(&readable, 1, PollTimeout(Now() + interval)) == 0;
 
     wire::v1::WorkerPacket packet;
     Fd unused;
@@ -281,11 +286,11 @@ void SharedMembership::Watch() {
              /*worker_has_let_go=*/absl::IsUnavailable(received.status()));
     } else if (const auto ping = *received ? std::nullopt : Reminder();
                !ping.has_value()) {
-      asked = absl::InfiniteFuture();
-    } else if (asked == absl::InfiniteFuture()) {
-      asked = Now();
-      SendPacket(socket, *ping);
-    } else if (Now() - asked > kWorkerGrace) {
+      silence = kNotAsked;
+    } else if (silence == kNotAsked) {
+      silence = absl::ZeroDuration();
+      SendPacket(socket, ping->packet);
+    } else if (timed_out && (silence += interval) >= ping->patience) {
       GiveUp(v1::Fault::KIND_TIMEOUT, "does not answer",
              /*worker_has_let_go=*/false);
     }
@@ -300,18 +305,19 @@ void SharedMembership::Watch() {
   loans_->Close();
 }
 
-std::optional<wire::v1::RankPacket> SharedMembership::Reminder() {
+std::optional<SharedMembership::Ping> SharedMembership::Reminder() {
   absl::MutexLock lock(&mutex_);
   const std::optional<Backlog::Overdue> overdue =
       backlog_.FindOverdue(timeout());
-  if (!overdue.has_value() && !quitting_) return std::nullopt;
+  if (backlog_.size() == 0 && !quitting_) return std::nullopt;
   wire::v1::RankPacket packet;
   wire::v1::RankPacket::Ping& ping = *packet.mutable_ping();
   if (overdue.has_value() && overdue->sequence_number.has_value()) {
     ping.set_overdue_work(*overdue->sequence_number);
     *ping.mutable_timeout() = ToProto(overdue->timeout);
   }
-  return packet;
+  return Ping{packet, overdue.has_value() || quitting_ ? kWorkerGrace
+                                                       : worker_patience()};
 }
 
 void SharedMembership::GiveUp(v1::Fault::Kind kind, absl::string_view what,

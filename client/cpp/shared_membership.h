@@ -34,7 +34,7 @@ class SharedMembership final : public Membership {
   void Tell(wire::v1::RankPacket packet);
   void SendTimeout(absl::Duration timeout) override;
   void SendAbort(const std::string& reason) override;
-  void SendLeaveAndWait() override;
+  void SendLeaveAndWait(bool keep_place) override;
 
   // Completing.
   void Await(PendingWork& work, absl::Time deadline) override;
@@ -54,8 +54,13 @@ class SharedMembership final : public Membership {
 
   // Watching.
   void Watch();
-  // The ping for a worker that owes an answer by now, if it does.
-  std::optional<wire::v1::RankPacket> Reminder();
+  struct Ping {
+    wire::v1::RankPacket packet;
+    // How long the answer may take.
+    absl::Duration patience;
+  };
+  // None unless the rank waits for the worker.
+  std::optional<Ping> Reminder();
   void GiveUp(v1::Fault::Kind kind, absl::string_view what,
               bool worker_has_let_go);
 

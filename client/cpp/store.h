@@ -49,6 +49,13 @@ class Store {
     int rank;
   };
 
+  // A caller's part in a group of launchers, whose size can change.
+  struct Attendance {
+    Meeting meeting;
+    int size;
+    std::string member_id;
+  };
+
   // Does not wait for a connection.
   static absl::StatusOr<Store> Connect(const StoreOptions& options = {});
 
@@ -102,6 +109,19 @@ class Store {
   absl::StatusOr<Meeting> Meet(const std::string& group, int size,
                                std::optional<int> rank = std::nullopt) const;
   absl::StatusOr<int> WaitingToMeet(const std::string& group) const;
+
+  // Meet() for an elastic group; see muster.v1.Elasticity. `caller` is the same
+  // each time. It stays a member, whom the next meeting waits for, until it
+  // retires or makes no Poll() for a lease.
+  absl::StatusOr<Attendance> Attend(const std::string& group,
+                                    const std::string& caller, int min_size,
+                                    int max_size,
+                                    absl::Duration last_call) const;
+  // Returns whether it is time to attend again.
+  absl::StatusOr<bool> Poll(const std::string& group,
+                            const std::string& member_id) const;
+  absl::Status Retire(const std::string& group,
+                      const std::string& member_id) const;
 
   // Calls `visit` for each key with the prefix, and then for each change to
   // one, until it returns false. Fails with OUT_OF_RANGE if it falls too far

@@ -5,8 +5,8 @@
 
 namespace muster {
 
-absl::Status DurableState::Load(absl::string_view key, absl::string_view value,
-                                absl::Time now) {
+absl::Status DurableState::Load(absl::string_view key,
+                                absl::string_view value) {
   const auto damaged = [&] {
     return absl::DataLossError(
         absl::StrCat("the stored row ", Quoted(key), " is damaged"));
@@ -16,28 +16,85 @@ absl::Status DurableState::Load(absl::string_view key, absl::string_view value,
   };
   const size_t separator = key.find('\0', 1);
   if (separator == absl::string_view::npos) return damaged();
+  const std::string job(key.substr(1, separator - 1));
+  const std::string name(key.substr(separator + 1));
   switch (const auto kind = static_cast<RowKind>(key[0])) {
     case RowKind::kRevision:
     case RowKind::kValue:
     case RowKind::kQueueItem:
-      if (!keys.Load(kind, std::string(key.substr(1, separator - 1)),
-                     std::string(key.substr(separator + 1)), value))
-        break;
+    case RowKind::kHistory:
+      if (!keys.Load(kind, job, name, value)) break;
       return absl::OkStatus();
     case RowKind::kGroup: {
-      wire::v1::StoredGroup group;
-      if (!parse(group)) break;
-      rendezvous.Load(std::move(group), now);
+      wire::v1::StoredGroup stored;
+      if (!parse(stored)) break;
+      const GroupState& group = groups.Load(std::move(stored));
+      const v1::Generation& generation = group.record().generation();
+      for (const v1::Member& member : generation.members()) {
+        if (group.alive() && member.has_peer() && !member.gone())
+          leases.Expect(generation.peers(member.peer()));
+      }
+      return absl::OkStatus();
+    }
+    case RowKind::kDecision: {
+      wire::v1::StoredDecision decision;
+      GroupState* group = groups.Find(job, name);
+      if (group == nullptr || !parse(decision)) break;
+      group->ballot().Load(std::move(decision));
       return absl::OkStatus();
     }
     case RowKind::kReply: {
       wire::v1::StoredReply reply;
       if (!parse(reply)) break;
-      replies.Load(std::string(key), std::move(reply));
+      replies.Load(job, name, std::move(reply));
       return absl::OkStatus();
     }
   }
   return damaged();
+}
+
+void DurableState::Tick(Step& step) {
+  store.waiting().Tick(step);
+  workers.Tick(step);
+  rendezvous.Tick(step);
+  dispatch.Tick(step);
+}
+
+void DurableState::FailAll(const absl::Status& error, Step& step) {
+  // The streams go first: workers are to claim again, not to be refused.
+  leases.DisconnectAll(error, step);
+  store.waiting().FailAll(error, step);
+  rendezvous.FailAll(error, step);
+  dispatch.FailAll(error, step);
+}
+
+std::vector<std::string> DurableState::Sweep(
+    const std::set<std::string>& called, Step& step) {
+  replies.Expire(step);
+  std::map<std::string, absl::Time> last_used;
+  const auto note = [&](const std::string& job, bool in_use) {
+    const auto known = last_used_.find(job);
+    absl::Time& time =
+        last_used
+            .try_emplace(job,
+                         known == last_used_.end() ? step.now : known->second)
+            .first->second;
+    if (in_use || called.contains(job)) time = step.now;
+  };
+  for (const auto& [name, job] : keys.jobs()) note(name, /*in_use=*/false);
+  for (const auto& [key, group] : groups.all())
+    note(group.record().job(), group.in_use());
+
+  std::vector<std::string> removed;
+  for (const auto& [job, time] : last_used) {
+    if (step.now - time < keep_jobs_) continue;
+    keys.RemoveJob(job, step.writes);
+    groups.RemoveJob(job, step);
+    removed.push_back(job);
+  }
+  for (const std::string& job : removed) last_used.erase(job);
+  last_used_ = std::move(last_used);
+  return removed;
 }
 
 }  // namespace muster

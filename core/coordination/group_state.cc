@@ -6,49 +6,22 @@
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/coordination/subgroups.h"
 #include "core/work/fault.h"
 
 namespace muster {
 
-void Refuse(const Claim& claim, const absl::Status& error, const Leases& leases,
-            Step& step) {
-  if (!claim.worker.has_value()) return step.Reply(claim.caller, error);
-  auto message = std::make_shared<v1::AttachResponse>();
-  message->mutable_refused_join()->set_member_id(claim.request.member_id());
-  *message->mutable_refused_join()->mutable_refusal() = ToRefusal(error);
-  leases.Send(claim.worker->incarnation(), std::move(message), step);
-}
+constexpr int kEarlierDecisions = 16;
 
 GroupState::GroupState(wire::v1::StoredGroup stored, const Leases& leases,
                        const IdSource& new_id)
-    : stored_(std::move(stored)), leases_(leases), new_id_(new_id) {
-  IndexMembers();
-}
-
-void GroupState::IndexMembers() {
-  rank_of_member_.clear();
-  members_left_ = 0;
-  for (const v1::Member& member : generation().members()) {
-    rank_of_member_[member.id()] = member.rank();
-    members_left_ += member.left() ? 1 : 0;
-  }
-}
-
-const v1::Member* GroupState::FindMember(const std::string& id) const {
-  const auto found = rank_of_member_.find(id);
-  return found == rank_of_member_.end() ? nullptr
-                                        : &generation().members(found->second);
-}
-
-std::string GroupState::Subject() const {
-  return absl::StrCat("group ", Quoted(record().name()), " of job ",
-                      Quoted(record().job()));
-}
+    : stored_(std::move(stored)),
+      leases_(leases),
+      new_id_(new_id),
+      polled_(lineup_.size(), leases.clock()) {}
 
 v1::Group GroupState::Describe(bool with_members) const {
   v1::Group group = record();
-  for (const auto& [rank, claim] : claims_) group.add_waiting(rank);
+  lobby_.Describe(group);
   if (!with_members && group.has_generation()) {
     group.mutable_generation()->clear_members();
     group.mutable_generation()->clear_peers();
@@ -64,164 +37,174 @@ void GroupState::Save(Step& step) const {
        stored_.SerializeAsString()});
 }
 
-absl::Status GroupState::Admissible(Claim& claim) const {
-  v1::JoinGroupRequest& request = claim.request;
-  if (request.size() == 0 && record().declared())
-    request.set_size(record().size());
-  if (request.size() == 0)
-    return Invalid("size is 0, and ", Subject(), " was not declared with one");
-  if (request.rank() >= request.size())
-    return Invalid("rank is ", request.rank(),
-                   ", but the group has ranks 0 to ", request.size() - 1);
-
-  // The size is open only for the first claim after a generation has broken up.
-  const bool size_is_fixed = record().declared() || !claims_.empty() ||
-                             (active() && members_left_ == 0);
-  const int size = claims_.empty() ? record().size()
-                                   : claims_.begin()->second.request.size();
-  if (size_is_fixed && request.size() != size) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(Subject(), " has size ", size, ", but rank ",
-                     request.rank(), " (", DescribeProcess(request.process()),
-                     ") joins with size ", request.size()));
-  }
-  if (!claims_.empty() &&
-      claims_.begin()->second.worker.has_value() != claim.worker.has_value()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "the ranks of ", Subject(), " must all join through workers, or none"));
-  }
-
-  if (!claims_.empty() && first_claim()->request.parent().SerializeAsString() !=
-                              request.parent().SerializeAsString()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the ranks of ", Subject(),
-                     " disagree on its parent or its ranks there: rank ",
-                     first_claim()->request.rank(), " says ",
-                     DescribeParent(first_claim()->request), ", and rank ",
-                     request.rank(), " says ", DescribeParent(request)));
-  }
-
-  const v1::Process* holder = nullptr;
-  if (const auto other = claims_.find(request.rank()); other != claims_.end()) {
-    if (other->second.request.member_id() != request.member_id())
-      holder = &other->second.request.process();
-  } else if (active() && request.rank() < generation().members_size()) {
-    // A member whose worker is out of touch may be dead, and its rank
-    // restarted.
-    const v1::Member& member = generation().members(request.rank());
-    if (!member.left() &&
-        (!member.has_peer() ||
-         leases_.IsConnected(generation().peers(member.peer()).incarnation())))
-      holder = &member.process();
-  }
-  if (holder == nullptr) return absl::OkStatus();
-  return absl::AlreadyExistsError(absl::StrCat(
-      "rank ", request.rank(), " of ", Subject(), " is claimed twice: first ",
-      DescribeProcess(*holder), ", then ", DescribeProcess(request.process())));
-}
+// Joining.
 
 void GroupState::Join(Claim claim, Step& step) {
-  if (const v1::Member* member = FindMember(claim.request.member_id())) {
-    // A retry, whose answer was lost.
-    if (member->rank() != claim.request.rank() ||
-        member->has_peer() != claim.worker.has_value()) {
-      return Refuse(claim, Invalid("member_id belongs to another member"),
-                    leases_, step);
-    }
-    if (generation().has_fault())
-      return Refuse(claim,
-                    FaultError("joining " + Subject(), generation().fault()),
-                    leases_, step);
-    if (member->left())
-      return Refuse(claim,
-                    Invalid("member_id belongs to a member that has left"),
-                    leases_, step);
-    if (claim.worker.has_value())
-      return leases_.Send(claim.worker->incarnation(), Assignment(), step);
-    return Admit(claim, step);
-  }
-  if (const absl::Status status = Admissible(claim); !status.ok())
-    return Refuse(claim, status, leases_, step);
-
-  const int rank = claim.request.rank();
-  const int size = claim.request.size();
-  if (const auto earlier = claims_.extract(rank);
-      earlier && !claim.worker.has_value()) {
-    Refuse(earlier.mapped(),
-           absl::AbortedError("a retry of this call has taken its place"),
-           leases_, step);
-  }
-  if (claims_.empty()) gave_up_.clear();
-  gave_up_.erase(rank);
-  next_deadline_ = std::min(next_deadline_, claim.deadline);
-  claims_.emplace(rank, std::move(claim));
-  if (!record().has_generation()) stored_.mutable_group()->set_size(size);
-  if (std::ssize(claims_) == size) Form(step);
-  ExpireClaims(step);
+  if (const v1::Member* member = lineup_.Find(claim.request.member_id()))
+    return Rejoin(claim, *member, step);
+  lobby_.Add(std::move(claim), step);
+  Tick(step);
 }
 
-void GroupState::Form(Step& step) {
-  if (active()) {
-    std::vector<int> replaced;
-    for (const v1::Member& member : generation().members()) {
-      if (!member.left()) replaced.push_back(TopRank(member));
-    }
-    Fail(MakeFault(v1::Fault::KIND_ABORTED, replaced,
-                   "a new generation has formed without these members"),
-         step);
+// A retry, whose answer was lost.
+void GroupState::Rejoin(const Claim& claim, const v1::Member& member,
+                        Step& step) const {
+  absl::Status error;
+  if ((!record().has_elasticity() && member.rank() != claim.request.rank()) ||
+      member.has_peer() != claim.worker.has_value()) {
+    error = Invalid("member_id belongs to another member");
+  } else if (generation().has_fault()) {
+    error = FaultError("joining " + NameOf(record()), generation().fault());
+  } else if (member.left()) {
+    error = Invalid("member_id belongs to a member that has left");
   }
+  if (!error.ok()) return Refuse(claim, error, leases_, step);
+  if (!claim.worker.has_value()) return Admit(claim, member.rank(), step);
+  leases_.Send(claim.worker->incarnation(), Assignment(), step);
+}
+
+void GroupState::Tick(Step& step) {
+  DropSilentMembers(step);
+  if (const std::optional<v1::Fault> fault =
+          ballot_.Count(should_grow(), leases_.clock(), step))
+    Fail(*fault, step);
+  if (const std::vector<Claim> claims = lobby_.TakeGeneration();
+      !claims.empty())
+    Form(claims, step);
+  lobby_.Expire(step);
+}
+
+v1::Generation GroupState::NextGeneration(
+    const std::vector<Claim>& claims) const {
   v1::Generation next;
   next.set_number(generation().number() + 1);
   next.set_id(new_id_());
-  if (first_claim()->request.has_parent())
-    *next.mutable_parent() = first_claim()->request.parent();
+  if (claims[0].request.has_parent())
+    *next.mutable_parent() = claims[0].request.parent();
   absl::flat_hash_map<std::string, int> peer_index;
-  absl::Duration timeout = absl::InfiniteDuration();
-  for (const auto& [rank, claim] : claims_) {
+  for (const Claim& claim : claims) {
+    const int rank = next.members_size();
     v1::Member& member = *next.add_members();
     member.set_id(claim.request.member_id());
     member.set_rank(rank);
+    member.set_lineage(claim.request.lineage().id());
+    member.set_is_new(lobby_.IsNew(claim));
     if (next.has_parent()) member.set_top_rank(claim.top_ranks[rank]);
     *member.mutable_process() = claim.request.process();
-    if (claim.request.options().has_timeout())
-      timeout = std::min(timeout, FromProto(claim.request.options().timeout()));
     if (!claim.worker.has_value()) continue;
     const auto [entry, is_new] =
         peer_index.try_emplace(claim.worker->incarnation(), next.peers_size());
     if (is_new) *next.add_peers() = *claim.worker;
     member.set_peer(entry->second);
   }
+  // After a run that has finished, the name serves another.
+  const bool finished =
+      !generation().has_fault() &&
+      std::all_of(lineup_.members().begin(), lineup_.members().end(),
+                  std::mem_fn(&v1::Member::finished));
+  if (!finished && ballot_.decision().has_committed_step())
+    next.set_committed_step(ballot_.decision().committed_step());
+  return next;
+}
+
+void GroupState::Form(const std::vector<Claim>& claims, Step& step) {
+  v1::Generation next = NextGeneration(claims);
+  if (active()) {
+    std::vector<int> replaced;
+    for (const v1::Member& member : lineup_.members()) {
+      if (!member.left()) replaced.push_back(TopRank(member));
+    }
+    Fail(MakeFault(v1::Fault::KIND_ABORTED, replaced,
+                   "a new generation has formed without these members"),
+         step);
+  }
+  if (record().has_generation()) {
+    auto& earlier = *stored_.mutable_earlier_decisions();
+    if (earlier.size() == kEarlierDecisions) earlier.erase(earlier.begin());
+    *earlier.Add() = ballot_.decision();
+  }
 
   v1::Group& group = *stored_.mutable_group();
+  absl::Duration timeout = absl::InfiniteDuration();
+  for (const Claim& claim : claims) {
+    if (claim.request.options().has_timeout())
+      timeout = std::min(timeout, FromProto(claim.request.options().timeout()));
+  }
   if (!group.declared() && timeout != absl::InfiniteDuration())
     *group.mutable_options()->mutable_timeout() = ToProto(timeout);
+  group.clear_elasticity();
+  if (claims[0].request.has_elasticity())
+    *group.mutable_elasticity() = claims[0].request.elasticity();
   group.set_size(next.members_size());
   group.set_state(v1::Group::STATE_ACTIVE);
   *group.mutable_generation() = std::move(next);
   stored_.set_secret(new_id_());
-  IndexMembers();
+  lineup_.Index();
+  lobby_.Recount();
+  ballot_.Reset();
+  polled_.assign(claims.size(), leases_.clock());
   Save(step);
   SendToAll(Assignment(), step);
-  for (const auto& [rank, claim] : std::exchange(claims_, {})) {
-    if (!claim.worker.has_value()) Admit(claim, step);
+  for (int rank = 0; rank < std::ssize(claims); ++rank) {
+    if (!claims[rank].worker.has_value()) Admit(claims[rank], rank, step);
   }
 }
 
-void GroupState::Admit(const Claim& claim, Step& step) const {
+void GroupState::Admit(const Claim& claim, int rank, Step& step) const {
   v1::JoinGroupResponse response;
   *response.mutable_group() = record();
-  response.set_rank(claim.request.rank());
+  response.set_rank(rank);
   response.set_member_id(claim.request.member_id());
   step.Reply(claim.caller, std::move(response));
 }
 
-absl::Status GroupState::Leave(const std::string& member_id,
+// Steps.
+
+bool GroupState::should_grow() const {
+  return lobby_.newcomers() > 0 &&
+         lineup_.size() - lineup_.gone() < record().elasticity().max_size();
+}
+
+v1::PollGroupResponse GroupState::Poll(const std::string& member_id) {
+  if (const v1::Member* member = lineup_.Find(member_id))
+    polled_[member->rank()] = leases_.clock();
+  v1::PollGroupResponse response;
+  response.set_newcomers(lobby_.newcomers());
+  response.set_should_reform(should_grow() || lobby_.survivors() > 0);
+  *response.mutable_lease() = ToProto(leases_.length());
+  return response;
+}
+
+void GroupState::Commit(const v1::CommitRequest& request,
+                        Caller<v1::CommitResponse> caller, Step& step) {
+  if (record().has_generation() &&
+      request.generation_id() == generation().id()) {
+    ballot_.Vote(request, std::move(caller), leases_.clock(), step);
+    return Tick(step);
+  }
+  for (const wire::v1::StoredDecision& last : stored_.earlier_decisions()) {
+    if (last.generation_id() == request.generation_id())
+      return step.Reply(
+          std::move(caller),
+          Ballot::Recall(last, request,
+                         MakeFault(v1::Fault::KIND_ABORTED, {},
+                                   "a later generation has formed")));
+  }
+  step.Reply(std::move(caller),
+             absl::NotFoundError(absl::StrCat(
+                 NameOf(record()), " does not remember generation ",
+                 Quoted(request.generation_id()))));
+}
+
+// Going.
+
+absl::Status GroupState::Leave(const v1::LeaveGroupRequest& request,
                                bool through_worker, Step& step) {
-  const v1::Member* member = FindMember(member_id);
+  const v1::Member* member = lineup_.Find(request.member_id());
   if (member == nullptr) {
-    DropClaims(
+    lobby_.Drop(
         [&](const Claim& claim) {
-          return claim.request.member_id() == member_id;
+          return claim.request.member_id() == request.member_id();
         },
         absl::CancelledError("the member has left"), step);
     return absl::OkStatus();
@@ -229,53 +212,47 @@ absl::Status GroupState::Leave(const std::string& member_id,
   if (member->has_peer() && !through_worker)
     return absl::FailedPreconditionError(
         "the member joined through a worker, and leaves through it");
-  if (!active() || member->left()) return absl::OkStatus();
-  stored_.mutable_group()
-      ->mutable_generation()
-      ->mutable_members(member->rank())
-      ->set_left(true);
-  if (++members_left_ == generation().members_size())
-    stored_.mutable_group()->set_state(v1::Group::STATE_ENDED);
-  // Storing the group for each rank would cost the square of its size, and
-  // workers tell who is left whenever they attach.
-  if (!through_worker || !active()) Save(step);
+  Depart(member->rank(), request.keep_place(), request.finished(), step);
+  Tick(step);
   return absl::OkStatus();
 }
 
-void GroupState::DropClaims(const std::function<bool(const Claim&)>& matches,
-                            const absl::Status& error, Step& step) {
-  std::erase_if(claims_, [&](const auto& entry) {
-    if (!matches(entry.second)) return false;
-    Refuse(entry.second, error, leases_, step);
-    return true;
-  });
+void GroupState::Depart(int rank, bool keep_place, bool finished, Step& step) {
+  const v1::Member& member = lineup_.members()[rank];
+  if (member.left() && (keep_place || member.gone())) return;
+  lineup_.MarkLeft(rank);
+  if (!keep_place) lineup_.MarkGone(rank, finished);
+  const bool ends = active() && lineup_.left() == lineup_.size();
+  if (ends) stored_.mutable_group()->set_state(v1::Group::STATE_ENDED);
+  const bool last =
+      lineup_.gone() == lineup_.size() && lineup_.left() == lineup_.size();
+  // Storing the group for each rank would cost the square of its size, and
+  // workers tell who is left whenever they attach.
+  if (!member.has_peer() || ends || last) Save(step);
+  if (!last || !finished || generation().has_fault() ||
+      lobby_.newcomers() == 0 || lobby_.survivors() > 0)
+    return;
+
+  // Its own processes may be back for another run.
+  absl::flat_hash_set<std::string> processes;
+  for (const v1::Member& each : lineup_.members())
+    processes.insert(each.process().SerializeAsString());
+  lobby_.Drop(
+      [&](const Claim& claim) {
+        return !processes.contains(claim.request.process().SerializeAsString());
+      },
+      absl::OutOfRangeError(absl::StrCat(
+          NameOf(record()), " has finished, and had no need of this spare")),
+      step);
 }
 
-void GroupState::ExpireClaims(Step& step) {
-  if (claims_.empty() || step.now < next_deadline_) return;
-  std::vector<int> absent;
-  for (int rank = 0; rank < claims_.begin()->second.request.size(); ++rank) {
-    if (!claims_.contains(rank) && !gave_up_.contains(rank))
-      absent.push_back(rank);
+// No worker speaks for the members that joined without one.
+void GroupState::DropSilentMembers(Step& step) {
+  if (!record().has_elasticity() || generation().peers_size() > 0) return;
+  for (int rank = 0; rank < lineup_.size(); ++rank) {
+    if (leases_.clock() >= polled_[rank] + leases_.length())
+      Depart(rank, /*keep_place=*/false, /*finished=*/false, step);
   }
-  if (absent.empty()) absent.assign(gave_up_.begin(), gave_up_.end());
-  if (const std::vector<int>& top_ranks = first_claim()->top_ranks;
-      !top_ranks.empty()) {
-    for (int& rank : absent) rank = top_ranks[rank];
-  }
-
-  next_deadline_ = absl::InfiniteFuture();
-  for (const auto& [rank, claim] : claims_) {
-    if (claim.deadline <= step.now) {
-      gave_up_.insert(rank);
-    } else {
-      next_deadline_ = std::min(next_deadline_, claim.deadline);
-    }
-  }
-  const v1::Fault fault = MakeFault(v1::Fault::KIND_TIMEOUT, std::move(absent),
-                                    "not all ranks joined in time");
-  DropClaims([&](const Claim& claim) { return claim.deadline <= step.now; },
-             FaultError("joining " + Subject(), fault), step);
 }
 
 void GroupState::SetTimeout(const google::protobuf::Duration& timeout,
@@ -293,47 +270,60 @@ void GroupState::Fail(const v1::Fault& fault, Step& step) {
   if (!record().has_generation() || generation().has_fault()) return;
   stored_.mutable_group()->set_state(v1::Group::STATE_FAILED);
   *stored_.mutable_group()->mutable_generation()->mutable_fault() = fault;
+  // The dead are not waited for, nor those who have had their time already.
+  if (record().has_elasticity() && (fault.kind() == v1::Fault::KIND_DEAD ||
+                                    fault.kind() == v1::Fault::KIND_TIMEOUT)) {
+    for (const int rank : fault.at_fault()) {
+      if (rank >= 0 && rank < lineup_.size())
+        lineup_.MarkGone(rank, /*finished=*/false);
+    }
+  }
   Save(step);
   SendToAll(FaultNotice(), step);
+  ballot_.Close(step);
 }
 
 void GroupState::Abort(const v1::Fault& fault, Step& step) {
   if (active()) Fail(fault, step);
-  DropClaims([](const Claim&) { return true; },
-             FaultError("joining " + Subject(), fault), step);
+  lobby_.Drop([](const Claim&) { return true; },
+              FaultError("joining " + NameOf(record()), fault), step);
 }
 
-std::vector<int> GroupState::RanksOn(const std::string& incarnation) const {
-  std::vector<int> ranks;
-  if (!active()) return ranks;
-  const auto& peers = generation().peers();
-  const auto peer =
-      std::find_if(peers.begin(), peers.end(), [&](const v1::Peer& other) {
-        return other.incarnation() == incarnation;
-      });
-  if (peer == peers.end()) return ranks;
-  for (const v1::Member& member : generation().members()) {
-    if (member.peer() == peer - peers.begin() && !member.left())
-      ranks.push_back(member.rank());
-  }
-  return ranks;
-}
+// Workers.
 
-void GroupState::Resync(const std::string& incarnation,
-                        const absl::flat_hash_set<std::string>& member_ids,
-                        Step& step) {
-  if (generation().has_fault() &&
-      std::any_of(member_ids.begin(), member_ids.end(),
-                  [&](const std::string& id) { return FindMember(id); })) {
-    leases_.Send(incarnation, FaultNotice(), step);
-  }
-  const std::vector<int> ranks = RanksOn(incarnation);
-  if (!ranks.empty()) leases_.Send(incarnation, Assignment(), step);
+void GroupState::Lose(const Leases::Loss& loss, Step& step) {
+  if (!alive()) return;
+  const std::vector<int> ranks = lineup_.RanksOn(loss.incarnation);
+  if (ranks.empty()) return;
+  std::vector<int> at_fault;
   for (const int rank : ranks) {
-    const std::string& id = generation().members(rank).id();
-    if (!member_ids.contains(id))
-      Leave(id, /*through_worker=*/true, step).IgnoreError();
+    if (!lineup_.members()[rank].left())
+      at_fault.push_back(TopRank(lineup_.members()[rank]));
+    lineup_.MarkGone(rank, /*finished=*/false);
   }
+  if (active() && !at_fault.empty()) {
+    Fail(MakeFault(v1::Fault::KIND_DEAD, std::move(at_fault), loss.cause),
+         step);
+  } else {
+    Save(step);
+  }
+  Tick(step);
+}
+
+void GroupState::Resync(const std::string& incarnation, const Roll& roll,
+                        Step& step) {
+  bool serves = false;
+  for (const int rank : lineup_.RanksOn(incarnation)) {
+    const std::string& id = lineup_.members()[rank].id();
+    if (roll.members.contains(id)) {
+      serves = true;
+    } else {
+      Depart(rank, roll.lingering.contains(id), /*finished=*/false, step);
+    }
+  }
+  if (serves)
+    leases_.Send(incarnation,
+                 generation().has_fault() ? FaultNotice() : Assignment(), step);
 }
 
 std::shared_ptr<const v1::AttachResponse> GroupState::Assignment() const {

@@ -1,5 +1,6 @@
 #include "core/coordination/key_space.h"
 
+#include <algorithm>
 #include "absl/strings/numbers.h"
 #include "core/base/text.h"
 #include "muster/wire/v1/storage.pb.h"
@@ -7,8 +8,6 @@
 namespace muster {
 namespace {
 
-constexpr int64_t kMaxJobBytes = int64_t{1} << 30;
-constexpr int64_t kMaxStoreBytes = int64_t{4} << 30;
 constexpr size_t kMaxHistory = 4096;
 constexpr int64_t kMaxHistoryBytes = int64_t{32} << 20;
 constexpr size_t kRevisionDigits = 16;
@@ -21,6 +20,11 @@ std::string QueueRow(const std::string& job, const std::string& key,
                      int64_t revision) {
   return RowKey(RowKind::kQueueItem, job,
                 absl::StrCat(key, absl::Hex(revision, absl::kZeroPad16)));
+}
+
+std::string HistoryRow(const std::string& job, int64_t number) {
+  return RowKey(RowKind::kHistory, job,
+                absl::StrCat(absl::Hex(number, absl::kZeroPad16)));
 }
 
 }  // namespace
@@ -41,43 +45,63 @@ const std::string* KeySpace::Find(const std::string& job_name,
   return found == values.end() ? nullptr : found->second.bytes.get();
 }
 
-KeySpace::Job& KeySpace::Open(const std::string& name) {
-  return jobs_.try_emplace(name, empty_).first->second;
-}
-
 void KeySpace::Charge(Job& job, int64_t bytes) {
   job.bytes += bytes;
   bytes_ += bytes;
 }
 
-absl::Status KeySpace::Begin(const std::string& job_name, int64_t growth,
+absl::Status KeySpace::Begin(const std::string& job_name, Growth growth,
                              WriteBatch& writes) {
-  if (growth > 0 && job(job_name).bytes + growth > kMaxJobBytes) {
+  const Job& held = job(job_name);
+  const auto over = [&](absl::string_view amount, const char* flag) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("job ", Quoted(job_name), " would hold more than ",
-                     FormatBytes(kMaxJobBytes)));
-  }
-  if (growth > 0 && bytes_ + growth > kMaxStoreBytes) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the store would hold more than ", FormatBytes(kMaxStoreBytes)));
-  }
+        absl::StrCat("job ", Quoted(job_name), " would hold more than ", amount,
+                     ", which is the coordinator's ", flag));
+  };
+  if (growth.keys > 0 &&
+      std::ssize(held.values) + held.queued + growth.keys > policy_.job_keys)
+    return over(absl::StrCat(policy_.job_keys, " keys"), "--job-keys");
+  if (growth.bytes > 0 && held.bytes + growth.bytes > policy_.job_bytes)
+    return over(FormatBytes(policy_.job_bytes), "--job-bytes");
+  if (const int64_t limit = 4 * std::max(policy_.job_bytes, Policy().job_bytes);
+      growth.bytes > 0 && bytes_ + growth.bytes > limit)
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the store would hold more than ", FormatBytes(limit)));
   // Trimming here, not later, lets watchers see a revision of any size.
-  for (Job& job = Open(job_name); job.history.size() >= kMaxHistory ||
-                                  job.history_bytes > kMaxHistoryBytes;
-       job.history.pop_front()) {
-    const auto& [key, value] = job.history.front();
-    job.forgotten = value.revision;
-    job.history_bytes -= CostOf(key, value);
-    bytes_ -= CostOf(key, value);
-  }
+  Trim(job_name, jobs_[job_name], writes);
+
   writes.push_back(
       {RowKey(RowKind::kRevision, "", ""), absl::StrCat(++revision_)});
   return absl::OkStatus();
 }
 
+void KeySpace::Trim(const std::string& name, Job& job, WriteBatch& writes) {
+  const int64_t before = job.first_row.value_or(-1);
+  int64_t row = job.first_row.value_or(0);
+  for (; job.history.size() >= kMaxHistory ||
+         job.history_bytes > kMaxHistoryBytes;
+       job.history.pop_front()) {
+    const auto& [key, value] = job.history.front();
+    job.forgotten = value.revision;
+    job.history_bytes -= CostOf(key, value);
+    bytes_ -= CostOf(key, value);
+    writes.push_back({HistoryRow(name, row++), std::nullopt});
+  }
+  job.first_row = row;
+  if (row != before)
+    writes.push_back(
+        {RowKey(RowKind::kHistory, name, ""), absl::StrCat(job.forgotten)});
+}
+
+void KeySpace::Remember(Job& job, std::string key, Value change) {
+  job.history_bytes += CostOf(key, change);
+  bytes_ += CostOf(key, change);
+  job.history.emplace_back(std::move(key), std::move(change));
+}
+
 void KeySpace::Put(const std::string& job_name, const std::string& key,
                    std::optional<std::string> value, WriteBatch& writes) {
-  Job& job = Open(job_name);
+  Job& job = jobs_[job_name];
   if (const auto old = job.values.extract(key))
     Charge(job, -CostOf(key, old.mapped()));
   Value change = {nullptr, revision_};
@@ -92,42 +116,90 @@ void KeySpace::Put(const std::string& job_name, const std::string& key,
         std::make_shared<const std::string>(std::move(*stored.mutable_value()));
     Charge(job, CostOf(key, job.values[key] = change));
   }
-  job.history_bytes += CostOf(key, change);
-  bytes_ += CostOf(key, change);
-  job.history.emplace_back(key, std::move(change));
+  wire::v1::StoredChange stored;
+  stored.set_key(key);
+  stored.set_revision(revision_);
+  if (change.bytes != nullptr) stored.set_value(*change.bytes);
+  writes.push_back({HistoryRow(job_name, job.first_row.value_or(0) +
+                                             std::ssize(job.history)),
+                    stored.SerializeAsString()});
+  Remember(job, key, std::move(change));
 }
 
 void KeySpace::Push(const std::string& job_name, const std::string& key,
                     const std::string& value, WriteBatch& writes) {
-  Job& job = Open(job_name);
+  Job& job = jobs_[job_name];
   job.queues[key].push_back(
       {std::make_shared<const std::string>(value), revision_});
   Charge(job, Cost(key, value.size()));
+  ++job.queued;
   writes.push_back({QueueRow(job_name, key, revision_), value});
 }
 
 std::string KeySpace::Pop(const std::string& job_name, const std::string& key,
                           WriteBatch& writes) {
-  Job& job = Open(job_name);
+  Job& job = jobs_[job_name];
   std::deque<Value>& queue = job.queues.at(key);
   const Value item = std::move(queue.front());
   queue.pop_front();
   if (queue.empty()) job.queues.erase(key);
   Charge(job, -CostOf(key, item));
+  --job.queued;
   writes.push_back({QueueRow(job_name, key, item.revision), std::nullopt});
   return *item.bytes;
+}
+
+void KeySpace::RemoveJob(const std::string& name, WriteBatch& writes) {
+  const auto node = jobs_.extract(name);
+  if (!node) return;
+  const Job& job = node.mapped();
+  bytes_ -= job.bytes + job.history_bytes;
+  const auto remove = [&](std::string row) {
+    writes.push_back({std::move(row), std::nullopt});
+  };
+  for (const auto& [key, value] : job.values)
+    remove(RowKey(RowKind::kValue, name, key));
+  for (const auto& [key, queue] : job.queues) {
+    for (const Value& item : queue) remove(QueueRow(name, key, item.revision));
+  }
+  for (int64_t i = 0; i < std::ssize(job.history); ++i)
+    remove(HistoryRow(name, job.first_row.value_or(0) + i));
+  remove(RowKey(RowKind::kHistory, name, ""));
+}
+
+bool KeySpace::LoadHistory(Job& job, const std::string& name,
+                           absl::string_view value) {
+  if (name.empty()) {
+    job.first_row = 0;
+    return absl::SimpleAtoi(value, &job.forgotten);
+  }
+  int64_t row = 0;
+  wire::v1::StoredChange stored;
+  if (!absl::SimpleHexAtoi(name, &row) ||
+      !stored.ParseFromArray(value.data(), static_cast<int>(value.size())))
+    return false;
+  if (job.history.empty()) job.first_row = row;
+  Remember(
+      job, stored.key(),
+      {stored.has_value() ? std::make_shared<const std::string>(stored.value())
+                          : nullptr,
+       stored.revision()});
+  return true;
 }
 
 bool KeySpace::Load(RowKind kind, const std::string& job_name,
                     const std::string& name, absl::string_view value) {
   if (kind == RowKind::kRevision) {
     if (!absl::SimpleAtoi(value, &revision_)) return false;
-    // History is not stored. This row is the last of the store's.
-    empty_.forgotten = revision_;
-    for (auto& [unused, job] : jobs_) job.forgotten = revision_;
+    // This row is the last of the store's. Version 1 stored no history.
+    for (auto& [unused, job] : jobs_) {
+      if (!job.first_row.has_value()) job.forgotten = revision_;
+    }
+
     return true;
   }
-  Job& job = Open(job_name);
+  Job& job = jobs_[job_name];
+  if (kind == RowKind::kHistory) return LoadHistory(job, name, value);
   if (kind == RowKind::kValue) {
     wire::v1::StoredValue stored;
     if (!stored.ParseFromArray(value.data(), static_cast<int>(value.size())))
@@ -147,6 +219,7 @@ bool KeySpace::Load(RowKind kind, const std::string& job_name,
   job.queues[key].push_back(
       {std::make_shared<const std::string>(value), revision});
   Charge(job, Cost(key, value.size()));
+  ++job.queued;
   return true;
 }
 

@@ -12,6 +12,7 @@
 
 #include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
+#include "core/coordination/policy.h"
 #include "core/coordination/rows.h"
 
 namespace muster {
@@ -35,14 +36,25 @@ class KeySpace {
     // All changes to values after `forgotten`, oldest first.
     std::deque<std::pair<std::string, Value>> history;
     int64_t forgotten = 0;
+    // The number of the first one's row. Until there are rows, none.
+    std::optional<int64_t> first_row;
+    int64_t queued = 0;
     int64_t bytes = 0;
     int64_t history_bytes = 0;
+  };
+
+  explicit KeySpace(const Policy& policy) : policy_(policy) {}
+
+  struct Growth {
+    int64_t bytes = 0;
+    int64_t keys = 0;
   };
 
   // What an entry counts against the bounds.
   static int64_t Cost(const std::string& key, size_t value_bytes);
 
   int64_t revision() const { return revision_; }
+  const absl::node_hash_map<std::string, Job>& jobs() const { return jobs_; }
   // An unknown job is empty.
   const Job& job(const std::string& name) const;
   const std::string* Find(const std::string& job_name,
@@ -50,7 +62,7 @@ class KeySpace {
 
   // Starts a revision for the changes that follow, unless they would grow the
   // job or the store past its bound.
-  absl::Status Begin(const std::string& job_name, int64_t growth,
+  absl::Status Begin(const std::string& job_name, Growth growth,
                      WriteBatch& writes);
   // A `value` of none deletes.
   void Put(const std::string& job_name, const std::string& key,
@@ -61,19 +73,24 @@ class KeySpace {
   std::string Pop(const std::string& job_name, const std::string& key,
                   WriteBatch& writes);
 
+  void RemoveJob(const std::string& name, WriteBatch& writes);
+
   // Takes the rows in the order of their keys. False if one is malformed.
   bool Load(RowKind kind, const std::string& job_name, const std::string& name,
             absl::string_view value);
 
  private:
-  Job& Open(const std::string& name);
   void Charge(Job& job, int64_t bytes);
+  void Remember(Job& job, std::string key, Value change);
+  void Trim(const std::string& name, Job& job, WriteBatch& writes);
+  bool LoadHistory(Job& job, const std::string& name, absl::string_view value);
 
+  const Policy policy_;
   int64_t revision_ = 0;
   int64_t bytes_ = 0;
   absl::node_hash_map<std::string, Job> jobs_;
   // Stands for the jobs without data.
-  Job empty_;
+  const Job empty_;
 };
 
 }  // namespace muster

@@ -10,6 +10,8 @@ namespace {
 // A message is closed once it has passed this size.
 constexpr int64_t kMessageBytes = 1 << 20;
 
+constexpr int kMaxSilences = 256;
+
 // Returns what the change adds to the message's size.
 int64_t AddChange(const std::string& key, const KeySpace::Value& value,
                   v1::WatchResponse& response) {
@@ -55,8 +57,11 @@ absl::StatusOr<std::optional<v1::WatchResponse>> KeyWatcher::Next(
     if (bytes > kMessageBytes) response.set_revision(change->second.revision);
   }
   request_.set_after_revision(response.revision());
-  return response.changes().empty() ? std::nullopt
-                                    : std::optional(std::move(response));
+  // A client that resumes from further back might find the history gone.
+  if (response.changes().empty() && ++silences_ < kMaxSilences)
+    return std::nullopt;
+  silences_ = 0;
+  return response;
 }
 
 v1::WatchResponse KeyWatcher::ListExisting(const KeySpace::Job& job,

@@ -32,6 +32,8 @@ class KeyWatcher {
   v1::WatchRequest request_;
   // The next key, while those that existed at the start are being sent.
   std::optional<std::string> listing_;
+  // How often there was no news since the last message.
+  int silences_ = 0;
 };
 
 }  // namespace muster

@@ -1,5 +1,6 @@
 #include "core/coordination/leases.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/base/text.h"
@@ -7,9 +8,31 @@
 namespace muster {
 
 constexpr size_t kMaxWorkers = 65536;
+// After this long, it is rather the workers that are gone.
+constexpr absl::Duration kMaxCutOff = absl::Minutes(10);
 
-absl::Status Leases::Connect(const v1::Peer& peer, WorkerStream stream,
-                             Step& step) {
+void Leases::Advance(absl::Time now) {
+  const absl::Duration gap = now - std::exchange(now_, now);
+  if (gap <= absl::ZeroDuration()) return;
+  if (gap > length_ / 10) {
+    heard_ += gap;
+    return;
+  }
+  const absl::Duration silence = now - heard_;
+  cut_off_ = (cut_off_ || by_stream_.size() > 1) && silence > length_ / 2 &&
+             silence < kMaxCutOff;
+  if (!cut_off_) clock_ += gap;
+}
+
+void Leases::Hear() {
+  heard_ = now_;
+  if (!std::exchange(cut_off_, false)) return;
+  for (auto& [incarnation, lease] : leases_) lease.end = clock_ + length_;
+}
+
+absl::Status Leases::Connect(const v1::Peer& peer, int64_t attempt,
+                             WorkerStream stream) {
+  Hear();
   for (auto& [incarnation, lease] : leases_) {
     if (lease.peer.name() != peer.name() || incarnation == peer.incarnation())
       continue;
@@ -18,59 +41,94 @@ absl::Status Leases::Connect(const v1::Peer& peer, WorkerStream stream,
           absl::StrCat("a worker named ", Quoted(peer.name()),
                        " is connected already, at ", lease.peer.address()));
     }
-    lease.end = absl::InfinitePast();
+    lease.fate = "has been restarted";
   }
   if (leases_.size() >= kMaxWorkers && !leases_.contains(peer.incarnation())) {
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxWorkers, " workers hold leases already"));
   }
-  Lease& lease = leases_[peer.incarnation()];
-  Disconnect(lease, absl::UnavailableError("the worker has attached again"),
-             step);
   by_stream_[stream.id] = peer.incarnation();
-  lease = {peer, step.now + kLease, std::move(stream)};
+  leases_[peer.incarnation()] = {.peer = peer,
+                                 .end = clock_ + length_,
+                                 .stream = std::move(stream),
+                                 .attempt = attempt};
   return absl::OkStatus();
 }
 
-void Leases::Expect(const v1::Peer& peer, absl::Time now) {
-  leases_.try_emplace(peer.incarnation(), Lease{peer, now + kLease});
+void Leases::Expect(const v1::Peer& peer) {
+  leases_.try_emplace(peer.incarnation(),
+                      Lease{peer, clock_ + length_, std::nullopt, clock_,
+                            clock_ + length_ / 20});
 }
 
-Leases::Lease* Leases::Renew(uint64_t stream_id, absl::Time now) {
+Leases::Lease* Leases::Renew(uint64_t stream_id) {
   const auto found = by_stream_.find(stream_id);
   if (found == by_stream_.end()) return nullptr;
+  Hear();
   Lease& lease = leases_.at(found->second);
-  lease.end = now + kLease;
+  lease.end = clock_ + length_;
   return &lease;
 }
 
-void Leases::Disconnect(Lease& lease, const absl::Status& reason, Step& step) {
+std::optional<std::string> Leases::OnStream(uint64_t stream_id) const {
+  const auto found = by_stream_.find(stream_id);
+  return found == by_stream_.end() ? std::nullopt
+                                   : std::optional(found->second);
+}
+
+void Leases::Disconnect(const std::string& incarnation,
+                        const absl::Status& reason, Step& step) {
+  const auto found = leases_.find(incarnation);
+  if (found == leases_.end()) return;
+  Lease& lease = found->second;
   if (!lease.stream.has_value()) return;
   by_stream_.erase(lease.stream->id);
   step.outputs.push_back([close = std::move(lease.stream->close),
                           reason](const absl::Status&) { close(reason); });
   lease.stream.reset();
+  lease.doubted_since = lease.next_question = clock_;
 }
 
 void Leases::DisconnectAll(const absl::Status& reason, Step& step) {
-  for (auto& [incarnation, lease] : leases_) Disconnect(lease, reason, step);
+  for (auto& [incarnation, lease] : leases_)
+    Disconnect(incarnation, reason, step);
 }
 
-std::vector<v1::Peer> Leases::TakeEnded(Step& step) {
-  // Time in which the coordinator itself did not run counts against nobody.
-  const absl::Duration gap = step.now - std::exchange(last_check_, step.now);
-  std::vector<v1::Peer> ended;
+absl::flat_hash_set<std::string> Leases::TakeDoubted() {
+  absl::flat_hash_set<std::string> doubted;
+  if (by_stream_.size() == leases_.size()) return doubted;
+  for (auto& [incarnation, lease] : leases_) {
+    if (lease.stream.has_value() || lease.next_question > clock_) continue;
+    // A dying process closes its stream a moment before its port.
+    lease.next_question =
+        clock_ + std::clamp(clock_ - lease.doubted_since, absl::Milliseconds(1),
+                            length_ / 10);
+    doubted.insert(incarnation);
+  }
+  return doubted;
+}
+
+void Leases::ConfirmDeath(const std::string& incarnation) {
+  const auto found = leases_.find(incarnation);
+  if (found != leases_.end() && !found->second.stream.has_value())
+    found->second.fate = "is dead";
+}
+
+std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
+  std::vector<Loss> ended;
   for (auto entry = leases_.begin(); entry != leases_.end();) {
     Lease& lease = entry->second;
-    if (gap > kLease / 10)
-      lease.end = std::min(lease.end + gap, step.now + kLease);
-    if (lease.end > step.now) {
+    if (lease.end > clock_ && lease.fate == nullptr) {
       ++entry;
       continue;
     }
-    Disconnect(lease, absl::UnavailableError("the worker's lease has ended"),
-               step);
-    ended.push_back(std::move(lease.peer));
+    Disconnect(entry->first,
+               absl::UnavailableError("the worker's lease has ended"), step);
+    const std::string worker = "worker " + Quoted(lease.peer.name());
+    ended.push_back(
+        {entry->first, lease.fate == nullptr
+                           ? absl::StrCat("the lease of ", worker, " has ended")
+                           : absl::StrCat(worker, " ", lease.fate)});
     entry = leases_.erase(entry);
   }
   return ended;

@@ -10,12 +10,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/coordination/step.h"
 #include "muster/v1/workers.pb.h"
 
 namespace muster {
-
-inline constexpr absl::Duration kLease = absl::Seconds(10);
 
 // The coordinator's end of a worker's stream. Both do nothing once it is over.
 struct WorkerStream {
@@ -25,26 +24,56 @@ struct WorkerStream {
 };
 
 // The workers that count as alive, by incarnation. A broken stream does not end
-// a lease: the worker may be well, and its groups go on.
+// a lease: the worker may be well, and its groups go on. It is in doubt then,
+// and its lease ends early if another worker finds its port closed.
+//
+// Leases run on a clock of their own, which stands still while the coordinator
+// is absent: while it does not run, and while it hears none of several workers.
 class Leases {
  public:
   struct Lease {
     v1::Peer peer;
     absl::Time end;
     std::optional<WorkerStream> stream;
+    // While it has no stream: since when, and when to ask after it next.
+    absl::Time doubted_since;
+    absl::Time next_question;
+    // Set if it ends for more than silence.
+    const char* fate = nullptr;
+    // That of its latest Hello.
+    int64_t attempt = 0;
+  };
+  struct Loss {
+    std::string incarnation;
+    std::string cause;
   };
 
-  // Grants or renews a lease, and closes the worker's earlier stream. The lease
-  // of a disconnected worker of the same name is due at once.
-  absl::Status Connect(const v1::Peer& peer, WorkerStream stream, Step& step);
+  explicit Leases(absl::Duration length) : length_(length) {}
+
+  absl::Duration length() const { return length_; }
+  // Each step starts with this.
+  void Advance(absl::Time now);
+  absl::Time clock() const { return clock_; }
+
+  // Grants or renews the lease of a worker that has no stream. That of a
+  // disconnected worker of the same name is due at once.
+  absl::Status Connect(const v1::Peer& peer, int64_t attempt,
+                       WorkerStream stream);
   // Grants a lease to a worker that stored state mentions.
-  void Expect(const v1::Peer& peer, absl::Time now);
+  void Expect(const v1::Peer& peer);
   // Renews the lease of the worker on that stream and returns it, if any.
-  Lease* Renew(uint64_t stream_id, absl::Time now);
-  void Disconnect(Lease& lease, const absl::Status& reason, Step& step);
+  Lease* Renew(uint64_t stream_id);
+  // The incarnation of the worker on that stream.
+  std::optional<std::string> OnStream(uint64_t stream_id) const;
+  void Disconnect(const std::string& incarnation, const absl::Status& reason,
+                  Step& step);
   void DisconnectAll(const absl::Status& reason, Step& step);
+  // The workers in doubt that it is time to ask after.
+  absl::flat_hash_set<std::string> TakeDoubted();
+  // Makes a worker's lease due, if it is in doubt.
+  void ConfirmDeath(const std::string& incarnation);
   // Removes and returns the workers whose leases have ended.
-  std::vector<v1::Peer> TakeEnded(Step& step);
+  std::vector<Loss> TakeEnded(Step& step);
 
   bool IsConnected(const std::string& incarnation) const;
   // Does nothing for a worker that is not connected.
@@ -54,9 +83,17 @@ class Leases {
   const std::map<std::string, Lease>& all() const { return leases_; }
 
  private:
+  void Hear();
+
+  const absl::Duration length_;
   std::map<std::string, Lease> leases_;
   absl::flat_hash_map<uint64_t, std::string> by_stream_;
-  absl::Time last_check_ = absl::InfiniteFuture();
+  absl::Time now_ = absl::InfiniteFuture();
+  absl::Time clock_;
+  // When any worker last spoke, and whether the silence since is of all of
+  // them.
+  absl::Time heard_;
+  bool cut_off_ = false;
 };
 
 }  // namespace muster

@@ -88,6 +88,10 @@ void LedgerMachine::Put(Job& job, const v1::WorkRecord& work) {
   job.work_bytes += Cost(kept);
 }
 
+void LedgerMachine::Forget(const std::string& job) {
+  if (const auto node = jobs_.extract(job)) bytes_ -= node.mapped().bytes();
+}
+
 void LedgerMachine::Record(const std::string& incarnation,
                            const v1::Report& report, Step& step) {
   Job& job = jobs_[report.job()];

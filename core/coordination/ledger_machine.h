@@ -28,6 +28,8 @@ class LedgerMachine {
   void Record(const std::string& incarnation, const v1::Report& report,
               Step& step);
 
+  void Forget(const std::string& job);
+
   absl::StatusOr<v1::ListWorksResponse> ListWorks(
       const v1::ListWorksRequest& request, Step& step);
   absl::StatusOr<v1::SummarizeResponse> Summarize(

@@ -12,7 +12,7 @@ namespace muster {
 
 // The coordinator's durable state is a map of rows, which any ordered key-value
 // store can hold. A key is `kind | job | NUL | name`.
-inline constexpr int kStorageVersion = 1;
+inline constexpr int kStorageVersion = 2;
 
 enum class RowKind : char {
   // No job or name. The store's revision, in decimal.
@@ -24,6 +24,12 @@ enum class RowKind : char {
   kQueueItem = 'q',
   // A StoredGroup under its name.
   kGroup = 'g',
+  // A StoredDecision under its group's name.
+  kDecision = 'o',
+  // A StoredChange under 16 hexadecimal digits that count the job's changes.
+  // Under
+  // no name, in decimal, the revision after which the job has them all.
+  kHistory = 'h',
   // A StoredReply under its request id.
   kReply = 'r',
 };

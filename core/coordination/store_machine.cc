@@ -93,18 +93,21 @@ absl::StatusOr<Response> StoreMachine::Write(const Request& request, Step& step,
   return result;
 }
 
-int64_t StoreMachine::Growth(const std::string& job, const std::string& key,
-                             const std::string& value) const {
+void StoreMachine::AddGrowth(const std::string& job, const std::string& key,
+                             const std::string& value,
+                             KeySpace::Growth& growth) const {
   const std::string* old = keys_.Find(job, key);
-  return KeySpace::Cost(key, value.size()) -
-         (old == nullptr ? 0 : KeySpace::Cost(key, old->size()));
+  growth.bytes += KeySpace::Cost(key, value.size()) -
+                  (old == nullptr ? 0 : KeySpace::Cost(key, old->size()));
+  growth.keys += old == nullptr ? 1 : 0;
 }
 
 absl::Status StoreMachine::Put(const std::string& job, const std::string& key,
                                std::string value, Step& step) {
   MUSTER_RETURN_IF_ERROR(CheckValue(key, value));
-  MUSTER_RETURN_IF_ERROR(
-      keys_.Begin(job, Growth(job, key, value), step.writes));
+  KeySpace::Growth growth;
+  AddGrowth(job, key, value, growth);
+  MUSTER_RETURN_IF_ERROR(keys_.Begin(job, growth, step.writes));
   keys_.Put(job, key, std::move(value), step.writes);
   return absl::OkStatus();
 }
@@ -188,7 +191,7 @@ absl::StatusOr<v1::DeleteResponse> StoreMachine::Delete(
         response.set_deleted(
             Has(request.job(), request.key(), /*queues_count=*/false));
         if (!response.deleted()) return absl::OkStatus();
-        MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), 0, step.writes));
+        MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), {}, step.writes));
         keys_.Put(request.job(), request.key(), std::nullopt, step.writes);
         return absl::OkStatus();
       });
@@ -203,9 +206,9 @@ absl::StatusOr<v1::MultiSetResponse> StoreMachine::MultiSet(
       last[entry.key()] = &entry.value();
     }
     if (last.empty()) return absl::OkStatus();
-    int64_t growth = 0;
+    KeySpace::Growth growth;
     for (const auto& [key, value] : last)
-      growth += Growth(request.job(), key, *value);
+      AddGrowth(request.job(), key, *value, growth);
     MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), growth, step.writes));
     for (const auto& [key, value] : last)
       keys_.Put(request.job(), key, *value, step.writes);
@@ -217,9 +220,10 @@ absl::StatusOr<v1::QueuePushResponse> StoreMachine::QueuePush(
     const v1::QueuePushRequest& request, Step& step) {
   return Write<v1::QueuePushResponse>(request, step, [&](auto&) {
     MUSTER_RETURN_IF_ERROR(CheckValue(request.key(), request.value()));
-    MUSTER_RETURN_IF_ERROR(keys_.Begin(
-        request.job(), KeySpace::Cost(request.key(), request.value().size()),
-        step.writes));
+    MUSTER_RETURN_IF_ERROR(
+        keys_.Begin(request.job(),
+                    {KeySpace::Cost(request.key(), request.value().size()), 1},
+                    step.writes));
     keys_.Push(request.job(), request.key(), request.value(), step.writes);
     return absl::OkStatus();
   });
@@ -365,7 +369,7 @@ void StoreMachine::QueuePop(const v1::QueuePopRequest& request,
             return absl::NotFoundError(
                 absl::StrCat("queue ", Quoted(request.key()), " is empty"));
           }
-          MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), 0, step.writes));
+          MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), {}, step.writes));
           auto response = AtRevision<Response>();
           response.set_value(
               keys_.Pop(request.job(), request.key(), step.writes));

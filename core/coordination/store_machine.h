@@ -80,8 +80,9 @@ class StoreMachine {
 
   absl::Status Put(const std::string& job, const std::string& key,
                    std::string value, Step& step);
-  int64_t Growth(const std::string& job, const std::string& key,
-                 const std::string& value) const;
+  void AddGrowth(const std::string& job, const std::string& key,
+                 const std::string& value, KeySpace::Growth& growth) const;
+
   absl::StatusOr<int64_t> Counter(const std::string& job,
                                   const std::string& key) const;
   absl::StatusOr<int64_t> AddTo(const std::string& job, const std::string& key,

@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(
   }
   std::unique_ptr<Coordinator> coordinator(new Coordinator(options.gate));
   MUSTER_ASSIGN_OR_RETURN(coordinator->machines_,
-                          Machines::Start(std::move(storage)));
+                          Machines::Start(std::move(storage), options.policy));
   std::vector<NamedService> services = options.more_services;
   for (const auto make :
        {MakeStoreService, MakeRendezvousService, MakeLedgerService,
@@ -37,11 +37,10 @@ Coordinator::~Coordinator() {
 
 int64_t Coordinator::attached_workers() const {
   int64_t count = 0;
-  machines_->Apply<RendezvousMachine>(
-      [&](const RendezvousMachine& rendezvous, Step&) {
-        for (const auto& [incarnation, lease] : rendezvous.leases().all())
-          count += lease.stream.has_value() ? 1 : 0;
-      });
+  machines_->Apply<WorkerMachine>([&](const WorkerMachine& workers, Step&) {
+    for (const auto& [incarnation, lease] : workers.leases().all())
+      count += lease.stream.has_value() ? 1 : 0;
+  });
   return count;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 #include "absl/status/statusor.h"
 #include "core/base/net.h"
+#include "core/coordination/policy.h"
 #include "server/serving/gate.h"
 #include "server/serving/rpc_server.h"
 
@@ -19,6 +20,7 @@ struct CoordinatorOptions {
   // The data folder. If empty, the state lives in memory.
   std::string data;
   Gate gate;
+  Policy policy;
   // Served on the same port.
   std::vector<NamedService> more_services;
 };

@@ -73,7 +73,8 @@ void Journal::CommitLoop() {
       batch_.clear();
       for (Held& held : held_) {
         if (held.commits >= commits_over_)
-          held = {commits_over_, status, std::move(held.output)};
+          held = {commits_over_, absl::UnavailableError(status.message()),
+                  std::move(held.output)};
       }
       Step step = {Now()};
       recover_(status, step);

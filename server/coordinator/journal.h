@@ -20,8 +20,8 @@ namespace muster {
 class Journal {
  public:
   // Without `storage`, outputs go at once. After a failed commit, the outputs
-  // that were held back get the error, and `recover` runs as a step. It must
-  // replace the machines by ones loaded from storage.
+  // that were held back get the error as UNAVAILABLE, and `recover` runs as a
+  // step. It must replace the machines by ones loaded from storage.
   Journal(Storage* storage,
           std::function<void(const absl::Status&, Step&)> recover);
   // Commits what is left.

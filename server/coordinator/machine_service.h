@@ -39,12 +39,17 @@ class MachineService : public Service::CallbackService {
                                   Method method) {
     auto* call = new UnaryCall(machines_);
     Caller<Response> caller = {
-        call->id(), [call, &response](absl::StatusOr<Response> result) {
+        call->id(),
+        [call, &request, &response](absl::StatusOr<Response> result) {
           const grpc::Status status = ToGrpc(result.status());
-          if (result.ok()) response = *std::move(result);
+          if (result.ok()) {
+            response = *std::move(result);
+            call->entry->Hold(static_cast<int64_t>(request.ByteSizeLong() +
+                                                   response.ByteSizeLong()));
+          }
           call->Finish(status);
         }};
-    if (const absl::Status admitted = gate_.Admit(TokenOf(context));
+    if (const absl::Status admitted = Admit(context, request, call->entry);
         !admitted.ok()) {
       caller.reply(admitted);
       return call;
@@ -66,7 +71,7 @@ class MachineService : public Service::CallbackService {
       grpc::CallbackServerContext& context, const Request& request) {
     auto* call = new WatchCall<Response>(
         machines_, std::make_shared<typename Machine::Watcher>(request));
-    if (const absl::Status admitted = gate_.Admit(TokenOf(context));
+    if (const absl::Status admitted = Admit(context, request, call->entry);
         admitted.ok()) {
       call->OnWriteDone(true);
     } else {
@@ -76,6 +81,21 @@ class MachineService : public Service::CallbackService {
   }
 
  private:
+  template <typename Request>
+  absl::Status Admit(grpc::CallbackServerContext& context,
+                     const Request& request,
+                     std::unique_ptr<JobCalls::Entry>& entry) {
+    MUSTER_RETURN_IF_ERROR(gate_.Admit(TokenOf(context)));
+    constexpr bool kInspects = std::is_same_v<Machine, LedgerMachine> ||
+                               std::is_same_v<Request, v1::GetGroupRequest> ||
+                               std::is_same_v<Request, v1::ListGroupsRequest>;
+    std::string job;
+    if constexpr (requires { request.job(); }) job = request.job();
+    MUSTER_ASSIGN_OR_RETURN(entry, machines_.calls().Open(job, !kInspects));
+    entry->Hold(static_cast<int64_t>(request.ByteSizeLong()));
+    return absl::OkStatus();
+  }
+
   static void Cancel(Machine& machine, uint64_t id, Step& step) {
     if constexpr (requires { machine.waiting(); }) {
       machine.waiting().Fail(id, absl::CancelledError(), step);
@@ -95,6 +115,8 @@ class MachineService : public Service::CallbackService {
     }
     void OnDone() override { delete this; }
 
+    std::unique_ptr<JobCalls::Entry> entry;
+
    private:
     Machines& machines_;
     const uint64_t id_;
@@ -109,10 +131,13 @@ class MachineService : public Service::CallbackService {
           watcher_(std::move(watcher)) {}
 
     void OnWriteDone(bool ok) override {
+      message_ = Response();
+      entry->Hold(0);
       Caller<Response> caller = {
           id_, [this](absl::StatusOr<Response> result) {
             if (!result.ok()) return this->Finish(ToGrpc(result.status()));
             message_ = *std::move(result);
+            entry->Hold(static_cast<int64_t>(message_.ByteSizeLong()));
             this->StartWrite(&message_);
           }};
       machines_.Apply<Machine>([&](Machine& machine, Step& step) {
@@ -130,6 +155,8 @@ class MachineService : public Service::CallbackService {
       });
     }
     void OnDone() override { delete this; }
+
+    std::unique_ptr<JobCalls::Entry> entry;
 
    private:
     Machines& machines_;

@@ -1,5 +1,6 @@
 #include "server/coordinator/machines.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/base/log.h"
@@ -10,37 +11,37 @@ namespace {
 
 // How late a timeout can be noticed.
 constexpr absl::Duration kTick = absl::Milliseconds(25);
+constexpr absl::Duration kSweepInterval = absl::Seconds(10);
+// How long writes are refused after one has found the disk full. Each that
+// tries costs a reload.
+constexpr absl::Duration kFullDiskPause = absl::Seconds(2);
 
-absl::StatusOr<std::unique_ptr<DurableState>> Load(Storage* storage) {
-  auto state = std::make_unique<DurableState>(RandomId);
+absl::StatusOr<std::unique_ptr<DurableState>> Load(Storage* storage,
+                                                   const Policy& policy) {
+  auto state = std::make_unique<DurableState>(RandomId, policy);
   if (storage != nullptr) {
     MUSTER_RETURN_IF_ERROR(
         storage->Load([&](absl::string_view key, absl::string_view value) {
-          return state->Load(key, value, Now());
+          return state->Load(key, value);
         }));
   }
   return state;
 }
 
-void FailCalls(DurableState& state, const absl::Status& error, Step& step) {
-  state.store.waiting().FailAll(error, step);
-  state.rendezvous.FailAll(error, step);
-  state.dispatch.FailAll(error, step);
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Machines>> Machines::Start(
-    std::unique_ptr<Storage> storage) {
+    std::unique_ptr<Storage> storage, const Policy& policy) {
   MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<DurableState> state,
-                          Load(storage.get()));
+                          Load(storage.get(), policy));
   return std::unique_ptr<Machines>(
-      new Machines(std::move(storage), std::move(state)));
+      new Machines(std::move(storage), policy, std::move(state)));
 }
 
-Machines::Machines(std::unique_ptr<Storage> storage,
+Machines::Machines(std::unique_ptr<Storage> storage, const Policy& policy,
                    std::unique_ptr<DurableState> state)
     : storage_(std::move(storage)),
+      policy_(policy),
       state_(std::move(state)),
       journal_(storage_.get(), [this](const absl::Status& error,
                                       Step& step) { Recover(error, step); }),
@@ -53,28 +54,43 @@ Machines::~Machines() {
 }
 
 void Machines::FailAll(const absl::Status& error) {
-  journal_.Apply([&](Step& step) { FailCalls(*state_, error, step); });
-  ledger_journal_.Apply(
-      [&](Step& step) { ledger_.waiting().FailAll(error, step); });
+  Apply<DurableState>(
+      [&](DurableState& state, Step& step) { state.FailAll(error, step); });
+  Apply<LedgerMachine>([&](LedgerMachine& ledger, Step& step) {
+    ledger.waiting().FailAll(error, step);
+  });
 }
 
 void Machines::Recover(const absl::Status& error, Step& step) {
   Log(LogLevel::kError,
       "a write failed, so the state is loaded again: ", error.message());
-  FailCalls(*state_, error, step);
-  absl::StatusOr<std::unique_ptr<DurableState>> state = Load(storage_.get());
+  state_->FailAll(absl::UnavailableError(error.message()), step);
+  absl::StatusOr<std::unique_ptr<DurableState>> state =
+      Load(storage_.get(), policy_);
   // Serving on would show what may not be durable.
   if (!state.ok()) Die(state.status());
   state_ = *std::move(state);
+  if (absl::IsResourceExhausted(error))
+    state_->replies.RefuseWrites(error, Now() + kFullDiskPause);
 }
 
 void Machines::KeepTime() {
+  absl::Time next_sweep = absl::InfinitePast();
   while (!stopping_.WaitForNotificationWithTimeout(kTick)) {
-    journal_.Apply([&](Step& step) {
-      state_->store.waiting().Tick(step);
-      state_->rendezvous.Tick(step);
-      state_->dispatch.Tick(step);
+    std::vector<std::string> removed;
+    Apply<DurableState>([&](DurableState& state, Step& step) {
+      state.Tick(step);
+      if (step.now < next_sweep) return;
+      next_sweep = step.now + std::min(kSweepInterval, policy_.keep_jobs / 4);
+      removed = state.Sweep(calls_.TakeUsed(), step);
     });
+    for (const std::string& job : removed) {
+      Log(LogLevel::kInfo, "removing job ", Quoted(job),
+          ", which has been out of use for ",
+          absl::FormatDuration(policy_.keep_jobs));
+      Apply<LedgerMachine>(
+          [&](LedgerMachine& ledger, Step&) { ledger.Forget(job); });
+    }
   }
 }
 

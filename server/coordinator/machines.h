@@ -7,9 +7,11 @@
 #include <thread>
 #include <type_traits>
 
+#include <tuple>
 #include "absl/synchronization/notification.h"
 #include "core/coordination/durable_state.h"
 #include "core/coordination/ledger_machine.h"
+#include "server/coordinator/job_calls.h"
 #include "server/coordinator/journal.h"
 
 namespace muster {
@@ -20,7 +22,7 @@ class Machines {
  public:
   // Without `storage`, the state lives in memory.
   static absl::StatusOr<std::unique_ptr<Machines>> Start(
-      std::unique_ptr<Storage> storage);
+      std::unique_ptr<Storage> storage, const Policy& policy);
   ~Machines();
 
   // Calls step_function(machine, step) as one step.
@@ -28,16 +30,19 @@ class Machines {
   void Apply(Function step_function) {
     if constexpr (std::is_same_v<Machine, LedgerMachine>) {
       ledger_journal_.Apply([&](Step& step) { step_function(ledger_, step); });
-    } else if constexpr (std::is_same_v<Machine, StoreMachine>) {
-      journal_.Apply([&](Step& step) { step_function(state_->store, step); });
-    } else if constexpr (std::is_same_v<Machine, DispatchMachine>) {
-      journal_.Apply(
-          [&](Step& step) { step_function(state_->dispatch, step); });
     } else {
-      journal_.Apply(
-          [&](Step& step) { step_function(state_->rendezvous, step); });
+      journal_.Apply([&](Step& step) {
+        DurableState& state = *state_;
+        state.leases.Advance(step.now);
+        step_function(
+            std::get<Machine&>(std::tie(state, state.store, state.rendezvous,
+                                        state.workers, state.dispatch)),
+            step);
+      });
     }
   }
+
+  JobCalls& calls() { return calls_; }
 
   // For a Caller or a WorkerStream. Later ids are greater.
   uint64_t NewId() { return ++last_id_; }
@@ -46,12 +51,14 @@ class Machines {
   void FailAll(const absl::Status& error);
 
  private:
-  Machines(std::unique_ptr<Storage> storage,
+  Machines(std::unique_ptr<Storage> storage, const Policy& policy,
            std::unique_ptr<DurableState> state);
   void Recover(const absl::Status& error, Step& step);
   void KeepTime();
 
   const std::unique_ptr<Storage> storage_;
+  const Policy policy_;
+  JobCalls calls_;
   std::unique_ptr<DurableState> state_;
   Journal journal_;
   // Apart, so that reports never wait for the disk or delay the store.

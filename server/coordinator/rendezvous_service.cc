@@ -13,6 +13,8 @@ class RendezvousService final
   MUSTER_SERVE(CreateGroup)
   MUSTER_SERVE(JoinGroup)
   MUSTER_SERVE(LeaveGroup)
+  MUSTER_SERVE(PollGroup)
+  MUSTER_SERVE(Commit)
   MUSTER_SERVE(GetGroup)
   MUSTER_SERVE(ListGroups)
   MUSTER_SERVE(UpdateGroupOptions)

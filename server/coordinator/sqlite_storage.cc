@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <utility>
 
+#include <xxhash.h>
+#include <cerrno>
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "server/coordinator/storage.h"
@@ -19,6 +21,12 @@ using Statement =
                       sqlite3_finalize(statement);
                     })>;
 
+// SQLite notices damage to its own structures, but not to what they hold.
+int64_t Checksum(absl::string_view key, absl::string_view value) {
+  return static_cast<int64_t>(XXH3_64bits_withSeed(
+      value.data(), value.size(), XXH3_64bits(key.data(), key.size())));
+}
+
 class SqliteStorage final : public Storage {
  public:
   SqliteStorage(Fd lock, std::string path)
@@ -26,52 +34,37 @@ class SqliteStorage final : public Storage {
   ~SqliteStorage() override { sqlite3_close_v2(database_); }
 
   absl::Status Open() {
+    std::error_code ignored;
+    const bool has_log = std::filesystem::exists(path_ + "-wal", ignored);
     if (sqlite3_open(path_.c_str(), &database_) != SQLITE_OK) return Error();
+    // Closing would merge the log into a database that may yet be refused.
+    sqlite3_db_config(database_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
+                      has_log ? 1 : 0, nullptr);
     MUSTER_ASSIGN_OR_RETURN(const int application,
                             Number("PRAGMA application_id"));
-    MUSTER_ASSIGN_OR_RETURN(const int version, Number("PRAGMA user_version"));
     MUSTER_ASSIGN_OR_RETURN(const int tables,
                             Number("SELECT count(*) FROM sqlite_schema"));
-    if (tables > 0 && application != kApplicationId)
+    if (tables == 0) return absl::OkStatus();
+    if (application != kApplicationId)
       return absl::FailedPreconditionError(Quoted(path_) +
                                            " is not Muster's database");
-    if (tables > 0 && version != kStorageVersion) {
-      return absl::FailedPreconditionError(
-          absl::StrCat(Quoted(path_), " has format version ", version,
-                       ", and this Muster reads version ", kStorageVersion));
-    }
-    MUSTER_RETURN_IF_ERROR(
-        Execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
-    if (tables == 0) {
-      MUSTER_RETURN_IF_ERROR(Execute(absl::StrCat(
-          "BEGIN; CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB NOT "
-          "NULL); PRAGMA application_id = ",
-          kApplicationId, "; PRAGMA user_version = ", kStorageVersion,
-          "; COMMIT")));
+    MUSTER_ASSIGN_OR_RETURN(version_, Number("PRAGMA user_version"));
+    if (version_ < 1 || version_ > kStorageVersion) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          Quoted(path_), " has format version ", version_,
+          ", and this Muster reads up to version ", kStorageVersion));
     }
     MUSTER_ASSIGN_OR_RETURN(
-        put_, Prepare("INSERT OR REPLACE INTO state VALUES (?, ?)"));
-    MUSTER_ASSIGN_OR_RETURN(delete_,
-                            Prepare("DELETE FROM state WHERE key = ?"));
-    return absl::OkStatus();
+        const int flaws, Number("SELECT count(*) FROM pragma_integrity_check "
+                                "WHERE integrity_check != 'ok'"));
+    return flaws == 0 ? absl::OkStatus() : Damaged("its pages are damaged");
   }
 
   absl::Status Load(
       absl::FunctionRef<absl::Status(absl::string_view, absl::string_view)>
           visit) override {
-    MUSTER_ASSIGN_OR_RETURN(
-        const Statement select,
-        Prepare("SELECT key, value FROM state ORDER BY key"));
-    const auto column = [&](int index) {
-      const auto* bytes =
-          static_cast<const char*>(sqlite3_column_blob(select.get(), index));
-      return absl::string_view(bytes,
-                               sqlite3_column_bytes(select.get(), index));
-    };
-    int result;
-    while ((result = sqlite3_step(select.get())) == SQLITE_ROW)
-      MUSTER_RETURN_IF_ERROR(visit(column(0), column(1)));
-    return result == SQLITE_DONE ? absl::OkStatus() : Error();
+    if (version_ > 0) MUSTER_RETURN_IF_ERROR(Read(visit));
+    return put_ == nullptr ? PrepareToWrite() : absl::OkStatus();
   }
 
   absl::Status Commit(const WriteBatch& batch) override {
@@ -85,8 +78,66 @@ class SqliteStorage final : public Storage {
 
  private:
   absl::Status Error() const {
+    const int code = sqlite3_errcode(database_);
+    const int cause = code == SQLITE_IOERR ? errno : 0;
+    if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT ||
+        cause == EFBIG)
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the coordinator's disk is full: database ",
+                       Quoted(path_), " cannot grow"));
     return absl::UnavailableError(absl::StrCat("database ", Quoted(path_), ": ",
                                                sqlite3_errmsg(database_)));
+  }
+
+  absl::Status Damaged(absl::string_view what) const {
+    return absl::DataLossError(
+        absl::StrCat("database ", Quoted(path_), ": ", what));
+  }
+
+  absl::Status Read(
+      absl::FunctionRef<absl::Status(absl::string_view, absl::string_view)>
+          visit) {
+    MUSTER_ASSIGN_OR_RETURN(const Statement select,
+                            Prepare("SELECT * FROM state ORDER BY key"));
+    const auto column = [&](int index) {
+      const auto* bytes =
+          static_cast<const char*>(sqlite3_column_blob(select.get(), index));
+      return absl::string_view(bytes,
+                               sqlite3_column_bytes(select.get(), index));
+    };
+    int result;
+    while ((result = sqlite3_step(select.get())) == SQLITE_ROW) {
+      // The rows that version 1 wrote have no checksum.
+      if (sqlite3_column_type(select.get(), 2) != SQLITE_NULL &&
+          sqlite3_column_int64(select.get(), 2) !=
+              Checksum(column(0), column(1)))
+        return Damaged(
+            absl::StrCat("the stored row ", Quoted(column(0)), " is damaged"));
+      if (const absl::Status status = visit(column(0), column(1)); !status.ok())
+        return Damaged(status.message());
+    }
+    return result == SQLITE_DONE ? absl::OkStatus() : Error();
+  }
+
+  absl::Status PrepareToWrite() {
+    sqlite3_db_config(database_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+    MUSTER_RETURN_IF_ERROR(
+        Execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
+    // From each version to the next.
+    constexpr const char* kUpgrades[kStorageVersion] = {
+        "CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB NOT NULL)",
+        "ALTER TABLE state ADD COLUMN checksum INTEGER"};
+    for (; version_ < kStorageVersion; ++version_) {
+      MUSTER_RETURN_IF_ERROR(Execute(
+          absl::StrCat("BEGIN; ", kUpgrades[version_],
+                       "; PRAGMA application_id = ", kApplicationId,
+                       "; PRAGMA user_version = ", version_ + 1, "; COMMIT")));
+    }
+    MUSTER_ASSIGN_OR_RETURN(delete_,
+                            Prepare("DELETE FROM state WHERE key = ?"));
+    MUSTER_ASSIGN_OR_RETURN(
+        put_, Prepare("INSERT OR REPLACE INTO state VALUES (?, ?, ?)"));
+    return absl::OkStatus();
   }
 
   absl::Status Execute(const std::string& sql) {
@@ -115,9 +166,11 @@ class SqliteStorage final : public Storage {
         row.value.has_value() ? put_.get() : delete_.get();
     sqlite3_bind_blob64(statement, 1, row.key.data(), row.key.size(),
                         SQLITE_STATIC);
-    if (row.value.has_value())
+    if (row.value.has_value()) {
       sqlite3_bind_blob64(statement, 2, row.value->data(), row.value->size(),
                           SQLITE_STATIC);
+      sqlite3_bind_int64(statement, 3, Checksum(row.key, *row.value));
+    }
     absl::Status status =
         sqlite3_step(statement) == SQLITE_DONE ? absl::OkStatus() : Error();
     sqlite3_reset(statement);
@@ -127,6 +180,8 @@ class SqliteStorage final : public Storage {
   const Fd lock_;
   const std::string path_;
   sqlite3* database_ = nullptr;
+  // 0 for a new database.
+  int version_ = 0;
   Statement put_;
   Statement delete_;
 };

@@ -16,12 +16,13 @@ class Storage {
  public:
   virtual ~Storage() = default;
 
-  // Visits all rows in the order of their keys' bytes.
+  // Visits all rows in the order of their keys' bytes. It comes before any
+  // commit. What was stored stays untouched until it has succeeded once.
   virtual absl::Status Load(absl::FunctionRef<absl::Status(
                                 absl::string_view key, absl::string_view value)>
                                 visit) = 0;
   // Returns once the batch is durable. After an error, all of it may be or
-  // none.
+  // none. A full disk gives RESOURCE_EXHAUSTED.
   virtual absl::Status Commit(const WriteBatch& batch) = 0;
 };
 

@@ -36,10 +36,9 @@ class Attachment final : public Reactor {
 
   void OnReadDone(bool ok) override {
     if (!ok) {
-      machines_.Apply<RendezvousMachine>(
-          [&](RendezvousMachine& machine, Step& step) {
-            machine.Detach(id_, step);
-          });
+      machines_.Apply<WorkerMachine>([&](WorkerMachine& machine, Step& step) {
+        machine.Detach(id_, step);
+      });
       if (!worker_.name().empty())
         Log(LogLevel::kInfo, "worker ", Quoted(worker_.name()), " is detached");
       return Close(absl::OkStatus());
@@ -48,10 +47,9 @@ class Attachment final : public Reactor {
       if (const absl::Status status = Attach(); !status.ok())
         return Close(status);
     } else {
-      machines_.Apply<RendezvousMachine>(
-          [&](RendezvousMachine& machine, Step& step) {
-            machine.Receive(id_, request_, step);
-          });
+      machines_.Apply<WorkerMachine>([&](WorkerMachine& machine, Step& step) {
+        machine.Receive(id_, request_, step);
+      });
     }
     if (request_.has_errand_result()) {
       machines_.Apply<DispatchMachine>([&](DispatchMachine& dispatch,
@@ -87,10 +85,9 @@ class Attachment final : public Reactor {
         id_, [self = self_](auto message) { self->Send(std::move(message)); },
         [self = self_](const absl::Status& status) { self->Close(status); }};
     absl::Status status;
-    machines_.Apply<RendezvousMachine>(
-        [&](RendezvousMachine& machine, Step& step) {
-          status = machine.Attach(request_.hello(), std::move(stream), step);
-        });
+    machines_.Apply<WorkerMachine>([&](WorkerMachine& machine, Step& step) {
+      status = machine.Attach(request_.hello(), std::move(stream), step);
+    });
     MUSTER_RETURN_IF_ERROR(status);
     worker_ = request_.hello().peer();
     Log(LogLevel::kInfo, "worker ", Quoted(worker_.name()),

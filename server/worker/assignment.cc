@@ -40,6 +40,16 @@ v1::Seat SeatOf(const v1::Group& group, const Layout& layout, int rank) {
   seat.set_top_rank(layout.Top(rank));
   for (const int local : layout.local_ranks())
     seat.add_top_ranks_on_worker(layout.Top(local));
+  if (group.has_elasticity()) *seat.mutable_elasticity() = group.elasticity();
+  if (group.generation().has_committed_step())
+    seat.set_committed_step(group.generation().committed_step());
+  auto& runs = *seat.mutable_new_rank_runs();
+  for (const v1::Member& member : group.generation().members()) {
+    if (!member.is_new()) continue;
+    if (runs.empty() || *runs.rbegin() != member.rank() - 1)
+      runs.Resize(runs.size() + 2, member.rank());
+    *runs.rbegin() = member.rank();
+  }
   return seat;
 }
 

@@ -221,8 +221,8 @@ class CollectivesService final : public v1::Collectives::CallbackService {
                                   v1::LeaveResponse* /*response*/) override {
     return Serve<UnaryCall>(*context, NameIn(*request), [&](UnaryCall& call) {
       const absl::Status status =
-          reception_->Ask(NameIn(*request), [](Guest& guest) {
-            guest.Leave();
+          reception_->Ask(NameIn(*request), [&](Guest& guest) {
+            request->keep_place() ? guest.LeaveGeneration() : guest.Leave();
             return absl::OkStatus();
           });
       call.End(absl::IsNotFound(status) ? absl::OkStatus() : status);

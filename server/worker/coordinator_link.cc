@@ -18,6 +18,8 @@ namespace {
 constexpr size_t kMaxOutboxBytes = size_t{64} << 20;
 constexpr absl::Duration kFirstRetry = absl::Milliseconds(20);
 constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
+// Of five to a lease.
+constexpr int kMaxSilentPulses = 3;
 constexpr absl::Duration kGoodbyeTime = absl::Milliseconds(200);
 
 v1::AttachRequest ClaimMessage(const v1::JoinGroupRequest& request,
@@ -76,19 +78,40 @@ void CoordinatorLink::Join(const v1::JoinGroupRequest& request,
   Enqueue(ClaimMessage(request, deadline));
 }
 
-void CoordinatorLink::Settle(const std::string& member_id) {
+void CoordinatorLink::Settle(const std::string& member_id,
+                             const v1::Group& group) {
   absl::MutexLock lock(&mutex_);
-  members_.at(member_id).settled = true;
+  v1::AttachRequest::Running& running =
+      members_.at(member_id).generation.emplace();
+  running.set_job(group.job());
+  running.set_group(group.name());
+  running.set_id(group.generation().id());
+  running.set_number(group.generation().number());
 }
 
-void CoordinatorLink::Leave(const v1::JoinGroupRequest& request) {
+void CoordinatorLink::Leave(const v1::JoinGroupRequest& request, Exit exit) {
   v1::AttachRequest message;
-  message.mutable_leave()->set_job(request.job());
-  message.mutable_leave()->set_group(request.group());
-  message.mutable_leave()->set_member_id(request.member_id());
+  v1::LeaveGroupRequest& leave = *message.mutable_leave();
+  leave.set_job(request.job());
+  leave.set_group(request.group());
+  leave.set_member_id(request.member_id());
+  leave.set_keep_place(exit == Exit::kLingers);
+  leave.set_finished(exit == Exit::kFinished);
   absl::MutexLock lock(&mutex_);
-  members_.erase(request.member_id());
+  if (members_.erase(request.member_id()) +
+          lingering_.erase(request.member_id()) ==
+      0)
+    return;
+  if (leave.keep_place()) lingering_.insert(request.member_id());
   Enqueue(std::move(message));
+}
+
+absl::Duration CoordinatorLink::CheckPulse() {
+  absl::MutexLock lock(&mutex_);
+  if (context_ != nullptr && ever_attached_ &&
+      ++silent_pulses_ > kMaxSilentPulses)
+    context_->TryCancel();
+  return heartbeat_;
 }
 
 void CoordinatorLink::Send(v1::AttachRequest message) {
@@ -158,14 +181,23 @@ void CoordinatorLink::Greet(v1::Peer self) {
   v1::AttachRequest::Hello& hello = *greeting.mutable_hello();
   hello.set_peer_version(kPeerVersion);
   *hello.mutable_peer() = std::move(self);
-  for (const auto& [id, member] : members_) hello.add_member_ids(id);
+  hello.set_attempt(++attempts_);
+  hello.mutable_lingering_ids()->Assign(lingering_.begin(), lingering_.end());
+  std::set<std::string> generations;
+  for (const auto& [id, member] : members_) {
+    hello.add_member_ids(id);
+    if (member.generation.has_value() &&
+        generations.insert(member.generation->id()).second)
+      *hello.add_generations() = *member.generation;
+  }
   Enqueue(std::move(greeting));
   for (v1::AttachRequest& message : queued) {
     if (!message.has_hello() && !message.has_join() && !message.has_leave())
       Enqueue(std::move(message));
   }
   for (const auto& [id, member] : members_) {
-    if (!member.settled) Enqueue(ClaimMessage(member.request, member.deadline));
+    if (!member.generation.has_value())
+      Enqueue(ClaimMessage(member.request, member.deadline));
   }
 }
 
@@ -178,6 +210,7 @@ absl::Status CoordinatorLink::Attach(const HostPort& coordinator) {
     if (stopping_) return absl::CancelledError();
     context_ = &context;
     broken_ = false;
+    silent_pulses_ = 0;
     Greet(std::move(self));
   }
   const auto stub = v1::Workers::NewStub(Dial(coordinator.ToString()));
@@ -201,28 +234,41 @@ absl::Status CoordinatorLink::Attach(const HostPort& coordinator) {
   absl::Status end = FromGrpc(stream->Finish());
   absl::MutexLock lock(&mutex_);
   context_ = nullptr;
-  return end;
+  return silent_pulses_ > kMaxSilentPulses
+             ? absl::UnavailableError("it does not answer")
+             : end;
 }
 
 void CoordinatorLink::OnMessage(v1::AttachResponse message) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  silent_pulses_ = 0;
   if (message.has_welcome()) {
-    absl::MutexLock lock(&mutex_);
     trouble_ = absl::OkStatus();
     ever_attached_ = true;
     heartbeat_ = FromProto(message.welcome().lease()) / 5;
+    next_heartbeat_ = Now();
   }
-  options_.on_message(std::move(message));
+  lock.Release();
+  if (message.message_case() != v1::AttachResponse::MESSAGE_NOT_SET)
+    options_.on_message(std::move(message));
 }
 
 bool CoordinatorLink::NextMessage(v1::AttachRequest& message) {
   absl::MutexLock lock(&mutex_);
-  const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return broken_ || stopping_ || !outbox_.empty();
+  const absl::Time due = next_heartbeat_;
+  const auto ready = [this, due]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return broken_ || stopping_ || !outbox_.empty() || next_heartbeat_ != due;
   };
-  mutex_.AwaitWithTimeout(absl::Condition(&ready), heartbeat_);
+  mutex_.AwaitWithTimeout(absl::Condition(&ready), due - Now());
   if (broken_ || (stopping_ && outbox_.empty())) return false;
-  message.Clear();
-  if (outbox_.empty()) return true;
+  // A busy stream has heartbeats too, for the sake of their answers.
+  if (outbox_.empty() ||
+      (Now() >= next_heartbeat_ && !outbox_.front().has_hello())) {
+    next_heartbeat_ = Now() + heartbeat_;
+    message.Clear();
+    return true;
+  }
+
   message = std::move(outbox_.front());
   outbox_.pop_front();
   outbox_bytes_ -= message.ByteSizeLong();

@@ -8,10 +8,13 @@
 #include <thread>
 #include <vector>
 
+#include <optional>
+#include <set>
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/net.h"
 #include "muster/v1/workers.pb.h"
+#include "server/worker/member.h"
 
 namespace grpc {
 class ClientContext;
@@ -43,10 +46,15 @@ class CoordinatorLink {
 
   // The claim is made again after each break, until Settle() or Leave().
   void Join(const v1::JoinGroupRequest& request, absl::Time deadline);
-  void Settle(const std::string& member_id);
-  void Leave(const v1::JoinGroupRequest& request);
+  void Settle(const std::string& member_id, const v1::Group& group);
+  void Leave(const v1::JoinGroupRequest& request, Exit exit);
+
   // Queues any other message. Past 64 MiB of them, it is dropped.
   void Send(v1::AttachRequest message);
+
+  // Gives up a stream on which the coordinator has fallen silent: after a
+  // partition, TCP would take long to try again. Returns when to call it next.
+  absl::Duration CheckPulse();
 
   // Why the worker is not attached, if it is not.
   absl::Status trouble() const;
@@ -55,7 +63,8 @@ class CoordinatorLink {
   struct Membership {
     v1::JoinGroupRequest request;
     absl::Time deadline;
-    bool settled = false;
+    // Set once it has a seat.
+    std::optional<v1::AttachRequest::Running> generation;
   };
 
   void Run();
@@ -71,12 +80,16 @@ class CoordinatorLink {
 
   mutable absl::Mutex mutex_;
   std::map<std::string, Membership> members_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> lingering_ ABSL_GUARDED_BY(mutex_);
   std::deque<v1::AttachRequest> outbox_ ABSL_GUARDED_BY(mutex_);
   size_t outbox_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status trouble_ ABSL_GUARDED_BY(mutex_) =
       absl::UnavailableError("it is still connecting");
   absl::Duration heartbeat_ ABSL_GUARDED_BY(mutex_) = absl::Seconds(1);
+  absl::Time next_heartbeat_ ABSL_GUARDED_BY(mutex_);
+  int64_t attempts_ ABSL_GUARDED_BY(mutex_) = 0;
   // Of the current stream.
+  int silent_pulses_ ABSL_GUARDED_BY(mutex_) = 0;
   grpc::ClientContext* context_ ABSL_GUARDED_BY(mutex_) = nullptr;
   bool broken_ ABSL_GUARDED_BY(mutex_) = false;
   bool ever_attached_ ABSL_GUARDED_BY(mutex_) = false;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/process.h"
@@ -21,12 +22,14 @@ constexpr int kMaxRunners = 16384;
 constexpr int kMaxErrands = 256;
 // How much longer than a claim's timeout the coordinator may take to answer.
 constexpr absl::Duration kAnswerGrace = absl::Milliseconds(500);
+// How long a worker that drains waits for the ranks of others to arrive.
+constexpr absl::Duration kArrivalTime = absl::Milliseconds(300);
 constexpr absl::Duration kStopTime = absl::Milliseconds(500);
 
 }  // namespace
 
 Engine::Engine(EventLoop& loop, Gate gate, Reception& reception,
-               Fd rank_listener, Fd peer_listener,
+               const JobLimits& limits, Fd rank_listener, Fd peer_listener,
                CoordinatorLink::Options link_options)
     : loop_(loop),
       gate_(std::move(gate)),
@@ -36,6 +39,7 @@ Engine::Engine(EventLoop& loop, Gate gate, Reception& reception,
       port_(loop, std::move(peer_listener), self_.incarnation()),
       runners_(kMaxRunners),
       facilities_{self_.name(),
+                  common_seat_,
                   loop,
                   port_,
                   pool_,
@@ -45,18 +49,33 @@ Engine::Engine(EventLoop& loop, Gate gate, Reception& reception,
                   [this](v1::AttachRequest message) {
                     link_.Send(std::move(message));
                   }},
+      quotas_(limits),
       door_{[this](const v1::JoinGroupRequest& request, Member& member) {
               Join(request, member);
             },
-            [this](const v1::JoinGroupRequest& request) {
+            [this](const v1::JoinGroupRequest& request, Exit exit) {
               joiners_.erase(request.member_id());
-              link_.Leave(request);
-            }},
+              link_.Leave(request, exit);
+            },
+            quotas_},
       guests_(loop, door_),
       acceptor_(std::in_place, loop, std::move(rank_listener),
                 [this](Fd socket) { Accept(std::move(socket)); }),
-      stop_timer_(loop, [this] { StopWhenQuiet(); }),
+      stop_timer_(loop, [this] { Drain(); }),
+      pulse_timer_(loop,
+                   [this] { pulse_timer_.FireBy(Now() + link_.CheckPulse()); }),
+      witness_(loop,
+               [this](const std::string& incarnation) {
+                 v1::AttachRequest message;
+                 message.set_closed_peer(incarnation);
+                 link_.Send(std::move(message));
+               }),
       link_([&] {
+        common_seat_.set_coordinator(
+            absl::StrJoin(link_options.coordinators, ",",
+                          [](std::string* out, const HostPort& address) {
+                            out->append(address.ToString());
+                          }));
         link_options.on_message = [this](v1::AttachResponse message) {
           loop_.Post(
               [this, message = std::move(message)] { OnMessage(message); });
@@ -80,6 +99,7 @@ void Engine::Join(const v1::JoinGroupRequest& request, Member& member) {
                          kMaxTimeout);
   Joiner& joiner = joiners_[request.member_id()];
   joiner.member = &member;
+  if (!acceptor_.has_value()) return loop_.Post([this] { RefuseAll(); });
   joiner.timer.emplace(loop_, [this, request] {
     const absl::Status trouble = link_.trouble();
     Refuse(
@@ -99,13 +119,23 @@ void Engine::Refuse(const std::string& member_id, const absl::Status& error) {
 }
 
 void Engine::OnMessage(const v1::AttachResponse& message) {
-  if (!acceptor_.has_value()) return;
   if (message.has_welcome()) {
+    *common_seat_.mutable_worker_lease() = message.welcome().lease();
+    pulse_timer_.FireBy(Now());
     for (const auto& [id, generation] : generations_) generation->ReportAgain();
   } else if (message.has_assignment()) {
     Assign(message.assignment());
   } else if (message.has_errand()) {
     StartErrand(message.errand());
+  } else if (message.has_doubted_peer()) {
+    witness_.Probe(message.doubted_peer());
+  } else if (const auto replaced =
+                 generations_.find(message.replaced_generation());
+             replaced != generations_.end()) {
+    replaced->second->FailWorker(absl::StrCat(
+        "worker ", Quoted(self_.name()),
+        " was out of touch, and the group has gone on without it"));
+
   } else if (message.has_refused_join()) {
     Refuse(message.refused_join().member_id(),
            FromRefusal(message.refused_join().refusal()));
@@ -142,7 +172,7 @@ void Engine::Assign(const v1::AttachResponse::Assignment& assignment) {
     if (member.peer() != index) continue;
     const auto joiner = joiners_.extract(member.id());
     members.push_back(joiner ? joiner.mapped().member : nullptr);
-    if (joiner) link_.Settle(member.id());
+    if (joiner) link_.Settle(member.id(), assignment.group());
   }
   generations_[assigned.id()] = std::make_unique<Generation>(
       facilities_, assignment, index, std::move(members),
@@ -173,25 +203,43 @@ void Engine::StartErrand(const v1::Errand& errand) {
         "no thread can be started for a call from the coordinator");
 }
 
-void Engine::Stop() {
-  acceptor_.reset();
-  const std::string cause =
-      absl::StrCat("worker ", Quoted(self_.name()), " is stopping");
-  while (!joiners_.empty())
-    joiners_.begin()->second.member->Refuse(absl::UnavailableError(cause));
-  for (const auto& [id, generation] : generations_)
-    generation->Fail(MakeFault(
-        v1::Fault::KIND_DEAD,
-        generation->layout().Top(generation->layout().local_ranks()), cause));
-  stop_by_ = Now() + kStopTime;
-  StopWhenQuiet();
+std::string Engine::Stopping() const {
+  return absl::StrCat("worker ", Quoted(self_.name()), " is stopping");
 }
 
-void Engine::StopWhenQuiet() {
+void Engine::RefuseAll() {
+  while (!joiners_.empty())
+    joiners_.begin()->second.member->Refuse(absl::UnavailableError(Stopping()));
+}
+
+void Engine::Stop(absl::Duration drain_time) {
+  acceptor_.reset();
+  RefuseAll();
+  last_progress_ = last_generation_ = Now();
+  drain_by_ = Now() + drain_time;
+  Drain();
+}
+
+void Engine::Drain() {
+  const absl::Time now = Now();
+  for (const auto& [id, generation] : generations_) {
+    last_generation_ = now;
+    if (generation->Drain(Stopping())) last_progress_ = now;
+  }
+  if (now >= std::min(drain_by_, last_progress_ + kArrivalTime)) {
+    for (const auto& [id, generation] : generations_)
+      generation->FailWorker(Stopping());
+  }
   // A generation goes only when its kernel has returned, which it soon does.
-  if (generations_.empty() && (port_.quiet() || Now() > stop_by_))
-    return loop_.Stop();
-  stop_timer_.FireBy(Now() + absl::Milliseconds(1));
+  if (!generations_.empty() || (!(port_.quiet() && guests_.quiet()) &&
+                                now < last_generation_ + kStopTime))
+    return stop_timer_.FireBy(now + absl::Milliseconds(1));
+  reception_.Close();
+  // After what the reception has passed on already.
+  loop_.Post([this] {
+    RefuseAll();
+    loop_.Stop();
+  });
 }
 
 }  // namespace muster

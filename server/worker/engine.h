@@ -12,8 +12,10 @@
 #include "core/base/acceptor.h"
 #include "server/worker/coordinator_link.h"
 #include "server/worker/generation.h"
+#include "server/worker/quotas.h"
 #include "server/worker/reception.h"
 #include "server/worker/session.h"
+#include "server/worker/witness.h"
 
 namespace muster {
 
@@ -22,14 +24,16 @@ namespace muster {
 // coordinator assigns.
 class Engine {
  public:
-  // Opens `reception`, which the owner closes before Stop().
+  // Opens `reception`, and closes it as it stops.
   // `link_options.on_message` is set here.
-  Engine(EventLoop& loop, Gate gate, Reception& reception, Fd rank_listener,
-         Fd peer_listener, CoordinatorLink::Options link_options);
+  Engine(EventLoop& loop, Gate gate, Reception& reception,
+         const JobLimits& limits, Fd rank_listener, Fd peer_listener,
+         CoordinatorLink::Options link_options);
 
-  // Fails all groups and claims, and stops the loop once the ranks and the
-  // other workers have been told, or after half a second.
-  void Stop();
+  // Refuses all claims, lets the collectives that are under way finish for up
+  // to `drain_time`, and ends all generations. Then it stops the loop, once the
+  // ranks and the other workers have been told, or after half a second.
+  void Stop(absl::Duration drain_time);
 
  private:
   struct Joiner {
@@ -45,7 +49,9 @@ class Engine {
   void Assign(const v1::AttachResponse::Assignment& assignment);
   void LinkToParent(Generation& child);
   void StartErrand(const v1::Errand& errand);
-  void StopWhenQuiet();
+  std::string Stopping() const;
+  void RefuseAll();
+  void Drain();
 
   EventLoop& loop_;
   const Gate gate_;
@@ -55,8 +61,10 @@ class Engine {
   PeerPort port_;
   ThreadCache runners_;
   RecentFailures recent_failures_;
+  v1::Seat common_seat_;
   const Facilities facilities_;
 
+  Quotas quotas_;
   const Door door_;
   Guests guests_;
   uint64_t next_session_ = 0;
@@ -68,8 +76,13 @@ class Engine {
 
   // Gone once the worker is stopping.
   std::optional<Acceptor> acceptor_;
-  absl::Time stop_by_;
+  absl::Time drain_by_;
+  // When a collective last ran, and when there last was a generation.
+  absl::Time last_progress_;
+  absl::Time last_generation_;
   EventLoop::Timer stop_timer_;
+  EventLoop::Timer pulse_timer_;
+  Witness witness_;
   CoordinatorLink link_;
   // These use the link until they end.
   ThreadCache errands_;

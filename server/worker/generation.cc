@@ -75,7 +75,9 @@ Generation::Generation(const Facilities& facilities,
 }
 
 v1::Seat Generation::SeatOf(int rank) const {
-  return muster::SeatOf(group_, layout_, rank);
+  v1::Seat seat = muster::SeatOf(group_, layout_, rank);
+  seat.MergeFrom(facilities_.common_seat);
+  return seat;
 }
 
 bool Generation::deserted() const {
@@ -104,7 +106,8 @@ void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {
 void Generation::Advance() {
   for (int turn = 0; turn < kWorksPerTurn; ++turn) {
     if (end_.has_value() || running_) return;
-    if (queue_.empty() && !deserted()) return;
+    if (queue_.empty() && !deserted() && !(drained_to_.has_value() && idle()))
+      return;
 
     if (horizon_.Blocks(queue_.head())) {
       end_ = horizon_.fault();
@@ -220,6 +223,7 @@ void Generation::ProposeTimeout(absl::Duration timeout) {
   v1::UpdateGroupOptionsRequest& update = *message.mutable_update_options();
   update.set_job(group_.job());
   update.set_group(group_.name());
+  update.set_generation_id(group_.generation().id());
   *update.mutable_options()->mutable_timeout() = ToProto(timeout);
   facilities_.tell_coordinator(std::move(message));
   SetTimeout(timeout);
@@ -368,6 +372,28 @@ void Generation::FailWithParent(v1::Fault fault) {
 void Generation::Blame(int rank, v1::Fault::Kind kind,
                        absl::string_view cause) {
   Fail(FaultOfRank(group_.generation(), rank, kind, cause));
+}
+
+void Generation::FailWorker(absl::string_view cause) {
+  Fail(MakeFault(v1::Fault::KIND_DEAD, layout_.Top(layout_.local_ranks()),
+                 cause));
+}
+
+bool Generation::Drain(absl::string_view cause) {
+  const std::optional<int64_t> before =
+      std::exchange(drained_to_, queue_.head());
+  if (!before.has_value()) {
+    v1::Fault fault = MakeFault(v1::Fault::KIND_DEAD,
+                                layout_.Top(layout_.local_ranks()), cause);
+    int64_t horizon = queue_.submitted(0);
+    for (size_t local = 1; local < members_.size(); ++local)
+      horizon = std::min(horizon, queue_.submitted(local));
+    fault.set_sequence_number(horizon);
+    fault.set_spares_earlier_works(true);
+    Fail(fault);
+  }
+  Advance();
+  return running_ || before != queue_.head();
 }
 
 void Generation::Abort(int rank, absl::string_view reason) {

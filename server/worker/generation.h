@@ -25,6 +25,8 @@ namespace muster {
 // What all generations on a worker share.
 struct Facilities {
   std::string worker_name;
+  // What every seat says of the worker.
+  const v1::Seat& common_seat;
   EventLoop& loop;
   PeerPort& port;
   ComputePool& pool;
@@ -76,6 +78,13 @@ class Generation final : private Mesh::Listener {
   // Ends the generation now, or sets the horizon if `fault` spares earlier
   // works.
   void Fail(const v1::Fault& fault);
+
+  // Ends it with this worker's ranks at fault.
+  void FailWorker(absl::string_view cause);
+  // The same, once the collectives that all of them have submitted are done. To
+  // be repeated until it has closed. Returns whether one has run since the last
+  // time.
+  bool Drain(absl::string_view cause);
 
   // A rank says that a work's own timeout has run out.
   void Expire(int64_t sequence_number, absl::Duration timeout);
@@ -138,6 +147,8 @@ class Generation final : private Mesh::Listener {
   std::optional<Findings> suspicion_;
   Inquiry inquiry_;
   Horizon horizon_;
+  // While it drains: the head as Drain() last saw it.
+  std::optional<int64_t> drained_to_;
   // Set when the generation ends; it closes as soon as nothing is running.
   std::optional<v1::Fault> end_;
 

@@ -14,11 +14,13 @@ constexpr size_t kMaxWaiters = 1024;
 }  // namespace
 
 Guest::Guest(EventLoop& loop, const Door& door, v1::JoinGroupRequest request,
-             absl::Duration lease, std::function<void()> on_over)
+             absl::Duration lease, std::unique_ptr<Quotas::Share> share,
+             std::function<void()> on_over)
     : loop_(loop),
       door_(door),
       request_(std::move(request)),
       lease_(lease),
+      share_(std::move(share)),
       on_over_(std::move(on_over)),
       lease_timer_(loop, [this] { CheckLease(); }) {
   door_.join(request_, *this);
@@ -39,7 +41,7 @@ void Guest::Admit(Generation& generation, int rank) {
 }
 
 void Guest::Refuse(const absl::Status& error) {
-  door_.leave(request_);
+  door_.leave(request_, Exit::kGone);
   for (const auto& [ticket, reply] : std::exchange(joining_, {})) reply(error);
   Dismiss();
 }
@@ -62,7 +64,10 @@ absl::StatusOr<int64_t> Guest::Submit(HeldCall held,
   if (unreported_.size() >= kMaxWorksInFlight)
     return absl::ResourceExhaustedError(
         "the member does not read its Follow stream");
-  MUSTER_ASSIGN_OR_RETURN(GuestWork * work, works_.Add(held, request_id));
+  MUSTER_RETURN_IF_ERROR(share_->Take(Quotas::kWorks, 1));
+  const absl::StatusOr<GuestWork*> added = works_.Add(held, request_id);
+  if (!added.ok() || end_.has_value()) share_->Return(Quotas::kWorks, 1);
+  MUSTER_ASSIGN_OR_RETURN(GuestWork * work, added);
   const int64_t id = work->record.id();
 
   if (end_.has_value()) {
@@ -80,6 +85,7 @@ void Guest::Succeed(const Submission& done, absl::Duration duration,
                     std::optional<int> source_rank) {
   const auto id = static_cast<int64_t>(done.id);
   GuestWork& work = works_.by_id().at(id);
+  share_->Return(Quotas::kWorks, 1);
   work.record.set_state(v1::Work::STATE_SUCCEEDED);
   *work.record.mutable_duration() = ToProto(duration);
   if (source_rank.has_value()) work.record.set_source_rank(*source_rank);
@@ -226,6 +232,16 @@ void Guest::CheckLease() {
                       absl::FormatDuration(lease_)));
 }
 
+void Guest::Leave() {
+  finished_ = !leaving_ && generation_ != nullptr;
+  Depart(v1::Fault::KIND_LEFT, kLeft);
+}
+
+void Guest::LeaveGeneration() {
+  if (generation_ != nullptr)
+    generation_->Depart(seat_->rank(), v1::Fault::KIND_LEFT, kLeft);
+}
+
 void Guest::Depart(v1::Fault::Kind kind, absl::string_view cause) {
   if (over_ || std::exchange(leaving_, true)) return;
   if (!seat_.has_value())
@@ -238,7 +254,10 @@ void Guest::End(const v1::Fault& fault) {
   generation_ = nullptr;
   end_ = fault;
   // The coordinator hears first, so that the rank is free when it joins again.
-  door_.leave(request_);
+  door_.leave(request_, finished_  ? Exit::kFinished
+                        : leaving_ ? Exit::kGone
+                                   : Exit::kLingers);
+  share_->ReturnAll(Quotas::kWorks);
   for (auto& [id, work] : works_.by_id()) {
     if (work.pending()) Fail(work);
   }
@@ -257,7 +276,9 @@ void Guest::Dismiss() {
   for (const auto& [ticket, end] : std::exchange(dependents_, {})) end();
 
   lease_timer_.Cancel();
-  if (!std::exchange(over_, true)) on_over_();
+  if (std::exchange(over_, true)) return;
+  door_.leave(request_, Exit::kGone);
+  on_over_();
 }
 
 }  // namespace muster

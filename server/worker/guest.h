@@ -15,6 +15,7 @@
 #include "muster/v1/collectives.pb.h"
 #include "server/worker/guest_works.h"
 #include "server/worker/member.h"
+#include "server/worker/quotas.h"
 
 namespace muster {
 
@@ -31,10 +32,13 @@ class Guest final : public Member {
   // Asks to join. `on_over` is called once it is no member any more and nobody
   // can ask for it; it must not destroy the guest at once.
   Guest(EventLoop& loop, const Door& door, v1::JoinGroupRequest request,
-        absl::Duration lease, std::function<void()> on_over);
+        absl::Duration lease, std::unique_ptr<Quotas::Share> share,
+        std::function<void()> on_over);
 
   const v1::JoinGroupRequest& request() const { return request_; }
   bool has_ended() const { return end_.has_value() || leaving_; }
+  // Whether no call is bringing its results to the rank.
+  bool quiet() const { return !follower_.has_value() && holds_.empty(); }
   absl::Duration lease() const { return lease_; }
   void Renew();
 
@@ -65,7 +69,9 @@ class Guest final : public Member {
   absl::Status Abort(absl::string_view reason);
   void Expire(int64_t sequence_number, absl::Duration timeout);
   // It stays until its follower has heard all.
-  void Leave() { Depart(v1::Fault::KIND_LEFT, kLeft); }
+  void Leave();
+  // It stays as long as its lease.
+  void LeaveGeneration();
   // For a guest that has ended, and whose name another is to take.
   void Evict();
 
@@ -95,6 +101,7 @@ class Guest final : public Member {
   const Door& door_;
   const v1::JoinGroupRequest request_;
   const absl::Duration lease_;
+  const std::unique_ptr<Quotas::Share> share_;
   const std::function<void()> on_over_;
 
   // Set from Admit() until End().
@@ -102,6 +109,7 @@ class Guest final : public Member {
   std::optional<v1::Seat> seat_;
   std::optional<v1::Fault> end_;
   bool leaving_ = false;
+  bool finished_ = false;
   bool over_ = false;
 
   GuestWorks works_;

@@ -1,5 +1,6 @@
 #include "server/worker/guests.h"
 
+#include <algorithm>
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/base/secret.h"
@@ -11,7 +12,7 @@ namespace muster {
 namespace {
 
 constexpr size_t kMaxGuests = 16384;
-constexpr int64_t kMaxGuestsOfJob = 4096;
+
 constexpr absl::Duration kDefaultLease = absl::Minutes(1);
 constexpr absl::Duration kMaxLease = absl::Hours(1);
 
@@ -33,6 +34,9 @@ absl::StatusOr<v1::JoinGroupRequest> ClaimOf(const v1::JoinRequest& request) {
   claim.set_member_id(RandomId());
   *claim.mutable_timeout() = ToProto(timeout);
   if (request.has_parent()) *claim.mutable_parent() = request.parent();
+  if (request.has_elasticity())
+    *claim.mutable_elasticity() = request.elasticity();
+  *claim.mutable_lineage() = request.lineage();
   return claim;
 }
 
@@ -47,8 +51,8 @@ absl::StatusOr<Guest*> Guests::Join(const v1::JoinRequest& request) {
                    "; it must be from 100ms to 1h");
 
   const Name name(request.job(), request.member_id());
-  if (const auto known = by_name_.find(name); known != by_name_.end()) {
-    Guest* earlier = known->second;
+  Guest* earlier = by_name_.contains(name) ? by_name_.at(name) : nullptr;
+  if (earlier != nullptr) {
     const v1::JoinGroupRequest& held = earlier->request();
     if (!earlier->has_ended()) {
       if (held.group() == request.group() && held.rank() == request.rank())
@@ -57,28 +61,39 @@ absl::StatusOr<Guest*> Guests::Join(const v1::JoinRequest& request) {
           "member_id ", Quoted(request.member_id()), " is rank ", held.rank(),
           " of group ", Quoted(held.group()), " already"));
     }
-    earlier->Evict();
+    // It is the same member, in the next generation.
+    if (v1::Lineage& lineage = *claim.mutable_lineage();
+        lineage.id().empty() && earlier->seat().ok()) {
+      lineage.set_id(held.lineage().id().empty() ? held.member_id()
+                                                 : held.lineage().id());
+      lineage.set_generation(earlier->seat()->generation());
+    }
   }
   if (all_.size() >= kMaxGuests)
     return absl::ResourceExhaustedError(absl::StrCat(
         "the worker has ", kMaxGuests, " members over gRPC already"));
 
-  if (std::distance(by_name_.lower_bound({request.job(), ""}),
-                    by_name_.lower_bound({request.job() + '\0', ""})) >=
-      kMaxGuestsOfJob)
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the job has ", kMaxGuestsOfJob,
-                     " members over gRPC on this worker already"));
+  MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Quotas::Share> share,
+                          door_.quotas.Admit(request.job()));
 
   const uint64_t id = next_id_++;
   all_[id] = std::make_unique<Guest>(
-      loop_, door_, std::move(claim), lease, [this, id, name] {
+      loop_, door_, std::move(claim), lease, std::move(share),
+      [this, id, name] {
         if (const auto entry = by_name_.find(name);
             entry != by_name_.end() && entry->second == all_.at(id).get())
           by_name_.erase(entry);
         loop_.Post([this, id] { all_.erase(id); });
       });
-  return by_name_[name] = all_[id].get();
+  Guest* guest = by_name_[name] = all_[id].get();
+  // Only after the new claim, or the next generation might form without it.
+  if (earlier != nullptr) earlier->Evict();
+  return guest;
+}
+
+bool Guests::quiet() const {
+  return std::all_of(all_.begin(), all_.end(),
+                     [](const auto& entry) { return entry.second->quiet(); });
 }
 
 absl::StatusOr<Guest*> Guests::Find(const std::string& job,

@@ -23,6 +23,8 @@ class Guests {
   absl::StatusOr<Guest*> Find(const std::string& job,
                               const std::string& member_id);
 
+  bool quiet() const;
+
  private:
   using Name = std::pair<std::string, std::string>;
 

@@ -12,6 +12,7 @@
 namespace muster {
 
 class Generation;
+class Quotas;
 
 // The usual causes of a departure.
 inline constexpr char kLeft[] = "a rank left the group";
@@ -56,12 +57,22 @@ class Member {
   virtual bool StallsStaging() const { return false; }
 };
 
+// How a member comes out of a generation.
+enum class Exit {
+  // It is still attached, and the next generation is to wait for it.
+  kLingers,
+  kFinished,
+  kGone
+};
+
 // How members get into groups and out of them.
 struct Door {
   // Leads to Admit() or Refuse(), later.
   std::function<void(const v1::JoinGroupRequest&, Member&)> join;
-  // The member has no more part in its group, or wants none.
-  std::function<void(const v1::JoinGroupRequest&)> leave;
+  // The member has no more part in its generation, or wants none. If it
+  // lingers, this comes again when it goes.
+  std::function<void(const v1::JoinGroupRequest&, Exit)> leave;
+  Quotas& quotas;
 };
 
 }  // namespace muster

@@ -50,7 +50,8 @@ RankChannel::RankChannel(std::unique_ptr<SharedMemory> memory, const Fd& socket)
       reader_(shared_.to_worker),
       writer_(shared_.to_rank) {}
 
-absl::Status RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
+absl::StatusOr<int64_t> RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
+  if (buffers_.contains(id)) return Invalid("it shares buffer ", id, " twice");
   if (buffers_.size() >= kMaxMappedBuffers)
     return Invalid("it shares more than ", kMaxMappedBuffers, " buffers");
   MUSTER_ASSIGN_OR_RETURN(
@@ -59,7 +60,13 @@ absl::Status RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
   buffers_[id] = {mapped.release(), [](SharedMemory* buffer) {
                     DropInBackground(std::shared_ptr<SharedMemory>(buffer));
                   }};
-  return absl::OkStatus();
+  return buffers_[id]->size();
+}
+
+std::optional<int64_t> RankChannel::UnmapBuffer(uint64_t id) {
+  const auto buffer = buffers_.extract(id);
+  return buffer ? std::optional<int64_t>(buffer.mapped()->size())
+                : std::nullopt;
 }
 
 bool RankChannel::HasBuffersOf(const Descriptor& descriptor) const {

@@ -33,8 +33,9 @@ class RankChannel final : public Stager, public Courier {
     shared_.timeout_ns = absl::ToInt64Nanoseconds(timeout);
   }
 
-  absl::Status MapBuffer(uint64_t id, const Fd& memory);
-  void UnmapBuffer(uint64_t id) { buffers_.erase(id); }
+  // These two return the buffer's size; the second none if it is not mapped.
+  absl::StatusOr<int64_t> MapBuffer(uint64_t id, const Fd& memory);
+  std::optional<int64_t> UnmapBuffer(uint64_t id);
   bool HasBuffersOf(const Descriptor& descriptor) const;
 
   // The next descriptor, if there is one. `progress` is set if any bytes came.
@@ -59,7 +60,11 @@ class RankChannel final : public Stager, public Courier {
   // Calls back for one copy of Carry() that is done, and returns whether there
   // was one.
   bool TakeCarried();
-  void ForgetCarried() { carrying_.clear(); }
+  // The generation is over.
+  void LetGo() {
+    carrying_.clear();
+    buffers_.clear();
+  }
 
   bool has_open_orders() const {
     return shared_.copies_done != ordered_ || !carrying_.empty();

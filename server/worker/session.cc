@@ -76,9 +76,9 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
   if (packet.has_ping()) SendPacket(socket_, wire::v1::WorkerPacket());
   if (generation_ == nullptr) return absl::OkStatus();
   if (packet.has_map_buffer())
-    return channel_->MapBuffer(packet.map_buffer().id(), attachment);
-  if (packet.has_unmap_buffer())
-    channel_->UnmapBuffer(packet.unmap_buffer().id());
+    return MapBuffer(packet.map_buffer().id(), attachment);
+  if (packet.has_unmap_buffer()) UnmapBuffer(packet.unmap_buffer().id());
+
   if (packet.has_abort()) generation_->Abort(rank_, packet.abort().reason());
 
   if (packet.ping().has_overdue_work())
@@ -90,7 +90,23 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
     generation_->ProposeTimeout(timeout);
   }
   leaving_ |= packet.has_leave();
+  finished_ |= packet.has_leave() && !packet.leave().keep_place();
   return absl::OkStatus();
+}
+
+absl::Status Session::MapBuffer(uint64_t id, const Fd& memory) {
+  MUSTER_RETURN_IF_ERROR(share_->Take(Quotas::kSharedBuffers, 1));
+  MUSTER_ASSIGN_OR_RETURN(const int64_t bytes, channel_->MapBuffer(id, memory));
+  absl::Status status = share_->Take(Quotas::kSharedBytes, bytes);
+  if (!status.ok()) channel_->UnmapBuffer(id);
+  return status;
+}
+
+void Session::UnmapBuffer(uint64_t id) {
+  if (const std::optional<int64_t> bytes = channel_->UnmapBuffer(id)) {
+    share_->Return(Quotas::kSharedBuffers, 1);
+    share_->Return(Quotas::kSharedBytes, *bytes);
+  }
 }
 
 absl::Status Session::Join(const wire::v1::RankPacket::Join& join,
@@ -101,6 +117,7 @@ absl::Status Session::Join(const wire::v1::RankPacket::Join& join,
         absl::StrCat("the SDK speaks version ", join.channel_version(),
                      " of the channel, and the worker ", kChannelVersion));
   }
+  MUSTER_ASSIGN_OR_RETURN(share_, door_.quotas.Admit(join.request().job()));
   MUSTER_ASSIGN_OR_RETURN(channel_, RankChannel::Open(memory, socket_));
   join_timer_.Cancel();
   request_ = join.request();
@@ -134,7 +151,11 @@ void Session::ActOnPackets() {
 }
 
 void Session::Withdraw() {
-  if (request_.has_value()) door_.leave(*std::exchange(request_, std::nullopt));
+  if (request_.has_value())
+    door_.leave(*request_, finished_  ? Exit::kFinished
+                           : hung_up_ ? Exit::kGone
+                                      : Exit::kLingers);
+  if (finished_ || hung_up_) request_.reset();
   if (hung_up_ && !std::exchange(over_, true)) loop_.Post(on_over_);
 }
 
@@ -164,6 +185,7 @@ void Session::Succeed(const Submission& work, absl::Duration duration,
                  BytesOf(Success{work.id, absl::ToInt64Nanoseconds(duration),
                                  source_rank.value_or(kNone)}));
   cost_ -= CostOf(work.call, work.context);
+  share_->Return(Quotas::kWorks, 1);
 
   // The rank is likely to submit again soon.
   Wake();
@@ -171,7 +193,10 @@ void Session::Succeed(const Submission& work, absl::Duration duration,
 
 void Session::End(const v1::Fault& fault) {
   generation_ = nullptr;
-  channel_->ForgetCarried();
+  channel_->LetGo();
+  for (const auto resource :
+       {Quotas::kWorks, Quotas::kSharedBytes, Quotas::kSharedBuffers})
+    share_->ReturnAll(resource);
   // The coordinator hears first, so that the rank is free when it joins again.
   Withdraw();
   channel_->Send(kEndRecord, fault.SerializeAsString());
@@ -207,10 +232,11 @@ absl::StatusOr<bool> Session::TakeDescriptor() {
   for (int turn = 0; turn < kPacketsPerTurn &&
                      !channel_->HasBuffersOf(descriptor) && TakePacket();)
     ++turn;
-  if (generation_ == nullptr) return true;
+  if (generation_ == nullptr || rejected_) return true;
   MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<Submission> submission,
                           channel_->Bind(std::move(descriptor), rank_,
                                          generation_->layout().size()));
+  MUSTER_RETURN_IF_ERROR(share_->Take(Quotas::kWorks, 1));
   cost_ += CostOf(submission->call, submission->context);
   generation_->Submit(rank_, std::move(submission));
   return true;

@@ -10,12 +10,13 @@
 #include "muster/wire/v1/channel.pb.h"
 #include "server/serving/gate.h"
 #include "server/worker/member.h"
+#include "server/worker/quotas.h"
 #include "server/worker/rank_channel.h"
 
 namespace muster {
 
 // A connection to the worker's socket: one rank of one group, from its request
-// to join until it has left or died. Event loop only.
+// to join until it hangs up. Event loop only.
 class Session final : public Member, private EventLoop::Poller {
  public:
   // `on_over` comes from the loop, and may destroy the session.
@@ -45,6 +46,8 @@ class Session final : public Member, private EventLoop::Poller {
   absl::Status Join(const wire::v1::RankPacket::Join& join, const Fd& memory);
   void Reject(const absl::Status& error);
   void ActOnPackets();
+  absl::Status MapBuffer(uint64_t id, const Fd& memory);
+  void UnmapBuffer(uint64_t id);
   void Withdraw();
 
   EventLoop& loop_;
@@ -53,7 +56,8 @@ class Session final : public Member, private EventLoop::Poller {
   const Fd socket_;
   const std::function<void()> on_over_;
   std::unique_ptr<RankChannel> channel_;
-  // Set while the worker counts it as a member, or as one to be.
+  std::unique_ptr<Quotas::Share> share_;
+  // Set from its request until it is gone.
   std::optional<v1::JoinGroupRequest> request_;
   // Set from Admit() until End().
   Generation* generation_ = nullptr;
@@ -63,6 +67,8 @@ class Session final : public Member, private EventLoop::Poller {
   int64_t cost_ = 0;
 
   bool leaving_ = false;
+  // It has left, and does not keep its place.
+  bool finished_ = false;
   // The rank broke the protocol, and its ring is not read any more.
   bool rejected_ = false;
   bool hung_up_ = false;

@@ -70,9 +70,9 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
     link.self.set_grpc_address(options_.listen->ToString());
   link.self.set_incarnation(RandomId());
   link.self.set_address(options_.peer_listen.ToString());
-  engine_ = std::make_unique<Engine>(loop_, options_.gate, *reception_,
-                                     std::move(rank_listener),
-                                     std::move(peer_listener), std::move(link));
+  engine_ = std::make_unique<Engine>(
+      loop_, options_.gate, *reception_, options_.job_limits,
+      std::move(rank_listener), std::move(peer_listener), std::move(link));
   thread_ = std::thread(&EventLoop::Run, &loop_);
   return absl::OkStatus();
 }
@@ -80,8 +80,7 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
 Worker::~Worker() {
   if (engine_ != nullptr) {
     unlink(options_.socket.c_str());
-    reception_->Close();
-    loop_.Post([this] { engine_->Stop(); });
+    loop_.Post([this] { engine_->Stop(options_.drain_time); });
     thread_.join();
   }
   if (socket_lock_.valid()) unlink((options_.socket + ".lock").c_str());

@@ -13,6 +13,7 @@
 #include "core/base/net.h"
 #include "server/serving/gate.h"
 #include "server/serving/rpc_server.h"
+#include "server/worker/quotas.h"
 
 namespace muster {
 
@@ -32,6 +33,9 @@ struct WorkerOptions {
   // The most that it holds of tensors: those of ranks that use gRPC, and those
   // that a kernel needs whole. If 0, half of the memory that it has.
   int64_t tensor_memory = 0;
+  JobLimits job_limits;
+  // How long the collectives that are under way may take as it stops.
+  absl::Duration drain_time = absl::Seconds(10);
   // Called on another thread if the coordinator will never accept this worker.
   std::function<void(const absl::Status&)> on_refused;
 };
@@ -46,7 +50,8 @@ class Worker {
   // Start().
   NamedService MakeService() const;
   absl::Status Start(std::vector<HostPort> coordinators);
-  // Fails its groups, with its own ranks at fault, and removes its socket.
+  // Drains, ends its groups with its own ranks at fault, and removes its
+  // socket.
   ~Worker();
 
   // With the name and the ports filled in.

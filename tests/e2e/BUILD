@@ -21,6 +21,7 @@ muster_tests(
         "//core/channel",
         "//core/transport",
         "//proto:collectives_grpc",
+        "//proto:store_grpc",
         "//proto/rpc",
         "//tests/support:processes",
     ],

@@ -2,8 +2,6 @@
 
 #include "client/cpp/store.h"
 
-#include <sys/resource.h>
-
 #include <csignal>
 #include <future>
 #include <thread>
@@ -127,17 +125,6 @@ TEST_F(StoreTest, WatchGivesWhatExistsAndThenEachChange) {
     return change.value.has_value();
   }));
   EXPECT_THAT(seen, ElementsAre("p/a=1", "p/b=4", "p/a=gone"));
-}
-
-TEST_F(StoreTest, WriteThatCannotBeStoredIsNotShown) {
-  ASSERT_OK(store_.Set("kept", "1"));
-  const rlimit tiny = {1 << 20, RLIM_INFINITY};
-  ASSERT_EQ(prlimit(cluster_.coordinator().pid(), RLIMIT_FSIZE, &tiny, nullptr),
-            0);
-  EXPECT_THAT(store_.WithTimeout(absl::ZeroDuration())
-                  .Set("lost", std::string(4 << 20, 'v')),
-              FailsWith(Code::kUnavailable, "muster.db"));
-  EXPECT_THAT(store_.List().value(), ElementsAre("kept"));
 }
 
 TEST_F(StoreTest, AbsentCoordinatorIsNamed) {

@@ -25,6 +25,7 @@ cc_library(
     srcs = [
         "cluster.cc",
         "guarded_tensor.cc",
+        "linearizability.cc",
         "process.cc",
         "ranks.cc",
         "trial.cc",
@@ -32,6 +33,7 @@ cc_library(
     hdrs = [
         "cluster.h",
         "guarded_tensor.h",
+        "linearizability.h",
         "process.h",
         "ranks.h",
         "trial.h",

@@ -23,7 +23,7 @@ Cluster::Cluster(ClusterOptions options)
     : options_(std::move(options)),
       address_(options_.host + ":0"),
       workers_(options_.workers),
-      worker_addresses_(options_.workers) {
+      worker_addresses_(options_.workers, address_) {
   StartCoordinator();
   for (int i = 0; i < options_.workers; ++i) StartWorker(i);
 }
@@ -39,6 +39,8 @@ void Cluster::StartCoordinator() {
   coordinator_.reset();
   Arguments command = Muster({"coordinator", "--listen", address_});
   if (options_.durable) command.insert(command.end(), {"--data", data()});
+  command.insert(command.end(), options_.coordinator_flags.begin(),
+                 options_.coordinator_flags.end());
   coordinator_ = std::make_unique<Process>(command, options_.variables);
   address_ = coordinator_->AwaitOutput("listening on (.*)\n");
 }
@@ -48,8 +50,8 @@ void Cluster::StartWorker(int index) {
   const std::string any_port = options_.host + ":0";
   Arguments command =
       Muster({"worker", "--coordinator", address_, "--socket", socket(index),
-              "--listen", any_port, "--peer-listen", any_port, "--name",
-              "w" + std::to_string(index)});
+              "--listen", worker_addresses_[index], "--peer-listen", any_port,
+              "--name", "w" + std::to_string(index)});
   command.insert(command.end(), options_.worker_flags.begin(),
                  options_.worker_flags.end());
   workers_[index] = std::make_unique<Process>(command, options_.variables);

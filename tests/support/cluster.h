@@ -21,6 +21,7 @@ struct ClusterOptions {
   std::string host = "127.0.0.1";
   // For the servers, and for what Cli() and Grpcurl() run.
   Variables variables;
+  Arguments coordinator_flags;
   Arguments worker_flags;
 };
 

@@ -82,7 +82,14 @@ Process::Process(const Arguments& command, const Variables& variables,
   _exit(127);
 }
 
-Process::~Process() { Stop(SIGKILL); }
+Process::~Process() {
+  Stop(SIGKILL);
+  // A finding counts also where the test expects the process to fail.
+  const std::string log = err();
+  EXPECT_TRUE(log.find("Sanitizer") == std::string::npos &&
+              log.find("runtime error") == std::string::npos)
+      << log;
+}
 
 int Process::Wait() {
   if (!exit_code_.has_value()) exit_code_ = ExitCodeOf(pid_);

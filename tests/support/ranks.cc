@@ -65,7 +65,8 @@ Ranks::Ranks(const Cluster& cluster, const RankLayout& layout,
     // Far beyond what any test needs, and short of a hang.
     rank.options.join_timeout = rank.options.group_options.timeout =
         absl::Seconds(40);
-    body(rank);
+    // An exception must not take this copy of the process on to the next test.
+    EXPECT_NO_THROW(body(rank));
     Exit();
   }
 }

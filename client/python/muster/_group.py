@@ -1,13 +1,14 @@
 import atexit
 import ctypes
-import struct
 import weakref
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from operator import index
 from typing import Any
 
-from muster._errors import check
-from muster._library import Seconds, c_text, encode, lib, nanoseconds
+from muster._errors import Error, check, take_error
+from muster._joining import JoinOptions
+from muster._library import Seconds, encode, lib, nanoseconds
 from muster._submit import REDUCE_OPS, caller, pack, submit
 from muster._threads import Line, completers, interruptibly
 from muster._views import DTYPES, View, split_evenly, view_of
@@ -17,7 +18,6 @@ from muster._work import Work, orphans
 Array = Any
 Arrays = Any
 
-_JOIN_OPTIONS = struct.Struct("10q")
 _groups: weakref.WeakSet["Group"] = weakref.WeakSet()
 
 
@@ -61,6 +61,18 @@ class Group:
         self.generation: int = lib.group_generation(handle)
         self.name: str = lib.group_name(handle).decode()
         self.job: str = lib.group_job(handle).decode()
+        ranks = ctypes.POINTER(ctypes.c_int32)()
+        count = lib.group_new_ranks(handle, ctypes.byref(ranks))
+        # The ranks that lack the last generation's state; in the first, all. In an elastic group
+        # they are the highest, so rank 0 has the state if any rank does.
+        self.new_ranks: list[int] = ranks[:count]
+        step = lib.group_committed_step(handle)
+        # The last step that an earlier generation committed.
+        self.committed_step: int | None = None if step < 0 else step
+        # As of the last commit(), and the same on all ranks: why the step does not count, and
+        # whether reform() would admit a newcomer.
+        self.why_not: Error | None = None
+        self.should_grow = False
         _groups.add(self)
         orphans.start()
 
@@ -95,12 +107,45 @@ class Group:
     ) -> "Group":
         """A group of these ranks, in this order. Only they call it. It ends with this one."""
         members = array("q", ranks)
-        return _join(
-            lambda *rest: lib.subgroup(self._handle, *members.buffer_info(), *rest),
-            name,
-            timeout=timeout,
-            join_timeout=join_timeout,
+        return JoinOptions(name, timeout=timeout, join_timeout=join_timeout).join(
+            lambda *rest: lib.subgroup(self._handle, *members.buffer_info(), *rest), Group
         )
+
+    def reform(self, *, lacks_state: bool = False, join_timeout: Seconds | None = None) -> "Group":
+        """Leaves this generation, failed or not, and returns the next.
+
+        In an elastic group that has the survivors, in their order, and then newcomers; the dead are
+        not waited for. In any other each rank keeps its number, and a dead one must be replaced.
+        A new rank that has not been given the state after all says so with `lacks_state`.
+        """
+        return JoinOptions(join_timeout=join_timeout, lacks_state=lacks_state).join(
+            lambda *rest: lib.reform(self._handle, *rest), Group
+        )
+
+    def commit(self, step: int, success: bool = True) -> bool:
+        """Whether a step counts: only if all ranks vote success. All get the same answer.
+
+        Wait for the step's works first; after one has failed, the vote is no. It sets `why_not`
+        and `should_grow`. Steps must not go back, and one that was refused can be tried again.
+        After an Error the answer is unknown: ask again, or reform(), which counts this rank as new.
+        """
+        if not 0 <= index(step) < 2**63:
+            raise ValueError(f"step is {step}; it must be from 0 to 2^63 - 1")
+        vote = int(step), bool(success)
+
+        def run() -> tuple[Error | None, bool]:
+            why_not, should_grow = ctypes.c_void_p(), ctypes.c_int64()
+            check(lib.commit(self._handle, *vote, ctypes.byref(why_not), ctypes.byref(should_grow)))
+            return take_error(why_not.value) if why_not.value else None, bool(should_grow.value)
+
+        self.why_not, self.should_grow = interruptibly(run)
+        return self.why_not is None
+
+    def waiting(self) -> int:
+        """How many newcomers wait for a place now. Ranks may get different answers."""
+        count = ctypes.c_int64()
+        interruptibly(lambda: check(lib.group_waiting(self._handle, ctypes.byref(count))))
+        return count.value
 
     def abort(self, reason: str = "") -> None:
         """Ends the generation on every rank, with this one at fault."""
@@ -362,50 +407,14 @@ class Group:
         return Work(self, operator, submit(self._handle, call), (inputs, outputs), written)
 
 
-def _join(
-    call: Callable[..., int | None],
-    name: str | None,
-    rank: int | None = None,
-    size: int | None = None,
-    job: str | None = None,
-    worker: str | None = None,
-    token: str | None = None,
-    *,
-    timeout: Seconds | None,
-    join_timeout: Seconds | None,
-) -> Group:
-    if any(number is not None and not 0 <= number < 2**31 for number in (rank, size)):
-        raise ValueError(f"rank is {rank} and size {size}; neither may be negative or that large")
-    cancelled = ctypes.c_int64()
-    timeouts = nanoseconds(timeout), nanoseconds(join_timeout)
-
-    def run() -> Group:
-        texts = [c_text(text) for text in (name, job, worker, token)]
-        addresses = [address for address, _ in texts]
-        numbers = [-1 if number is None else number for number in (rank, size)]
-        options = _JOIN_OPTIONS.pack(
-            _JOIN_OPTIONS.size,
-            addresses[0],
-            *numbers,
-            *addresses[1:],
-            *timeouts,
-            ctypes.addressof(cancelled),
-        )
-        handle = ctypes.c_int64()
-        check(call(options, ctypes.byref(handle)))
-        return Group(handle.value)
-
-    try:
-        return interruptibly(run)
-    finally:
-        cancelled.value = 1
-
-
 def join(
     name: str = "default",
     *,
     rank: int | None = None,
     size: int | None = None,
+    min_size: int | None = None,
+    max_size: int | None = None,
+    last_call: Seconds | None = None,
     job: str | None = None,
     worker: str | None = None,
     token: str | None = None,
@@ -417,7 +426,12 @@ def join(
     What is left out comes from RANK, WORLD_SIZE, MUSTER_JOB, MUSTER_WORKER and MUSTER_TOKEN, which
     `muster run` sets. `worker` is the path of a socket, or HOST:PORT. A work may take `timeout`, 30
     minutes by default, and joining `join_timeout`, 5 minutes.
+
+    With `min_size` or `max_size` the group is elastic, and the coordinator gives the rank. A first
+    generation that has `min_size` ranks waits `last_call` for more, 2 seconds by default. A later
+    caller waits until the group reforms and has room, or gets OUT_OF_RANGE if it finishes first.
     """
-    return _join(
-        lib.join, name, rank, size, job, worker, token, timeout=timeout, join_timeout=join_timeout
+    options = JoinOptions(
+        name, rank, size, job, worker, token, timeout, join_timeout, min_size, max_size, last_call
     )
+    return options.join(lib.join, Group)

@@ -13,10 +13,10 @@ from muster._threads import interruptibly, start
 Value = bytes | str
 Reply = tuple[int, list[bytes]]
 
-_Method = enum.IntEnum(
-    "_Method",
+Method = enum.IntEnum(
+    "Method",
     "SET GET ADD COMPARE_SET APPEND DELETE CHECK WAIT COUNT LIST "
-    "QUEUE_PUSH QUEUE_POP QUEUE_LENGTH BARRIER MEET WAITING",
+    "QUEUE_PUSH QUEUE_POP QUEUE_LENGTH BARRIER MEET WAITING ATTEND POLL RETIRE",
 )
 
 
@@ -59,7 +59,7 @@ class Store:
         self._pops: dict[str, list[Future[Reply]]] = {}
 
     def set(self, key: str, value: Value) -> None:
-        self._call(_Method.SET, [key, value])
+        self._call(Method.SET, [key, value])
 
     def get(self, key: str, timeout: Seconds | None = None) -> bytes:
         """Waits for the key."""
@@ -67,44 +67,44 @@ class Store:
 
     def add(self, key: str, amount: int = 1) -> int:
         """Adds to a counter kept as decimal text, and returns the sum."""
-        return self._call(_Method.ADD, [key], amount)[0]
+        return self._call(Method.ADD, [key], amount)[0]
 
     def compare_set(self, key: str, expected: Value, desired: Value) -> bytes:
         """Sets the key if it holds `expected`, or is missing and `expected` is empty.
 
         Returns its value afterwards, or `expected` if it is still missing.
         """
-        return self._call(_Method.COMPARE_SET, [key, expected, desired])[1][0]
+        return self._call(Method.COMPARE_SET, [key, expected, desired])[1][0]
 
     def append(self, key: str, value: Value) -> None:
-        self._call(_Method.APPEND, [key, value])
+        self._call(Method.APPEND, [key, value])
 
     def delete(self, key: str) -> bool:
         """Returns whether the key was there."""
-        return bool(self._call(_Method.DELETE, [key])[0])
+        return bool(self._call(Method.DELETE, [key])[0])
 
     def check(self, keys: str | Iterable[str]) -> bool:
         """Whether each key has a value or a queue that is not empty."""
-        return bool(self._call(_Method.CHECK, _keys(keys))[0])
+        return bool(self._call(Method.CHECK, _keys(keys))[0])
 
     def wait(self, keys: str | Iterable[str], timeout: Seconds | None = None) -> None:
-        self._call(_Method.WAIT, _keys(keys), timeout=timeout)
+        self._call(Method.WAIT, _keys(keys), timeout=timeout)
 
     def multi_get(self, keys: Iterable[str], timeout: Seconds | None = None) -> list[bytes]:
-        return self._call(_Method.GET, _keys(keys), timeout=timeout)[1]
+        return self._call(Method.GET, _keys(keys), timeout=timeout)[1]
 
     def multi_set(self, entries: Mapping[str, Value]) -> None:
         """Sets all keys or none."""
-        self._call(_Method.SET, [item for entry in entries.items() for item in entry])
+        self._call(Method.SET, [item for entry in entries.items() for item in entry])
 
     def count(self) -> int:
-        return self._call(_Method.COUNT, [])[0]
+        return self._call(Method.COUNT, [])[0]
 
     def keys(self, prefix: str = "") -> list[str]:
-        return [key.decode() for key in self._call(_Method.LIST, [prefix])[1]]
+        return [key.decode() for key in self._call(Method.LIST, [prefix])[1]]
 
     def queue_push(self, key: str, value: Value) -> None:
-        self._call(_Method.QUEUE_PUSH, [key, value])
+        self._call(Method.QUEUE_PUSH, [key, value])
 
     def queue_pop(self, key: str, block: bool = True, timeout: Seconds | None = None) -> bytes:
         """Without `block`, an empty queue raises an Error with NOT_FOUND."""
@@ -112,7 +112,7 @@ class Store:
         if earlier and (block or earlier[0].done()):
             pop = earlier.pop(0)
         else:
-            pop = start(lambda: self._call_here(_Method.QUEUE_POP, [key], block, timeout))
+            pop = start(lambda: self._call_here(Method.QUEUE_POP, [key], block, timeout))
         try:
             return pop.result()[1][0]
         except KeyboardInterrupt:
@@ -120,11 +120,11 @@ class Store:
             raise
 
     def queue_length(self, key: str) -> int:
-        return self._call(_Method.QUEUE_LENGTH, [key])[0]
+        return self._call(Method.QUEUE_LENGTH, [key])[0]
 
     def barrier(self, key: str, size: int, timeout: Seconds | None = None) -> None:
         """Waits until `size` callers have come to this key, which serves once."""
-        self._call(_Method.BARRIER, [key], size, timeout)
+        self._call(Method.BARRIER, [key], size, timeout)
 
     def meet(
         self, group: str, size: int, rank: int | None = None, timeout: Seconds | None = None
@@ -134,11 +134,11 @@ class Store:
         A group serves any number of times, and a caller that dies no longer counts.
         """
         arguments = [group] if rank is None else [group, str(rank)]
-        rank, (meeting,) = self._call(_Method.MEET, arguments, size, timeout)
+        rank, (meeting,) = self._call(Method.MEET, arguments, size, timeout)
         return meeting.decode(), rank
 
     def waiting_to_meet(self, group: str, timeout: Seconds | None = None) -> int:
-        return self._call(_Method.WAITING, [group], timeout=timeout)[0]
+        return self._call(Method.WAITING, [group], timeout=timeout)[0]
 
     def _call(
         self,

@@ -22,18 +22,18 @@ class RendezvousMachineTest : public testing::Test, protected Rig {
                                  [](const auto&) {}};
     absl::Status status;
     Apply([&](Step& step) {
-      status = state->rendezvous.Attach(message, stream, step);
+      status = state->workers.Attach(message, stream, step);
     });
     if (status.ok()) streams_[name] = stream.id;
     return status;
   }
   void Detach(const std::string& name) {
-    Apply([&](Step& step) { state->rendezvous.Detach(streams_[name], step); });
+    Apply([&](Step& step) { state->workers.Detach(streams_[name], step); });
   }
   void Send(const std::string& name, const std::string& text) {
     Apply([&](Step& step) {
-      state->rendezvous.Receive(streams_[name], Parse<v1::AttachRequest>(text),
-                                step);
+      state->workers.Receive(streams_[name], Parse<v1::AttachRequest>(text),
+                             step);
     });
   }
   void Claim(const std::string& name, int rank, const std::string& id,
@@ -84,10 +84,11 @@ TEST_F(RendezvousMachineTest, RepeatedClaimGetsTheSameGeneration) {
 
 TEST_F(RendezvousMachineTest, SilentWorkerLosesItsLeaseAndItsRanksAreBlamed) {
   FormOnTwoWorkers();
-  Pass(absl::Seconds(9));
-  Send("b", "");
-  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
-  Pass(absl::Seconds(1));
+  for (int second = 0; second < 10; ++second) {
+    EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+    Send("b", "");
+    Pass(absl::Seconds(1));
+  }
   EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
   EXPECT_THAT(Heard("b"), HasSubstr("the lease of worker \\\"a\\\" has ended"));
 }
@@ -104,6 +105,78 @@ TEST_F(RendezvousMachineTest, CoordinatorsOwnAbsenceEvictsNobody) {
   EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
   Pass(absl::Seconds(2));
   EXPECT_EQ(Get().state(), v1::Group::STATE_FAILED);
+}
+
+TEST_F(RendezvousMachineTest, CoordinatorThatHearsNobodyIsTheOneCutOff) {
+  FormOnTwoWorkers();
+  Pass(absl::Minutes(5));
+  Send("a", "");
+  Pass(absl::Seconds(4));
+  Send("a", "");
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  Pass(absl::Minutes(11));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_FAILED);
+}
+
+TEST_F(RendezvousMachineTest,
+       WorkerIsDeadOnlyIfBothItsStreamAndItsPortAreClosed) {
+  FormOnTwoWorkers();
+  Send("b", "closed_peer: 'a'");
+  Detach("a");
+  EXPECT_THAT(Heard("b"), HasSubstr("doubted_peer { name: \"a\""));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  Send("b", "closed_peer: 'a'");
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+}
+
+TEST_F(RendezvousMachineTest,
+       WorkerThatComesBackHearsThatItsGenerationIsReplaced) {
+  FormOnTwoWorkers();
+  Detach("a");
+  Send("b", "leave { job: 'j' group: 'g' member_id: 'm0' }");
+  Claim("b", 0, "n0");
+  Claim("b", 1, "n1");
+  ASSERT_OK(Attach("a",
+                   "attempt: 2 member_ids: 'm1' generations { job: 'j' group: "
+                   "'g' id: 'id-1' number: 1 }"));
+  EXPECT_THAT(Heard("a"), HasSubstr("replaced_generation: \"id-1\""));
+  EXPECT_THAT(Attach("a", "attempt: 1"), Says("attached again"));
+}
+
+TEST_F(RendezvousMachineTest, NewcomersAloneSitOutTheLastCall) {
+  const std::string join =
+      "group: 'g' elasticity { min_size: 2 max_size: 4 last_call { seconds: 3 "
+      "} }";
+  const auto first = Call(state->rendezvous, &M::JoinGroup, join);
+  Pass(absl::Seconds(5));
+  Call(state->rendezvous, &M::JoinGroup, join);
+  Pass(absl::Seconds(2));
+  Call(state->rendezvous, &M::JoinGroup, join);
+  EXPECT_TRUE(first.waiting());
+  Pass(absl::Seconds(1));
+  EXPECT_EQ(first.get()->group().size(), 3);
+}
+
+TEST_F(RendezvousMachineTest, MemberWithoutAWorkerKeepsItsPlaceByPolling) {
+  const auto join = [&](const std::string& lineage, const std::string& id) {
+    return Call(
+        state->rendezvous, &M::JoinGroup,
+        absl::StrCat(
+            "group: 'g' elasticity { min_size: 1 max_size: 2 } member_id: '",
+            id, "' lineage { id: '", lineage, "' }"));
+  };
+  join("x", "x1");
+  join("y", "y1");
+  const auto again = join("y", "y2");
+  for (int second = 0; second < 30; ++second) {
+    EXPECT_TRUE(
+        Call(state->rendezvous, &M::PollGroup, "group: 'g' member_id: 'x1'")
+            ->should_reform());
+    Pass(absl::Seconds(1));
+  }
+  EXPECT_TRUE(again.waiting());
+  Pass(absl::Seconds(9));
+  EXPECT_EQ(again.get()->group().size(), 1);
 }
 
 TEST_F(RendezvousMachineTest, BrokenStreamDropsClaimsButNotMembers) {

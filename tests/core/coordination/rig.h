@@ -41,14 +41,14 @@ class Rig {
   // Drops all but the rows.
   void Restart() {
     state = std::make_unique<DurableState>(
-        [this] { return absl::StrCat("id-", ++ids_); });
-    for (const auto& [key, value] : rows)
-      EXPECT_OK(state->Load(key, value, now));
+        [this] { return absl::StrCat("id-", ++ids_); }, policy);
+    for (const auto& [key, value] : rows) EXPECT_OK(state->Load(key, value));
   }
 
   template <typename Function>
   void Apply(Function function) {
     Step step = {now};
+    state->leases.Advance(now);
     function(step);
     for (const RowChange& change : step.writes) {
       rows.erase(change.key);
@@ -62,10 +62,16 @@ class Rig {
     for (const absl::Time end = now + time; now < end;) {
       now = std::min(end, now + absl::Milliseconds(500));
       Apply([&](Step& step) {
-        state->store.waiting().Tick(step);
-        state->rendezvous.Tick(step);
+        state->Tick(step);
+        state->Sweep({}, step);
       });
     }
+  }
+
+  size_t CountRows(RowKind kind) const {
+    return std::count_if(rows.begin(), rows.end(), [&](const auto& row) {
+      return row.first[0] == static_cast<char>(kind);
+    });
   }
 
   template <typename Machine, typename Request, typename Response>
@@ -104,6 +110,7 @@ class Rig {
     return answer;
   }
 
+  Policy policy;
   absl::Time now = absl::FromUnixSeconds(1'000'000);
   uint64_t last_call = 0;
   std::map<std::string, std::string> rows;

@@ -169,8 +169,19 @@ TEST_F(StoreMachineTest, OldRepliesAreForgotten) {
   Restart();
   Pass(absl::Minutes(11));
   ASSERT_OK(Do(&M::Set, "request_id: 'new'"));
-  // The revision, the value and one reply.
-  EXPECT_EQ(rows.size(), 3);
+  EXPECT_EQ(CountRows(RowKind::kReply), 1);
+}
+
+TEST_F(StoreMachineTest, JobThatIsOutOfUseLeavesNoRow) {
+  for (int i = 0; i < 5000; ++i) ASSERT_OK(Do(&M::Set, "key: 'k'"));
+  ASSERT_OK(Do(&M::QueuePush, "key: 'q' request_id: 'id'"));
+  EXPECT_EQ(CountRows(RowKind::kHistory), 4096);
+  policy.keep_jobs = absl::Minutes(20);
+  Restart();
+  Pass(absl::Minutes(19));
+  EXPECT_EQ(CountRows(RowKind::kValue), 1);
+  Pass(absl::Minutes(2));
+  EXPECT_EQ(rows.size(), CountRows(RowKind::kRevision));
 }
 
 TEST_F(StoreMachineTest,
@@ -208,12 +219,12 @@ TEST_F(StoreMachineTest, WatcherThatFallsBehindIsToldSoButOneThatWaitsIsNot) {
 }
 
 TEST(KeySpaceTest, FullJobTakesNoMoreButCanShrink) {
-  KeySpace keys;
+  KeySpace keys({});
   WriteBatch writes;
-  EXPECT_THAT(keys.Begin("j", (int64_t{1} << 30) + 1, writes),
+  EXPECT_THAT(keys.Begin("j", {(int64_t{1} << 30) + 1}, writes),
               FailsWith(Code::kResourceExhausted, "more than 1 GiB"));
   EXPECT_THAT(writes, IsEmpty());
-  EXPECT_OK(keys.Begin("j", 0, writes));
+  EXPECT_OK(keys.Begin("j", {}, writes));
 }
 
 }  // namespace

@@ -17,6 +17,13 @@ void RunSql(const TempFolder& folder, const char* sql) {
   sqlite3_close(database);
 }
 
+absl::Status Open(const TempFolder& folder, const WriteBatch& batch = {}) {
+  MUSTER_ASSIGN_OR_RETURN(const auto storage, OpenSqliteStorage(folder.path()));
+  MUSTER_RETURN_IF_ERROR(
+      storage->Load([](auto, auto) { return absl::OkStatus(); }));
+  return storage->Commit(batch);
+}
+
 // These bytes are what users have on disk. They must load in every later
 // release.
 TEST(SqliteStorageTest, FormatVersionOneLoads) {
@@ -31,11 +38,15 @@ TEST(SqliteStorageTest, FormatVersionOneLoads) {
       (x'726a006964', x'0a156d75737465722e76312e416464526573706f6e7365120408031007'),
       (x'676a0067', x'0a0c0a016a120167180428014001'))");
   DurableState state([] { return "id"; });
+  // The first time upgrades it.
+  ASSERT_OK(Open(folder, {{RowKey(RowKind::kValue, "j", "new"), ""}}));
   ASSERT_OK(OpenSqliteStorage(folder.path())
                 .value()
                 ->Load([&](absl::string_view key, absl::string_view value) {
-                  return state.Load(key, value, {});
+                  return state.Load(key, value);
                 }));
+  EXPECT_EQ(state.keys.job("j").forgotten, 3);
+  EXPECT_EQ(*state.keys.Find("j", "new"), "");
   EXPECT_EQ(state.keys.revision(), 3);
   EXPECT_EQ(*state.keys.Find("j", "key"), "hi");
   Step step;
@@ -49,18 +60,28 @@ TEST(SqliteStorageTest, FormatVersionOneLoads) {
 
 TEST(SqliteStorageTest, NewerForeignOrDamagedDatabaseIsRefusedAndLeftAlone) {
   const TempFolder newer;
-  ASSERT_OK(OpenSqliteStorage(newer.path()));
+  ASSERT_OK(Open(newer));
   RunSql(newer, "PRAGMA user_version = 99");
   const TempFolder foreign;
   RunSql(foreign, "CREATE TABLE notes (text)");
   const TempFolder damaged;
   WriteFile(damaged / "muster.db", std::string(5000, 'x'));
+  const TempFolder flipped;
+  ASSERT_OK(Open(flipped, {{"key", "a precious value"}}));
+  std::string bytes = ReadFile(flipped / "muster.db");
+  bytes[bytes.find("precious")] ^= 1;
+  WriteFile(flipped / "muster.db", bytes);
+  const TempFolder torn;
+  ASSERT_OK(Open(torn, {{"key", std::string(100'000, 'x')}}));
+  WriteFile(torn / "muster.db",
+            ReadFile(torn / "muster.db").replace(8192, 4096, 4096, '\0'));
   for (const auto& [folder, words] : {std::pair{&newer, "format version 99"},
                                       {&foreign, "not Muster's"},
-                                      {&damaged, "not a database"}}) {
+                                      {&damaged, "not a database"},
+                                      {&flipped, "is damaged"},
+                                      {&torn, "database"}}) {
     const std::string before = ReadFile(*folder / "muster.db");
-    EXPECT_THAT(OpenSqliteStorage(folder->path()),
-                AllOf(Says(words), Says(folder->path())));
+    EXPECT_THAT(Open(*folder), AllOf(Says(words), Says(folder->path())));
     EXPECT_TRUE(ReadFile(*folder / "muster.db") == before);
   }
 }

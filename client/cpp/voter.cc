@@ -1,0 +1,85 @@
+#include "client/cpp/voter.h"
+
+#include <algorithm>
+#include "client/cpp/coordinator_client.h"
+#include "core/base/clock.h"
+#include "core/base/process.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/work/fault.h"
+#include "muster/v1/rendezvous.grpc.pb.h"
+
+namespace muster {
+
+using Stub = v1::Rendezvous::Stub;
+
+absl::StatusOr<std::shared_ptr<CoordinatorClient>> Voter::Connect() {
+  absl::MutexLock lock(&mutex_);
+  if (client_ != nullptr) return client_;
+  // The rank's network may know the coordinator by another name than the
+  // worker's.
+  const std::string own = GetEnv("MUSTER_COORDINATOR");
+  const std::string& workers = enrolment_.seat.coordinator();
+  MUSTER_ASSIGN_OR_RETURN(
+      client_, CoordinatorClient::Create(
+                   own.empty() ? workers : absl::StrCat(workers, ",", own),
+                   enrolment_.token));
+  return client_;
+}
+
+absl::StatusOr<Decision> Voter::Commit(int64_t step, bool success,
+                                       absl::Duration group_timeout) {
+  MUSTER_ASSIGN_OR_RETURN(const auto client, Connect());
+  v1::CommitRequest request;
+  request.set_job(enrolment_.request.job());
+  request.set_group(enrolment_.request.group());
+  request.set_generation_id(enrolment_.seat.generation_id());
+  request.set_rank(enrolment_.seat.rank());
+  request.set_step(step);
+  request.set_success(success);
+  mutex_.Lock();
+  request.set_attempt(step == refused_step_ ? refusals_ : 0);
+  const bool was_in_doubt = std::exchange(in_doubt_, in_doubt_ || success);
+  mutex_.Unlock();
+
+  const absl::StatusOr<v1::CommitResponse> answer = client->Call(
+      &Stub::Commit, request,
+      std::min(group_timeout + enrolment_.join_timeout, kMaxTimeout));
+  const std::string subject = absl::StrCat(
+      "commit of step ", step, " in group ", Quoted(request.group()),
+      " (generation ", enrolment_.seat.generation(), ")");
+  absl::MutexLock lock(&mutex_);
+  if (!answer.ok()) {
+    const absl::Status& error = answer.status();
+    if (absl::IsInvalidArgument(error) || absl::IsFailedPrecondition(error))
+      in_doubt_ = was_in_doubt;
+    return absl::Status(
+        error.code(),
+        absl::StrCat(subject, " got no decision: ", error.message()));
+  }
+  in_doubt_ = false;
+  Decision decision = {answer->committed(), answer->should_grow()};
+  if (decision.committed) return decision;
+  refused_step_ = step;
+  refusals_ = request.attempt() + 1;
+  decision.why_not = FaultError(subject, answer->fault());
+  return decision;
+}
+
+absl::StatusOr<int> Voter::CountNewcomers() {
+  MUSTER_ASSIGN_OR_RETURN(const auto client, Connect());
+  v1::PollGroupRequest request;
+  request.set_job(enrolment_.request.job());
+  request.set_group(enrolment_.request.group());
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::PollGroupResponse news,
+      client->Call(&Stub::PollGroup, request, enrolment_.join_timeout));
+  return news.newcomers();
+}
+
+bool Voter::in_doubt() const {
+  absl::MutexLock lock(&mutex_);
+  return in_doubt_;
+}
+
+}  // namespace muster

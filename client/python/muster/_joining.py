@@ -1,0 +1,81 @@
+"""The calls that wait for a generation."""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import index
+from typing import TypeVar
+
+from muster._errors import check
+from muster._library import Seconds, c_text, nanoseconds, seconds
+from muster._threads import interruptibly
+
+T = TypeVar("T")
+
+_STRUCT = struct.Struct("14q")
+_MAX_GROUP_SIZE = 65536
+
+
+def _count(name: str, number: int | None, default: int, least: int = 0) -> int:
+    if number is not None and not least <= index(number) < 2**31:
+        raise ValueError(f"{name} is {number}; it must not be below {least} or that large")
+    return default if number is None else number
+
+
+@dataclass
+class JoinOptions:
+    """muster_join_options. None is the default."""
+
+    name: str | None = None
+    rank: int | None = None
+    size: int | None = None
+    job: str | None = None
+    worker: str | None = None
+    token: str | None = None
+    timeout: Seconds | None = None
+    join_timeout: Seconds | None = None
+    min_size: int | None = None
+    max_size: int | None = None
+    last_call: Seconds | None = None
+    lacks_state: bool = False
+
+    def _elasticity(self) -> tuple[int, int, int]:
+        if self.min_size is None and self.max_size is None:
+            if self.last_call is not None:
+                raise ValueError("last_call is for an elastic group: give min_size or max_size")
+            return 0, 0, 0
+        # To the C ABI, 0 is the default.
+        at_once = self.last_call is not None and seconds(self.last_call) == 0
+        return (
+            _count("min_size", self.min_size, 1, least=1),
+            _count("max_size", self.max_size, _MAX_GROUP_SIZE, least=1),
+            1 if at_once else nanoseconds(self.last_call),
+        )
+
+    def join(self, call: Callable[..., int | None], wrap: Callable[[int], T]) -> T:
+        """`call` takes the struct and a place for the handle, and `wrap` that. Ctrl-C cancels."""
+        cancelled = ctypes.c_int64()
+
+        def run() -> T:
+            texts = [c_text(text) for text in (self.name, self.job, self.worker, self.token)]
+            options = _STRUCT.pack(
+                _STRUCT.size,
+                texts[0][0],
+                _count("rank", self.rank, -1),
+                _count("size", self.size, -1),
+                *(address for address, _ in texts[1:]),
+                nanoseconds(self.timeout),
+                nanoseconds(self.join_timeout),
+                ctypes.addressof(cancelled),
+                *self._elasticity(),
+                bool(self.lacks_state),
+            )
+            handle = ctypes.c_int64()
+            check(call(options, ctypes.byref(handle)))
+            return wrap(handle.value)
+
+        try:
+            return interruptibly(run)
+        finally:
+            cancelled.value = 1

@@ -1,0 +1,70 @@
+#ifndef MUSTER_CORE_COORDINATION_BALLOT_H_
+#define MUSTER_CORE_COORDINATION_BALLOT_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <utility>
+#include "core/coordination/lineup.h"
+#include "core/coordination/step.h"
+#include "muster/wire/v1/storage.pb.h"
+
+namespace muster {
+
+// The votes of a generation's ranks on whether a step counts.
+//
+// A step is decided only when all ranks have voted on it, so no rank is ever
+// more than one decision behind, and the latest is all that needs storing. A
+// generation that has failed, which is stored too, says no to whatever it has
+// not decided. Votes are not stored: a caller repeats its own after a break.
+class Ballot {
+ public:
+  explicit Ballot(const Lineup& lineup) : lineup_(lineup) { Reset(); }
+  // For a new generation. Nobody may be waiting.
+  void Reset();
+  void Load(wire::v1::StoredDecision decision);
+
+  const wire::v1::StoredDecision& decision() const { return decision_; }
+  bool open() const { return !votes_.empty(); }
+
+  // `clock` is that of the leases.
+  void Vote(const v1::CommitRequest& request, Caller<v1::CommitResponse> caller,
+            absl::Time clock, Step& step);
+  // Decides if all have voted. Returns a fault if they never will, and the
+  // generation must end for it.
+  std::optional<v1::Fault> Count(bool should_grow, absl::Time clock,
+                                 Step& step);
+  // The generation has failed.
+  void Close(Step& step);
+  // Fails the call with this id if it waits, or else all calls. Votes stay.
+  void Fail(std::optional<uint64_t> call_id, const absl::Status& error,
+            Step& step);
+
+  // The answer of a generation that is over, given its last decision.
+  static absl::StatusOr<v1::CommitResponse> Recall(
+      const wire::v1::StoredDecision& last, const v1::CommitRequest& request,
+      const v1::Fault& end);
+
+ private:
+  // A step and an attempt.
+  using Question = std::pair<int64_t, int64_t>;
+  struct Choice {
+    Question question;
+    bool success;
+  };
+
+  std::optional<v1::Fault> FindAbsence(absl::Time clock) const;
+  std::optional<v1::Fault> FindDisagreement() const;
+  void Answer(const v1::CommitResponse& answer, Step& step);
+
+  const Lineup& lineup_;
+  wire::v1::StoredDecision decision_;
+  // By rank.
+  std::map<int, Choice> votes_;
+  absl::Time opened_;
+  std::map<uint64_t, Caller<v1::CommitResponse>> waiting_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_COORDINATION_BALLOT_H_

@@ -1,0 +1,55 @@
+#include "core/coordination/lineup.h"
+
+#include <algorithm>
+
+namespace muster {
+
+void Lineup::Index() {
+  by_id_.clear();
+  by_lineage_.clear();
+  left_ = gone_ = 0;
+  for (const v1::Member& member : members()) {
+    by_id_[member.id()] = member.rank();
+    by_lineage_[member.lineage()] = member.rank();
+    left_ += member.left() ? 1 : 0;
+    gone_ += member.gone() ? 1 : 0;
+  }
+}
+
+const v1::Member* Lineup::In(const RankIndex& index,
+                             const std::string& id) const {
+  const auto found = index.find(id);
+  return found == index.end() ? nullptr : &members()[found->second];
+}
+
+std::vector<int> Lineup::RanksOn(const std::string& incarnation) const {
+  std::vector<int> ranks;
+  const auto& peers = group_.generation().peers();
+  const auto peer =
+      std::find_if(peers.begin(), peers.end(), [&](const v1::Peer& other) {
+        return other.incarnation() == incarnation;
+      });
+  if (peer == peers.end()) return ranks;
+  for (const v1::Member& member : members()) {
+    if (member.peer() == peer - peers.begin() &&
+        !(member.left() && member.gone()))
+      ranks.push_back(member.rank());
+  }
+  return ranks;
+}
+
+void Lineup::MarkLeft(int rank) {
+  if (members()[rank].left()) return;
+  group_.mutable_generation()->mutable_members(rank)->set_left(true);
+  ++left_;
+}
+
+void Lineup::MarkGone(int rank, bool finished) {
+  v1::Member& member = *group_.mutable_generation()->mutable_members(rank);
+  if (member.gone()) return;
+  member.set_gone(true);
+  member.set_finished(finished);
+  ++gone_;
+}
+
+}  // namespace muster

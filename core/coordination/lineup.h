@@ -1,0 +1,51 @@
+#ifndef MUSTER_CORE_COORDINATION_LINEUP_H_
+#define MUSTER_CORE_COORDINATION_LINEUP_H_
+
+#include <string>
+#include <vector>
+#include "absl/container/flat_hash_map.h"
+#include "muster/v1/rendezvous.pb.h"
+
+namespace muster {
+
+// The members of a group's latest generation, and which of them are still
+// there. A member first leaves the generation, and then, or with that, is gone
+// from the group.
+class Lineup {
+ public:
+  explicit Lineup(v1::Group& group) : group_(group) { Index(); }
+  // For a new generation.
+  void Index();
+
+  const v1::Group& group() const { return group_; }
+  const auto& members() const { return group_.generation().members(); }
+  int size() const { return members().size(); }
+  int left() const { return left_; }
+  int gone() const { return gone_; }
+
+  // Null if there is none.
+  const v1::Member* Find(const std::string& id) const { return In(by_id_, id); }
+  const v1::Member* FindLineage(const std::string& id) const {
+    return In(by_lineage_, id);
+  }
+  // The ranks on a worker that have not left, or are not gone.
+  std::vector<int> RanksOn(const std::string& incarnation) const;
+
+  void MarkLeft(int rank);
+  void MarkGone(int rank, bool finished);
+
+ private:
+  using RankIndex = absl::flat_hash_map<std::string, int>;
+
+  const v1::Member* In(const RankIndex& index, const std::string& id) const;
+
+  v1::Group& group_;
+  RankIndex by_id_;
+  RankIndex by_lineage_;
+  int left_ = 0;
+  int gone_ = 0;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_COORDINATION_LINEUP_H_

@@ -1,0 +1,90 @@
+#ifndef MUSTER_CORE_COORDINATION_LOBBY_H_
+#define MUSTER_CORE_COORDINATION_LOBBY_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+#include "absl/container/flat_hash_map.h"
+#include "core/coordination/claim.h"
+#include "core/coordination/lineup.h"
+
+namespace muster {
+
+// The claims for a group's next generation, and the rule for when that forms.
+//
+// A group of fixed size forms when every rank is claimed, and a rank can be
+// claimed when no live member holds it.
+//
+// An elastic group tells survivors, who were in the latest generation, from
+// newcomers. It forms when it has its least size and every member has claimed
+// or is gone. Survivors wait for a silent member as long as a work would, and
+// no longer. Newcomers alone also sit out the last call.
+class Lobby {
+ public:
+  Lobby(const Lineup& lineup, const Leases& leases)
+      : lineup_(lineup), leases_(leases) {}
+
+  // Null if there is none. All have its sizes and its parent.
+  const Claim* first() const {
+    return claims_.empty() ? nullptr : &claims_.begin()->second;
+  }
+  int survivors() const { return survivors_; }
+  // Those of an elastic group only.
+  int newcomers() const;
+  // Sets `waiting`, `newcomers` and, before any generation, the sizes.
+  void Describe(v1::Group& group) const;
+
+  // Takes the claim in, or refuses it.
+  void Add(Claim claim, Step& step);
+  // Refuses the claims that `matches` picks.
+  void Drop(const std::function<bool(const Claim&)>& matches,
+            const absl::Status& error, Step& step);
+  void Expire(Step& step);
+  // The claims of the next generation by rank, or none if it cannot form yet.
+  std::vector<Claim> TakeGeneration();
+
+  // Whether the claimant lacks the state of the latest generation.
+  bool IsNew(const Claim& claim) const;
+  // To be called when the lineup has a new generation.
+  void Recount();
+
+ private:
+  using Claims = std::map<int64_t, Claim>;
+
+  const v1::Group& group() const { return lineup_.group(); }
+  bool elastic() const {
+    return first() != nullptr && first()->request.has_elasticity();
+  }
+  const v1::Member* PastOf(const Claim& claim) const {
+    return lineup_.FindLineage(claim.request.lineage().id());
+  }
+  absl::Status CheckAgreement(const Claim& claim) const;
+  absl::Status CheckRank(const Claim& claim) const;
+  Claim Remove(Claims::iterator entry);
+  std::vector<int> Awaited() const;
+  bool ElasticIsReady() const;
+  absl::Status Lateness() const;
+
+  const Lineup& lineup_;
+  const Leases& leases_;
+  // By rank, or in an elastic group by arrival.
+  Claims claims_;
+  absl::flat_hash_map<std::string, int64_t> by_lineage_;
+  int64_t arrivals_ = 0;
+  int survivors_ = 0;
+  // On the leases' clock: since when there have been survivors, and enough
+  // claims.
+  absl::Time survivors_since_;
+  absl::Time enough_since_;
+  // No claim is due before this.
+  absl::Time next_deadline_ = absl::InfiniteFuture();
+  // The ranks that stopped waiting for the others, and so are not to blame.
+  std::set<int> gave_up_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_COORDINATION_LOBBY_H_

@@ -1,0 +1,23 @@
+#ifndef MUSTER_CORE_COORDINATION_POLICY_H_
+#define MUSTER_CORE_COORDINATION_POLICY_H_
+
+#include <cstdint>
+#include "absl/time/time.h"
+
+namespace muster {
+
+// What an operator can set of a coordinator.
+struct Policy {
+  // How long a worker may be silent.
+  absl::Duration lease = absl::Seconds(10);
+  // How long a job stays after its last use.
+  absl::Duration keep_jobs = absl::Hours(24);
+  // The most that one job may have. A value in a queue counts as a key.
+  int64_t job_keys = int64_t{1} << 20;
+  int64_t job_bytes = int64_t{1} << 30;
+  int64_t job_groups = 32768;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_COORDINATION_POLICY_H_

@@ -1,0 +1,23 @@
+load("//tests:defs.bzl", "muster_tests")
+
+cc_library(
+    name = "simulation",
+    testonly = True,
+    srcs = [
+        "job.cc",
+        "store_client.cc",
+        "world.cc",
+    ],
+    hdrs = [
+        "job.h",
+        "store_client.h",
+        "world.h",
+    ],
+    deps = ["//core/coordination"],
+)
+
+muster_tests(
+    name = "tests",
+    timeout = "moderate",
+    deps = [":simulation"],
+)

@@ -1,0 +1,99 @@
+#ifndef MUSTER_TESTS_SIMULATION_JOB_H_
+#define MUSTER_TESTS_SIMULATION_JOB_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+#include "tests/simulation/world.h"
+
+namespace muster::simulation {
+
+inline constexpr int kProcesses = 5;
+// One process is a spare.
+inline constexpr int kMaxSize = 4;
+
+// An elastic job that commits step after step, as models of its ranks and of
+// their workers' links to the coordinator. It checks all that they are told.
+class Job {
+ public:
+  explicit Job(World& world);
+
+  // Each comes back after `downtime`, as a new process.
+  void KillRank(int index, absl::Duration downtime);
+  void KillWorker(int host, absl::Duration downtime);
+  void BreakStream(int host) { Connect(host); }
+
+  // How many steps generations of the full size have committed.
+  int64_t full_steps() const { return full_steps_; }
+
+ private:
+  struct Stream {
+    uint64_t id;
+    int epoch;
+    // Each direction keeps its order.
+    absl::Time up;
+    absl::Time down;
+  };
+  struct Worker {
+    // Empty while it is dead.
+    std::string incarnation;
+    std::shared_ptr<Stream> stream;
+    int64_t attempts = 0;
+    int silent_pulses = 0;
+  };
+  struct Rank {
+    // Empty while it is dead.
+    std::string lineage;
+    // Its member ids at its worker: as a claim, in a generation, and after one.
+    std::string claim;
+    std::string member;
+    std::string lingering;
+    v1::Generation generation;
+    int rank = 0;
+    int64_t step = 0;
+    int64_t attempt = 0;
+    bool in_doubt = false;
+  };
+  // Generation id, step and attempt.
+  using Question = std::tuple<std::string, int64_t, int64_t>;
+
+  static int HostOf(int index) { return index % kHosts; }
+
+  void Connect(int host);
+  void HangUp(int host);
+  void Up(int host, const World::StepFunction& function);
+  void Send(int host, const v1::AttachRequest& message);
+  void Pulse(int host);
+  void Receive(int host, const v1::AttachResponse& message);
+
+  void Claim(int index);
+  void Leave(int index, std::string& id, bool keep_place);
+  void EndGeneration(int index);
+  void Reform(int index);
+  void CheckMembership(const v1::Generation& generation);
+  void Seat(int index, const v1::Generation& generation,
+            const v1::Member& member);
+  void Vote(int index);
+  void Learn(int index, const Question& question,
+             const absl::StatusOr<v1::CommitResponse>& answer);
+
+  World& world_;
+  Worker workers_[kHosts];
+  Rank ranks_[kProcesses];
+
+  // What anyone has been told or has said.
+  std::map<int64_t, std::vector<std::string>> memberships_;
+  std::map<Question, std::set<int>> votes_for_;
+  std::map<Question, bool> answers_;
+  std::map<int64_t, int64_t> generation_of_step_;
+  int64_t full_steps_ = 0;
+};
+
+}  // namespace muster::simulation
+
+#endif  // MUSTER_TESTS_SIMULATION_JOB_H_

@@ -108,6 +108,10 @@ absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
   if (!*in_time)
     return absl::DeadlineExceededError(
         absl::StrCat("the worker at ", enrolment.worker, " does not answer"));
+  // A server that shuts down cancels the calls that it has not yet taken.
+  if (absl::IsCancelled(status))
+    return absl::UnavailableError(
+        absl::StrCat("the worker at ", enrolment.worker, " is stopping"));
   MUSTER_RETURN_IF_ERROR(status);
   enrolment.seat = response.seat();
   return client;

@@ -60,7 +60,10 @@ absl::Status CoordinatorClient::Retry(
     // The coordinator's own timeouts are in time; this is gRPC's.
     const bool unanswered = absl::IsDeadlineExceeded(status) &&
                             Now() > since + timeout + kAnswerGrace / 2;
-    if (!absl::IsUnavailable(status) && !unanswered) return status;
+    // A server that shuts down cancels the calls that it has not yet taken.
+    if (!absl::IsUnavailable(status) && !absl::IsCancelled(status) &&
+        !unanswered)
+      return status;
 
     if (attempt.got_through) since = Now();
     const std::string awaited =

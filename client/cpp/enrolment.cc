@@ -72,7 +72,8 @@ absl::StatusOr<Enrolment> Enrolment::Next(const ReformOptions& options,
                     join_timeout, Now() + timeout, options.cancelled};
   // An elastic group keeps this order even if the coordinator has forgotten it.
   next.request.set_rank(seat.rank());
-  next.request.mutable_lineage()->set_generation(seat.generation());
+  if (!options.lacks_state)
+    next.request.mutable_lineage()->set_generation(seat.generation());
   next.request.mutable_lineage()->set_lacks_state(options.lacks_state);
   *next.request.mutable_options()->mutable_timeout() = ToProto(group_timeout);
   return next;

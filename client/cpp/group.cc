@@ -24,7 +24,8 @@ bool IsPassing(const absl::Status& error) {
 absl::StatusOr<std::shared_ptr<Membership>> JoinWorker(
     const Enrolment& enrolment) {
   const bool persists = enrolment.request.has_elasticity() ||
-                        enrolment.request.lineage().generation() > 0;
+                        enrolment.request.lineage().generation() > 0 ||
+                        enrolment.request.lineage().lacks_state();
   while (true) {
     auto joined = enrolment.over_grpc() ? JoinOverGrpc(enrolment)
                                         : JoinOverSocket(enrolment);

@@ -162,7 +162,7 @@ class GrpcMembership final : public Membership {
     if (has_left_)
       return MakeFault(v1::Fault::KIND_LEFT, {seat().top_rank()},
                        "a rank left the group");
-    if (absl::IsUnavailable(error))
+    if (absl::IsUnavailable(error) || absl::IsCancelled(error))
       return BlameWorker(
           v1::Fault::KIND_DEAD,
           absl::StrCat("died or is out of reach (", error.message(), ")"));

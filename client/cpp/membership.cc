@@ -85,10 +85,11 @@ void Membership::Leave() {
   if (!fork_guard_.in_child()) SendLeaveAndWait(/*keep_place=*/false);
 }
 
-absl::StatusOr<Enrolment> Membership::Withdraw(ReformOptions options) {
+absl::StatusOr<Enrolment> Membership::Withdraw(const ReformOptions& options) {
   MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
-  options.lacks_state |= voter_.in_doubt();
+
   MUSTER_ASSIGN_OR_RETURN(Enrolment next, enrolment_.Next(options, timeout()));
+  if (voter_.in_doubt()) next.request.mutable_lineage()->set_lacks_state(true);
   SendLeaveAndWait(/*keep_place=*/true);
   return next;
 }

@@ -36,7 +36,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   // Leaves the generation but not the group, and returns what to join the next
   // with.
-  absl::StatusOr<Enrolment> Withdraw(ReformOptions options);
+  absl::StatusOr<Enrolment> Withdraw(const ReformOptions& options);
   absl::StatusOr<Decision> Commit(int64_t step, bool success);
   absl::StatusOr<int> CountNewcomers();
 

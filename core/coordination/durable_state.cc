@@ -5,6 +5,9 @@
 
 namespace muster {
 
+// A watch is a use, so after this long there is none to resume.
+constexpr absl::Duration kKeepHistory = absl::Minutes(10);
+
 absl::Status DurableState::Load(absl::string_view key,
                                 absl::string_view value) {
   const auto damaged = [&] {
@@ -87,6 +90,7 @@ std::vector<std::string> DurableState::Sweep(
 
   std::vector<std::string> removed;
   for (const auto& [job, time] : last_used) {
+    if (step.now - time >= kKeepHistory) keys.DropHistory(job, step.writes);
     if (step.now - time < keep_jobs_) continue;
     keys.RemoveJob(job, step.writes);
     groups.RemoveJob(job, step);

@@ -97,12 +97,8 @@ v1::Generation GroupState::NextGeneration(
     if (is_new) *next.add_peers() = *claim.worker;
     member.set_peer(entry->second);
   }
-  // After a run that has finished, the name serves another.
-  const bool finished =
-      !generation().has_fault() &&
-      std::all_of(lineup_.members().begin(), lineup_.members().end(),
-                  std::mem_fn(&v1::Member::finished));
-  if (!finished && ballot_.decision().has_committed_step())
+  if (!lineup_.has_finished() && ballot_.decision().has_committed_step())
+
     next.set_committed_step(ballot_.decision().committed_step());
   return next;
 }
@@ -151,6 +147,7 @@ void GroupState::Form(const std::vector<Claim>& claims, Step& step) {
 }
 
 void GroupState::Admit(const Claim& claim, int rank, Step& step) const {
+  if (step.overflows()) return step.Reply(claim.caller, Step::Overflow());
   v1::JoinGroupResponse response;
   *response.mutable_group() = record();
   response.set_rank(rank);
@@ -165,12 +162,23 @@ bool GroupState::should_grow() const {
          lineup_.size() - lineup_.gone() < record().elasticity().max_size();
 }
 
-v1::PollGroupResponse GroupState::Poll(const std::string& member_id) {
-  if (const v1::Member* member = lineup_.Find(member_id))
-    polled_[member->rank()] = leases_.clock();
+v1::PollGroupResponse GroupState::Poll(const std::string& member_id,
+                                       Step& step) {
+  const absl::Time now = leases_.clock();
+  const v1::Member* member = lineup_.Find(member_id);
+  if (member != nullptr) {
+    // If all were silent, it was the coordinator that was out of reach.
+    if (now - std::exchange(last_poll_, now) > leases_.length() / 2)
+      polled_.assign(polled_.size(), now);
+    polled_[member->rank()] = now;
+    DropSilentMembers(step);
+  }
   v1::PollGroupResponse response;
   response.set_newcomers(lobby_.newcomers());
-  response.set_should_reform(should_grow() || lobby_.survivors() > 0);
+  response.set_should_reform(should_grow() || lobby_.survivors() > 0 ||
+                             lineup_.gone() > lineup_.finished() ||
+                             (member == nullptr && !member_id.empty()));
+
   *response.mutable_lease() = ToProto(leases_.length());
   return response;
 }
@@ -212,31 +220,34 @@ absl::Status GroupState::Leave(const v1::LeaveGroupRequest& request,
   if (member->has_peer() && !through_worker)
     return absl::FailedPreconditionError(
         "the member joined through a worker, and leaves through it");
-  Depart(member->rank(), request.keep_place(), request.finished(), step);
+  const Going going = request.finished() ? Going::kFinished : Going::kDead;
+  if (Depart(member->rank(),
+             request.keep_place() ? std::nullopt : std::optional(going), step))
+    Save(step);
   Tick(step);
   return absl::OkStatus();
 }
 
-void GroupState::Depart(int rank, bool keep_place, bool finished, Step& step) {
+bool GroupState::Depart(int rank, std::optional<Going> going, Step& step) {
   const v1::Member& member = lineup_.members()[rank];
-  if (member.left() && (keep_place || member.gone())) return;
+  if (member.left() && (!going.has_value() || member.gone())) return false;
   lineup_.MarkLeft(rank);
-  if (!keep_place) lineup_.MarkGone(rank, finished);
+  if (going.has_value()) lineup_.MarkGone(rank, *going);
   const bool ends = active() && lineup_.left() == lineup_.size();
   if (ends) stored_.mutable_group()->set_state(v1::Group::STATE_ENDED);
-  const bool last =
-      lineup_.gone() == lineup_.size() && lineup_.left() == lineup_.size();
+  if (lineup_.has_finished()) DismissSpares(step);
   // Storing the group for each rank would cost the square of its size, and
   // workers tell who is left whenever they attach.
-  if (!member.has_peer() || ends || last) Save(step);
-  if (!last || !finished || generation().has_fault() ||
-      lobby_.newcomers() == 0 || lobby_.survivors() > 0)
-    return;
+  return !member.has_peer() || ends ||
+         (lineup_.gone() == lineup_.size() && lineup_.left() == lineup_.size());
+}
 
+void GroupState::DismissSpares(Step& step) {
+  if (lobby_.newcomers() == 0 || lobby_.survivors() > 0) return;
   // Its own processes may be back for another run.
   absl::flat_hash_set<std::string> processes;
-  for (const v1::Member& each : lineup_.members())
-    processes.insert(each.process().SerializeAsString());
+  for (const v1::Member& member : lineup_.members())
+    processes.insert(member.process().SerializeAsString());
   lobby_.Drop(
       [&](const Claim& claim) {
         return !processes.contains(claim.request.process().SerializeAsString());
@@ -248,11 +259,17 @@ void GroupState::Depart(int rank, bool keep_place, bool finished, Step& step) {
 
 // No worker speaks for the members that joined without one.
 void GroupState::DropSilentMembers(Step& step) {
-  if (!record().has_elasticity() || generation().peers_size() > 0) return;
+  const absl::Time now = leases_.clock();
+  if (!record().has_elasticity() || generation().peers_size() > 0 ||
+      now < next_silence_check_)
+    return;
+  next_silence_check_ = now + leases_.length() / 100;
+  bool changed = false;
   for (int rank = 0; rank < lineup_.size(); ++rank) {
-    if (leases_.clock() >= polled_[rank] + leases_.length())
-      Depart(rank, /*keep_place=*/false, /*finished=*/false, step);
+    if (now >= polled_[rank] + leases_.length())
+      changed |= Depart(rank, Going::kDead, step);
   }
+  if (changed) Save(step);
 }
 
 void GroupState::SetTimeout(const google::protobuf::Duration& timeout,
@@ -275,7 +292,7 @@ void GroupState::Fail(const v1::Fault& fault, Step& step) {
                                     fault.kind() == v1::Fault::KIND_TIMEOUT)) {
     for (const int rank : fault.at_fault()) {
       if (rank >= 0 && rank < lineup_.size())
-        lineup_.MarkGone(rank, /*finished=*/false);
+        lineup_.MarkGone(rank, Going::kOutOfTouch);
     }
   }
   Save(step);
@@ -299,7 +316,7 @@ void GroupState::Lose(const Leases::Loss& loss, Step& step) {
   for (const int rank : ranks) {
     if (!lineup_.members()[rank].left())
       at_fault.push_back(TopRank(lineup_.members()[rank]));
-    lineup_.MarkGone(rank, /*finished=*/false);
+    lineup_.MarkGone(rank, Going::kOutOfTouch);
   }
   if (active() && !at_fault.empty()) {
     Fail(MakeFault(v1::Fault::KIND_DEAD, std::move(at_fault), loss.cause),
@@ -313,14 +330,20 @@ void GroupState::Lose(const Leases::Loss& loss, Step& step) {
 void GroupState::Resync(const std::string& incarnation, const Roll& roll,
                         Step& step) {
   bool serves = false;
+  bool changed = false;
   for (const int rank : lineup_.RanksOn(incarnation)) {
     const std::string& id = lineup_.members()[rank].id();
     if (roll.members.contains(id)) {
       serves = true;
     } else {
-      Depart(rank, roll.lingering.contains(id), /*finished=*/false, step);
+      changed |=
+          Depart(rank,
+                 roll.lingering.contains(id) ? std::nullopt
+                                             : std::optional(Going::kDead),
+                 step);
     }
   }
+  if (changed && roll.may_store) Save(step);
   if (serves)
     leases_.Send(incarnation,
                  generation().has_fault() ? FaultNotice() : Assignment(), step);

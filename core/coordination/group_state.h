@@ -19,6 +19,8 @@ namespace muster {
 struct Roll {
   absl::flat_hash_set<std::string> members;
   absl::flat_hash_set<std::string> lingering;
+  // What it tells need not be stored, and is not while the disk is full.
+  bool may_store;
 };
 
 // One group: its latest generation with its votes, and the claims for the next.
@@ -52,7 +54,7 @@ class GroupState {
   // Withdraws a claim, or marks a member. An unknown id is no error.
   absl::Status Leave(const v1::LeaveGroupRequest& request, bool through_worker,
                      Step& step);
-  v1::PollGroupResponse Poll(const std::string& member_id);
+  v1::PollGroupResponse Poll(const std::string& member_id, Step& step);
   void Commit(const v1::CommitRequest& request,
               Caller<v1::CommitResponse> caller, Step& step);
   // Decides, forms and refuses whatever is due.
@@ -75,7 +77,10 @@ class GroupState {
   const v1::Generation& generation() const { return record().generation(); }
   bool should_grow() const;
   void Rejoin(const Claim& claim, const v1::Member& member, Step& step) const;
-  void Depart(int rank, bool keep_place, bool finished, Step& step);
+  // With no `going`, the member keeps its place. Returns whether that is worth
+  // storing.
+  bool Depart(int rank, std::optional<Going> going, Step& step);
+  void DismissSpares(Step& step);
   void DropSilentMembers(Step& step);
   v1::Generation NextGeneration(const std::vector<Claim>& claims) const;
   void Form(const std::vector<Claim>& claims, Step& step);
@@ -93,6 +98,8 @@ class GroupState {
   Ballot ballot_{lineup_};
   // When each member last polled, on the leases' clock.
   std::vector<absl::Time> polled_;
+  absl::Time last_poll_ = leases_.clock();
+  absl::Time next_silence_check_;
 };
 
 }  // namespace muster

@@ -68,18 +68,22 @@ absl::Status KeySpace::Begin(const std::string& job_name, Growth growth,
     return absl::ResourceExhaustedError(
         absl::StrCat("the store would hold more than ", FormatBytes(limit)));
   // Trimming here, not later, lets watchers see a revision of any size.
-  Trim(job_name, jobs_[job_name], writes);
+  Trim(job_name, jobs_[job_name], kMaxHistory - 1, writes);
 
   writes.push_back(
       {RowKey(RowKind::kRevision, "", ""), absl::StrCat(++revision_)});
   return absl::OkStatus();
 }
 
-void KeySpace::Trim(const std::string& name, Job& job, WriteBatch& writes) {
+void KeySpace::DropHistory(const std::string& name, WriteBatch& writes) {
+  if (!job(name).history.empty()) Trim(name, jobs_.at(name), 0, writes);
+}
+
+void KeySpace::Trim(const std::string& name, Job& job, size_t most,
+                    WriteBatch& writes) {
   const int64_t before = job.first_row.value_or(-1);
   int64_t row = job.first_row.value_or(0);
-  for (; job.history.size() >= kMaxHistory ||
-         job.history_bytes > kMaxHistoryBytes;
+  for (; job.history.size() > most || job.history_bytes > kMaxHistoryBytes;
        job.history.pop_front()) {
     const auto& [key, value] = job.history.front();
     job.forgotten = value.revision;

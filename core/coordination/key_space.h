@@ -73,6 +73,7 @@ class KeySpace {
   std::string Pop(const std::string& job_name, const std::string& key,
                   WriteBatch& writes);
 
+  void DropHistory(const std::string& name, WriteBatch& writes);
   void RemoveJob(const std::string& name, WriteBatch& writes);
 
   // Takes the rows in the order of their keys. False if one is malformed.
@@ -82,7 +83,7 @@ class KeySpace {
  private:
   void Charge(Job& job, int64_t bytes);
   void Remember(Job& job, std::string key, Value change);
-  void Trim(const std::string& name, Job& job, WriteBatch& writes);
+  void Trim(const std::string& name, Job& job, size_t most, WriteBatch& writes);
   bool LoadHistory(Job& job, const std::string& name, absl::string_view value);
 
   const Policy policy_;

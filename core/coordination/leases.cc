@@ -21,7 +21,7 @@ void Leases::Advance(absl::Time now) {
   const absl::Duration silence = now - heard_;
   cut_off_ = (cut_off_ || by_stream_.size() > 1) && silence > length_ / 2 &&
              silence < kMaxCutOff;
-  if (!cut_off_) clock_ += gap;
+  clock_ += gap;
 }
 
 void Leases::Hear() {
@@ -118,7 +118,7 @@ std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
   std::vector<Loss> ended;
   for (auto entry = leases_.begin(); entry != leases_.end();) {
     Lease& lease = entry->second;
-    if (lease.end > clock_ && lease.fate == nullptr) {
+    if ((lease.end > clock_ || cut_off_) && lease.fate == nullptr) {
       ++entry;
       continue;
     }

@@ -27,8 +27,9 @@ struct WorkerStream {
 // a lease: the worker may be well, and its groups go on. It is in doubt then,
 // and its lease ends early if another worker finds its port closed.
 //
-// Leases run on a clock of their own, which stands still while the coordinator
-// is absent: while it does not run, and while it hears none of several workers.
+// The coordinator's own absence counts against nobody. Its clock() stands still
+// while it does not run, and no lease ends while it hears none of several
+// workers.
 class Leases {
  public:
   struct Lease {

@@ -7,13 +7,19 @@ namespace muster {
 void Lineup::Index() {
   by_id_.clear();
   by_lineage_.clear();
-  left_ = gone_ = 0;
+  left_ = gone_ = finished_ = out_of_touch_ = 0;
   for (const v1::Member& member : members()) {
     by_id_[member.id()] = member.rank();
     by_lineage_[member.lineage()] = member.rank();
     left_ += member.left() ? 1 : 0;
-    gone_ += member.gone() ? 1 : 0;
+    Count(member, 1);
   }
+}
+
+void Lineup::Count(const v1::Member& member, int sign) {
+  gone_ += member.gone() ? sign : 0;
+  finished_ += member.finished() ? sign : 0;
+  out_of_touch_ += member.out_of_touch() ? sign : 0;
 }
 
 const v1::Member* Lineup::In(const RankIndex& index,
@@ -44,12 +50,14 @@ void Lineup::MarkLeft(int rank) {
   ++left_;
 }
 
-void Lineup::MarkGone(int rank, bool finished) {
+void Lineup::MarkGone(int rank, Going how) {
   v1::Member& member = *group_.mutable_generation()->mutable_members(rank);
-  if (member.gone()) return;
+  if (member.gone() && !member.out_of_touch()) return;
+  Count(member, -1);
   member.set_gone(true);
-  member.set_finished(finished);
-  ++gone_;
+  member.set_finished(how == Going::kFinished);
+  member.set_out_of_touch(how == Going::kOutOfTouch);
+  Count(member, 1);
 }
 
 }  // namespace muster

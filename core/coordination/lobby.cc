@@ -137,10 +137,11 @@ void Lobby::Add(Claim claim, Step& step) {
   if (claims_.empty()) gave_up_.clear();
   gave_up_.erase(request.rank());
   next_deadline_ = std::min(next_deadline_, claim.deadline);
-  if (PastOf(claim) != nullptr && survivors_++ == 0)
-    survivors_since_ = leases_.clock();
-  if (std::ssize(claims_) + 1 == request.elasticity().min_size())
-    enough_since_ = leases_.clock();
+  if (PastOf(claim) != nullptr) {
+    ++survivors_;
+    survivors_since_ = std::min(survivors_since_, leases_.clock());
+  }
+
   const int64_t key = request.has_elasticity() ? ++arrivals_ : request.rank();
   by_lineage_[request.lineage().id()] = key;
   claims_.emplace(key, std::move(claim));
@@ -150,6 +151,7 @@ Claim Lobby::Remove(Claims::iterator entry) {
   Claim claim = std::move(claims_.extract(entry).mapped());
   by_lineage_.erase(claim.request.lineage().id());
   if (PastOf(claim) != nullptr) --survivors_;
+  if (claims_.empty()) ready_since_ = absl::InfiniteFuture();
   return claim;
 }
 
@@ -173,22 +175,38 @@ std::vector<int> Lobby::Awaited() const {
   return ranks;
 }
 
-bool Lobby::ElasticIsReady() const {
+bool Lobby::ElasticIsReady() {
   const v1::Elasticity& sizes = first()->request.elasticity();
-  if (std::ssize(claims_) < sizes.min_size()) return false;
   const absl::Time now = leases_.clock();
-  if (survivors_ > 0 &&
-      now >= survivors_since_ + FromProto(group().options().timeout()))
-    return true;
   // The count spares most claims the search.
-  if ((group().has_elasticity() &&
-       survivors_ + lineup_.gone() < lineup_.size()) ||
-      !Awaited().empty())
+  const bool awaits =
+      now < survivors_since_ + FromProto(group().options().timeout()) &&
+      ((group().has_elasticity() &&
+        survivors_ + lineup_.gone() < lineup_.size()) ||
+       !Awaited().empty());
+  if (std::ssize(claims_) < sizes.min_size() || awaits) {
+    ready_since_ = absl::InfiniteFuture();
     return false;
-  return survivors_ > 0 || std::ssize(claims_) >= sizes.max_size() ||
-         now >= enough_since_ + (sizes.has_last_call()
-                                     ? FromProto(sizes.last_call())
-                                     : kDefaultLastCall);
+  }
+  if (survivors_ > 0 &&
+      std::any_of(claims_.begin(), claims_.end(),
+                  [&](const auto& entry) { return !IsNew(entry.second); }))
+    return true;
+  ready_since_ = std::min(ready_since_, now);
+  const bool may_come =
+      lineup_.out_of_touch() > 0 &&
+      std::any_of(lineup_.members().begin(), lineup_.members().end(),
+                  [&](const v1::Member& member) {
+                    return member.out_of_touch() &&
+                           !by_lineage_.contains(member.lineage());
+                  });
+  if (may_come && group().has_elasticity() &&
+      now < ready_since_ + leases_.length())
+    return false;
+  return std::ssize(claims_) >= sizes.max_size() || survivors_ > 0 ||
+         now >= ready_since_ + (sizes.has_last_call()
+                                    ? FromProto(sizes.last_call())
+                                    : kDefaultLastCall);
 }
 
 bool Lobby::IsNew(const Claim& claim) const {
@@ -196,7 +214,7 @@ bool Lobby::IsNew(const Claim& claim) const {
   const v1::Lineage& lineage = claim.request.lineage();
   // One that never heard of its last seat got no state there.
   return past == nullptr || lineage.lacks_state() ||
-         (past->is_new() &&
+         (past->is_new() && claim.worker.has_value() &&
           lineage.generation() != group().generation().number());
 }
 
@@ -213,9 +231,10 @@ std::vector<Claim> Lobby::TakeGeneration() {
     const auto seniority = [&](Claims::iterator entry) {
       const v1::JoinGroupRequest& request = entry->second.request;
       const v1::Member* past = PastOf(entry->second);
-      return std::tuple(
-          IsNew(entry->second), past == nullptr ? lineup_.size() : past->rank(),
-          -request.lineage().generation(), request.rank(), entry->first);
+      const bool is_new = IsNew(entry->second);
+      return std::tuple(is_new, is_new ? -request.lineage().generation() : 0,
+                        past == nullptr ? lineup_.size() : past->rank(),
+                        request.rank(), entry->first);
     };
     std::sort(chosen.begin(), chosen.end(),
               [&](auto a, auto b) { return seniority(a) < seniority(b); });
@@ -229,6 +248,7 @@ std::vector<Claim> Lobby::TakeGeneration() {
 }
 
 void Lobby::Recount() {
+  survivors_since_ = ready_since_ = absl::InfiniteFuture();
   survivors_ = static_cast<int>(std::count_if(
       claims_.begin(), claims_.end(),
       [&](const auto& entry) { return PastOf(entry.second) != nullptr; }));
@@ -249,7 +269,7 @@ absl::Status Lobby::Lateness() const {
       return late({}, absl::StrCat("its ", lineup_.size(),
                                    " ranks admitted nobody in time"));
     if (std::ssize(claims_) >= least)
-      return late({}, "the timeout is shorter than the last call");
+      return late({}, "the timeout ran out during the last call");
     std::vector<int> lost;
     for (const v1::Member& member : lineup_.members()) {
       if (survivors_ > 0 && !by_lineage_.contains(member.lineage()))

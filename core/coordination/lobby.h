@@ -21,7 +21,8 @@ namespace muster {
 // An elastic group tells survivors, who were in the latest generation, from
 // newcomers. It forms when it has its least size and every member has claimed
 // or is gone. Survivors wait for a silent member as long as a work would, and
-// no longer. Newcomers alone also sit out the last call.
+// no longer. Newcomers alone also sit out the last call. If no claimant has the
+// state, all wait a lease for the members that are only out of touch.
 class Lobby {
  public:
   Lobby(const Lineup& lineup, const Leases& leases)
@@ -65,7 +66,7 @@ class Lobby {
   absl::Status CheckRank(const Claim& claim) const;
   Claim Remove(Claims::iterator entry);
   std::vector<int> Awaited() const;
-  bool ElasticIsReady() const;
+  bool ElasticIsReady();
   absl::Status Lateness() const;
 
   const Lineup& lineup_;
@@ -75,10 +76,10 @@ class Lobby {
   absl::flat_hash_map<std::string, int64_t> by_lineage_;
   int64_t arrivals_ = 0;
   int survivors_ = 0;
-  // On the leases' clock: since when there have been survivors, and enough
-  // claims.
-  absl::Time survivors_since_;
-  absl::Time enough_since_;
+  // On the leases' clock: when the first survivor came, and since when all is
+  // ready but the state.
+  absl::Time survivors_since_ = absl::InfiniteFuture();
+  absl::Time ready_since_ = absl::InfiniteFuture();
   // No claim is due before this.
   absl::Time next_deadline_ = absl::InfiniteFuture();
   // The ranks that stopped waiting for the others, and so are not to blame.

@@ -61,6 +61,7 @@ absl::StatusOr<GroupState*> RendezvousMachine::Prepare(Claim& claim,
   if (absl::IsInvalidArgument(group.status())) return group;
   MUSTER_ASSIGN_OR_RETURN(const absl::Duration timeout, TimeoutOf(request));
   MUSTER_RETURN_IF_ERROR(CheckClaim(request));
+  MUSTER_RETURN_IF_ERROR(Writable(step));
   if (request.member_id().empty()) request.set_member_id(new_id_());
   if (request.lineage().id().empty())
     request.mutable_lineage()->set_id(request.member_id());
@@ -100,9 +101,9 @@ absl::StatusOr<v1::LeaveGroupResponse> RendezvousMachine::LeaveGroup(
 }
 
 absl::StatusOr<v1::PollGroupResponse> RendezvousMachine::PollGroup(
-    const v1::PollGroupRequest& request, Step& /*step*/) {
+    const v1::PollGroupRequest& request, Step& step) {
   MUSTER_ASSIGN_OR_RETURN(GroupState * group, groups_.Find(request));
-  return group->Poll(request.member_id());
+  return group->Poll(request.member_id(), step);
 }
 
 void RendezvousMachine::Commit(const v1::CommitRequest& request,
@@ -113,6 +114,8 @@ void RendezvousMachine::Commit(const v1::CommitRequest& request,
                               request.attempt(), "; neither may be negative"));
   const absl::StatusOr<GroupState*> group = groups_.Find(request);
   if (!group.ok()) return step.Reply(std::move(caller), group.status());
+  if (const absl::Status status = Writable(step); !status.ok())
+    return step.Reply(std::move(caller), status);
   groups_.pending().insert(*group);
   (*group)->Commit(request, std::move(caller), step);
 }

@@ -46,6 +46,9 @@ class RendezvousMachine {
       const v1::ListWorkersRequest& request, Step& step);
 
   const Leases& leases() const { return leases_; }
+  absl::Status Writable(const Step& step) const {
+    return replies_.Writable(step.now);
+  }
   // Also for the claims that come through workers.
   void Join(Claim claim, Step& step);
   // Fails a group's generation and its claims, if there is such a group.

@@ -32,7 +32,7 @@ class ReplyLog {
     MUSTER_ASSIGN_OR_RETURN(const bool repeated,
                             Find(request.job(), request.request_id(), earlier));
     if (repeated) return earlier;
-    if (step.now < refuse_until_) return refusal_;
+    MUSTER_RETURN_IF_ERROR(Writable(step.now));
     absl::StatusOr<Response> reply = apply();
     if (reply.ok() && !request.request_id().empty())
       Keep(request.job(), request.request_id(), *reply, step.now + may_wait,
@@ -42,6 +42,9 @@ class ReplyLog {
 
   // Until then, Once() applies nothing and returns `refusal`.
   void RefuseWrites(absl::Status refusal, absl::Time until);
+  absl::Status Writable(absl::Time now) const {
+    return now < refuse_until_ ? refusal_ : absl::OkStatus();
+  }
   // Drops the replies that are too old.
   void Expire(Step& step);
   void Load(const std::string& job, std::string id,

@@ -30,15 +30,25 @@ struct Step {
   template <typename Response>
   void Reply(Caller<Response> caller,
              std::type_identity_t<absl::StatusOr<Response>> result) {
+    if (result.ok() && overflows()) result = Overflow();
+    if (result.ok()) reply_bytes += result->ByteSizeLong();
     outputs.push_back([caller = std::move(caller), result = std::move(result)](
                           const absl::Status& durable) mutable {
       caller.reply(durable.ok() ? std::move(result) : durable);
     });
   }
 
+  // One write can wake many calls, and each gets a copy. Past this bound they
+  // are told to try again.
+  bool overflows() const { return reply_bytes > size_t{256} << 20; }
+  static absl::Status Overflow() {
+    return absl::UnavailableError("too many large replies are due at once");
+  }
+
   absl::Time now;
   WriteBatch writes;
   std::vector<Output> outputs;
+  size_t reply_bytes = 0;
 };
 
 }  // namespace muster

@@ -7,6 +7,7 @@ namespace muster {
 constexpr size_t kMaxWaiters = 262144;
 
 void WaitList::Start(uint64_t id, Waiter waiter, Step& step) {
+  if (step.overflows()) return waiter.fail(Step::Overflow(), step);
   std::optional<Blocked> blocked = waiter.retry(step);
   if (!blocked.has_value()) return;
   if (waiter.deadline <= step.now) return waiter.fail(waiter.overdue(), step);

@@ -48,7 +48,11 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
   }
   const Roll roll = {
       {hello.member_ids().begin(), hello.member_ids().end()},
-      {hello.lingering_ids().begin(), hello.lingering_ids().end()}};
+      {hello.lingering_ids().begin(), hello.lingering_ids().end()},
+      rendezvous_.Writable(step).ok()};
+  for (const v1::GenerationFault& news : hello.faults()) {
+    if (roll.may_store) Fail(news, step);
+  }
   for (auto& [key, group] : groups_.all())
     group.Resync(peer.incarnation(), roll, step);
   EndLeases(step);
@@ -70,12 +74,8 @@ void WorkerMachine::Receive(uint64_t stream_id,
     rendezvous_.UpdateGroupOptions(message.update_options(), step)
         .IgnoreError();
   } else if (message.has_fault()) {
-    const auto group = groups_.Find(message.fault());
-    if (!group.ok() ||
-        (*group)->record().generation().id() != message.fault().generation_id())
-      return;
-    (*group)->Fail(message.fault().fault(), step);
-    (*group)->Tick(step);
+    Fail(message.fault(), step);
+
   } else if (message.has_closed_peer()) {
     leases_.ConfirmDeath(message.closed_peer());
     EndLeases(step);
@@ -86,6 +86,15 @@ void WorkerMachine::Receive(uint64_t stream_id,
     leases_.Send(lease->peer.incarnation(),
                  std::make_shared<v1::AttachResponse>(), step);
   }
+}
+
+void WorkerMachine::Fail(const v1::GenerationFault& news, Step& step) {
+  GroupState* group = groups_.Find(news.job(), news.group());
+  if (group == nullptr ||
+      group->record().generation().id() != news.generation_id())
+    return;
+  group->Fail(news.fault(), step);
+  group->Tick(step);
 }
 
 void WorkerMachine::Detach(uint64_t stream_id, Step& step) {

@@ -28,6 +28,7 @@ class WorkerMachine {
   void Tick(Step& step);
 
  private:
+  void Fail(const v1::GenerationFault& news, Step& step);
   void DropClaimsOf(const std::string& incarnation, Step& step);
   void EndLeases(Step& step);
   void AskWitnesses(Step& step);

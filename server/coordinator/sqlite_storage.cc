@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <utility>
 
+#include <unistd.h>
 #include <xxhash.h>
 #include <cerrno>
 #include "core/base/status.h"
@@ -35,6 +36,11 @@ class SqliteStorage final : public Storage {
 
   absl::Status Open() {
     std::error_code ignored;
+    if (lseek(lock_.get(), 0, SEEK_END) > 0 &&
+        (std::filesystem::file_size(path_, ignored) == 0 || ignored))
+      return Damaged(
+          "it has been in use, and now is empty or missing; to start anew, "
+          "remove its folder");
     const bool has_log = std::filesystem::exists(path_ + "-wal", ignored);
     if (sqlite3_open(path_.c_str(), &database_) != SQLITE_OK) return Error();
     // Closing would merge the log into a database that may yet be refused.
@@ -133,6 +139,9 @@ class SqliteStorage final : public Storage {
                        "; PRAGMA application_id = ", kApplicationId,
                        "; PRAGMA user_version = ", version_ + 1, "; COMMIT")));
     }
+    // From now on the folder must have a database.
+    if (ftruncate(lock_.get(), 1) != 0)
+      return SystemError("cannot mark the folder of ", Quoted(path_));
     MUSTER_ASSIGN_OR_RETURN(delete_,
                             Prepare("DELETE FROM state WHERE key = ?"));
     MUSTER_ASSIGN_OR_RETURN(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <set>
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/proto_time.h"
@@ -98,11 +99,10 @@ void CoordinatorLink::Leave(const v1::JoinGroupRequest& request, Exit exit) {
   leave.set_keep_place(exit == Exit::kLingers);
   leave.set_finished(exit == Exit::kFinished);
   absl::MutexLock lock(&mutex_);
-  if (members_.erase(request.member_id()) +
-          lingering_.erase(request.member_id()) ==
-      0)
-    return;
-  if (leave.keep_place()) lingering_.insert(request.member_id());
+  const auto member = members_.extract(request.member_id());
+  if (!member && lingering_.erase(request.member_id()) == 0) return;
+  if (member && leave.keep_place())
+    lingering_[request.member_id()] = member.mapped().fault;
   Enqueue(std::move(message));
 }
 
@@ -116,6 +116,15 @@ absl::Duration CoordinatorLink::CheckPulse() {
 
 void CoordinatorLink::Send(v1::AttachRequest message) {
   absl::MutexLock lock(&mutex_);
+  if (message.has_fault()) {
+    const auto fault =
+        std::make_shared<const v1::GenerationFault>(message.fault());
+    for (auto& [id, member] : members_) {
+      if (member.generation.has_value() &&
+          member.generation->id() == fault->generation_id())
+        member.fault = fault;
+    }
+  }
   Enqueue(std::move(message));
 }
 
@@ -182,7 +191,11 @@ void CoordinatorLink::Greet(v1::Peer self) {
   hello.set_peer_version(kPeerVersion);
   *hello.mutable_peer() = std::move(self);
   hello.set_attempt(++attempts_);
-  hello.mutable_lingering_ids()->Assign(lingering_.begin(), lingering_.end());
+  std::set<const v1::GenerationFault*> faults = {nullptr};
+  for (const auto& [id, fault] : lingering_) {
+    hello.add_lingering_ids(id);
+    if (faults.insert(fault.get()).second) *hello.add_faults() = *fault;
+  }
   std::set<std::string> generations;
   for (const auto& [id, member] : members_) {
     hello.add_member_ids(id);

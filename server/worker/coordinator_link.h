@@ -8,8 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include <memory>
 #include <optional>
-#include <set>
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/net.h"
@@ -65,6 +65,7 @@ class CoordinatorLink {
     absl::Time deadline;
     // Set once it has a seat.
     std::optional<v1::AttachRequest::Running> generation;
+    std::shared_ptr<const v1::GenerationFault> fault;
   };
 
   void Run();
@@ -80,7 +81,8 @@ class CoordinatorLink {
 
   mutable absl::Mutex mutex_;
   std::map<std::string, Membership> members_ ABSL_GUARDED_BY(mutex_);
-  std::set<std::string> lingering_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::shared_ptr<const v1::GenerationFault>> lingering_
+      ABSL_GUARDED_BY(mutex_);
   std::deque<v1::AttachRequest> outbox_ ABSL_GUARDED_BY(mutex_);
   size_t outbox_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status trouble_ ABSL_GUARDED_BY(mutex_) =

@@ -63,10 +63,9 @@ absl::StatusOr<int64_t> RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
   return buffers_[id]->size();
 }
 
-std::optional<int64_t> RankChannel::UnmapBuffer(uint64_t id) {
+std::shared_ptr<SharedMemory> RankChannel::UnmapBuffer(uint64_t id) {
   const auto buffer = buffers_.extract(id);
-  return buffer ? std::optional<int64_t>(buffer.mapped()->size())
-                : std::nullopt;
+  return buffer ? buffer.mapped() : nullptr;
 }
 
 bool RankChannel::HasBuffersOf(const Descriptor& descriptor) const {

@@ -33,9 +33,11 @@ class RankChannel final : public Stager, public Courier {
     shared_.timeout_ns = absl::ToInt64Nanoseconds(timeout);
   }
 
-  // These two return the buffer's size; the second none if it is not mapped.
+  // Returns the buffer's size.
   absl::StatusOr<int64_t> MapBuffer(uint64_t id, const Fd& memory);
-  std::optional<int64_t> UnmapBuffer(uint64_t id);
+  // Returns the mapping, which works may still hold, or null.
+  std::shared_ptr<SharedMemory> UnmapBuffer(uint64_t id);
+
   bool HasBuffersOf(const Descriptor& descriptor) const;
 
   // The next descriptor, if there is one. `progress` is set if any bytes came.

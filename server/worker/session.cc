@@ -95,6 +95,7 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
 }
 
 absl::Status Session::MapBuffer(uint64_t id, const Fd& memory) {
+  ReturnUnmapped();
   MUSTER_RETURN_IF_ERROR(share_->Take(Quotas::kSharedBuffers, 1));
   MUSTER_ASSIGN_OR_RETURN(const int64_t bytes, channel_->MapBuffer(id, memory));
   absl::Status status = share_->Take(Quotas::kSharedBytes, bytes);
@@ -103,10 +104,18 @@ absl::Status Session::MapBuffer(uint64_t id, const Fd& memory) {
 }
 
 void Session::UnmapBuffer(uint64_t id) {
-  if (const std::optional<int64_t> bytes = channel_->UnmapBuffer(id)) {
+  if (const std::shared_ptr<SharedMemory> buffer = channel_->UnmapBuffer(id))
+    unmapped_.emplace_back(buffer, buffer->size());
+  ReturnUnmapped();
+}
+
+void Session::ReturnUnmapped() {
+  std::erase_if(unmapped_, [&](const auto& buffer) {
+    if (!buffer.first.expired()) return false;
     share_->Return(Quotas::kSharedBuffers, 1);
-    share_->Return(Quotas::kSharedBytes, *bytes);
-  }
+    share_->Return(Quotas::kSharedBytes, buffer.second);
+    return true;
+  });
 }
 
 absl::Status Session::Join(const wire::v1::RankPacket::Join& join,
@@ -194,6 +203,7 @@ void Session::Succeed(const Submission& work, absl::Duration duration,
 void Session::End(const v1::Fault& fault) {
   generation_ = nullptr;
   channel_->LetGo();
+  unmapped_.clear();
   for (const auto resource :
        {Quotas::kWorks, Quotas::kSharedBytes, Quotas::kSharedBuffers})
     share_->ReturnAll(resource);

@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 
+#include <utility>
+#include <vector>
 #include "core/base/event_loop.h"
 #include "muster/wire/v1/channel.pb.h"
 #include "server/serving/gate.h"
@@ -48,6 +50,7 @@ class Session final : public Member, private EventLoop::Poller {
   void ActOnPackets();
   absl::Status MapBuffer(uint64_t id, const Fd& memory);
   void UnmapBuffer(uint64_t id);
+  void ReturnUnmapped();
   void Withdraw();
 
   EventLoop& loop_;
@@ -57,6 +60,9 @@ class Session final : public Member, private EventLoop::Poller {
   const std::function<void()> on_over_;
   std::unique_ptr<RankChannel> channel_;
   std::unique_ptr<Quotas::Share> share_;
+  // The buffers that count until the works that use them have ended, with their
+  // sizes.
+  std::vector<std::pair<std::weak_ptr<void>, int64_t>> unmapped_;
   // Set from its request until it is gone.
   std::optional<v1::JoinGroupRequest> request_;
   // Set from Admit() until End().

@@ -167,6 +167,18 @@ TEST(RunTest, FailedRankStopsTheOthersUnlessToldToKeepGoing) {
   EXPECT_EQ(finished.out, "finished\n");
 }
 
+TEST(RunTest, FailedRankIsRestartedSoManyTimes) {
+  const auto run = [](const std::string& restarts) {
+    return Execute(
+        Muster({"run", "-n", "2", "--restarts", restarts, "--", "sh", "-c",
+                "[ $RANK = 0 ] || [ $MUSTER_RESTARTS = 2 ] || exit 7"}));
+  };
+  EXPECT_EQ(run("1").code, 7);
+  const Outcome enough = run("2");
+  EXPECT_EQ(enough.code, 0);
+  EXPECT_THAT(enough.err, HasSubstr("restarting rank 1 (2 of 2)"));
+}
+
 TEST(RunTest, StoreOutlivesRankZero) {
   const Outcome outcome =
       Execute(Muster({"run", "-n", "2", "sh", "-c",

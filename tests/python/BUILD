@@ -10,6 +10,7 @@
             "ranks.py",
             "torch_suite.py",
             "//docs:pytorch.md",
+            "//examples:elastic.py",
             "//examples:hello.py",
             "//examples:train_torch.py",
             "//tools:wheel",

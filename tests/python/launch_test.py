@@ -44,21 +44,19 @@ class Run:
     def __init__(self, stack, mode, agents, variables=None):
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         (self.folder / "script.py").write_text(SCRIPT)
-        output = stack.enter_context((self.folder / "output").open("a"))
+        self._output = stack.enter_context((self.folder / "output").open("a"))
+        self._stack, self._mode = stack, mode
+        self._environment = {**os.environ, "TMPDIR": str(self.folder), **(variables or {})}
         self.agents = []
         for flags in agents:
-            command = [
-                sys.executable,
-                "-m",
-                "torch.distributed.run",
-                *flags,
-                self.folder / "script.py",
-                mode,
-            ]
-            environment = {**os.environ, "TMPDIR": str(self.folder), **(variables or {})}
-            self.agents.append(subprocess.Popen(command, stdout=output, env=environment))
-            stack.callback(self.agents[-1].wait)
-            stack.callback(self.agents[-1].terminate)
+            self.add(flags)
+
+    def add(self, flags):
+        script = [self.folder / "script.py", self._mode]
+        command = [sys.executable, "-m", "torch.distributed.run", *flags, *script]
+        self.agents.append(subprocess.Popen(command, stdout=self._output, env=self._environment))
+        self._stack.callback(self.agents[-1].wait)
+        self._stack.callback(self.agents[-1].terminate)
 
     def lines(self):
         return (self.folder / "output").read_text().splitlines()
@@ -130,6 +128,25 @@ def test_rendezvous_backend_restarts_two_agents_with_new_keys(cluster):
             line.endswith("sum 2 stale False") for line in run.lines()
         )
         assert run.leaves_nothing()
+
+
+def test_elastic_rendezvous_grows_keeps_a_spare_and_replaces_an_agent(cluster):
+    with contextlib.ExitStack() as stack:
+        flags = ["--nnodes=1:2", "--rdzv-backend=muster", f"--rdzv-endpoint={cluster.address}"]
+        flags += ["--rdzv-id=run", "--rdzv-conf=last_call_timeout=0", "--local-addr=127.0.0.1"]
+        run = Run(stack, "stay", [flags])
+
+        def sums():
+            return [int(re.search(r"sum (\d)", line)[1]) for line in run.lines()]
+
+        eventually(lambda: sums() == [1])
+        run.add(flags)
+        eventually(lambda: sums() == [1, 2, 2])
+        run.add(flags)
+        eventually(lambda: "1 newcomer waits" in cluster.cli("status"))
+        assert sums() == [1, 2, 2]
+        run.agents[0].terminate()
+        eventually(lambda: sums() == [1, 2, 2, 2, 2])
 
 
 def test_worker_variable_uses_that_service(cluster):

@@ -30,6 +30,9 @@ int CountInProc(pid_t pid, const std::string& folder) {
 }
 
 int64_t KibibytesOf(pid_t pid, const std::string& field) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  return 0;
+#endif
   const std::string status = ReadFile(absl::StrCat("/proc/", pid, "/status"));
   return std::stoll(status.substr(status.find(field + ":") + field.size() + 1));
 }

@@ -22,7 +22,8 @@ using Variables = std::map<std::string, std::string>;
 
 // How many entries a folder of /proc/PID has, such as "fd" or "task".
 int CountInProc(pid_t pid, const std::string& folder);
-// A field of /proc/PID/status that counts KiB, such as "VmRSS".
+// A field of /proc/PID/status that counts KiB, such as "VmRSS". Under a
+// sanitizer, whose own memory would drown the process's, 0.
 int64_t KibibytesOf(pid_t pid, const std::string& field);
 // The time on a core of all its threads that are alive.
 absl::Duration CpuTimeOf(pid_t pid);

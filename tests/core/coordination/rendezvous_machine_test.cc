@@ -179,6 +179,76 @@ TEST_F(RendezvousMachineTest, MemberWithoutAWorkerKeepsItsPlaceByPolling) {
   EXPECT_EQ(again.get()->group().size(), 1);
 }
 
+class ElasticMachineTest : public RendezvousMachineTest {
+ protected:
+  void Join(const std::string& worker, const std::string& id,
+            const std::string& lineage) {
+    Send(worker, absl::StrCat("join { job: 'j' group: 'g' elasticity { "
+                              "min_size: 1 max_size: 2 } member_id: '",
+                              id, "' lineage { ", lineage, " } }"));
+  }
+  std::vector<std::string> Lineages() {
+    const v1::Group group = Get();
+    std::vector<std::string> ids;
+    for (const v1::Member& member : group.generation().members())
+      ids.push_back(member.lineage());
+    return ids;
+  }
+  void SetUp() override {
+    ASSERT_OK(Attach("a"));
+    ASSERT_OK(Attach("b"));
+    Join("a", "x1", "id: 'x'");
+    Join("a", "y1", "id: 'y'");
+  }
+};
+
+TEST_F(ElasticMachineTest, SpareDoesNotTakeOverFromRanksWhoseWorkerRestarts) {
+  Join("b", "s1", "id: 'spare'");
+  Pass(absl::Seconds(3));
+  Send("a", "goodbye {}");
+  Pass(absl::Seconds(4));
+  ASSERT_OK(Attach("a", "peer { incarnation: 'new' }"));
+  Join("a", "y2", "id: 'y' generation: 1");
+  EXPECT_THAT(Lineages(), ElementsAre("y", "spare"));
+}
+
+TEST_F(ElasticMachineTest, IfNoneHasTheStateRankZeroHasTheFreshest) {
+  Join("b", "s1", "id: 'spare'");
+  Join("a", "x2", "id: 'x' generation: 1");
+  Send("a", "leave { job: 'j' group: 'g' member_id: 'y1' }");
+  Join("a", "y2", "id: 'y' generation: 1");
+  Join("b", "s2", "id: 'spare' lacks_state: true");
+  Send("a", "leave { job: 'j' group: 'g' member_id: 'x2' }");
+  EXPECT_THAT(Lineages(), ElementsAre("y", "spare"));
+}
+
+TEST_F(ElasticMachineTest, FaultThatWasLostComesWithTheNextGreeting) {
+  Restart();
+  ASSERT_OK(Attach("a",
+                   "lingering_ids: ['x1', 'y1'] faults { job: 'j' group: 'g' "
+                   "generation_id: 'id-1' fault { at_fault: 1 } }"));
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+}
+
+TEST_F(RendezvousMachineTest, SilentMemberWithoutAWorkerIsNewsToTheOthers) {
+  for (const std::string id : {"x", "y"})
+    Call(state->rendezvous, &M::JoinGroup,
+         "group: 'g' elasticity { min_size: 1 max_size: 2 } member_id: '" + id +
+             "'");
+  const auto poll = [&](const std::string& id) {
+    return Call(state->rendezvous, &M::PollGroup,
+                "group: 'g' member_id: '" + id + "'")
+        ->should_reform();
+  };
+  Pass(absl::Minutes(1));
+  for (int second = 0; second < 10; ++second) {
+    EXPECT_FALSE(poll("x"));
+    Pass(absl::Seconds(1));
+  }
+  EXPECT_TRUE(poll("x"));
+  EXPECT_TRUE(poll("left out"));
+}
+
 TEST_F(RendezvousMachineTest, BrokenStreamDropsClaimsButNotMembers) {
   FormOnTwoWorkers();
   Send("a", "leave { job: 'j' group: 'g' member_id: 'm1' }");

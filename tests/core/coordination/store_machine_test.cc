@@ -172,6 +172,15 @@ TEST_F(StoreMachineTest, OldRepliesAreForgotten) {
   EXPECT_EQ(CountRows(RowKind::kReply), 1);
 }
 
+TEST_F(StoreMachineTest, LargeValueThatWakesManyTellsMostToTryAgain) {
+  std::vector<Answer<v1::GetResponse>> gets;
+  gets.reserve(10'000);
+  for (int i = 0; i < 10'000; ++i) gets.push_back(Do(&M::Get, "key: 'k'"));
+  ASSERT_OK(Do(&M::Set, "key: 'k' value: '" + std::string(8 << 20, 'x') + "'"));
+  EXPECT_OK(gets.front().get());
+  EXPECT_THAT(gets[40].get(), FailsWith(Code::kUnavailable, "large replies"));
+}
+
 TEST_F(StoreMachineTest, JobThatIsOutOfUseLeavesNoRow) {
   for (int i = 0; i < 5000; ++i) ASSERT_OK(Do(&M::Set, "key: 'k'"));
   ASSERT_OK(Do(&M::QueuePush, "key: 'q' request_id: 'id'"));
@@ -206,15 +215,25 @@ TEST_F(StoreMachineTest,
 }
 
 TEST_F(StoreMachineTest, WatcherThatFallsBehindIsToldSoButOneThatWaitsIsNot) {
-  const auto waiting = Next(Watcher("prefix: 'p' after_revision: 0"));
-  for (int i = 0; i < 5000; ++i) ASSERT_OK(Do(&M::Set, "key: 'other'"));
+  const auto watcher = Watcher("prefix: 'p' after_revision: 0");
+  Answer<v1::WatchResponse> next = Next(watcher);
+  int64_t told = 0;
+  for (int i = 0; i < 5000; ++i) {
+    ASSERT_OK(Do(&M::Set, "key: 'other'"));
+    if (next.waiting()) continue;
+    told = next.get()->revision();
+    next = Next(watcher);
+  }
   ASSERT_OK(Do(&M::Set, "key: 'p'"));
-  EXPECT_EQ(waiting.get()->changes(0).revision(), 5001);
+  EXPECT_EQ(next.get()->changes(0).revision(), 5001);
+  Restart();
   EXPECT_THAT(Next(Watcher("after_revision: 1")).get(),
               FailsWith(Code::kOutOfRange, "revision 1"));
-  Restart();
-  EXPECT_THAT(Next(Watcher("after_revision: 5000")).get(),
-              FailsWith(Code::kOutOfRange, "revision 5000"));
+  EXPECT_EQ(Next(Watcher(absl::StrCat("prefix: 'p' after_revision: ", told)))
+                .get()
+                ->changes(0)
+                .revision(),
+            5001);
   EXPECT_TRUE(Next(Watcher("after_revision: 5001")).waiting());
 }
 

@@ -71,6 +71,9 @@ TEST(SqliteStorageTest, NewerForeignOrDamagedDatabaseIsRefusedAndLeftAlone) {
   std::string bytes = ReadFile(flipped / "muster.db");
   bytes[bytes.find("precious")] ^= 1;
   WriteFile(flipped / "muster.db", bytes);
+  const TempFolder emptied;
+  ASSERT_OK(Open(emptied));
+  WriteFile(emptied / "muster.db", "");
   const TempFolder torn;
   ASSERT_OK(Open(torn, {{"key", std::string(100'000, 'x')}}));
   WriteFile(torn / "muster.db",
@@ -79,6 +82,7 @@ TEST(SqliteStorageTest, NewerForeignOrDamagedDatabaseIsRefusedAndLeftAlone) {
                                       {&foreign, "not Muster's"},
                                       {&damaged, "not a database"},
                                       {&flipped, "is damaged"},
+                                      {&emptied, "now is empty"},
                                       {&torn, "database"}}) {
     const std::string before = ReadFile(*folder / "muster.db");
     EXPECT_THAT(Open(*folder), AllOf(Says(words), Says(folder->path())));

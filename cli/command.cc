@@ -163,14 +163,22 @@ Command::Flag Command::AddRest(const std::string& name,
 
 Command::Flag Command::Add(const std::string& names, absl::Duration& target,
                            const std::string& help) {
-  const auto parse = [&target](const CLI::results_t& values) {
-    const std::string& text = values[0];
-    return absl::ParseDuration(!text.empty() && absl::ascii_isdigit(text.back())
-                                   ? text + "s"
-                                   : text,
-                               &target) &&
-           target >= absl::ZeroDuration();
+  const auto parse = [&target, names](const CLI::results_t& values) {
+    std::string text = values[0];
+    const bool days =
+        !text.empty() &&
+        text.find_first_not_of("0123456789.") == text.size() - 1 &&
+        text.back() == 'd';
+    if (days) text.back() = 'h';
+    if (!text.empty() && absl::ascii_isdigit(text.back())) text += "s";
+    if (!absl::ParseDuration(text, &target) || target < absl::ZeroDuration())
+      throw CLI::ValidationError(
+          names, Quoted(values[0]) +
+                     " is no duration such as 30, 500ms, 1h30m, 7d or inf");
+    if (days) target *= 24;
+    return true;
   };
+
   return Flag(app_->add_option(names, parse, help)
                   ->type_name("DURATION")
                   ->default_str(absl::FormatDuration(target)));
@@ -192,6 +200,7 @@ Command::Flag Command::AddSize(const std::string& names, int64_t& target,
   CLI::Validator size = CLI::AsSizeValue(/*kb_is_1000=*/false);
   return Flag(app_->add_option(names, target, help)
                   ->transform(size.description(""))
+                  ->default_str(target == 0 ? "" : FormatBytes(target))
                   ->type_name("SIZE"));
 }
 

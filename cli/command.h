@@ -63,7 +63,7 @@ class Command {
            const std::string& help);
   Flag Add(const std::string& names, std::vector<std::string>& target,
            const std::string& help);
-  // "30" in seconds, or "500ms", "2m", "1h30m".
+  // "30" in seconds, or "500ms", "2m", "1h30m", "7d".
   Flag Add(const std::string& names, absl::Duration& target,
            const std::string& help);
   // A flag with one value, which can be given many times.

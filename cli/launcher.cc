@@ -54,8 +54,9 @@ class Supervisor {
     return Start(static_cast<int>(ranks_.size()) - 1);
   }
 
-  int Wait() {
+  int Wait(PrivateCluster& cluster) {
     for (Reap(); !running_.empty(); Reap()) {
+      if (!stopping_) cluster.Tend();
       const timespec timeout = absl::ToTimespec(
           std::clamp(deadline_ - Now(), absl::ZeroDuration(), absl::Hours(1)));
       if (const int signal = sigtimedwait(&signals_, nullptr, &timeout);
@@ -188,7 +189,7 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
       MUSTER_RETURN_IF_ERROR(supervisor.Add(variables));
     }
   }
-  return supervisor.Wait();
+  return supervisor.Wait(cluster);
 }
 
 }  // namespace muster

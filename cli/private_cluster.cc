@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <utility>
 
+#include <iostream>
 #include "cli/child.h"
 #include "core/base/process.h"
 #include "core/base/status.h"
@@ -30,21 +31,39 @@ absl::Status PrivateCluster::Start(int workers) {
 
   MUSTER_ASSIGN_OR_RETURN(
       const std::string line,
-      StartServer({"coordinator", "--listen", "127.0.0.1:0"}));
+      StartServer(0, {"coordinator", "--listen", "127.0.0.1:0"}));
   coordinator_ = line.substr(line.rfind(' ') + 1);
   for (int i = 0; i < workers; ++i) {
-    const std::string name = absl::StrCat("worker-", i);
-    sockets_.push_back(absl::StrCat(folder_, "/", name, ".sock"));
-    MUSTER_RETURN_IF_ERROR(
-        StartServer({"worker", "--coordinator", coordinator_, "--socket",
-                     sockets_.back(), "--name", name})
-            .status());
+    sockets_.push_back(absl::StrCat(folder_, "/worker-", i, ".sock"));
+    MUSTER_RETURN_IF_ERROR(StartWorker(i));
   }
   return absl::OkStatus();
 }
 
+absl::Status PrivateCluster::StartWorker(int worker) {
+  return StartServer(worker + 1, {"worker", "--coordinator", coordinator_,
+                                  "--socket", sockets_[worker], "--name",
+                                  absl::StrCat("worker-", worker)})
+      .status();
+}
+
+void PrivateCluster::Tend() {
+  for (const auto& [server, index] : std::map(servers_)) {
+    if (waitpid(server, nullptr, WNOHANG) != server) continue;
+    servers_.erase(server);
+    if (index == 0) {
+      std::cerr << "muster: the private coordinator has died\n";
+      continue;
+    }
+    const absl::Status status = StartWorker(index - 1);
+    std::cerr << absl::StrCat("muster: worker-", index - 1, " has died, and ",
+                              status.ok() ? "runs again" : status.message(),
+                              "\n");
+  }
+}
+
 absl::StatusOr<std::string> PrivateCluster::StartServer(
-    std::vector<std::string> arguments) {
+    int index, std::vector<std::string> arguments) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
   const Fd output(ends[0]);
@@ -53,19 +72,21 @@ absl::StatusOr<std::string> PrivateCluster::StartServer(
   arguments.insert(arguments.begin(), OwnPath());
   MUSTER_ASSIGN_OR_RETURN(const pid_t server,
                           StartChild(arguments, {}, SIGTERM, Fd(ends[1])));
-  servers_.push_back(server);
+  servers_[server] = index;
   std::string line;
   for (char next; read(output.get(), &next, 1) == 1; line += next) {
     if (next == '\n') return line;
   }
+  servers_.erase(server);
+  waitpid(server, nullptr, 0);
   return absl::UnavailableError(
       absl::StrCat("the private ", arguments[1], " did not start"));
 }
 
 PrivateCluster::~PrivateCluster() {
   // They hold nothing that outlives the job, and one may be frozen.
-  for (const pid_t server : servers_) kill(server, SIGKILL);
-  for (const pid_t server : servers_) waitpid(server, nullptr, 0);
+  for (const auto& [server, index] : servers_) kill(server, SIGKILL);
+  for (const auto& [server, index] : servers_) waitpid(server, nullptr, 0);
   std::error_code ignored;
   if (!folder_.empty()) std::filesystem::remove_all(folder_, ignored);
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "absl/status/statusor.h"
 
 namespace muster {
@@ -21,18 +22,24 @@ class PrivateCluster {
 
   absl::Status Start(int workers);
 
+  // Reports the servers that have died, and starts such workers again.
+  void Tend();
+
   const std::string& coordinator() const { return coordinator_; }
   const std::vector<std::string>& sockets() const { return sockets_; }
 
  private:
-  // Returns the line that the server prints once it is listening.
-  absl::StatusOr<std::string> StartServer(std::vector<std::string> arguments);
+  // Returns the line that the server prints once it is listening. Server 0 is
+  // the coordinator.
+  absl::StatusOr<std::string> StartServer(int index,
+                                          std::vector<std::string> arguments);
+  absl::Status StartWorker(int worker);
 
   std::string folder_;
   std::string coordinator_;
   std::vector<std::string> sockets_;
-  // The coordinator first.
-  std::vector<pid_t> servers_;
+  // Those that have not been reaped, with their indexes.
+  std::map<pid_t, int> servers_;
 };
 
 }  // namespace muster

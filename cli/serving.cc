@@ -57,8 +57,9 @@ void CoordinatorFlags::AddTo(Command command) {
       .As("DIR");
   command.Add("--lease", policy.lease,
               "How long a worker may be silent before its ranks count as lost");
-  command.Add("--keep-jobs", policy.keep_jobs,
-              "How long a job's keys and groups stay after its last use");
+  command.Add(
+      "--keep-jobs", policy.keep_jobs,
+      "How long a job's keys and groups stay after its last use; inf for ever");
   command
       .Add("--job-keys", policy.job_keys,
            "The most keys and queued values of one job")
@@ -131,6 +132,8 @@ absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
     return Invalid("--keep-jobs is ",
                    absl::FormatDuration(flags.policy.keep_jobs),
                    "; it must be at least 1s");
+  if (flags.policy.job_bytes < 1 || flags.policy.job_bytes > int64_t{1} << 50)
+    return Invalid("--job-bytes must be from 1 B to 1 PiB");
   CoordinatorOptions options = {std::move(listen), flags.data, gate_,
                                 flags.policy};
   if (worker_ != nullptr) options.more_services = {worker_->MakeService()};

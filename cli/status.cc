@@ -57,6 +57,10 @@ std::string YetToJoin(const v1::Group& group) {
                : absl::StrCat(group.newcomers(), group.newcomers() == 1
                                                      ? " newcomer waits"
                                                      : " newcomers wait");
+  if (const int come = group.waiting_size() + group.newcomers();
+      group.has_elasticity() && come < group.elasticity().min_size())
+    return absl::StrCat("at least ", group.elasticity().min_size() - come,
+                        " more");
   std::vector<int> absent;
   for (int rank = 0; rank < group.size() && !group.waiting().empty(); ++rank) {
     if (!std::binary_search(group.waiting().begin(), group.waiting().end(),

@@ -57,7 +57,7 @@ def main() -> None:
         try:
             if group.new_ranks:
                 # Into a copy, since a collective that fails leaves its outputs undefined.
-                group.broadcast(received := state.copy(), root=0).wait()
+                group.broadcast(received := state.copy(), root=group.state_rank).wait()
                 state = received
             lacks_state = False
             first_step = int(state[-1])

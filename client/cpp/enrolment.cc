@@ -52,6 +52,11 @@ absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
   MUSTER_RETURN_IF_ERROR(CheckTimeout(options.join_timeout));
   request.set_group(group);
   request.mutable_lineage()->set_id(RandomId());
+  // A rank that `muster run` has restarted is to continue a run, not to begin
+  // one.
+  const std::string restarts = GetEnv("MUSTER_RESTARTS");
+  request.mutable_lineage()->set_lacks_state(
+      options.elasticity.has_value() && !restarts.empty() && restarts != "0");
   request.mutable_options()->set_backend(options.group_options.backend);
   *request.mutable_options()->mutable_timeout() =
       ToProto(options.group_options.timeout);

@@ -130,6 +130,11 @@ std::vector<int> Group::new_ranks() const {
   return ranks;
 }
 
+int Group::state_rank() const {
+  const auto& runs = membership_->seat().new_rank_runs();
+  return runs.size() < 2 || runs[0] > 0 ? 0 : (runs[1] + 1) % size();
+}
+
 std::optional<int64_t> Group::committed_step() const {
   const v1::Seat& seat = membership_->seat();
   return seat.has_committed_step() ? std::optional(seat.committed_step())

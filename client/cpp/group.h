@@ -64,9 +64,10 @@ class Group {
   int64_t generation() const;
   GroupOptions options() const;
   // The ranks that lack the last generation's state; in the first, all. In an
-  // elastic group they are the highest, so rank 0 has the state if any rank
-  // does.
+  // elastic group they are the highest.
   std::vector<int> new_ranks() const;
+  // The lowest rank that has the state, to broadcast it from. If none has, 0.
+  int state_rank() const;
   // The last step that an earlier generation committed.
   std::optional<int64_t> committed_step() const;
 

@@ -201,7 +201,9 @@ void GroupState::Commit(const v1::CommitRequest& request,
   step.Reply(std::move(caller),
              absl::NotFoundError(absl::StrCat(
                  NameOf(record()), " does not remember generation ",
-                 Quoted(request.generation_id()))));
+                 Quoted(request.generation_id()),
+                 ": that is long over, or the coordinator was restarted "
+                 "without --data")));
 }
 
 // Going.

@@ -110,6 +110,11 @@ void Lobby::Add(Claim claim, Step& step) {
     if (claims_.size() >= kMaxClaims)
       return absl::ResourceExhaustedError(absl::StrCat(
           kMaxClaims, " wait to join ", NameOf(group()), " already"));
+    const bool continues =
+        request.lineage().generation() > 0 || request.lineage().lacks_state();
+    if (request.has_elasticity() && continues && lineup_.has_finished() &&
+        PastOf(claim) == nullptr)
+      return absl::OutOfRangeError(NameOf(group()) + " has finished meanwhile");
     if (request.has_elasticity()) return CheckAgreement(claim);
     if (request.size() == 0 && group().declared())
       request.set_size(group().size());
@@ -266,8 +271,10 @@ absl::Status Lobby::Lateness() const {
     if (!awaited.empty() && survivors_ > 0)
       return late(awaited, "not all ranks came back in time");
     if (!awaited.empty())
-      return late({}, absl::StrCat("its ", lineup_.size(),
-                                   " ranks admitted nobody in time"));
+      return late({}, lineup_.size() < first()->request.elasticity().max_size()
+                          ? "it did not reform within the join's timeout"
+                          : "it stayed full for all of the join's timeout");
+
     if (std::ssize(claims_) >= least)
       return late({}, "the timeout ran out during the last call");
     std::vector<int> lost;

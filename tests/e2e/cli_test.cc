@@ -179,6 +179,18 @@ TEST(RunTest, FailedRankIsRestartedSoManyTimes) {
   EXPECT_THAT(enough.err, HasSubstr("restarting rank 1 (2 of 2)"));
 }
 
+TEST(RunTest, PrivateWorkerThatDiesRunsAgain) {
+  const Outcome outcome =
+      Execute(Muster({"run", "-n", "1", "--", "sh", "-c", R"(
+      for child in $(cat /proc/$PPID/task/*/children); do
+        if [ $child != $$ ] && grep -q worker-0 /proc/$child/cmdline; then kill -9 $child; dead=$child; fi
+      done
+      while [ -e /proc/$dead ]; do sleep 0.01; done
+      examples/hello)"}));
+  EXPECT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("worker-0 has died, and runs again"));
+}
+
 TEST(RunTest, StoreOutlivesRankZero) {
   const Outcome outcome =
       Execute(Muster({"run", "-n", "2", "sh", "-c",

@@ -214,6 +214,11 @@ TEST_F(ElasticTest, SpareIsSentAwayWhenTheGroupFinishes) {
                   FailsWith(Code::kFailedPrecondition, "has sizes 1 to 1"));
       EXPECT_THAT(Join("train", Elastic(rank, 1, 1)),
                   FailsWith(Code::kOutOfRange, "has finished"));
+      setenv("MUSTER_RESTARTS", "1", 1);
+      EXPECT_THAT(Join("train", Elastic(rank, 1, 1)),
+                  FailsWith(Code::kOutOfRange, "has finished"));
+      setenv("MUSTER_RESTARTS", "0", 1);
+      EXPECT_OK(Join("train", Elastic(rank, 1, 1)));
       return;
     }
     const Group group = JoinElastic(rank, 1, 1);
@@ -242,6 +247,7 @@ TEST_F(ElasticTest, GroupOfFixedSizeWaitsForAReplacementAndKeepsItsRanks) {
     }
     EXPECT_EQ(group.rank(), own % 2);
     EXPECT_THAT(group.new_ranks(), ElementsAre(0));
+    EXPECT_EQ(group.state_rank(), 1);
     ExpectGoodAllReduce(group);
   });
 }

@@ -22,8 +22,9 @@ Rank InJob(Rank rank, const std::string& job) {
 }
 
 TEST(IsolationTest, KeysBytesAndGroups) {
-  const Cluster cluster({.coordinator_flags = {"--job-keys", "3", "--job-bytes",
-                                               "1MiB", "--job-groups", "2"}});
+  const Cluster cluster(
+      {.coordinator_flags = {"--job-keys", "3", "--job-bytes", "1MiB",
+                             "--job-groups", "2", "--keep-jobs", "7d"}});
   const Ranks ranks(cluster, "0", [&](Rank& rank) {
     const Store store = StoreOf(cluster, kJob);
     EXPECT_OK(store.MultiSet({{"a", ""}, {"b", ""}}));

@@ -64,8 +64,10 @@ class Group:
         ranks = ctypes.POINTER(ctypes.c_int32)()
         count = lib.group_new_ranks(handle, ctypes.byref(ranks))
         # The ranks that lack the last generation's state; in the first, all. In an elastic group
-        # they are the highest, so rank 0 has the state if any rank does.
+        # they are the highest.
         self.new_ranks: list[int] = ranks[:count]
+        # The lowest rank that has the state, to broadcast it from. If none has, 0.
+        self.state_rank: int = min(set(range(self.size)).difference(self.new_ranks), default=0)
         step = lib.group_committed_step(handle)
         # The last step that an earlier generation committed.
         self.committed_step: int | None = None if step < 0 else step

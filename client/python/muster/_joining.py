@@ -19,7 +19,7 @@ _MAX_GROUP_SIZE = 65536
 
 def _count(name: str, number: int | None, default: int, least: int = 0) -> int:
     if number is not None and not least <= index(number) < 2**31:
-        raise ValueError(f"{name} is {number}; it must not be below {least} or that large")
+        raise ValueError(f"{name} is {number}; it must be from {least} to 2^31 - 1")
     return default if number is None else number
 
 
@@ -45,6 +45,8 @@ class JoinOptions:
             if self.last_call is not None:
                 raise ValueError("last_call is for an elastic group: give min_size or max_size")
             return 0, 0, 0
+        if self.last_call is not None and not seconds(self.last_call) >= 0:
+            raise ValueError(f"last_call is {self.last_call}; it must not be negative")
         # To the C ABI, 0 is the default.
         at_once = self.last_call is not None and seconds(self.last_call) == 0
         return (

@@ -1,5 +1,7 @@
 // The SDK's Store against a coordinator process.
 
+#include <sys/resource.h>
+
 #include "client/cpp/store.h"
 
 #include <csignal>

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -11,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+from processes import ENVIRONMENT
 
 SIZES = {8: "8 B", 64 << 10: "64 KiB", 1 << 20: "1 MiB", 25 << 20: "25 MiB"}
 RANKS = (2, 4)
@@ -37,9 +38,8 @@ Times = dict[int, float]
 
 def run(*commands: list[str]) -> Times:
     """Runs the commands side by side. Of a size's algorithms, the fastest counts."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("MUSTER_")}
     processes = [
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT)
         for command in commands
     ]
     times: Times = {}

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <iostream>
+#include <numeric>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -78,8 +79,8 @@ absl::StatusOr<std::vector<double>> RunRounds(const Subject& subject, int calls,
 
 std::string Result::ToJson(absl::string_view more) const {
   return absl::StrFormat(
-      R"({"bytes":%d,"median_us":%.2f,"fastest_us":%.2f,"calls":%d,"ranks":%d,%s})",
-      bytes, median_us, fastest_us, calls, ranks, more);
+      R"({"bytes":%d,"median_us":%.2f,"fastest_us":%.2f,"mean_us":%.3f,"calls":%d,"ranks":%d,%s})",
+      bytes, median_us, fastest_us, mean_us, calls, ranks, more);
 }
 
 absl::StatusOr<Result> Measure(const Subject& subject) {
@@ -92,8 +93,13 @@ absl::StatusOr<Result> Measure(const Subject& subject) {
       std::vector<double> times,
       RunRounds(subject, calls, 5, absl::Milliseconds(600)));
   std::sort(times.begin(), times.end());
-  return Result{subject.ranks, bytes, std::ssize(times) * calls,
-                times[times.size() / 2], times[0]};
+  return Result{subject.ranks,
+                bytes,
+                std::ssize(times) * calls,
+                times[times.size() / 2],
+                times[0],
+                std::reduce(times.begin(), times.end()) /
+                    static_cast<double>(times.size())};
 }
 
 bool Report(const Subject& subject, absl::string_view more) {

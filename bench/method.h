@@ -34,6 +34,7 @@ struct Result {
   // Over the rounds, of the time of a call.
   double median_us;
   double fastest_us;
+  double mean_us;
 };
 
 // Runs rounds of up to 16 calls. A round fills the tensor, times its calls back

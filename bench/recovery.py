@@ -2,33 +2,15 @@
 
 import argparse
 import contextlib
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from processes import first_line, start
+
 RANK = str(Path(__file__).with_name("recovery_rank.py"))
-ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("MUSTER_")}
-
-
-def start(stack: contextlib.ExitStack, *command: str, **variables: str) -> subprocess.Popen[str]:
-    # The kills fill standard error, which is shown only after a failure.
-    errors = stack.enter_context(tempfile.TemporaryFile("w+"))
-    process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=errors, text=True, env={**ENVIRONMENT, **variables}
-    )
-
-    def stop(kind: object, *_: object) -> None:
-        process.terminate()
-        process.communicate()
-        if kind is not None:
-            errors.seek(0)
-            sys.stderr.write(errors.read())
-
-    stack.push(stop)
-    return process
 
 
 def collect(launchers: list[subprocess.Popen[str]], kills: int) -> list[float]:
@@ -42,9 +24,7 @@ def on_muster(muster: str, python: str, kills: int) -> list[float]:
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
         flags = ["--listen", "127.0.0.1:0", "--data", f"{folder}/data"]
-        output = start(stack, muster, "coordinator", *flags).stdout
-        assert output is not None
-        address = output.readline().split()[-1]
+        address = first_line(start(stack, muster, "coordinator", *flags)).split()[-1]
         launchers = []
         for socket in (f"{folder}/0", f"{folder}/1"):
             start(stack, muster, "worker", "--coordinator", address, "--socket", socket)

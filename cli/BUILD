@@ -6,6 +6,18 @@ cc_library(
     deps = ["//core/base"],
 )
 
+cc_library(
+    name = "trace_events",
+    srcs = ["trace_events.cc"],
+    hdrs = ["trace_events.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//core/work",
+        "//proto:ledger",
+        "//proto:trace",
+    ],
+)
+
 cc_binary(
     name = "muster",
     srcs = glob(
@@ -13,7 +25,10 @@ cc_binary(
             "*.cc",
             "*.h",
         ],
-        exclude = ["survey.*"],
+        exclude = [
+            "survey.*",
+            "trace_events.*",
+        ],
     ),
     visibility = [
         "//tests:__subpackages__",
@@ -21,6 +36,7 @@ cc_binary(
     ],
     deps = [
         ":survey",
+        ":trace_events",
         "//bench:method",
         "//client/cpp:coordinator_client",
         "//client/cpp:group",

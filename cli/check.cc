@@ -1,5 +1,6 @@
 #include <xxhash.h>
 #include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "cli/dispatch_client.h"
 #include "cli/output.h"

@@ -98,6 +98,8 @@ void AddUpCommand(Command muster);
 void AddRunCommand(Command muster);
 void AddStatusCommand(Command muster);
 void AddWorksCommand(Command muster);
+void AddWhyCommand(Command muster);
+void AddTraceCommand(Command muster);
 void AddStoreCommand(Command muster);
 void AddCallCommand(Command muster);
 void AddCheckCommand(Command muster);

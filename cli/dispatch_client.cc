@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"

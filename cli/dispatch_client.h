@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "absl/status/statusor.h"
 #include "cli/flags.h"
 #include "client/cpp/coordinator_client.h"

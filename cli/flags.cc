@@ -2,6 +2,8 @@
 
 #include <fstream>
 
+#include "cli/private_jobs.h"
+#include "client/cpp/coordinator_client.h"
 #include "client/cpp/environment.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -33,6 +35,35 @@ void ClientFlags::AddTo(Command command) {
   token.AddTo(command);
   command.Add("--timeout", timeout, "How long to wait, such as 500ms or 2m");
   command.Add("--json", json, "Print JSON, one object a line");
+}
+
+void JobFlags::AddTo(Command command, const std::string& help) {
+  command.Add("JOB,--job", job, help).OrEnv("MUSTER_JOB");
+  command.Add("--local", local,
+              "The job runs on this host, on servers that `muster run` or the "
+              "PyTorch backend has started");
+  client.AddTo(command);
+}
+
+absl::StatusOr<JobConnection> JobFlags::Connect(bool needs_job) const {
+  JobConnection connection = {job};
+  std::string coordinator = client.coordinator;
+  MUSTER_ASSIGN_OR_RETURN(std::string token, client.token.Read());
+  if (local) {
+    MUSTER_ASSIGN_OR_RETURN(auto settings, FindPrivateJob(job));
+    connection.name = settings["MUSTER_JOB"];
+    coordinator = settings["MUSTER_COORDINATOR"];
+    if (settings.contains("MUSTER_TOKEN")) token = settings["MUSTER_TOKEN"];
+  }
+  if (needs_job && connection.name.empty())
+    return Invalid(
+        "name a job, set MUSTER_JOB, or pass --local; `muster status` lists "
+        "the jobs");
+  if (!connection.name.empty())
+    MUSTER_RETURN_IF_ERROR(CheckName("job", connection.name));
+  MUSTER_ASSIGN_OR_RETURN(connection.client,
+                          CoordinatorClient::Create(coordinator, token));
+  return connection;
 }
 
 }  // namespace muster

@@ -1,6 +1,7 @@
 #ifndef MUSTER_CLI_FLAGS_H_
 #define MUSTER_CLI_FLAGS_H_
 
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -9,6 +10,8 @@
 
 // The flags that several subcommands share.
 namespace muster {
+
+class CoordinatorClient;
 
 inline constexpr char kDefaultCoordinator[] = "127.0.0.1:7400";
 
@@ -27,6 +30,21 @@ struct ClientFlags {
   TokenFlag token;
   absl::Duration timeout = absl::Seconds(5);
   bool json = false;
+};
+
+struct JobConnection {
+  std::string name;
+  std::shared_ptr<CoordinatorClient> client;
+};
+
+// For the commands that look into a job.
+struct JobFlags {
+  void AddTo(Command command, const std::string& help);
+  absl::StatusOr<JobConnection> Connect(bool needs_job = true) const;
+
+  std::string job;
+  bool local = false;
+  ClientFlags client;
 };
 
 }  // namespace muster

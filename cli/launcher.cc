@@ -167,9 +167,14 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
   Supervisor supervisor(options);
   std::vector<std::string> sockets = {GetEnv("MUSTER_WORKER")};
   if (sockets[0].empty()) {
-    MUSTER_RETURN_IF_ERROR(cluster.Start(options.workers));
+    MUSTER_RETURN_IF_ERROR(
+        cluster.Start(variables["MUSTER_JOB"], options.workers, options.http));
     sockets = cluster.sockets();
     variables["MUSTER_COORDINATOR"] = cluster.coordinator();
+  } else if (!options.http.empty()) {
+    return Invalid(
+        "--http is for a private coordinator, but MUSTER_WORKER is set; give "
+        "it to that worker's coordinator");
   } else if (options.workers > 1) {
     return Invalid(
         "--workers is ", options.workers,

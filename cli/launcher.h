@@ -19,6 +19,8 @@ struct LaunchOptions {
   bool keep_going = false;
   // How many times in all a rank that fails is started again.
   int restarts = 0;
+  // Where the private coordinator is to serve its dashboard, if anywhere.
+  std::string http;
 };
 
 // Runs a command as each rank of a job, on the worker in MUSTER_WORKER or else

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #include <filesystem>
+
+#include "cli/private_jobs.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -45,7 +47,10 @@ Lifeline::~Lifeline() {
   StopWatching();
   if (path_.empty()) return;
   unlink(path_.c_str());
-  rmdir(std::filesystem::path(path_).parent_path().c_str());
+  const std::filesystem::path folder =
+      std::filesystem::path(path_).parent_path();
+  unlink((folder / kSettingsFile).c_str());
+  rmdir(folder.c_str());
 }
 
 }  // namespace muster

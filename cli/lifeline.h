@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <thread>
+
 #include "absl/status/status.h"
 #include "absl/synchronization/notification.h"
 #include "core/base/fd.h"

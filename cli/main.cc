@@ -12,7 +12,8 @@ int main(int argc, char** argv) {
   return muster::Command::Main(argc, argv, about, [](muster::Command muster) {
     for (const auto add : {muster::AddUpCommand, muster::AddCoordinatorCommand,
                            muster::AddWorkerCommand, muster::AddRunCommand,
-                           muster::AddStatusCommand, muster::AddWorksCommand,
+                           muster::AddStatusCommand, muster::AddWhyCommand,
+                           muster::AddWorksCommand, muster::AddTraceCommand,
                            muster::AddStoreCommand, muster::AddCallCommand,
                            muster::AddCheckCommand, muster::AddBenchCommand}) {
       add(muster);

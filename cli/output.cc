@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "core/base/text.h"
-#include "google/protobuf/util/json_util.h"
 
 namespace muster {
 namespace {
@@ -21,15 +20,6 @@ size_t Characters(const std::string& utf8) {
 
 void PrintLine(absl::string_view line) {
   std::cout << line << '\n' << std::flush;
-}
-
-std::string ToJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.preserve_proto_field_names = true;
-  options.always_print_primitive_fields = true;
-  std::string json;
-  google::protobuf::util::MessageToJsonString(message, &json, options);
-  return json;
 }
 
 std::string StateWord(const std::string& enum_name) {

@@ -5,15 +5,12 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "google/protobuf/message.h"
+#include "core/base/json.h"
 
 namespace muster {
 
 // Writes to standard output, at once.
 void PrintLine(absl::string_view line);
-
-// One line of JSON, with the protos' field names and their default values.
-std::string ToJson(const google::protobuf::Message& message);
 
 // "STATE_ACTIVE" as "active".
 std::string StateWord(const std::string& enum_name);

@@ -7,17 +7,20 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <iostream>
 #include <utility>
 
-#include <iostream>
 #include "cli/child.h"
+#include "cli/private_jobs.h"
 #include "core/base/process.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
 namespace muster {
 
-absl::Status PrivateCluster::Start(int workers) {
+absl::Status PrivateCluster::Start(const std::string& job, int workers,
+                                   const std::string& http) {
   // A socket's path is short, and TMPDIR may leave no room for one.
   const std::string base = GetEnv("TMPDIR");
   std::string folder =
@@ -29,14 +32,22 @@ absl::Status PrivateCluster::Start(int workers) {
     return SystemError("cannot create ", Quoted(folder));
   folder_ = std::move(folder);
 
+  std::vector<std::string> arguments = {"coordinator", "--listen",
+                                        "127.0.0.1:0"};
+  if (!http.empty()) arguments.insert(arguments.end(), {"--http", http});
   MUSTER_ASSIGN_OR_RETURN(
-      const std::string line,
-      StartServer(0, {"coordinator", "--listen", "127.0.0.1:0"}));
-  coordinator_ = line.substr(line.rfind(' ') + 1);
+      const std::vector<std::string> lines,
+      StartServer(0, std::move(arguments), http.empty() ? 1 : 2));
+  coordinator_ = lines[0].substr(lines[0].rfind(' ') + 1);
+  if (!http.empty()) std::cerr << absl::StrCat("muster: ", lines[1], "\n");
   for (int i = 0; i < workers; ++i) {
     sockets_.push_back(absl::StrCat(folder_, "/worker-", i, ".sock"));
     MUSTER_RETURN_IF_ERROR(StartWorker(i));
   }
+  std::ofstream(absl::StrCat(folder_, "/", kSettingsFile))
+      << absl::StrCat("MUSTER_JOB=", job, "\nMUSTER_COORDINATOR=", coordinator_,
+                      "\nMUSTER_WORKER=", sockets_[0],
+                      "\nMUSTER_TOKEN=", GetEnv("MUSTER_TOKEN"), "\n");
   return absl::OkStatus();
 }
 
@@ -62,8 +73,8 @@ void PrivateCluster::Tend() {
   }
 }
 
-absl::StatusOr<std::string> PrivateCluster::StartServer(
-    int index, std::vector<std::string> arguments) {
+absl::StatusOr<std::vector<std::string>> PrivateCluster::StartServer(
+    int index, std::vector<std::string> arguments, size_t count) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
   const Fd output(ends[0]);
@@ -73,9 +84,15 @@ absl::StatusOr<std::string> PrivateCluster::StartServer(
   MUSTER_ASSIGN_OR_RETURN(const pid_t server,
                           StartChild(arguments, {}, SIGTERM, Fd(ends[1])));
   servers_[server] = index;
-  std::string line;
-  for (char next; read(output.get(), &next, 1) == 1; line += next) {
-    if (next == '\n') return line;
+  std::vector<std::string> lines(1);
+  for (char next; read(output.get(), &next, 1) == 1;) {
+    if (next != '\n') {
+      lines.back() += next;
+    } else if (lines.size() == count) {
+      return lines;
+    } else {
+      lines.emplace_back();
+    }
   }
   servers_.erase(server);
   waitpid(server, nullptr, 0);

@@ -3,10 +3,10 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "absl/status/statusor.h"
 
 namespace muster {
@@ -20,7 +20,9 @@ class PrivateCluster {
   PrivateCluster& operator=(const PrivateCluster&) = delete;
   ~PrivateCluster();
 
-  absl::Status Start(int workers);
+  // With `http`, the coordinator serves its dashboard there.
+  absl::Status Start(const std::string& job, int workers,
+                     const std::string& http);
 
   // Reports the servers that have died, and starts such workers again.
   void Tend();
@@ -29,10 +31,10 @@ class PrivateCluster {
   const std::vector<std::string>& sockets() const { return sockets_; }
 
  private:
-  // Returns the line that the server prints once it is listening. Server 0 is
-  // the coordinator.
-  absl::StatusOr<std::string> StartServer(int index,
-                                          std::vector<std::string> arguments);
+  // Returns the `count` lines that the server prints once it is listening.
+  // Server 0 is the coordinator.
+  absl::StatusOr<std::vector<std::string>> StartServer(
+      int index, std::vector<std::string> arguments, size_t count = 1);
   absl::Status StartWorker(int worker);
 
   std::string folder_;

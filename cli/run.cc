@@ -26,6 +26,10 @@ void AddRunCommand(Command muster) {
            "Start a rank that fails again, so many times in all; the others "
            "run on")
       .Between(0, 1'000'000);
+  command
+      .Add("--http", options->http,
+           "Serve the private coordinator's dashboard here")
+      .As("HOST:PORT");
   command.AddRest("COMMAND", options->command, "The program and its arguments")
       .Required();
   command.Footer(

@@ -39,6 +39,12 @@ void ServerFlags::AddTo(Command command) {
   command.Add("--insecure", insecure, "Listen beyond loopback without a token");
   command.Add("--log-level", log_level, "The least that is logged")
       .OneOf(LogLevels());
+  command.Add("--log-format", log_format, "How it is logged")
+      .OneOf({"text", "json"});
+  command
+      .Add("--http", http,
+           "Serve Prometheus metrics here, and on a coordinator the dashboard")
+      .As("HOST:PORT");
   command
       .Add("--lifeline", lifeline,
            "Stop once nobody has this FIFO open for writing, and no other "
@@ -57,6 +63,8 @@ void CoordinatorFlags::AddTo(Command command) {
       .As("DIR");
   command.Add("--lease", policy.lease,
               "How long a worker may be silent before its ranks count as lost");
+  command.Add("--stall-time", policy.stall_time,
+              "How long a job may be stuck before the log says why");
   command.Add(
       "--keep-jobs", policy.keep_jobs,
       "How long a job's keys and groups stay after its last use; inf for ever");
@@ -100,6 +108,7 @@ void WorkerFlags::AddTo(Command command) {
                   "default the host's memory");
   command.Add("--drain-time", drain_time,
               "How long running collectives may take after SIGTERM");
+  command.Add("--no-ledger", no_ledger, "").Hidden();
 }
 
 absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
@@ -110,6 +119,10 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
   SetLogLevel(static_cast<LogLevel>(
       std::find(LogLevels().begin(), LogLevels().end(), flags.log_level) -
       LogLevels().begin()));
+  if (flags.log_format == "json") LogAsJson();
+  if (!flags.http.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(http_, HostPort::Parse(flags.http));
+  }
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // Neither a closed log nor a limit on file sizes may end a server.
@@ -128,6 +141,10 @@ absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
       flags.policy.lease > absl::Hours(1))
     return Invalid("--lease is ", absl::FormatDuration(flags.policy.lease),
                    "; it must be from 1s to 1h");
+  if (flags.policy.stall_time < absl::Seconds(1))
+    return Invalid("--stall-time is ",
+                   absl::FormatDuration(flags.policy.stall_time),
+                   "; it must be at least 1s");
   if (flags.policy.keep_jobs < absl::Seconds(1))
     return Invalid("--keep-jobs is ",
                    absl::FormatDuration(flags.policy.keep_jobs),
@@ -136,7 +153,11 @@ absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
     return Invalid("--job-bytes must be from 1 B to 1 PiB");
   CoordinatorOptions options = {std::move(listen), flags.data, gate_,
                                 flags.policy};
-  if (worker_ != nullptr) options.more_services = {worker_->MakeService()};
+  options.http = http_;
+  if (worker_ != nullptr) {
+    options.more_services = {worker_->MakeService()};
+    options.more_metrics = [this] { return worker_->Measure(); };
+  }
   MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start(options));
   return absl::OkStatus();
 }
@@ -148,12 +169,14 @@ absl::Status ServerProcess::MakeWorker(const WorkerFlags& flags,
                            .gate = gate_,
                            .tensor_memory = flags.tensor_memory,
                            .job_limits = flags.job_limits,
+                           .keeps_ledger = !flags.no_ledger,
                            .drain_time = flags.drain_time};
 
   MUSTER_ASSIGN_OR_RETURN(options.peer_listen,
                           HostPort::Parse(flags.peer_listen));
   if (!listen.empty()) {
     MUSTER_ASSIGN_OR_RETURN(options.listen, HostPort::Parse(listen));
+    options.http = http_;
   }
   options.on_refused = [this](const absl::Status& refusal) {
     refusal_ = refusal;
@@ -180,6 +203,14 @@ absl::StatusOr<int> ServerProcess::Serve() {
         "socket ", options.socket, ", peer port ",
         options.peer_listen.ToString()));
   }
+  if (http_.has_value()) {
+    PrintLine(
+        coordinator_ != nullptr
+            ? absl::StrCat("dashboard at http://",
+                           coordinator_->http()->address().ToString(), "/")
+            : absl::StrCat("metrics at http://",
+                           worker_->options().http->ToString(), "/metrics"));
+  }
   const sigset_t signals = StopSignals();
   lifeline_.Watch(
       [this] {
@@ -190,8 +221,9 @@ absl::StatusOr<int> ServerProcess::Serve() {
   int received = 0;
   sigwait(&signals, &received);
   lifeline_.StopWatching();
-  worker_.reset();
+  if (worker_ != nullptr) worker_->Stop();
   coordinator_.reset();
+  worker_.reset();
   return ExitCode(refusal_);
 }
 

@@ -19,6 +19,8 @@ struct ServerFlags {
   TokenFlag token;
   bool insecure = false;
   std::string log_level = "info";
+  std::string log_format = "text";
+  std::string http;
   std::string lifeline;
 };
 
@@ -39,6 +41,7 @@ struct WorkerFlags {
   int64_t tensor_memory = 0;
   JobLimits job_limits;
   absl::Duration drain_time = WorkerOptions().drain_time;
+  bool no_ledger = false;
 };
 
 // Runs the servers of one process. Each prints a line on standard output once
@@ -60,11 +63,13 @@ class ServerProcess {
 
  private:
   Gate gate_;
+  std::optional<HostPort> http_;
   Lifeline lifeline_;
   // Written before the signal that ends Serve(), and read after the worker.
   absl::Status refusal_;
-  std::unique_ptr<Coordinator> coordinator_;
+  // The coordinator may measure it.
   std::unique_ptr<Worker> worker_;
+  std::unique_ptr<Coordinator> coordinator_;
 };
 
 }  // namespace muster

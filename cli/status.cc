@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "cli/flags.h"
@@ -11,15 +13,11 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/work/fault.h"
+#include "muster/v1/ledger.grpc.pb.h"
 #include "muster/v1/rendezvous.grpc.pb.h"
 
 namespace muster {
 namespace {
-
-struct Flags {
-  std::string job;
-  ClientFlags client;
-};
 
 template <typename Messages>
 std::string JsonArray(const Messages& messages) {
@@ -101,27 +99,69 @@ void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
   }
 }
 
-absl::Status ShowStatus(const Flags& flags) {
-  MUSTER_ASSIGN_OR_RETURN(const std::string token, flags.client.token.Read());
-  MUSTER_ASSIGN_OR_RETURN(
-      const auto client,
-      CoordinatorClient::Create(flags.client.coordinator, token));
-  if (!flags.job.empty()) MUSTER_RETURN_IF_ERROR(CheckName("job", flags.job));
+void PrintPace(const v1::SummarizeResponse& summary) {
+  if (summary.rates().empty()) return;
+  const auto percent = [](double share) {
+    return absl::StrFormat("%.0f%%", 100 * share);
+  };
+  const auto per_second = [](double bytes) {
+    return FormatBytes(std::llround(bytes)) + "/s";
+  };
+  PrintLine("\nLately, for the mean rank:");
+  Table table({"GROUP", "OPERATOR", "WORKS/S", "DATA", "BANDWIDTH", "WAITING",
+               "RUNNING"});
+  for (const v1::Rate& rate : summary.rates()) {
+    table.Add({rate.group(), rate.operator_(),
+               absl::StrFormat("%.*f", rate.works_per_second() < 100 ? 1 : 0,
+                               rate.works_per_second()),
+               per_second(rate.bytes_per_second()),
+               rate.running() > 0
+                   ? per_second(rate.bytes_per_second() / rate.running())
+                   : "-",
+               percent(rate.waiting()), percent(rate.running())});
+  }
+  table.Print();
+  PrintLine("");
+  if (summary.stragglers().empty()) PrintLine("No rank holds up the others.");
+  for (const v1::Straggler& late : summary.stragglers()) {
+    PrintLine(absl::StrCat(
+        "Straggler: ", FormatRanks(late.ranks()), " of group ",
+        Quoted(late.group()), late.ranks_size() == 1 ? " costs" : " cost",
+        " the others ", FormatElapsed(FromProto(late.cost_per_work())),
+        " a work, ", percent(late.cost()), " of their time."));
+  }
+}
+
+absl::Status ShowStatus(const JobFlags& flags) {
+  MUSTER_ASSIGN_OR_RETURN(const JobConnection job,
+                          flags.Connect(/*needs_job=*/false));
+  const absl::Duration timeout = flags.client.timeout;
   v1::ListGroupsRequest request;
-  request.set_job(flags.job);
-  MUSTER_ASSIGN_OR_RETURN(const auto workers,
-                          client->ListAll(&v1::Rendezvous::Stub::ListWorkers,
-                                          {}, flags.client.timeout));
-  MUSTER_ASSIGN_OR_RETURN(const auto groups,
-                          client->ListAll(&v1::Rendezvous::Stub::ListGroups,
-                                          request, flags.client.timeout));
+  request.set_job(job.name);
+  MUSTER_ASSIGN_OR_RETURN(
+      const auto workers,
+      job.client->ListAll(&v1::Rendezvous::Stub::ListWorkers, {}, timeout));
+  MUSTER_ASSIGN_OR_RETURN(
+      const auto groups,
+      job.client->ListAll(&v1::Rendezvous::Stub::ListGroups, request, timeout));
+  v1::SummarizeResponse summary;
+  if (!job.name.empty()) {
+    v1::SummarizeRequest totals;
+    totals.set_job(job.name);
+    MUSTER_ASSIGN_OR_RETURN(
+        summary,
+        job.client->Call(&v1::Ledger::Stub::Summarize, totals, timeout));
+  }
   if (flags.client.json) {
-    PrintLine(absl::StrCat(R"({"workers":)", JsonArray(workers.workers()),
-                           R"(,"groups":)", JsonArray(groups.groups()), "}"));
+    PrintLine(absl::StrCat(
+        R"({"workers":)", JsonArray(workers.workers()), R"(,"groups":)",
+        JsonArray(groups.groups()), R"(,"rates":)", JsonArray(summary.rates()),
+        R"(,"stragglers":)", JsonArray(summary.stragglers()), "}"));
   } else {
     PrintWorkers(workers);
     PrintLine("");
-    PrintGroups(groups, flags.job);
+    PrintGroups(groups, job.name);
+    PrintPace(summary);
   }
   return absl::OkStatus();
 }
@@ -129,12 +169,11 @@ absl::Status ShowStatus(const Flags& flags) {
 }  // namespace
 
 void AddStatusCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
-  Command command =
-      muster.Subcommand("status", "Show the workers and the groups");
-  command.Add("JOB,--job", flags->job, "Show only this job's groups")
-      .OrEnv("MUSTER_JOB");
-  flags->client.AddTo(command);
+  const auto flags = std::make_shared<JobFlags>();
+  Command command = muster.Subcommand(
+      "status",
+      "Show the workers and the groups, and a job's rates and stragglers");
+  flags->AddTo(command, "Show only this job's groups, and its pace");
   command.Run([flags] { return ExitCode(ShowStatus(*flags)); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+
 #include "absl/strings/str_cat.h"
 #include "core/base/text.h"
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "absl/time/time.h"
 
 namespace muster {

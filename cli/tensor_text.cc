@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 #include <vector>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"

@@ -2,6 +2,7 @@
 #define MUSTER_CLI_TENSOR_TEXT_H_
 
 #include <string>
+
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "muster/v1/call.pb.h"

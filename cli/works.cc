@@ -21,15 +21,13 @@ using Stub = v1::Ledger::Stub;
 
 constexpr int kTableRows = 40;
 
-struct Flags {
-  std::string job;
+struct Flags : JobFlags {
   std::string group;
   int rank = -1;
   std::string state;
   int limit = -1;
   bool summary = false;
   bool follow = false;
-  ClientFlags client;
 };
 
 class WorksView {
@@ -89,18 +87,20 @@ class WorksView {
     MUSTER_ASSIGN_OR_RETURN(
         const v1::SummarizeResponse summary,
         client_.Call(&Stub::Summarize, request, flags_.client.timeout));
-    Table table(
-        {"GROUP", "OPERATOR", "SUCCEEDED", "FAILED", "BYTES", "MEAN DURATION"});
+    Table table({"GROUP", "OPERATOR", "SUCCEEDED", "FAILED", "BYTES",
+                 "MEAN DURATION", "WAITED", "RAN"});
     for (const v1::WorkTotals& totals : summary.totals()) {
       if (!flags_.group.empty() && totals.group() != flags_.group) continue;
       if (flags_.client.json) PrintLine(ToJson(totals));
-      table.Add({totals.group(), totals.operator_(),
-                 absl::StrCat(totals.succeeded()),
-                 absl::StrCat(totals.failed()), FormatBytes(totals.bytes()),
-                 totals.succeeded() == 0
-                     ? "-"
-                     : FormatElapsed(FromProto(totals.duration()) /
-                                     totals.succeeded())});
+      const auto mean = [&](const google::protobuf::Duration& sum) {
+        return totals.succeeded() == 0
+                   ? "-"
+                   : FormatElapsed(FromProto(sum) / totals.succeeded());
+      };
+      table.Add(
+          {totals.group(), totals.operator_(), absl::StrCat(totals.succeeded()),
+           absl::StrCat(totals.failed()), FormatBytes(totals.bytes()),
+           mean(totals.duration()), mean(totals.waited()), mean(totals.ran())});
     }
     if (flags_.client.json) return absl::OkStatus();
     table.Print();
@@ -147,6 +147,7 @@ class WorksView {
            work.signature(), FormatBytes(work.bytes()),
            work.has_duration() ? FormatElapsed(FromProto(work.duration()))
                                : "-",
+           work.has_waited() ? FormatElapsed(FromProto(work.waited())) : "-",
            state, work.context().call_site()});
     }
     if (!flags_.client.json) table_.Print();
@@ -156,21 +157,18 @@ class WorksView {
   CoordinatorClient& client_;
   v1::WorkFilter filter_;
   Table table_{{"GROUP", "GEN", "SEQ", "RANK", "SIGNATURE", "BYTES", "DURATION",
-                "STATE", "CALL SITE"}};
+                "WAITED", "STATE", "CALL SITE"}};
 };
 
-absl::Status Show(const Flags& flags) {
-  MUSTER_RETURN_IF_ERROR(CheckName("job", flags.job));
+absl::Status Show(Flags flags) {
   if (!flags.group.empty())
     MUSTER_RETURN_IF_ERROR(CheckName("group", flags.group));
   if (flags.summary &&
       (flags.follow || flags.rank >= 0 || !flags.state.empty()))
     return Invalid("--summary does not go with --follow, --rank or --state");
-  MUSTER_ASSIGN_OR_RETURN(const std::string token, flags.client.token.Read());
-  MUSTER_ASSIGN_OR_RETURN(
-      const auto client,
-      CoordinatorClient::Create(flags.client.coordinator, token));
-  WorksView view(flags, *client);
+  MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.Connect());
+  flags.job = job.name;
+  WorksView view(flags, *job.client);
   return flags.summary ? view.ShowSummary() : view.ShowWorks();
 }
 
@@ -180,9 +178,7 @@ void AddWorksCommand(Command muster) {
   const auto flags = std::make_shared<Flags>();
   Command command =
       muster.Subcommand("works", "Show a job's works from the ledger");
-  command.Add("JOB,--job", flags->job, "The job")
-      .OrEnv("MUSTER_JOB")
-      .Required();
+  flags->AddTo(command, "The job");
   command.Add("--group", flags->group, "Only this group's").As("NAME");
   command.Add("--rank", flags->rank, "Only this rank's").Between(0, INT_MAX);
   command.Add("--state", flags->state, "Only those in this state")
@@ -196,7 +192,7 @@ void AddWorksCommand(Command muster) {
               "Show the totals by group and operator instead");
   command.Add("-f,--follow", flags->follow,
               "Go on showing works as they change");
-  flags->client.AddTo(command);
+
   command.Run([flags] { return ExitCode(Show(*flags)); });
 }
 

@@ -37,9 +37,14 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
             ":rendezvous",
         ],
         "muster/wire/v1/channel": [":rendezvous"],
+        "muster/wire/v1/dashboard": [
+            ":ledger",
+            ":rendezvous",
+        ],
         "muster/wire/v1/peer": [":common"],
         "muster/wire/v1/status": [],
         "muster/wire/v1/storage": [":rendezvous"],
+        "muster/wire/v1/trace": [],
     }.items()
 ]
 

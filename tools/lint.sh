@@ -13,7 +13,7 @@ sources() {
 }
 
 find_sources() {
-  mapfile -t CPP < <(sources '*.c' '*.cc' '*.h')
+  mapfile -t CPP < <(sources '*.c' '*.cc' '*.h' '*.js')
   mapfile -t STARLARK < <(sources '*BUILD' '*WORKSPACE' '*.bzl')
   mapfile -t PYTHON < <(sources '*.py')
   mapfile -t SHELL_SCRIPTS < <(sources '*.sh' dev .ci/run)

@@ -53,9 +53,10 @@ need_conda() {
 }
 
 need_bazel() {
-  need_debian bazel-rules-cc bazel-skylib g++ grpc-proto libabsl-dev libcli11-dev libgloo-dev \
-    libgrpc++-dev libhwy-dev libprotobuf-dev libspdlog-dev libsqlite3-dev libssl-dev \
-    libxxhash-dev patchelf protobuf-compiler protobuf-compiler-grpc python3 zlib1g-dev
+  need_debian bazel-rules-cc bazel-skylib g++ grpc-proto libabsl-dev libcli11-dev \
+    libcpp-httplib-dev libgloo-dev libgrpc++-dev libhwy-dev libprotobuf-dev libspdlog-dev \
+    libsqlite3-dev libssl-dev libxxhash-dev patchelf prometheus-cpp-dev protobuf-compiler \
+    protobuf-compiler-grpc python3 zlib1g-dev
   need_conda bazel bazel=7.7.1
 }
 
@@ -67,6 +68,20 @@ need_mpi() {
 need_torch() {
   need_conda torch python=3.13 pytorch-cpu=2.14.1 numpy pytest pip
   export TORCH_PYTHON=$ENVS/torch/bin/python
+}
+
+# From Debian's package, which is only unpacked: installing it would start a server.
+need_promtool() {
+  export PROMTOOL=$ENVS/promtool/usr/bin/promtool
+  [[ -x $PROMTOOL ]] && return 0
+  echo "dev: unpacking promtool" >&2
+  mkdir -p "$ENVS/promtool"
+  (
+    cd "$ENVS/promtool" || exit
+    apt-get download -qq -o APT::Sandbox::User=root prometheus >&2
+    dpkg-deb --extract prometheus_*.deb .
+    rm prometheus_*.deb
+  )
 }
 
 # Bazel's environment stays off PATH: its protoc does not match Debian's. Its

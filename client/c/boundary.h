@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string>
 #include <vector>
+
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "client/c/muster.h"

@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <mutex>
+
 #include "client/c/boundary.h"
 #include "core/dispatch/operator.h"
 #include "core/message/tensor_message.h"
@@ -163,6 +164,8 @@ muster_error* muster_join(const muster_join_options* options,
         muster::Timeout(given.timeout).value_or(join.group_options.timeout);
     join.join_timeout =
         muster::Timeout(given.join_timeout).value_or(join.join_timeout);
+    join.group_options.check_finite = given.check_finite != 0;
+    join.group_options.verify_results = given.verify_results != 0;
     return muster::Keep(muster::Join(Text(given.name), join), group);
   });
 }

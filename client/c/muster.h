@@ -112,6 +112,9 @@ typedef struct {
   int64_t last_call;
   // For muster_reform: nonzero if this rank is still to count as new.
   int64_t lacks_state;
+  // Each nonzero to turn on that option of muster.v1.GroupOptions.
+  int64_t check_finite;
+  int64_t verify_results;
 } muster_join_options;
 
 // Waits until all ranks are claimed.

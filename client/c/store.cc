@@ -1,6 +1,7 @@
 #include "client/cpp/store.h"
 
 #include <memory>
+
 #include "absl/strings/numbers.h"
 #include "client/c/boundary.h"
 #include "core/base/clock.h"

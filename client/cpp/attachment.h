@@ -2,6 +2,7 @@
 #define MUSTER_CLIENT_CPP_ATTACHMENT_H_
 
 #include <memory>
+
 #include "absl/status/statusor.h"
 #include "client/cpp/enrolment.h"
 #include "client/cpp/fork_guard.h"

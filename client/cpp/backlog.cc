@@ -1,6 +1,7 @@
 #include "client/cpp/backlog.h"
 
 #include <algorithm>
+
 #include "core/base/clock.h"
 #include "core/base/status.h"
 

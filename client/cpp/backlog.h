@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <vector>
+
 #include "absl/time/time.h"
 #include "client/cpp/placer.h"
 #include "core/work/work_state.h"

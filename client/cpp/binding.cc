@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 #include <vector>
+
 #include "core/base/status.h"
 
 namespace muster {

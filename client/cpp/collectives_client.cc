@@ -1,6 +1,7 @@
 #include "client/cpp/collectives_client.h"
 
 #include <algorithm>
+
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "core/base/clock.h"

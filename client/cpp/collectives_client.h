@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 #include <string>
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"

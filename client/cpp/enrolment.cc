@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 #include <algorithm>
+
 #include "absl/strings/match.h"
 #include "client/cpp/environment.h"
 #include "core/base/clock.h"
@@ -60,6 +61,14 @@ absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
   request.mutable_options()->set_backend(options.group_options.backend);
   *request.mutable_options()->mutable_timeout() =
       ToProto(options.group_options.timeout);
+  MUSTER_ASSIGN_OR_RETURN(
+      const bool check_finite,
+      GivenOrEnv(options.group_options.check_finite, "MUSTER_CHECK_FINITE"));
+  MUSTER_ASSIGN_OR_RETURN(const bool verify_results,
+                          GivenOrEnv(options.group_options.verify_results,
+                                     "MUSTER_VERIFY_RESULTS"));
+  request.mutable_options()->set_check_finite(check_finite);
+  request.mutable_options()->set_verify_results(verify_results);
   request.mutable_process()->set_host(HostName());
   request.mutable_process()->set_pid(getpid());
   return enrolment;

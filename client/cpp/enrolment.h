@@ -2,6 +2,7 @@
 #define MUSTER_CLIENT_CPP_ENROLMENT_H_
 
 #include <string>
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"

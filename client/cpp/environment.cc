@@ -31,6 +31,14 @@ absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable,
   return value;
 }
 
+absl::StatusOr<bool> GivenOrEnv(bool given, const char* variable) {
+  const std::string text(absl::StripAsciiWhitespace(GetEnv(variable)));
+  bool on = false;
+  if (!text.empty() && !absl::SimpleAtob(text, &on))
+    return Invalid(variable, " is ", Quoted(text), "; it must be 1 or 0");
+  return given || on;
+}
+
 absl::StatusOr<std::string> TokenOrEnv(const std::string& given) {
   // A token that was read from a file often ends in a newline.
   std::string token = given.empty() ? GetEnv("MUSTER_TOKEN") : given;

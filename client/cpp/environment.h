@@ -17,6 +17,9 @@ absl::StatusOr<std::string> GivenOrEnv(const std::string& given,
 absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable,
                                absl::string_view what);
 
+// Whether `given` is true, or the variable is such as "1", "true" or "yes".
+absl::StatusOr<bool> GivenOrEnv(bool given, const char* variable);
+
 // `given`, or MUSTER_TOKEN, or none.
 absl::StatusOr<std::string> TokenOrEnv(const std::string& given);
 

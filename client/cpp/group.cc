@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 #include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "client/cpp/membership.h"
@@ -80,13 +81,14 @@ absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
                    " is not one of the subgroup's ranks; only those create it");
   MUSTER_ASSIGN_OR_RETURN(const int count, membership_->CountSubgroup(ranks));
   const Enrolment& parent = membership_->enrolment();
+  GroupOptions inherited = this->options();
+  inherited.timeout = options.timeout.value_or(inherited.timeout);
   const JoinOptions join = {static_cast<int>(own - ranks.begin()),
                             static_cast<int>(ranks.size()),
                             job(),
                             parent.worker,
                             parent.token,
-                            {this->options().backend,
-                             options.timeout.value_or(membership_->timeout())},
+                            std::move(inherited),
                             options.join_timeout,
                             options.cancelled};
   MUSTER_ASSIGN_OR_RETURN(
@@ -152,7 +154,9 @@ int Group::size() const { return membership_->seat().size(); }
 int64_t Group::generation() const { return membership_->seat().generation(); }
 
 GroupOptions Group::options() const {
-  return {membership_->seat().options().backend(), membership_->timeout()};
+  const v1::GroupOptions& given = membership_->seat().options();
+  return {given.backend(), membership_->timeout(), given.check_finite(),
+          given.verify_results()};
 }
 
 absl::Status Group::SetTimeout(absl::Duration timeout) const {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <vector>
+
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cpp/options.h"

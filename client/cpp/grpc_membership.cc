@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <thread>
+
 #include "absl/synchronization/notification.h"
 #include "client/cpp/collectives_client.h"
 #include "client/cpp/membership.h"

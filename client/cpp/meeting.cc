@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <algorithm>
 #include <random>
+
 #include "client/cpp/coordinator_client.h"
 #include "client/cpp/store.h"
 #include "core/base/clock.h"

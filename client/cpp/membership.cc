@@ -1,6 +1,7 @@
 #include "client/cpp/membership.h"
 
 #include <algorithm>
+
 #include "client/cpp/binding.h"
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"

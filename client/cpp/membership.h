@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <vector>
+
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/backlog.h"
 #include "client/cpp/enrolment.h"

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "absl/time/time.h"
 #include "core/tensor/tensor.h"
 
@@ -18,6 +19,13 @@ struct GroupOptions {
   // How long a work may take: a collective once those before it have finished,
   // and a transfer from its call.
   absl::Duration timeout = absl::Minutes(30);
+  // Fails a collective to which a rank brings a NaN or an infinity. This and
+  // the next are on if any rank asks for them, also by MUSTER_CHECK_FINITE=1 or
+  // MUSTER_VERIFY_RESULTS=1, and pass on to subgroups.
+  bool check_finite = false;
+  // Fails a collective whose outputs should be the same on all ranks, and are
+  // not.
+  bool verify_results = false;
 };
 
 // The sizes between which the coordinator chooses. All ranks must give the

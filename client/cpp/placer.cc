@@ -1,6 +1,7 @@
 #include "client/cpp/placer.h"
 
 #include <algorithm>
+
 #include "core/base/bytes.h"
 #include "core/channel/channel.h"
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
+
 #include "absl/container/inlined_vector.h"
 #include "client/cpp/buffer_loans.h"
 #include "core/channel/descriptor.h"

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+
 #include "absl/synchronization/notification.h"
 #include "client/cpp/attachment.h"
 #include "client/cpp/membership.h"

@@ -1,6 +1,7 @@
 #include "client/cpp/voter.h"
 
 #include <algorithm>
+
 #include "client/cpp/coordinator_client.h"
 #include "core/base/clock.h"
 #include "core/base/process.h"

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/enrolment.h"

@@ -54,6 +54,7 @@ class EventLoop {
     // Sets the timer, unless it is already set for an earlier time.
     void FireBy(absl::Time time);
     void Cancel();
+    bool is_set() const { return time_ != absl::InfiniteFuture(); }
 
    private:
     friend EventLoop;

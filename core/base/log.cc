@@ -1,13 +1,18 @@
 #include "core/base/log.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <memory>
 
+#include "core/base/json.h"
+#include "google/protobuf/wrappers.pb.h"
 #include "spdlog/logger.h"
 #include "spdlog/sinks/stdout_sinks.h"
 
 namespace muster {
 namespace {
+
+std::atomic<bool> as_json = false;
 
 spdlog::logger& Logger() {
   static auto* const logger = new spdlog::logger(
@@ -25,8 +30,16 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
 }  // namespace
 
 void LogLine(LogLevel level, absl::string_view message) {
-  Logger().log(ToSpdlog(level),
-               spdlog::string_view_t(message.data(), message.size()));
+  google::protobuf::StringValue text;
+  text.set_value(std::string(message));
+  Logger().log(ToSpdlog(level), as_json ? ToJson(text) : text.value());
+}
+
+void LogAsJson() {
+  as_json = true;
+  Logger().set_pattern(
+      R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})",
+      spdlog::pattern_time_type::utc);
 }
 
 void SetLogLevel(LogLevel level) { Logger().set_level(ToSpdlog(level)); }

@@ -14,6 +14,8 @@ void LogLine(LogLevel level, absl::string_view message);
 
 // Drops lines below `level`, which is kInfo at first.
 void SetLogLevel(LogLevel level);
+// From now on, each line is a JSON object with "time", "level" and "message".
+void LogAsJson();
 
 template <typename... Parts>
 void Log(LogLevel level, const Parts&... parts) {

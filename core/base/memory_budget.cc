@@ -1,6 +1,7 @@
 #include "core/base/memory_budget.h"
 
 #include <cstdlib>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/status.h"

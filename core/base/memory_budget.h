@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+
 #include "absl/status/statusor.h"
 
 namespace muster {

@@ -73,6 +73,16 @@ std::string HostName() {
   return Printable(name);
 }
 
+std::string ProcessState(int pid) {
+  std::ifstream file(absl::StrCat("/proc/", pid, "/status"));
+  for (std::string line; std::getline(file, line);) {
+    // "State:\tT (stopped)".
+    if (line.starts_with("State:\t") && line.size() > 11)
+      return line.substr(10, line.size() - 11);
+  }
+  return "";
+}
+
 int CpuLimit(const std::string& root) {
   cpu_set_t cores;
   int64_t limit = sched_getaffinity(0, sizeof(cores), &cores) == 0

@@ -11,6 +11,11 @@ std::string GetEnv(const char* name);
 
 std::string HostName();
 
+inline constexpr char kStopped[] = "stopped";
+// Such as "running", "sleeping" or kStopped, of its main thread. Empty if there
+// is no such process in sight.
+std::string ProcessState(int pid);
+
 // How many cores this process can keep busy: the least of its affinity mask
 // and the CPU quotas of its cgroups, rounded up. `root` stands for "/".
 int CpuLimit(const std::string& root = "");

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include <memory>
+
 #include "absl/functional/any_invocable.h"
 #include "absl/synchronization/mutex.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+
 #include "core/base/status.h"
 #include "core/tensor/shared_buffer.h"
 #include "core/work/guarded.h"

@@ -10,6 +10,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "core/bucket/grad_bucket.h"

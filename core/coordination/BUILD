@@ -4,10 +4,12 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//:core_users"],
     deps = [
+        "//core/diagnosis",
         "//core/dispatch",
         "//core/message",
         "//core/transport",
         "//core/work",
+        "//proto:dashboard",
         "//proto:storage",
         "//proto:store",
         "//proto:workers",

@@ -1,8 +1,10 @@
 #include "core/coordination/ballot.h"
 
 #include <vector>
+
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
+#include "core/coordination/claim.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -77,6 +79,19 @@ void Ballot::Vote(const v1::CommitRequest& request,
   choice.success &= request.success();
   const uint64_t id = caller.id;
   waiting_.emplace(id, std::move(caller));
+}
+
+std::optional<Gathering> Ballot::Waiting(absl::Time clock) const {
+  if (!open()) return std::nullopt;
+  Gathering gathering = {TopOf(lineup_.group()).group(), LongestWait(clock)};
+  for (const v1::Member& member : lineup_.members()) {
+    if (votes_.contains(member.rank())) {
+      gathering.present.emplace_back(TopRank(member), member.process());
+    } else {
+      gathering.absent.push_back(TopRank(member));
+    }
+  }
+  return gathering;
 }
 
 std::optional<v1::Fault> Ballot::FindAbsence(absl::Time clock) const {

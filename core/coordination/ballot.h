@@ -5,8 +5,10 @@
 #include <map>
 #include <optional>
 #include <utility>
+
 #include "core/coordination/lineup.h"
 #include "core/coordination/step.h"
+#include "core/diagnosis/situation.h"
 #include "muster/wire/v1/storage.pb.h"
 
 namespace muster {
@@ -26,6 +28,11 @@ class Ballot {
 
   const wire::v1::StoredDecision& decision() const { return decision_; }
   bool open() const { return !votes_.empty(); }
+  // Who waits for whose vote.
+  std::optional<Gathering> Waiting(absl::Time clock) const;
+  absl::Duration LongestWait(absl::Time clock) const {
+    return open() ? clock - opened_ : absl::ZeroDuration();
+  }
 
   // `clock` is that of the leases.
   void Vote(const v1::CommitRequest& request, Caller<v1::CommitResponse> caller,

@@ -68,6 +68,14 @@ void Refuse(const Claim& claim, const absl::Status& error, const Leases& leases,
   leases.Send(claim.worker->incarnation(), std::move(message), step);
 }
 
+v1::Parent TopOf(const v1::Group& group) {
+  if (group.generation().has_top()) return group.generation().top();
+  v1::Parent top;
+  top.set_group(group.name());
+  top.set_generation_id(group.generation().id());
+  return top;
+}
+
 std::string NameOf(const v1::Group& group) {
   return absl::StrCat("group ", Quoted(group.name()), " of job ",
                       Quoted(group.job()));

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "core/coordination/leases.h"
 
 namespace muster {
@@ -18,6 +19,9 @@ struct Claim {
   Caller<v1::JoinGroupResponse> caller;
   // For a subgroup, the number in the top group of each of its ranks.
   std::vector<int> top_ranks;
+  // For a subgroup, the generation of that group.
+  v1::Parent top;
+  absl::Time since;
 };
 
 // Checks all of a request that does not depend on its group.
@@ -30,6 +34,9 @@ inline constexpr char kBackend[] = "gloo";
 // Tells the process behind `claim` that it gets no rank.
 void Refuse(const Claim& claim, const absl::Status& error, const Leases& leases,
             Step& step);
+
+// The generation of the top group of `group`, which may be its own.
+v1::Parent TopOf(const v1::Group& group);
 
 // "group \"train\" of job \"j\"".
 std::string NameOf(const v1::Group& group);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+
 #include "core/base/text.h"
 #include "core/coordination/catalog.h"
 #include "core/coordination/requests.h"

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "core/coordination/rendezvous_machine.h"
 #include "muster/v1/dispatch.pb.h"
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "core/coordination/dispatch_machine.h"

@@ -10,7 +10,27 @@
 
 namespace muster {
 
+namespace {
+
 constexpr int kEarlierDecisions = 16;
+
+// The shortest timeout wins, and so does each check.
+void TakeOptions(const std::vector<Claim>& claims, v1::GroupOptions& options) {
+  absl::Duration timeout = absl::InfiniteDuration();
+  options.clear_check_finite();
+  options.clear_verify_results();
+  for (const Claim& claim : claims) {
+    const v1::GroupOptions& wish = claim.request.options();
+    if (wish.has_timeout())
+      timeout = std::min(timeout, FromProto(wish.timeout()));
+    if (wish.check_finite()) options.set_check_finite(true);
+    if (wish.verify_results()) options.set_verify_results(true);
+  }
+  if (timeout != absl::InfiniteDuration())
+    *options.mutable_timeout() = ToProto(timeout);
+}
+
+}  // namespace
 
 GroupState::GroupState(wire::v1::StoredGroup stored, const Leases& leases,
                        const IdSource& new_id)
@@ -29,6 +49,16 @@ v1::Group GroupState::Describe(bool with_members) const {
       group.mutable_generation()->mutable_parent()->clear_ranks();
   }
   return group;
+}
+
+GroupView GroupState::View(absl::Time now) const {
+  return {record(), lobby_.Waiting(now), ballot_.Waiting(leases_.clock()),
+          lobby_.last_timeout()};
+}
+
+absl::Duration GroupState::LongestWait(absl::Time now) const {
+  return std::max(lobby_.LongestWait(now),
+                  ballot_.LongestWait(leases_.clock()));
 }
 
 void GroupState::Save(Step& step) const {
@@ -79,8 +109,10 @@ v1::Generation GroupState::NextGeneration(
   v1::Generation next;
   next.set_number(generation().number() + 1);
   next.set_id(new_id_());
-  if (claims[0].request.has_parent())
+  if (claims[0].request.has_parent()) {
     *next.mutable_parent() = claims[0].request.parent();
+    *next.mutable_top() = claims[0].top;
+  }
   absl::flat_hash_map<std::string, int> peer_index;
   for (const Claim& claim : claims) {
     const int rank = next.members_size();
@@ -105,6 +137,7 @@ v1::Generation GroupState::NextGeneration(
 
 void GroupState::Form(const std::vector<Claim>& claims, Step& step) {
   v1::Generation next = NextGeneration(claims);
+  *next.mutable_start_time() = ToProto(step.now);
   if (active()) {
     std::vector<int> replaced;
     for (const v1::Member& member : lineup_.members()) {
@@ -121,13 +154,7 @@ void GroupState::Form(const std::vector<Claim>& claims, Step& step) {
   }
 
   v1::Group& group = *stored_.mutable_group();
-  absl::Duration timeout = absl::InfiniteDuration();
-  for (const Claim& claim : claims) {
-    if (claim.request.options().has_timeout())
-      timeout = std::min(timeout, FromProto(claim.request.options().timeout()));
-  }
-  if (!group.declared() && timeout != absl::InfiniteDuration())
-    *group.mutable_options()->mutable_timeout() = ToProto(timeout);
+  if (!group.declared()) TakeOptions(claims, *group.mutable_options());
   group.clear_elasticity();
   if (claims[0].request.has_elasticity())
     *group.mutable_elasticity() = claims[0].request.elasticity();
@@ -288,10 +315,13 @@ void GroupState::SetTimeout(const google::protobuf::Duration& timeout,
 void GroupState::Fail(const v1::Fault& fault, Step& step) {
   if (!record().has_generation() || generation().has_fault()) return;
   stored_.mutable_group()->set_state(v1::Group::STATE_FAILED);
-  *stored_.mutable_group()->mutable_generation()->mutable_fault() = fault;
+  v1::Generation& failed = *stored_.mutable_group()->mutable_generation();
+  *failed.mutable_fault() = fault;
+  *failed.mutable_fault_time() = ToProto(step.now);
   // The dead are not waited for, nor those who have had their time already.
-  if (record().has_elasticity() && (fault.kind() == v1::Fault::KIND_DEAD ||
-                                    fault.kind() == v1::Fault::KIND_TIMEOUT)) {
+  if (record().has_elasticity() && !fault.deadlock() &&
+      (fault.kind() == v1::Fault::KIND_DEAD ||
+       fault.kind() == v1::Fault::KIND_TIMEOUT)) {
     for (const int rank : fault.at_fault()) {
       if (rank >= 0 && rank < lineup_.size())
         lineup_.MarkGone(rank, Going::kOutOfTouch);

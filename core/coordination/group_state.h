@@ -35,6 +35,9 @@ class GroupState {
 
   const v1::Group& record() const { return stored_.group(); }
   v1::Group Describe(bool with_members) const;
+  GroupView View(absl::Time now) const;
+  // Of a claim or a vote that others hold up.
+  absl::Duration LongestWait(absl::Time now) const;
   bool active() const { return record().state() == v1::Group::STATE_ACTIVE; }
   // Whether it has members that count on it: in a generation, or between two.
   bool alive() const {

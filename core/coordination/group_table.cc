@@ -1,6 +1,7 @@
 #include "core/coordination/group_table.h"
 
 #include <tuple>
+
 #include "absl/strings/match.h"
 
 namespace muster {
@@ -13,6 +14,14 @@ bool GroupTable::Precedes(const GroupState* a, const GroupState* b) {
 GroupState* GroupTable::Find(const std::string& job, const std::string& name) {
   const auto found = groups_.find(RowKey(RowKind::kGroup, job, name));
   return found == groups_.end() ? nullptr : &found->second;
+}
+
+std::vector<const GroupState*> GroupTable::OfJob(const std::string& job) const {
+  std::vector<const GroupState*> found;
+  for (auto entry = groups_.lower_bound(RowKey(RowKind::kGroup, job, ""));
+       entry != groups_.end() && entry->second.record().job() == job; ++entry)
+    found.push_back(&entry->second);
+  return found;
 }
 
 bool GroupTable::DropIdle(const std::string& prefix, Step& step) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <utility>
+
 #include "core/base/text.h"
 #include "core/coordination/group_state.h"
 #include "core/coordination/policy.h"
@@ -27,6 +28,9 @@ class GroupTable {
         new_id_(std::move(new_id)) {}
 
   Groups& all() { return groups_; }
+  bool HasJob(const std::string& job) const { return counts_.contains(job); }
+  // In the order of their names.
+  std::vector<const GroupState*> OfJob(const std::string& job) const;
   // Null if there is none.
   GroupState* Find(const std::string& job, const std::string& name);
   // The group that a request names.

@@ -1,6 +1,7 @@
 #include "core/coordination/key_space.h"
 
 #include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "core/base/text.h"
 #include "muster/wire/v1/storage.pb.h"

@@ -129,6 +129,10 @@ std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
         {entry->first, lease.fate == nullptr
                            ? absl::StrCat("the lease of ", worker, " has ended")
                            : absl::StrCat(worker, " ", lease.fate)});
+    if (lease.fate != kStopping) {
+      ++lost_;
+      step.warnings.push_back(ended.back().cause);
+    }
     entry = leases_.erase(entry);
   }
   return ended;

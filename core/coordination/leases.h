@@ -49,6 +49,9 @@ class Leases {
     std::string cause;
   };
 
+  // The fate of a worker that has said goodbye.
+  static constexpr char kStopping[] = "is stopping";
+
   explicit Leases(absl::Duration length) : length_(length) {}
 
   absl::Duration length() const { return length_; }
@@ -82,6 +85,8 @@ class Leases {
             std::shared_ptr<const v1::AttachResponse> message,
             Step& step) const;
   const std::map<std::string, Lease>& all() const { return leases_; }
+  // How many have ended without a goodbye.
+  int64_t lost() const { return lost_; }
 
  private:
   void Hear();
@@ -95,6 +100,7 @@ class Leases {
   // them.
   absl::Time heard_;
   bool cut_off_ = false;
+  int64_t lost_ = 0;
 };
 
 }  // namespace muster

@@ -5,23 +5,13 @@
 #include "absl/strings/numbers.h"
 #include "core/base/text.h"
 #include "core/coordination/requests.h"
+#include "core/work/fault.h"
 
 namespace muster {
 namespace {
 
-constexpr int64_t kMaxJobBytes = int64_t{32} << 20;
+constexpr int64_t kMaxJobBytes = int64_t{64} << 20;
 constexpr int64_t kMaxLedgerBytes = int64_t{256} << 20;
-// About what a record takes in memory beyond its encoded size.
-constexpr int64_t kOverhead = 768;
-
-int64_t Cost(const v1::WorkRecord& work) {
-  return kOverhead + static_cast<int64_t>(work.ByteSizeLong());
-}
-
-// Unique among the works of one rank in one generation.
-int64_t NumberOf(const v1::WorkRecord& work) {
-  return work.transfer() ? ~work.sequence_number() : work.sequence_number();
-}
 
 bool Matches(const v1::WorkFilter& filter, const v1::WorkRecord& work) {
   return (filter.group().empty() || filter.group() == work.group()) &&
@@ -44,22 +34,46 @@ Iterator Collect(Iterator entry, Iterator end, const v1::WorkFilter& filter,
 }
 
 template <typename Totals>
-void AddTotals(const v1::WorkTotals& more, Totals& totals) {
-  const auto [entry, is_new] =
-      totals.try_emplace({more.group(), more.operator_()}, more);
-  if (is_new) return;
-  v1::WorkTotals& sum = entry->second;
-  sum.set_succeeded(sum.succeeded() + more.succeeded());
-  sum.set_failed(sum.failed() + more.failed());
-  sum.set_bytes(sum.bytes() + more.bytes());
-  *sum.mutable_duration() =
-      ToProto(FromProto(sum.duration()) + FromProto(more.duration()));
+void AddAll(const std::vector<v1::WorkTotals>& list, Totals& totals) {
+  for (const v1::WorkTotals& more : list) {
+    const auto [entry, is_new] =
+        totals.try_emplace({more.group(), more.operator_()}, more);
+    if (!is_new) AddTotals(more, entry->second);
+  }
+}
+
+bool IsPending(const v1::WorkRecord& work) {
+  return work.state() == v1::WorkRecord::STATE_WAITING ||
+         work.state() == v1::WorkRecord::STATE_RUNNING;
 }
 
 }  // namespace
 
+void AddTotals(const v1::WorkTotals& more, v1::WorkTotals& sum) {
+  const auto add = [](const auto& time, auto* to) {
+    *to = ToProto(FromProto(*to) + FromProto(time));
+  };
+  sum.set_succeeded(sum.succeeded() + more.succeeded());
+  sum.set_failed(sum.failed() + more.failed());
+  sum.set_bytes(sum.bytes() + more.bytes());
+  add(more.duration(), sum.mutable_duration());
+  add(more.waited(), sum.mutable_waited());
+  add(more.ran(), sum.mutable_ran());
+}
+
+int64_t LedgerMachine::Source::bytes() const {
+  return kEntryOverhead + 256 * std::ssize(totals) + 96 * std::ssize(pending);
+}
+
 int64_t LedgerMachine::Job::bytes() const {
-  return work_bytes + kOverhead * (std::ssize(open) + std::ssize(closed));
+  return records.bytes() + pace.bytes() + open_bytes +
+         kEntryOverhead * std::ssize(closed);
+}
+
+LedgerMachine::Totals LedgerMachine::Job::Sum() const {
+  Totals totals = closed;
+  for (const auto& [id, source] : open) AddAll(source.totals, totals);
+  return totals;
 }
 
 const LedgerMachine::Job& LedgerMachine::job(const std::string& name) const {
@@ -68,28 +82,87 @@ const LedgerMachine::Job& LedgerMachine::job(const std::string& name) const {
   return found == jobs_.end() ? *empty : found->second;
 }
 
-void LedgerMachine::Drop(Job& job, int64_t revision) {
-  const auto node = job.works.extract(revision);
-  const v1::WorkRecord& work = node.mapped();
-  job.revision_of.erase({work.generation_id(), work.rank(), NumberOf(work)});
-  job.work_bytes -= Cost(work);
-}
-
-void LedgerMachine::Put(Job& job, const v1::WorkRecord& work) {
-  WorkKey key = {work.generation_id(), work.rank(), NumberOf(work)};
-  if (const auto known = job.revision_of.find(key);
-      known != job.revision_of.end()) {
-    if (job.works.at(known->second).state() >= work.state()) return;
-    Drop(job, known->second);
-  }
-  v1::WorkRecord& kept = job.works[++revision_] = work;
-  kept.set_revision(revision_);
-  job.revision_of[std::move(key)] = revision_;
-  job.work_bytes += Cost(kept);
-}
-
 void LedgerMachine::Forget(const std::string& job) {
   if (const auto node = jobs_.extract(job)) bytes_ -= node.mapped().bytes();
+}
+
+void LedgerMachine::Take(const std::string& incarnation,
+                         const v1::Report& report, absl::Time now, Job& job) {
+  Source source = {incarnation,
+                   report.top().group(),
+                   {report.totals().begin(), report.totals().end()}};
+  if (report.has_longest_wait())
+    source.pending_since = now - FromProto(report.longest_wait());
+  for (const v1::WorkRecord& work : report.works()) {
+    job.records.Put(work, source.top_group, revision_);
+    if (IsPending(work)) source.pending.push_back(WorkRecords::KeyOf(work));
+  }
+  std::sort(source.pending.begin(), source.pending.end());
+  const std::string id = report.generation_id() + incarnation;
+  if (const auto before = job.open.extract(id)) {
+    job.open_bytes -= before.mapped().bytes();
+    // What is pending no more, and has had no last word, ended without detail.
+    for (const WorkRecords::Key& key : before.mapped().pending) {
+      const v1::WorkRecord* work = job.records.Find(key);
+      if (work != nullptr && IsPending(*work) &&
+          !std::binary_search(source.pending.begin(), source.pending.end(),
+                              key))
+        job.records.Drop(key);
+    }
+  }
+  job.pace.Update(id, report, now);
+  if (report.last()) {
+    job.pace.Close(id);
+    AddAll(source.totals, job.closed);
+  } else {
+    job.open_bytes += source.bytes();
+    job.open.emplace(id, std::move(source));
+  }
+}
+
+void LedgerMachine::Abandon(const std::string& name,
+                            const std::string& incarnation, Step& step) {
+  const auto found = jobs_.find(name);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  bytes_ -= job.bytes();
+  // Its totals stay open, since it may be frozen and speak again.
+  for (auto& [id, source] : job.open) {
+    if (source.incarnation != incarnation) continue;
+    source.pending_since = absl::InfiniteFuture();
+    job.pace.Close(id);
+    for (const WorkRecords::Key& key : source.pending) {
+      const v1::WorkRecord* pending = job.records.Find(key);
+      if (pending == nullptr || !IsPending(*pending)) continue;
+      v1::WorkRecord work = *pending;
+      work.set_state(v1::WorkRecord::STATE_FAILED);
+      *work.mutable_fault() = MakeFault(v1::Fault::KIND_DEAD, {work.top_rank()},
+                                        "its worker is lost");
+      job.records.Put(work, source.top_group, revision_);
+    }
+  }
+  bytes_ += job.bytes();
+  waiting_.Wake(name, step);
+}
+
+int64_t LedgerMachine::Progress(const std::string& name,
+                                const std::string& group) const {
+  int64_t works = 0;
+  for (const auto& [key, totals] : job(name).Sum())
+    works += key.first == group ? totals.succeeded() : 0;
+  return works;
+}
+
+std::vector<LedgerMachine::Backlog> LedgerMachine::Backlogs(
+    absl::Time before) const {
+  std::vector<Backlog> backlogs;
+  for (const auto& [name, job] : jobs_) {
+    for (const auto& [id, source] : job.open) {
+      if (source.pending_since < before)
+        backlogs.push_back({name, source.incarnation, source.pending_since});
+    }
+  }
+  return backlogs;
 }
 
 void LedgerMachine::Record(const std::string& incarnation,
@@ -97,18 +170,9 @@ void LedgerMachine::Record(const std::string& incarnation,
   Job& job = jobs_[report.job()];
   bytes_ -= job.bytes();
   job.last_report = ++revision_;
-  for (const v1::WorkRecord& work : report.works()) Put(job, work);
-  const std::string source = report.generation_id() + incarnation;
-  if (report.last()) {
-    job.open.erase(source);
-    for (const v1::WorkTotals& totals : report.totals())
-      AddTotals(totals, job.closed);
-  } else {
-    job.open[source].assign(report.totals().begin(), report.totals().end());
-  }
+  Take(incarnation, report, step.now, job);
   waiting_.Wake(report.job(), step);
-  while (!job.works.empty() && job.bytes() > kMaxJobBytes)
-    Drop(job, job.works.begin()->first);
+  job.records.Trim(kMaxJobBytes - (job.bytes() - job.records.bytes()));
   bytes_ += job.bytes();
 
   while (bytes_ > kMaxLedgerBytes) {
@@ -138,7 +202,7 @@ absl::StatusOr<v1::ListWorksResponse> LedgerMachine::ListWorks(
     if (next != end)
       response.set_next_page_token(PageToken(absl::StrCat(next->first)));
   };
-  const auto& works = job(request.job()).works;
+  const auto& works = job(request.job()).records.all();
   if (request.newest_first()) {
     list(std::make_reverse_iterator(works.upper_bound(start)), works.rend());
   } else {
@@ -148,22 +212,19 @@ absl::StatusOr<v1::ListWorksResponse> LedgerMachine::ListWorks(
 }
 
 absl::StatusOr<v1::SummarizeResponse> LedgerMachine::Summarize(
-    const v1::SummarizeRequest& request, Step& /*step*/) {
+    const v1::SummarizeRequest& request, Step& step) {
   MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
   const Job& known = job(request.job());
-  Totals totals = known.closed;
-  for (const auto& [source, list] : known.open) {
-    for (const v1::WorkTotals& more : list) AddTotals(more, totals);
-  }
   v1::SummarizeResponse response;
   int64_t without_detail = 0;
-  for (const auto& [key, sum] : totals) {
+  for (const auto& [key, sum] : known.Sum()) {
     *response.add_totals() = sum;
     without_detail += sum.succeeded() + sum.failed();
   }
-  for (const auto& [revision, work] : known.works)
+  for (const auto& [revision, work] : known.records.all())
     without_detail -= work.has_duration() ? 1 : 0;
   response.set_works_without_detail(without_detail);
+  known.pace.Describe(step.now, response);
   return response;
 }
 
@@ -176,7 +237,7 @@ void LedgerMachine::Watch(const std::shared_ptr<Watcher>& watcher,
   if (watcher->after_revision() > revision_) watcher->set_after_revision(0);
   waiting_.Add(std::move(caller), absl::InfiniteDuration(), step,
                [this, watcher](Step&) -> Attempt<v1::WatchWorksResponse> {
-                 const auto& works = job(watcher->job()).works;
+                 const auto& works = job(watcher->job()).records.all();
                  v1::WatchWorksResponse response;
                  const auto next = Collect(
                      works.upper_bound(watcher->after_revision()), works.end(),

@@ -11,24 +11,37 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
+#include "core/coordination/pace.h"
 #include "core/coordination/wait_list.h"
+#include "core/coordination/work_records.h"
 #include "muster/v1/workers.pb.h"
 
 namespace muster {
 
+// Adds the counts and the times of `more` to `sum`.
+void AddTotals(const v1::WorkTotals& more, v1::WorkTotals& sum);
+
 // The Ledger service as a state machine; ledger.proto is its manual. It keeps
-// about 32 MiB for each job, dropping the works that changed longest ago, and
-// 256 MiB in all, dropping the jobs that were heard of longest ago. It stores
-// nothing. Not thread-safe.
+// about 64 MiB for each job, dropping works, and 256 MiB in all, dropping the
+// jobs that were heard of longest ago. It stores nothing. Not thread-safe.
 class LedgerMachine {
  public:
   // Its `after_revision` moves along.
   using Watcher = v1::WatchWorksRequest;
+  // A generation with a work pending on a worker.
+  struct Backlog {
+    std::string job;
+    std::string incarnation;
+    absl::Time since;
+  };
 
   void Record(const std::string& incarnation, const v1::Report& report,
               Step& step);
 
   void Forget(const std::string& job);
+  // The worker is lost, and its pending works of the job have failed.
+  void Abandon(const std::string& job, const std::string& incarnation,
+               Step& step);
 
   absl::StatusOr<v1::ListWorksResponse> ListWorks(
       const v1::ListWorksRequest& request, Step& step);
@@ -40,27 +53,44 @@ class LedgerMachine {
 
   WaitList& waiting() { return waiting_; }
 
+  const WorkRecords& records(const std::string& job) const {
+    return this->job(job).records;
+  }
+  // How many works of a group have succeeded, in all its generations.
+  int64_t Progress(const std::string& job, const std::string& group) const;
+  // Those that began before then.
+  std::vector<Backlog> Backlogs(absl::Time before) const;
+  int64_t bytes() const { return bytes_; }
+
  private:
   // By group and operator.
   using Totals = std::map<std::pair<std::string, std::string>, v1::WorkTotals>;
-  // Generation id, rank and sequence number.
-  using WorkKey = std::tuple<std::string, int, int64_t>;
-  struct Job {
-    // By revision.
-    std::map<int64_t, v1::WorkRecord> works;
-    absl::flat_hash_map<WorkKey, int64_t> revision_of;
-    // What each worker last said of each generation that is not over there.
-    absl::flat_hash_map<std::string, std::vector<v1::WorkTotals>> open;
-    Totals closed;
-    int64_t work_bytes = 0;
-    int64_t last_report = 0;
-
+  // What a worker last said of a generation that is not over there.
+  struct Source {
     int64_t bytes() const;
+
+    std::string incarnation;
+    std::string top_group;
+    std::vector<v1::WorkTotals> totals;
+    std::vector<WorkRecords::Key> pending;
+    absl::Time pending_since = absl::InfiniteFuture();
+  };
+
+  struct Job {
+    int64_t bytes() const;
+    Totals Sum() const;
+
+    WorkRecords records;
+    JobPace pace;
+    absl::flat_hash_map<std::string, Source> open;
+    int64_t open_bytes = 0;
+    Totals closed;
+    int64_t last_report = 0;
   };
 
   const Job& job(const std::string& name) const;
-  void Put(Job& job, const v1::WorkRecord& work);
-  static void Drop(Job& job, int64_t revision);
+  void Take(const std::string& incarnation, const v1::Report& report,
+            absl::Time now, Job& job);
 
   int64_t revision_ = 0;
   int64_t bytes_ = 0;

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "absl/container/flat_hash_map.h"
 #include "muster/v1/rendezvous.pb.h"
 

@@ -253,17 +253,66 @@ std::vector<Claim> Lobby::TakeGeneration() {
 }
 
 void Lobby::Recount() {
+  last_timeout_.reset();
   survivors_since_ = ready_since_ = absl::InfiniteFuture();
   survivors_ = static_cast<int>(std::count_if(
       claims_.begin(), claims_.end(),
       [&](const auto& entry) { return PastOf(entry.second) != nullptr; }));
 }
 
-absl::Status Lobby::Lateness() const {
-  const std::string subject = "joining " + NameOf(group());
-  const auto late = [&](std::vector<int> ranks, absl::string_view cause) {
-    return FaultError(
-        subject, MakeFault(v1::Fault::KIND_TIMEOUT, std::move(ranks), cause));
+absl::Duration Lobby::LongestWait(absl::Time now) const {
+  if (elastic() && survivors_ == 0 &&
+      (std::ssize(claims_) >= first()->request.elasticity().min_size() ||
+       lineup_.gone() < lineup_.size()))
+    return absl::ZeroDuration();
+  absl::Time since = now;
+  for (const auto& [key, claim] : claims_) {
+    if (!elastic() || survivors_ == 0 || PastOf(claim) != nullptr)
+      since = std::min(since, claim.since);
+  }
+  return now - since;
+}
+
+std::optional<Gathering> Lobby::Waiting(absl::Time now) const {
+  Gathering gathering = {.waited = LongestWait(now),
+                         .starts_anew = survivors_ == 0};
+  if (gathering.waited == absl::ZeroDuration()) return std::nullopt;
+  gathering.top =
+      first()->request.has_parent() ? first()->top.group() : group().name();
+  for (const auto& [key, claim] : claims_) {
+    const v1::Member* past = PastOf(claim);
+    if (elastic() && past == nullptr) continue;
+    gathering.present.emplace_back(elastic() ? past->rank()
+                                   : claim.top_ranks.empty()
+                                       ? claim.request.rank()
+                                       : claim.top_ranks[key],
+                                   claim.request.process());
+  }
+  gathering.absent = elastic() ? Awaited() : Unclaimed();
+  if (elastic())
+    gathering.lacking = std::max(0, first()->request.elasticity().min_size() -
+                                        static_cast<int>(claims_.size()));
+  return gathering;
+}
+
+// By their numbers in the top group.
+std::vector<int> Lobby::Unclaimed() const {
+  std::vector<int> absent;
+  for (int rank = 0; rank < first()->request.size(); ++rank) {
+    if (!claims_.contains(rank) && !gave_up_.contains(rank))
+      absent.push_back(rank);
+  }
+  if (absent.empty()) absent.assign(gave_up_.begin(), gave_up_.end());
+  if (const std::vector<int>& top_ranks = first()->top_ranks;
+      !top_ranks.empty()) {
+    for (int& rank : absent) rank = top_ranks[rank];
+  }
+  return absent;
+}
+
+v1::Fault Lobby::Lateness() const {
+  const auto late = [](std::vector<int> ranks, absl::string_view cause) {
+    return MakeFault(v1::Fault::KIND_TIMEOUT, std::move(ranks), cause);
   };
   if (elastic()) {
     const std::vector<int> awaited = Awaited();
@@ -285,22 +334,16 @@ absl::Status Lobby::Lateness() const {
     return late(lost, absl::StrCat("only ", claims_.size(), " of at least ",
                                    least, " ranks joined in time"));
   }
-  std::vector<int> absent;
-  for (int rank = 0; rank < first()->request.size(); ++rank) {
-    if (!claims_.contains(rank) && !gave_up_.contains(rank))
-      absent.push_back(rank);
-  }
-  if (absent.empty()) absent.assign(gave_up_.begin(), gave_up_.end());
-  if (const std::vector<int>& top_ranks = first()->top_ranks;
-      !top_ranks.empty()) {
-    for (int& rank : absent) rank = top_ranks[rank];
-  }
-  return late(std::move(absent), "not all ranks joined in time");
+  return late(Unclaimed(), "not all ranks joined in time");
 }
 
 void Lobby::Expire(Step& step) {
   if (claims_.empty() || step.now < next_deadline_) return;
-  const absl::Status error = Lateness();
+  const v1::Fault fault = Lateness();
+  if (!fault.at_fault().empty())
+    last_timeout_ = {
+        fault, step.now,
+        first()->request.has_parent() ? first()->top.group() : group().name()};
   next_deadline_ = absl::InfiniteFuture();
   for (const auto& [key, claim] : claims_) {
     if (claim.deadline <= step.now) {
@@ -309,8 +352,8 @@ void Lobby::Expire(Step& step) {
       next_deadline_ = std::min(next_deadline_, claim.deadline);
     }
   }
-  Drop([&](const Claim& claim) { return claim.deadline <= step.now; }, error,
-       step);
+  Drop([&](const Claim& claim) { return claim.deadline <= step.now; },
+       FaultError("joining " + NameOf(group()), fault), step);
 }
 
 }  // namespace muster

@@ -4,12 +4,15 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
+
 #include "absl/container/flat_hash_map.h"
 #include "core/coordination/claim.h"
 #include "core/coordination/lineup.h"
+#include "core/diagnosis/situation.h"
 
 namespace muster {
 
@@ -37,6 +40,16 @@ class Lobby {
   int newcomers() const;
   // Sets `waiting`, `newcomers` and, before any generation, the sizes.
   void Describe(v1::Group& group) const;
+
+  // Who waits for whom. Spares, and newcomers to a running group, hold nothing
+  // up.
+  std::optional<Gathering> Waiting(absl::Time now) const;
+  absl::Duration LongestWait(absl::Time now) const;
+  // What the claims that last timed out were told, unless a generation has
+  // formed since.
+  const std::optional<JoinFailure>& last_timeout() const {
+    return last_timeout_;
+  }
 
   // Takes the claim in, or refuses it.
   void Add(Claim claim, Step& step);
@@ -67,7 +80,8 @@ class Lobby {
   Claim Remove(Claims::iterator entry);
   std::vector<int> Awaited() const;
   bool ElasticIsReady();
-  absl::Status Lateness() const;
+  std::vector<int> Unclaimed() const;
+  v1::Fault Lateness() const;
 
   const Lineup& lineup_;
   const Leases& leases_;
@@ -84,6 +98,7 @@ class Lobby {
   absl::Time next_deadline_ = absl::InfiniteFuture();
   // The ranks that stopped waiting for the others, and so are not to blame.
   std::set<int> gave_up_;
+  std::optional<JoinFailure> last_timeout_;
 };
 
 }  // namespace muster

@@ -2,6 +2,7 @@
 #define MUSTER_CORE_COORDINATION_POLICY_H_
 
 #include <cstdint>
+
 #include "absl/time/time.h"
 
 namespace muster {
@@ -12,6 +13,8 @@ struct Policy {
   absl::Duration lease = absl::Seconds(10);
   // How long a job stays after its last use.
   absl::Duration keep_jobs = absl::Hours(24);
+  // How long a job may be stuck before the log says why.
+  absl::Duration stall_time = absl::Seconds(30);
   // The most that one job may have. A value in a queue counts as a key.
   int64_t job_keys = int64_t{1} << 20;
   int64_t job_bytes = int64_t{1} << 30;

@@ -44,6 +44,10 @@ absl::StatusOr<v1::CreateGroupResponse> RendezvousMachine::CreateGroup(
         if (request.options().has_timeout())
           *record.mutable_options()->mutable_timeout() =
               request.options().timeout();
+        record.mutable_options()->set_check_finite(
+            request.options().check_finite());
+        record.mutable_options()->set_verify_results(
+            request.options().verify_results());
         MUSTER_ASSIGN_OR_RETURN(const GroupState* group,
                                 groups_.Add(std::move(record), step));
 
@@ -65,6 +69,7 @@ absl::StatusOr<GroupState*> RendezvousMachine::Prepare(Claim& claim,
   if (request.member_id().empty()) request.set_member_id(new_id_());
   if (request.lineage().id().empty())
     request.mutable_lineage()->set_id(request.member_id());
+  claim.since = step.now;
   claim.deadline = step.now + timeout;
   if (request.has_parent())
     MUSTER_RETURN_IF_ERROR(PlaceInParent(
@@ -158,6 +163,12 @@ RendezvousMachine::UpdateGroupOptions(
             request.generation_id() != group->record().generation().id())
           return absl::AbortedError(
               "generation_id is not that of the latest generation");
+        if (const v1::GroupOptions& now = group->record().options();
+            request.options().check_finite() > now.check_finite() ||
+            request.options().verify_results() > now.verify_results())
+          return Invalid(
+              "check_finite and verify_results can be turned on only as a "
+              "group is created or joined");
         if (request.options().has_timeout())
           group->SetTimeout(request.options().timeout(), step);
         v1::UpdateGroupOptionsResponse response;
@@ -196,10 +207,7 @@ absl::StatusOr<v1::DeleteGroupResponse> RendezvousMachine::DeleteGroup(
       });
 }
 
-absl::StatusOr<v1::ListWorkersResponse> RendezvousMachine::ListWorkers(
-    const v1::ListWorkersRequest& request, Step& /*step*/) {
-  MUSTER_ASSIGN_OR_RETURN(const int page_size, PageSizeOf(request));
-  MUSTER_ASSIGN_OR_RETURN(const std::string start, PageStartOf(request));
+std::vector<v1::Worker> RendezvousMachine::Workers() const {
   absl::flat_hash_map<std::string, int> ranks;
   for (const auto& [key, group] : groups_.all()) {
     if (!group.active()) continue;
@@ -212,20 +220,30 @@ absl::StatusOr<v1::ListWorkersResponse> RendezvousMachine::ListWorkers(
   std::map<std::string, const Leases::Lease*> by_name;
   for (const auto& [incarnation, lease] : leases_.all())
     by_name[lease.peer.name()] = &lease;
+  std::vector<v1::Worker> workers;
+  for (const auto& [name, lease] : by_name) {
+    v1::Worker& worker = workers.emplace_back();
+    *worker.mutable_peer() = lease->peer;
+    worker.set_connected(lease->stream.has_value());
+    *worker.mutable_lease_left() =
+        ToProto(std::max(lease->end - leases_.clock(), absl::ZeroDuration()));
+    worker.set_ranks(ranks[lease->peer.incarnation()]);
+  }
+  return workers;
+}
+
+absl::StatusOr<v1::ListWorkersResponse> RendezvousMachine::ListWorkers(
+    const v1::ListWorkersRequest& request, Step& /*step*/) {
+  MUSTER_ASSIGN_OR_RETURN(const int page_size, PageSizeOf(request));
+  MUSTER_ASSIGN_OR_RETURN(const std::string start, PageStartOf(request));
   v1::ListWorkersResponse response;
-  for (auto entry = by_name.lower_bound(start); entry != by_name.end();
-       ++entry) {
+  for (v1::Worker& worker : Workers()) {
+    if (worker.peer().name() < start) continue;
     if (response.workers_size() == page_size) {
-      response.set_next_page_token(PageToken(entry->first));
+      response.set_next_page_token(PageToken(worker.peer().name()));
       break;
     }
-    const Leases::Lease& lease = *entry->second;
-    v1::Worker& worker = *response.add_workers();
-    *worker.mutable_peer() = lease.peer;
-    worker.set_connected(lease.stream.has_value());
-    *worker.mutable_lease_left() =
-        ToProto(std::max(lease.end - leases_.clock(), absl::ZeroDuration()));
-    worker.set_ranks(ranks[lease.peer.incarnation()]);
+    *response.add_workers() = std::move(worker);
   }
   return response;
 }

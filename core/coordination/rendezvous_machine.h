@@ -45,6 +45,8 @@ class RendezvousMachine {
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers(
       const v1::ListWorkersRequest& request, Step& step);
 
+  // By name.
+  std::vector<v1::Worker> Workers() const;
   const Leases& leases() const { return leases_; }
   absl::Status Writable(const Step& step) const {
     return replies_.Writable(step.now);

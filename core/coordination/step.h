@@ -48,6 +48,8 @@ struct Step {
   absl::Time now;
   WriteBatch writes;
   std::vector<Output> outputs;
+  // For the log.
+  std::vector<std::string> warnings;
   size_t reply_bytes = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "core/coordination/subgroups.h"
 
 #include <vector>
+
 #include "absl/strings/str_join.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -41,6 +42,7 @@ absl::Status PlaceInParent(Claim& claim, const GroupState* parent) {
   MUSTER_RETURN_IF_ERROR(CheckGeneration(request, parent));
 
   const v1::Generation& generation = parent->record().generation();
+  claim.top = TopOf(parent->record());
   std::vector<bool> taken(generation.members_size());
   for (const int rank : ranks) {
     if (rank < 0 || rank >= generation.members_size())

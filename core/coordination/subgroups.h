@@ -2,6 +2,7 @@
 #define MUSTER_CORE_COORDINATION_SUBGROUPS_H_
 
 #include <string>
+
 #include "absl/status/status.h"
 #include "core/coordination/group_state.h"
 

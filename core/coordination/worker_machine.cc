@@ -1,6 +1,7 @@
 #include "core/coordination/worker_machine.h"
 
 #include <vector>
+
 #include "core/base/net.h"
 #include "core/transport/handshake.h"
 
@@ -80,7 +81,7 @@ void WorkerMachine::Receive(uint64_t stream_id,
     leases_.ConfirmDeath(message.closed_peer());
     EndLeases(step);
   } else if (message.has_goodbye()) {
-    lease->fate = "is stopping";
+    lease->fate = Leases::kStopping;
     EndLeases(step);
   } else if (message.message_case() == v1::AttachRequest::MESSAGE_NOT_SET) {
     leases_.Send(lease->peer.incarnation(),

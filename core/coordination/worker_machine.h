@@ -2,6 +2,7 @@
 #define MUSTER_CORE_COORDINATION_WORKER_MACHINE_H_
 
 #include <cstdint>
+
 #include "core/coordination/rendezvous_machine.h"
 
 namespace muster {
@@ -27,8 +28,10 @@ class WorkerMachine {
   // Ends the leases that are due, and asks after the workers in doubt.
   void Tick(Step& step);
 
- private:
+  // Does nothing unless that generation is the latest of its group.
   void Fail(const v1::GenerationFault& news, Step& step);
+
+ private:
   void DropClaimsOf(const std::string& incarnation, Step& step);
   void EndLeases(Step& step);
   void AskWitnesses(Step& step);

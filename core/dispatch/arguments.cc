@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+
 #include "core/base/status.h"
 #include "core/base/text.h"
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "absl/status/status.h"
 #include "core/dispatch/operator.h"
 

@@ -1,6 +1,7 @@
 #include "core/dispatch/async_work.h"
 
 #include <algorithm>
+
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
 #include "core/base/status.h"
@@ -41,7 +42,9 @@ bool AsyncWork::agreed_locally() const {
 void AsyncWork::AppendPayload(std::string& payload) {
   std::string shapes;
   for (const Call* call : calls_) Roster::Encode(*call, shapes);
-  const bool rides = RidesInEnvelope(calls_, setting_.layout.size());
+  // The workers compare what they have checked over Gloo.
+  const bool rides =
+      !setting_.checks.any() && RidesInEnvelope(calls_, setting_.layout.size());
   ByteWriter(payload).Put(
       PayloadHeader{static_cast<uint32_t>(shapes.size()), rides});
   shapes.resize(Padded(std::ssize(shapes)));
@@ -100,6 +103,7 @@ absl::Status AsyncWork::Plan(absl::Span<const absl::string_view> payloads) {
     sliced = sliced || parts_[local]->stager != nullptr;
   }
   keys_ = ChooseKeys(*calls_[0], setting_.layout.workers(), rides, sliced);
+  if (setting_.checks.any()) keys_ = keys_.With(DispatchKey::kChecked);
   quick_ = !sliced && !adds_outputs && !keys_.Has(DispatchKey::kWhole) &&
            !keys_.Has(DispatchKey::kGloo) && bytes <= kMaxQuickBytes;
   return absl::OkStatus();
@@ -149,8 +153,9 @@ absl::StatusOr<Operand> AsyncWork::AddOutput(size_t local,
 }
 
 Team AsyncWork::MakeTeam() {
-  return {setting_.layout, *calls_[0], *roster_,      *this,    setting_.pool,
-          !quick_,         cancelled_, setting_.gloo, envelope_};
+  return {setting_.layout, *calls_[0],     *roster_,   *this,
+          setting_.pool,   !quick_,        cancelled_, setting_.gloo,
+          envelope_,       setting_.checks};
 }
 
 Stack AsyncWork::Box(Team& team) const {

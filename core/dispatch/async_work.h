@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "core/dispatch/kernel_function.h"
@@ -20,6 +21,7 @@ struct WorkSetting {
   MemoryBudget budget;
   std::string job;
   std::shared_ptr<gloo::Context> gloo;
+  Checks checks;
 };
 
 // One collective on one worker: the calls of all its local ranks, run together

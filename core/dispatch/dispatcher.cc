@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "core/base/log.h"
 #include "core/base/status.h"

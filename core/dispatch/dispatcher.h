@@ -6,6 +6,7 @@
 #include <string>
 
 #include <vector>
+
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"

@@ -39,7 +39,7 @@ bool HoldsReturns(const Operator& op, size_t ranks, const Stack& stack) {
 
 absl::string_view NameOf(DispatchKey key) {
   constexpr const char* kNames[kDispatchKeyCount] = {
-      "local", "gloo", "envelope", "compressed", "sliced", "whole"};
+      "local", "gloo", "envelope", "compressed", "checked", "sliced", "whole"};
   return kNames[static_cast<int>(key)];
 }
 

@@ -25,12 +25,14 @@ enum class DispatchKey : uint8_t {
   kEnvelope,
   // The data is to be narrowed on its way between workers.
   kCompressed,
+  // The group checks the numbers that go in or come out.
+  kChecked,
   // An elementwise call is larger than one slice, or has tensors to stage.
   kSliced,
   // The operator needs all of each tensor in the worker's memory.
   kWhole,
 };
-inline constexpr int kDispatchKeyCount = 6;
+inline constexpr int kDispatchKeyCount = 7;
 
 absl::string_view NameOf(DispatchKey key);
 

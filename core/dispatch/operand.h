@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include <string>
+
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+
 #include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -104,6 +105,8 @@ struct Operator {
   // Whether the tensors of its one list are each a collective of their own, and
   // so must not be the same memory.
   bool coalesced = false;
+  // Whether all ranks end with the same tensors in its last list.
+  bool same_for_all = false;
   // The rules beyond the parameters' types, for `rank` in a group of `size`.
   absl::Status (*check)(const Call& call, int rank, int size) = nullptr;
   // What `rank` does with the tensor at `index` of a parameter whose access is

@@ -1,6 +1,7 @@
 #include "core/dispatch/packed_inputs.h"
 
 #include <algorithm>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 

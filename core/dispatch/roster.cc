@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+
 #include "core/base/bytes.h"
 #include "core/base/status.h"
 #include "core/dispatch/signature.h"

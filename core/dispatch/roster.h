@@ -7,6 +7,7 @@
 #include <list>
 #include <string>
 #include <vector>
+
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"

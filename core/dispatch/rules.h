@@ -2,6 +2,7 @@
 #define MUSTER_CORE_DISPATCH_RULES_H_
 
 #include <cstdint>
+
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"

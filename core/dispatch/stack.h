@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <variant>
+
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -32,6 +33,14 @@ class Workspace {
                                             const Operand& model) = 0;
 };
 
+// As in v1::GroupOptions.
+struct Checks {
+  bool any() const { return finite || results; }
+
+  bool finite = false;
+  bool results = false;
+};
+
 // A kernel's first argument: for whom and with what it works.
 struct Team {
   // How many of a tensor's `count` elements lie in the current slice.
@@ -53,6 +62,7 @@ struct Team {
   std::shared_ptr<gloo::Context> gloo;
   // Under DispatchKey::kEnvelope, the packed inputs of each worker.
   absl::Span<const absl::string_view> envelope;
+  Checks checks;
   // The slice that the operands on the stack are.
   int64_t first = 0;
   int64_t step = Roster::kRest;

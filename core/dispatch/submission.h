@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"

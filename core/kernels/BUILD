@@ -46,6 +46,7 @@ cc_library(
 cc_library(
     name = "kernels",
     srcs = [
+        "checked.cc",
         "compressed.cc",
         "gloo_calls.cc",
         "gloo_calls.h",

@@ -43,6 +43,7 @@ const Operator& broadcast = Dispatcher::Global().Define({
     .scalars = {RootParameter(),
                 {"root_tensor", Operator::ScalarParameter::kInt,
                  "root tensor"}},
+    .same_for_all = true,
     .check =
         [](const Call& call, int /*rank*/, int /*size*/) {
           MUSTER_RETURN_IF_ERROR(CheckAlike(call.operands));
@@ -64,6 +65,7 @@ const Operator& coalesced = Dispatcher::Global().Define({
     .tensors = {{"tensors", Access::kReadWrite}},
     .scalars = {RootParameter()},
     .coalesced = true,
+    .same_for_all = true,
     .narrow =
         [](const Call& call, int rank, int /*index*/) {
           return rank == Root(call) ? Access::kRead : Access::kWrite;

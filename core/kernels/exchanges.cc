@@ -26,6 +26,7 @@ const Operator& all_gather = DefineExchange({
     .name = "allgather",
     .summary = "Gives every rank the inputs of all: input i of rank r is "
                "output i * size + r.",
+    .same_for_all = true,
     .check =
         [](const Call& call, int /*rank*/, int size) {
           const size_t inputs = call.list_sizes[kInputs];

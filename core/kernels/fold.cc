@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+
 #include "absl/container/inlined_vector.h"
 #include "core/kernels/simd_fold.h"
 #include "core/tensor/floats.h"

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <numeric>
+
 #include "core/kernels/fold.h"
 #include "gloo/allgatherv.h"
 #include "gloo/allreduce.h"

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <vector>
+
 #include "core/dispatch/stack.h"
 
 namespace muster {

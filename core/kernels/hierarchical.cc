@@ -9,6 +9,7 @@
 
 #include <map>
 #include <vector>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 #include "core/kernels/gloo_calls.h"

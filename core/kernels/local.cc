@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "core/base/bytes.h"
 #include "core/base/status.h"

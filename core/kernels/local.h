@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+
 #include "absl/container/inlined_vector.h"
 
 #include "absl/status/statusor.h"

@@ -63,6 +63,7 @@ const Operator& all_reduce = Dispatcher::Global().Define({
     .scalars = {ReduceOpParameter(),
                 FactorParameter(),
                 {"wire_dtype", Scalar::kWireDType, "compressed to"}},
+    .same_for_all = true,
     .check = CheckAllReduce,
 });
 
@@ -73,6 +74,7 @@ const Operator& coalesced = Dispatcher::Global().Define({
     .tensors = {{"tensors", Access::kReadWrite}},
     .scalars = {ReduceOpParameter(), FactorParameter()},
     .coalesced = true,
+    .same_for_all = true,
     .check = [](const Call& call, int /*rank*/,
                 int /*size*/) { return CheckReduction(call); },
 });

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <tuple>
 #include <vector>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 #include "core/dispatch/packed_inputs.h"

@@ -2,6 +2,7 @@
 #define MUSTER_CORE_KERNELS_SIMD_FOLD_H_
 
 #include <cstdint>
+
 #include "core/kernels/fold.h"
 
 namespace muster {

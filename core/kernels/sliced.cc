@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <optional>
 #include <vector>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 

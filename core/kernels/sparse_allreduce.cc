@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <map>
 #include <vector>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 #include "core/dispatch/rules.h"
@@ -208,6 +209,7 @@ const Operator& sparse_allreduce = Dispatcher::Global().Define({
     .tensors = {{"inputs", Access::kRead, /*uneven=*/true},
                 {"outputs", Access::kWrite}},
     .scalars = {ReduceOpParameter()},
+    .same_for_all = true,
     .check = Check,
 });
 const auto kernel = Dispatcher::Global().Register(

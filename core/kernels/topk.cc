@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 #include <tuple>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 #include "core/tensor/floats.h"
@@ -116,6 +117,7 @@ const Operator& topk = Dispatcher::Global().Define({
     .scalars = {{"k", Operator::ScalarParameter::kInt, "k",
                  Operator::ScalarParameter::kRequired},
                 {"smallest", Operator::ScalarParameter::kInt, "smallest"}},
+    .same_for_all = true,
     .check = Check,
 });
 const auto kernel = Dispatcher::Global().Register(

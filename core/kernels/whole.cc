@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <vector>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 

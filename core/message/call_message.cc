@@ -1,6 +1,7 @@
 #include "core/message/call_message.h"
 
 #include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "core/base/proto_time.h"
 #include "core/base/status.h"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "absl/status/statusor.h"
 #include "core/base/memory_budget.h"
 #include "core/dispatch/operator.h"

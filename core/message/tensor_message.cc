@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_format.h"
 #include "core/base/status.h"

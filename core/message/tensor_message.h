@@ -2,6 +2,7 @@
 #define MUSTER_CORE_MESSAGE_TENSOR_MESSAGE_H_
 
 #include <cstddef>
+
 #include "absl/status/statusor.h"
 #include "core/dispatch/operand.h"
 #include "muster/v1/call.pb.h"

@@ -2,6 +2,7 @@
 #define MUSTER_CORE_TENSOR_FLOATS_H_
 
 #include <cstddef>
+
 #include "core/tensor/dtype.h"
 
 namespace muster {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include <cstdlib>
+
 #include "absl/strings/str_join.h"
 #include "core/base/log.h"
 #include "core/base/status.h"

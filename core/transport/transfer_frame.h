@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 

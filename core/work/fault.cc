@@ -20,6 +20,8 @@ absl::StatusCode CodeOf(v1::Fault::Kind kind) {
       return absl::StatusCode::kFailedPrecondition;
     case v1::Fault::KIND_TIMEOUT:
       return absl::StatusCode::kDeadlineExceeded;
+    case v1::Fault::KIND_BAD_NUMBERS:
+      return absl::StatusCode::kDataLoss;
     case v1::Fault::KIND_BROKEN:
       return absl::StatusCode::kInternal;
     default:
@@ -61,12 +63,17 @@ std::vector<int> Minority(const std::vector<std::vector<int>>& sides) {
   return ranks;
 }
 
+std::string EvidenceLine(const std::vector<int>& ranks,
+                         absl::string_view what) {
+  return absl::StrFormat("%-12s  %s", FormatRanks(ranks),
+                         Printable(what, 2048));
+}
+
 void AddEvidence(v1::Fault& fault, std::vector<int> ranks,
                  absl::string_view what) {
   std::sort(ranks.begin(), ranks.end());
   if (fault.evidence_size() < kMaxEvidence) {
-    fault.add_evidence(absl::StrFormat("%-12s  %s", FormatRanks(ranks),
-                                       Printable(what, 2048)));
+    fault.add_evidence(EvidenceLine(ranks, what));
   } else {
     *fault.mutable_evidence(kMaxEvidence - 1) = "and more";
   }

@@ -13,7 +13,7 @@
 
 namespace muster {
 
-// A fault keeps at most this many lines of evidence.
+// The most lines of evidence that a worker adds to a fault.
 inline constexpr int kMaxEvidence = 8;
 
 // `at_fault` may be in any order and hold duplicates.
@@ -24,7 +24,9 @@ v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault,
 // of all.
 std::vector<int> Minority(const std::vector<std::vector<int>>& sides);
 
-// Adds the line "<ranks>  <what>", or counts it if there are too many.
+// "<ranks>  <what>", for ascending ranks.
+std::string EvidenceLine(const std::vector<int>& ranks, absl::string_view what);
+// Adds such a line, or counts it if there are too many.
 void AddEvidence(v1::Fault& fault, std::vector<int> ranks,
                  absl::string_view what);
 

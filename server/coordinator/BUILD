@@ -11,6 +11,7 @@ cc_library(
         "//proto:rendezvous_grpc",
         "//proto:store_grpc",
         "//proto:workers_grpc",
+        "//server/coordinator/page",
         "//server/serving",
         "//third_party:sqlite3",
     ],

@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "server/coordinator/dashboard.h"
 #include "server/coordinator/machines.h"
+#include "server/coordinator/overview.h"
 #include "server/coordinator/services.h"
 
 namespace muster {
@@ -19,18 +21,36 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(
   MUSTER_ASSIGN_OR_RETURN(coordinator->machines_,
                           Machines::Start(std::move(storage), options.policy));
   std::vector<NamedService> services = options.more_services;
-  for (const auto make :
-       {MakeStoreService, MakeRendezvousService, MakeLedgerService,
-        MakeDispatchService, MakeWorkersService}) {
-    services.push_back(make(*coordinator->machines_, coordinator->gate_));
+  Machines& machines = *coordinator->machines_;
+  coordinator->examiner_ =
+      std::make_unique<Examiner>(machines, options.policy.stall_time);
+  Examiner& examiner = *coordinator->examiner_;
+  const Gate& gate = coordinator->gate_;
+  services.insert(
+      services.end(),
+      {MakeStoreService(machines, gate), MakeRendezvousService(machines, gate),
+       MakeLedgerService(machines, examiner, gate),
+       MakeDispatchService(machines, gate),
+       MakeWorkersService(machines, examiner, gate)});
+  MUSTER_ASSIGN_OR_RETURN(
+      coordinator->server_,
+      RpcServer::Start(options.listen, gate, std::move(services)));
+  if (options.http.has_value()) {
+    std::vector<Route> routes = DashboardRoutes(machines, examiner);
+    routes.push_back(MetricsRoute([&, more = options.more_metrics] {
+      Metrics metrics = more == nullptr ? Metrics() : more();
+      MeasureCoordinator(machines, examiner, metrics);
+      return metrics;
+    }));
+    MUSTER_ASSIGN_OR_RETURN(
+        coordinator->http_,
+        HttpServer::Start(*options.http, gate, std::move(routes)));
   }
-  MUSTER_ASSIGN_OR_RETURN(coordinator->server_,
-                          RpcServer::Start(options.listen, coordinator->gate_,
-                                           std::move(services)));
   return coordinator;
 }
 
 Coordinator::~Coordinator() {
+  if (examiner_ != nullptr) examiner_->Stop();
   if (machines_ != nullptr)
     machines_->FailAll(absl::UnavailableError("the coordinator is stopping"));
 }

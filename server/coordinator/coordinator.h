@@ -4,15 +4,19 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include <vector>
+
 #include "absl/status/statusor.h"
 #include "core/base/net.h"
 #include "core/coordination/policy.h"
 #include "server/serving/gate.h"
+#include "server/serving/http_server.h"
 #include "server/serving/rpc_server.h"
 
 namespace muster {
 
+class Examiner;
 class Machines;
 
 struct CoordinatorOptions {
@@ -23,6 +27,10 @@ struct CoordinatorOptions {
   Policy policy;
   // Served on the same port.
   std::vector<NamedService> more_services;
+  // For the dashboard and the metrics, if it is to serve them.
+  std::optional<HostPort> http;
+  // Adds to the metrics.
+  std::function<Metrics()> more_metrics;
 };
 
 // A coordinator that serves from Start() until it is destroyed.
@@ -34,6 +42,8 @@ class Coordinator {
   ~Coordinator();
 
   const HostPort& address() const;
+  // Null if it has none.
+  const HttpServer* http() const { return http_.get(); }
   int64_t attached_workers() const;
 
  private:
@@ -41,7 +51,9 @@ class Coordinator {
 
   const Gate gate_;
   std::unique_ptr<Machines> machines_;
+  std::unique_ptr<Examiner> examiner_;
   std::unique_ptr<RpcServer> server_;
+  std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace muster

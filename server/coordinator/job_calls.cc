@@ -1,6 +1,7 @@
 #include "server/coordinator/job_calls.h"
 
 #include <utility>
+
 #include "core/base/status.h"
 #include "core/base/text.h"
 

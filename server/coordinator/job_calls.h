@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 #include <string>
+
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 

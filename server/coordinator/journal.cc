@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/clock.h"
+#include "core/base/log.h"
 
 namespace muster {
 
@@ -32,6 +33,8 @@ void Journal::Apply(absl::FunctionRef<void(Step&)> step_function) {
 }
 
 void Journal::Hold(Step step) {
+  for (const std::string& warning : step.warnings)
+    LogLine(LogLevel::kWarning, warning);
   if (storage_ != nullptr && !step.writes.empty()) {
     std::move(step.writes.begin(), step.writes.end(),
               std::back_inserter(batch_));

@@ -1,4 +1,5 @@
 #include "muster/v1/ledger.grpc.pb.h"
+#include "server/coordinator/examiner.h"
 #include "server/coordinator/machine_service.h"
 #include "server/coordinator/services.h"
 
@@ -7,7 +8,8 @@ namespace {
 
 class LedgerService final : public MachineService<v1::Ledger, LedgerMachine> {
  public:
-  using MachineService::MachineService;
+  LedgerService(Machines& machines, Examiner& examiner, const Gate& gate)
+      : MachineService(machines, gate), examiner_(examiner) {}
 
   MUSTER_SERVE(ListWorks)
   MUSTER_SERVE(Summarize)
@@ -17,13 +19,26 @@ class LedgerService final : public MachineService<v1::Ledger, LedgerMachine> {
       const v1::WatchWorksRequest* request) override {
     return ServeWatch<v1::WatchWorksResponse>(*context, *request);
   }
+
+  grpc::ServerUnaryReactor* Why(grpc::CallbackServerContext* context,
+                                const v1::WhyRequest* request,
+                                v1::WhyResponse* response) override {
+    return ServeWith(*context, *request, *response,
+                     [&](Caller<v1::WhyResponse> caller) {
+                       examiner_.Why(*request, std::move(caller.reply));
+                     });
+  }
+
+ private:
+  Examiner& examiner_;
 };
 
 }  // namespace
 
-NamedService MakeLedgerService(Machines& machines, const Gate& gate) {
+NamedService MakeLedgerService(Machines& machines, Examiner& examiner,
+                               const Gate& gate) {
   return {v1::Ledger::service_full_name(),
-          std::make_shared<LedgerService>(machines, gate)};
+          std::make_shared<LedgerService>(machines, examiner, gate)};
 }
 
 }  // namespace muster

@@ -37,6 +37,23 @@ class MachineService : public Service::CallbackService {
   grpc::ServerUnaryReactor* Serve(grpc::CallbackServerContext& context,
                                   const Request& request, Response& response,
                                   Method method) {
+    return ServeWith(context, request, response, [&](Caller<Response> caller) {
+      machines_.Apply<Machine>([&](Machine& machine, Step& step) {
+        if constexpr (std::is_invocable_v<Method, Machine&, const Request&,
+                                          Step&>) {
+          step.Reply(std::move(caller), (machine.*method)(request, step));
+        } else {
+          (machine.*method)(request, std::move(caller), step);
+        }
+      });
+    });
+  }
+
+  // `start` takes the Caller of a call that has been admitted.
+  template <typename Request, typename Response, typename Start>
+  grpc::ServerUnaryReactor* ServeWith(grpc::CallbackServerContext& context,
+                                      const Request& request,
+                                      Response& response, Start start) {
     auto* call = new UnaryCall(machines_);
     Caller<Response> caller = {
         call->id(),
@@ -54,14 +71,7 @@ class MachineService : public Service::CallbackService {
       caller.reply(admitted);
       return call;
     }
-    machines_.Apply<Machine>([&](Machine& machine, Step& step) {
-      if constexpr (std::is_invocable_v<Method, Machine&, const Request&,
-                                        Step&>) {
-        step.Reply(std::move(caller), (machine.*method)(request, step));
-      } else {
-        (machine.*method)(request, std::move(caller), step);
-      }
-    });
+    start(std::move(caller));
     return call;
   }
 

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include <tuple>
+
 #include "absl/synchronization/notification.h"
 #include "core/coordination/durable_state.h"
 #include "core/coordination/ledger_machine.h"

@@ -5,14 +5,17 @@
 
 namespace muster {
 
+class Examiner;
 class Machines;
 
-// The coordinator's gRPC services. Both arguments must outlive them.
+// The coordinator's gRPC services. The arguments must outlive them.
 NamedService MakeStoreService(Machines& machines, const Gate& gate);
 NamedService MakeRendezvousService(Machines& machines, const Gate& gate);
-NamedService MakeLedgerService(Machines& machines, const Gate& gate);
+NamedService MakeLedgerService(Machines& machines, Examiner& examiner,
+                               const Gate& gate);
 NamedService MakeDispatchService(Machines& machines, const Gate& gate);
-NamedService MakeWorkersService(Machines& machines, const Gate& gate);
+NamedService MakeWorkersService(Machines& machines, Examiner& examiner,
+                                const Gate& gate);
 
 }  // namespace muster
 

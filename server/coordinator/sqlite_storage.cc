@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 #include <cerrno>
+
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "server/coordinator/storage.h"

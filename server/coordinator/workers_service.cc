@@ -7,6 +7,7 @@
 #include "core/base/log.h"
 #include "muster/v1/workers.grpc.pb.h"
 #include "proto/rpc/rpc.h"
+#include "server/coordinator/examiner.h"
 #include "server/coordinator/machines.h"
 #include "server/coordinator/services.h"
 
@@ -20,8 +21,9 @@ using Reactor = grpc::ServerBidiReactor<v1::AttachRequest, v1::AttachResponse>;
 // One worker's stream. It owns itself until gRPC is done with it.
 class Attachment final : public Reactor {
  public:
-  static Reactor* Start(Machines& machines, const absl::Status& admitted) {
-    const auto attachment = std::make_shared<Attachment>(machines);
+  static Reactor* Start(Machines& machines, Examiner& examiner,
+                        const absl::Status& admitted) {
+    const auto attachment = std::make_shared<Attachment>(machines, examiner);
     attachment->self_ = attachment;
     if (admitted.ok()) {
       attachment->StartRead(&attachment->request_);
@@ -31,8 +33,8 @@ class Attachment final : public Reactor {
     return attachment.get();
   }
 
-  explicit Attachment(Machines& machines)
-      : machines_(machines), id_(machines.NewId()) {}
+  Attachment(Machines& machines, Examiner& examiner)
+      : machines_(machines), examiner_(examiner), id_(machines.NewId()) {}
 
   void OnReadDone(bool ok) override {
     if (!ok) {
@@ -62,6 +64,7 @@ class Attachment final : public Reactor {
         ledger.Record(worker_.incarnation(), request_.report(), step);
       });
     }
+    examiner_.Receive(worker_.incarnation(), request_);
     StartRead(&request_);
   }
 
@@ -122,6 +125,7 @@ class Attachment final : public Reactor {
   }
 
   Machines& machines_;
+  Examiner& examiner_;
   const uint64_t id_;
   std::shared_ptr<Attachment> self_;
   // Used by one read at a time.
@@ -137,23 +141,26 @@ class Attachment final : public Reactor {
 
 class WorkersService final : public v1::Workers::CallbackService {
  public:
-  WorkersService(Machines& machines, const Gate& gate)
-      : machines_(machines), gate_(gate) {}
+  WorkersService(Machines& machines, Examiner& examiner, const Gate& gate)
+      : machines_(machines), examiner_(examiner), gate_(gate) {}
 
   Reactor* Attach(grpc::CallbackServerContext* context) override {
-    return Attachment::Start(machines_, gate_.Admit(TokenOf(*context)));
+    return Attachment::Start(machines_, examiner_,
+                             gate_.Admit(TokenOf(*context)));
   }
 
  private:
   Machines& machines_;
+  Examiner& examiner_;
   const Gate& gate_;
 };
 
 }  // namespace
 
-NamedService MakeWorkersService(Machines& machines, const Gate& gate) {
+NamedService MakeWorkersService(Machines& machines, Examiner& examiner,
+                                const Gate& gate) {
   return {v1::Workers::service_full_name(),
-          std::make_shared<WorkersService>(machines, gate)};
+          std::make_shared<WorkersService>(machines, examiner, gate)};
 }
 
 }  // namespace muster

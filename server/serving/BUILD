@@ -6,7 +6,10 @@ cc_library(
     deps = [
         "//core/base",
         "//proto:descriptor_set",
+        "//proto:ledger",
         "//proto:reflection_grpc",
         "//proto/rpc",
+        "//third_party:httplib",
+        "//third_party:prometheus-cpp-core",
     ],
 )

@@ -2,6 +2,7 @@
 #define MUSTER_SERVER_WORKER_COLLECTIVES_SERVICE_H_
 
 #include <memory>
+
 #include "server/serving/rpc_server.h"
 
 namespace muster {

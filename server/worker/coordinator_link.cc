@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <set>
+
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/proto_time.h"
@@ -114,7 +115,7 @@ absl::Duration CoordinatorLink::CheckPulse() {
   return heartbeat_;
 }
 
-void CoordinatorLink::Send(v1::AttachRequest message) {
+bool CoordinatorLink::Send(v1::AttachRequest message) {
   absl::MutexLock lock(&mutex_);
   if (message.has_fault()) {
     const auto fault =
@@ -126,6 +127,7 @@ void CoordinatorLink::Send(v1::AttachRequest message) {
     }
   }
   Enqueue(std::move(message));
+  return trouble_.ok();
 }
 
 absl::Status CoordinatorLink::trouble() const {

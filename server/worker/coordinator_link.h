@@ -10,6 +10,7 @@
 
 #include <memory>
 #include <optional>
+
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/net.h"
@@ -49,8 +50,9 @@ class CoordinatorLink {
   void Settle(const std::string& member_id, const v1::Group& group);
   void Leave(const v1::JoinGroupRequest& request, Exit exit);
 
-  // Queues any other message. Past 64 MiB of them, it is dropped.
-  void Send(v1::AttachRequest message);
+  // Queues any other message, and returns whether the worker is attached. Past
+  // 64 MiB of them, it is dropped.
+  bool Send(v1::AttachRequest message);
 
   // Gives up a stream on which the coordinator has fallen silent: after a
   // partition, TCP would take long to try again. Returns when to call it next.

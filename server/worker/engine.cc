@@ -10,8 +10,10 @@
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
+#include "core/coordination/ledger_machine.h"
 #include "core/work/fault.h"
 #include "server/worker/errand.h"
+#include "server/worker/worker_metrics.h"
 
 namespace muster {
 namespace {
@@ -29,8 +31,8 @@ constexpr absl::Duration kStopTime = absl::Milliseconds(500);
 }  // namespace
 
 Engine::Engine(EventLoop& loop, Gate gate, Reception& reception,
-               const JobLimits& limits, Fd rank_listener, Fd peer_listener,
-               CoordinatorLink::Options link_options)
+               const JobLimits& limits, bool keeps_ledger, Fd rank_listener,
+               Fd peer_listener, CoordinatorLink::Options link_options)
     : loop_(loop),
       gate_(std::move(gate)),
       reception_(reception),
@@ -47,8 +49,9 @@ Engine::Engine(EventLoop& loop, Gate gate, Reception& reception,
                   runners_,
                   recent_failures_,
                   [this](v1::AttachRequest message) {
-                    link_.Send(std::move(message));
-                  }},
+                    return link_.Send(std::move(message));
+                  },
+                  keeps_ledger},
       quotas_(limits),
       door_{[this](const v1::JoinGroupRequest& request, Member& member) {
               Join(request, member);
@@ -127,6 +130,8 @@ void Engine::OnMessage(const v1::AttachResponse& message) {
     Assign(message.assignment());
   } else if (message.has_errand()) {
     StartErrand(message.errand());
+  } else if (message.has_roll_call()) {
+    AnswerRollCall(message.roll_call());
   } else if (message.has_doubted_peer()) {
     witness_.Probe(message.doubted_peer());
   } else if (const auto replaced =
@@ -176,7 +181,11 @@ void Engine::Assign(const v1::AttachResponse::Assignment& assignment) {
   }
   generations_[assigned.id()] = std::make_unique<Generation>(
       facilities_, assignment, index, std::move(members),
-      [this, id = assigned.id()] { generations_.erase(id); });
+      [this, id = assigned.id()] {
+        for (const v1::WorkTotals& more : generations_.at(id)->log().Totals())
+          AddTotals(more, totals_[more.operator_()]);
+        generations_.erase(id);
+      });
   if (assigned.has_parent()) LinkToParent(*generations_.at(assigned.id()));
 }
 
@@ -190,6 +199,30 @@ void Engine::LinkToParent(Generation& child) {
     fault = MakeFault(v1::Fault::KIND_LEFT,
                       child.layout().Top(child.layout().local_ranks()), "");
   child.FailWithParent(std::move(fault));
+}
+
+void Engine::AnswerRollCall(const v1::RollCall& question) {
+  v1::AttachRequest message;
+  v1::RollCallAnswer& answer = *message.mutable_roll_call_answer();
+  *answer.mutable_question() = question;
+  for (const auto& [id, generation] : generations_) {
+    if (generation->group().job() == question.job() &&
+        !generation->has_closed())
+      *answer.add_generations() = generation->AnswerRollCall();
+  }
+  link_.Send(std::move(message));
+}
+
+Metrics Engine::Measure() const {
+  WorkerFigures figures = {.attached = link_.trouble().ok(),
+                           .generations = std::ssize(generations_),
+                           .totals = totals_};
+  for (const auto& [id, generation] : generations_) {
+    figures.ranks += std::ssize(generation->layout().local_ranks());
+    for (const v1::WorkTotals& more : generation->log().Totals())
+      AddTotals(more, figures.totals[more.operator_()]);
+  }
+  return ToMetrics(figures);
 }
 
 void Engine::StartErrand(const v1::Errand& errand) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "core/base/acceptor.h"
+#include "server/serving/metrics.h"
 #include "server/worker/coordinator_link.h"
 #include "server/worker/generation.h"
 #include "server/worker/quotas.h"
@@ -27,13 +29,15 @@ class Engine {
   // Opens `reception`, and closes it as it stops.
   // `link_options.on_message` is set here.
   Engine(EventLoop& loop, Gate gate, Reception& reception,
-         const JobLimits& limits, Fd rank_listener, Fd peer_listener,
-         CoordinatorLink::Options link_options);
+         const JobLimits& limits, bool keeps_ledger, Fd rank_listener,
+         Fd peer_listener, CoordinatorLink::Options link_options);
 
   // Refuses all claims, lets the collectives that are under way finish for up
   // to `drain_time`, and ends all generations. Then it stops the loop, once the
   // ranks and the other workers have been told, or after half a second.
   void Stop(absl::Duration drain_time);
+
+  Metrics Measure() const;
 
  private:
   struct Joiner {
@@ -48,6 +52,7 @@ class Engine {
   void OnMessage(const v1::AttachResponse& message);
   void Assign(const v1::AttachResponse::Assignment& assignment);
   void LinkToParent(Generation& child);
+  void AnswerRollCall(const v1::RollCall& question);
   void StartErrand(const v1::Errand& errand);
   std::string Stopping() const;
   void RefuseAll();
@@ -74,6 +79,8 @@ class Engine {
   // By generation id.
   absl::flat_hash_map<std::string, std::unique_ptr<Generation>> generations_;
 
+  // Of the generations that are over, by operator.
+  std::map<std::string, v1::WorkTotals> totals_;
   // Gone once the worker is stopping.
   std::optional<Acceptor> acceptor_;
   absl::Time drain_by_;

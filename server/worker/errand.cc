@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 #include <future>
+
 #include "core/base/clock.h"
 #include "core/base/process.h"
 #include "core/base/proto_time.h"

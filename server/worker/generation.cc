@@ -12,6 +12,7 @@
 #include "core/transport/gloo_context.h"
 #include "core/work/fault.h"
 #include "server/worker/assignment.h"
+#include "server/worker/standing.h"
 
 namespace muster {
 namespace {
@@ -45,19 +46,26 @@ Generation::Generation(const Facilities& facilities,
           [this](int peer, absl::string_view head, absl::string_view tail) {
             mesh_.SendEnvelope(peer, head, tail);
           }),
-      setting_{layout_, facilities.pool, facilities.budget, group_.job(),
-               MakeGlooContext(self, layout_.workers(), mesh_.data())},
+      setting_{
+          layout_,
+          facilities.pool,
+          facilities.budget,
+          group_.job(),
+          MakeGlooContext(self, layout_.workers(), mesh_.data()),
+          {group_.options().check_finite(), group_.options().verify_results()}},
       queue_(members_.size(), Now()),
-      log_(group_, facilities.worker_name, layout_.local_ranks()),
+      log_(group_, layout_, facilities.worker_name, facilities.keeps_ledger),
       transfers_(
           {facilities.loop, mesh_, setting_, group_.generation(), members_,
            log_, [this](const v1::Fault& fault) { Fail(fault); },
+           [this](const v1::Fault& fault, absl::Duration timeout) {
+             appeal_.Lodge(NewsOf(fault), timeout);
+           },
            [this] { report_timer_.FireBy(Now() + WorkLog::kReportInterval); }}),
       inquiry_(facilities.loop, mesh_,
-               [this](const Findings& findings) {
-                 if (!end_.has_value())
-                   Fail(Diagnose(findings, group_.generation()));
-               }),
+               [this](const Findings& findings) { Decide(findings); }),
+      appeal_(facilities.loop, facilities.tell_coordinator,
+              [this](const v1::Fault& fault) { Fail(fault); }),
       deadline_timer_(facilities.loop, [this] { CheckDeadlines(); }),
 
       resume_timer_(facilities.loop, [this] { Advance(); }),
@@ -120,6 +128,7 @@ void Generation::Advance() {
         !planned.ok())
       return FailHere(planned);
 
+    head_start_ = Now();
     if (head_->is_quick()) {
       head_->Execute();
       Conclude();
@@ -190,13 +199,14 @@ void Generation::Retire(bool succeeded) {
   head_.reset();
   const absl::Time now = Now();
   const int64_t sequence_number = queue_.head();
+  const WorkLog::Times times = {queue_.head_since(), head_start_, now};
   const WorkQueue::Slot slot = queue_.Pop(now);
   for (size_t local = 0; succeeded && local < slot.size(); ++local)
     members_[local]->Succeed(*slot[local], now - slot[local]->time,
                              slot[local]->call.source_rank());
   for (size_t local = 0; local < slot.size(); ++local) {
     if (slot[local] != nullptr)
-      log_.Note(local, sequence_number, std::move(*slot[local]), now,
+      log_.Note(local, sequence_number, std::move(*slot[local]), times,
                 succeeded);
   }
   if (!queue_.empty()) deadline_timer_.FireBy(now + timeout_);
@@ -268,6 +278,14 @@ void Generation::Inquire(Findings findings) {
     findings.ranks.push_back(std::move(state));
   });
   inquiry_.Begin(std::move(findings), peers_gone_);
+}
+
+void Generation::Decide(const Findings& findings) {
+  if (end_.has_value()) return;
+  const v1::Fault fault = Diagnose(findings, group_.generation());
+  if (fault.kind() != v1::Fault::KIND_TIMEOUT || !findings.silent.empty())
+    return Fail(fault);
+  appeal_.Lodge(NewsOf(fault), findings.timeout);
 }
 
 void Generation::AddRankStates(
@@ -439,6 +457,15 @@ void Generation::Fail(const v1::Fault& fault) {
   mesh_.data().Abort();
 }
 
+v1::GenerationFault Generation::NewsOf(const v1::Fault& fault) const {
+  v1::GenerationFault news;
+  news.set_job(group_.job());
+  news.set_group(group_.name());
+  news.set_generation_id(group_.generation().id());
+  *news.mutable_fault() = fault;
+  return news;
+}
+
 void Generation::Close() {
   // Ranks that simply finish and leave are no failure.
   const bool failed = !end_->spares_earlier_works() || !idle();
@@ -459,11 +486,7 @@ void Generation::Close() {
         ") failed: ", DescribeFault(*end_));
     facilities_.recent_failures.Note(group_, *end_, Now());
     v1::AttachRequest message;
-    v1::GenerationFault& news = *message.mutable_fault();
-    news.set_job(group_.job());
-    news.set_group(group_.name());
-    news.set_generation_id(group_.generation().id());
-    *news.mutable_fault() = *end_;
+    *message.mutable_fault() = NewsOf(*end_);
     facilities_.tell_coordinator(std::move(message));
   }
   while (!queue_.empty()) Retire(/*succeeded=*/false);
@@ -473,6 +496,7 @@ void Generation::Close() {
     if (member != nullptr) std::exchange(member, nullptr)->End(*end_);
   }
   inquiry_.Cancel();
+  appeal_.Cancel();
   for (EventLoop::Timer* timer :
        {&deadline_timer_, &resume_timer_, &report_timer_})
     timer->Cancel();
@@ -486,7 +510,16 @@ void Generation::ReportAgain() {
   if (!end_.has_value()) report_timer_.FireBy(Now());
 }
 
+v1::Standing Generation::AnswerRollCall() {
+  if (report_timer_.is_set()) Report(/*last=*/false);
+  v1::Standing standing =
+      StandingOf(group_.generation(), layout_, members_, queue_, transfers_);
+  if (!agreement_.done()) standing.set_awaited_peer(agreement_.awaited());
+  return standing;
+}
+
 void Generation::Report(bool last) {
+  report_timer_.Cancel();
   v1::AttachRequest message;
   *message.mutable_report() = log_.MakeReport(
       queue_, running_, end_.has_value() ? &*end_ : nullptr, Now());

@@ -9,11 +9,13 @@
 #include <vector>
 
 #include <set>
+
 #include "absl/container/flat_hash_set.h"
 #include "core/base/thread_cache.h"
 #include "core/transport/agreement.h"
 #include "core/transport/mesh.h"
 #include "muster/v1/workers.pb.h"
+#include "server/worker/appeal.h"
 #include "server/worker/departures.h"
 #include "server/worker/inquiry.h"
 #include "server/worker/member.h"
@@ -33,7 +35,9 @@ struct Facilities {
   MemoryBudget budget;
   ThreadCache& runners;
   RecentFailures& recent_failures;
-  std::function<void(v1::AttachRequest)> tell_coordinator;
+  // Returns whether that is attached. If not, the message waits.
+  std::function<bool(v1::AttachRequest)> tell_coordinator;
+  bool keeps_ledger;
 };
 
 // One generation of a group on one worker. Event loop only.
@@ -92,6 +96,9 @@ class Generation final : private Mesh::Listener {
   // Asks the coordinator to do that on all workers, and does it here at once.
   void ProposeTimeout(absl::Duration timeout);
   void ReportAgain();
+  // Reports what is new, and says where the local ranks stand.
+  v1::Standing AnswerRollCall();
+  const WorkLog& log() const { return log_; }
 
  private:
   absl::Status OnEnvelope(int peer, absl::string_view envelope) override;
@@ -112,11 +119,13 @@ class Generation final : private Mesh::Listener {
   void CheckDeadlines();
   void FailHere(const absl::Status& error);
   void Inquire(Findings findings);
+  void Decide(const Findings& findings);
   void AddRankStates(int64_t sequence_number,
                      const std::function<void(wire::v1::RankState)>& add) const;
   void OnPeerDone(int peer, const v1::Fault& fault, bool deserted);
   void DepartWithParent(int parent_rank, v1::Fault::Kind kind,
                         absl::string_view cause);
+  v1::GenerationFault NewsOf(const v1::Fault& fault) const;
   void Close();
   void Report(bool last);
 
@@ -138,7 +147,8 @@ class Generation final : private Mesh::Listener {
   std::set<Generation*> children_;
   // The first collective, once all local ranks have arrived.
   std::optional<AsyncWork> head_;
-  // Whether that is on another thread.
+  absl::Time head_start_;
+  // Whether it is on another thread.
   bool running_ = false;
 
   // The peers that are done with the generation.
@@ -146,6 +156,7 @@ class Generation final : private Mesh::Listener {
   // A connection that broke while nothing was pending.
   std::optional<Findings> suspicion_;
   Inquiry inquiry_;
+  Appeal appeal_;
   Horizon horizon_;
   // While it drains: the head as Drain() last saw it.
   std::optional<int64_t> drained_to_;

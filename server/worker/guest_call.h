@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <utility>
+
 #include "absl/status/status.h"
 #include "grpcpp/support/server_callback.h"
 #include "proto/rpc/rpc.h"

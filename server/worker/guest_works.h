@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/message/call_message.h"

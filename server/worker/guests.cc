@@ -1,6 +1,7 @@
 #include "server/worker/guests.h"
 
 #include <algorithm>
+
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/base/secret.h"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+
 #include "absl/status/statusor.h"
 #include "server/worker/guest.h"
 

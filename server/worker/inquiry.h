@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+
 #include "absl/container/flat_hash_set.h"
 #include "core/base/event_loop.h"
 #include "core/transport/mesh.h"

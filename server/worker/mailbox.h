@@ -8,6 +8,7 @@
 #include <string>
 #include <tuple>
 #include <utility>
+
 #include "core/dispatch/operand.h"
 
 namespace muster {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "core/dispatch/submission.h"
@@ -55,6 +56,8 @@ class Member {
   // Whether it has yet to copy data that the running kernel, or its courier,
   // has asked for.
   virtual bool StallsStaging() const { return false; }
+  // As in v1::WhyResponse::Suspect.
+  virtual std::string ProcessState() const { return ""; }
 };
 
 // How a member comes out of a generation.

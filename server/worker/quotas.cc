@@ -1,6 +1,7 @@
 #include "server/worker/quotas.h"
 
 #include <unistd.h>
+
 #include "core/base/status.h"
 #include "core/base/text.h"
 

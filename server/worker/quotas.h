@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+
 #include "absl/status/statusor.h"
 
 namespace muster {

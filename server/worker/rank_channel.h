@@ -13,6 +13,7 @@
 
 #include <deque>
 #include <functional>
+
 #include "core/tensor/shared_memory.h"
 #include "server/worker/member.h"
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <string>
+
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"

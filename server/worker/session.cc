@@ -1,11 +1,13 @@
 #include "server/worker/session.h"
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 #include <utility>
 
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
+#include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
@@ -177,6 +179,15 @@ void Session::Admit(Generation& generation, int rank) {
   *packet.mutable_seat() = generation.SeatOf(rank);
 
   SendPacket(socket_, packet);
+}
+
+// The pid that a rank claims is that of its own namespace. This is 0 if the
+// worker's does not show it.
+std::string Session::ProcessState() const {
+  ucred peer = {};
+  socklen_t size = sizeof(peer);
+  getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return muster::ProcessState(peer.pid);
 }
 
 void Session::Refuse(const absl::Status& error) {

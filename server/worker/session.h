@@ -8,6 +8,7 @@
 
 #include <utility>
 #include <vector>
+
 #include "core/base/event_loop.h"
 #include "muster/wire/v1/channel.pb.h"
 #include "server/serving/gate.h"
@@ -35,6 +36,7 @@ class Session final : public Member, private EventLoop::Poller {
   void End(const v1::Fault& fault) override;
   Courier* courier() override { return channel_.get(); }
   bool StallsStaging() const override { return channel_->has_open_orders(); }
+  std::string ProcessState() const override;
 
  private:
   bool Poll() override;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
 #include "core/base/status.h"
@@ -87,6 +88,7 @@ void Transfers::Match(size_t local, int64_t number, const Offer& offer) {
   receive.peer = offer.source;
   receive.send_number = offer.number;
   receive.matched = true;
+  receive.match_time = Now();
   const int rank = layout_.local_ranks()[local];
   const OperandList& brought = receive.work->call.operands;
   const absl::StatusOr<Operand> output =
@@ -210,7 +212,7 @@ absl::Status Transfers::OnPull(size_t local,
   if (pull.elements > input.count - pull.first_element ||
       pull.elements * size > kMaxChunkBytes)
     return Invalid("it asked for more than a send has");
-  send.matched = true;
+  if (!std::exchange(send.matched, true)) send.match_time = Now();
   if (input.stager == nullptr) {
     Send(
         {Answer(pull, TransferFrame::kChunk),
@@ -292,7 +294,8 @@ void Transfers::Succeed(size_t local, int64_t number) {
   setting_.members[local]->Succeed(
       *transfer.work, now - transfer.work->time,
       transfer.sends() ? std::nullopt : std::optional(transfer.peer));
-  setting_.log.Note(local, number, std::move(*transfer.work), now,
+  setting_.log.Note(local, number, std::move(*transfer.work),
+                    {absl::InfinitePast(), transfer.match_time, now},
                     /*succeeded=*/true);
   setting_.logged();
 }
@@ -396,14 +399,19 @@ absl::Time Transfers::CheckDeadlines(absl::Duration group_timeout) {
       const char* what = transfer.matched   ? "a transfer did not finish"
                          : transfer.sends() ? "no receive matched a send"
                                             : "no send matched a receive";
-      fault_ =
+      v1::Fault fault =
           Blame(local, transfer, v1::Fault::KIND_TIMEOUT, absent,
                 absl::StrCat(what, " within ", absl::FormatDuration(timeout)));
       if (absent.size() == 1)
         AddEvidence(
-            *fault_, layout_.Top(absent),
+            fault, layout_.Top(absent),
             DescribeProcess(setting_.generation.members(absent[0]).process()));
-      Proceed();
+      if (transfer.matched) {
+        fault_ = std::move(fault);
+        Proceed();
+      } else {
+        setting_.time_out(fault, timeout);
+      }
       return absl::InfiniteFuture();
     }
   }
@@ -421,13 +429,25 @@ void Transfers::AddTo(v1::Report& report) const {
   }
 }
 
+void Transfers::VisitUnmatched(
+    size_t local,
+    absl::FunctionRef<void(const Submission&, int64_t, int)> visit) const {
+  std::set<int> peers;
+  for (const auto& [number, transfer] : ranks_[local].pending) {
+    if (peers.size() == WorkLog::kFewWorks) return;
+    if (!transfer.matched && peers.insert(transfer.peer).second)
+      visit(*transfer.work, number, transfer.peer);
+  }
+}
+
 void Transfers::Close() {
   closed_ = true;
   pending_ = 0;
   resume_timer_.Cancel();
   for (size_t local = 0; local < ranks_.size(); ++local) {
     for (auto& [number, transfer] : std::exchange(ranks_[local].pending, {}))
-      setting_.log.Note(local, number, std::move(*transfer.work), Now(),
+      setting_.log.Note(local, number, std::move(*transfer.work),
+                        {.end = Now()},
                         /*succeeded=*/false);
   }
 }

@@ -9,6 +9,8 @@
 #include <optional>
 #include <set>
 #include <vector>
+
+#include "absl/functional/function_ref.h"
 #include "core/base/event_loop.h"
 #include "core/dispatch/async_work.h"
 #include "core/transport/mesh.h"
@@ -36,6 +38,9 @@ class Transfers {
     WorkLog& log;
     // Ends the generation. It is the last thing that a call does.
     std::function<void(const v1::Fault&)> fail;
+    // The same for a transfer that nothing has matched within its timeout, but
+    // later.
+    std::function<void(const v1::Fault&, absl::Duration)> time_out;
     // There is something new in the log.
     std::function<void()> logged;
   };
@@ -59,6 +64,11 @@ class Transfers {
 
   // Shows the first few that are pending.
   void AddTo(v1::Report& report) const;
+  // Visits a rank's oldest unmatched transfer with each of the first few peers:
+  // the work, its number, and the peer or kNone.
+  void VisitUnmatched(
+      size_t local,
+      absl::FunctionRef<void(const Submission&, int64_t, int)> visit) const;
   // Drops all as failed. No later call has an effect.
   void Close();
 
@@ -74,6 +84,7 @@ class Transfers {
     // The other rank; kNone while any will do.
     int peer;
     bool matched = false;
+    absl::Time match_time;
     // Of a matched receive: the send, the output, and how many elements were
     // asked for and have come.
     int64_t send_number = 0;

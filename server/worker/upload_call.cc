@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+
 #include "core/base/status.h"
 
 namespace muster {

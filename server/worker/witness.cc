@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <cerrno>
+
 #include "core/base/clock.h"
 #include "core/base/net.h"
 

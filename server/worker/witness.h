@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "core/base/event_loop.h"
 #include "core/base/fd.h"
 #include "muster/v1/rendezvous.pb.h"

@@ -6,47 +6,69 @@
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
+#include "core/coordination/claim.h"
+#include "core/coordination/pace.h"
 #include "core/message/call_message.h"
 
 namespace muster {
 namespace {
 
 constexpr size_t kBurst = 4096;
-constexpr size_t kPerReport = 256;
+constexpr size_t kPerReport = 128;
+constexpr int64_t kMaxStride = int64_t{1} << 40;
+
 }  // namespace
 
-WorkLog::WorkLog(const v1::Group& group, std::string worker,
-                 std::vector<int> local_ranks)
+WorkLog::WorkLog(const v1::Group& group, const Layout& layout,
+                 std::string worker, bool enabled)
     : group_(group),
+      layout_(layout),
       worker_(std::move(worker)),
-      local_ranks_(std::move(local_ranks)),
-      allowance_(kBurst),
-      last_report_(Now()) {}
+      enabled_(enabled),
+      start_(Now()),
+      last_report_(start_),
+      ranks_(layout.local_ranks().size()),
+      allowance_(kBurst) {}
 
 void WorkLog::Note(size_t local, int64_t sequence_number, Submission&& work,
-                   absl::Time end, bool succeeded) {
-  Totals& totals = totals_[work.call.op];
+                   const Times& times, bool succeeded) {
+  if (!enabled_) return;
+  OfOperator& totals = operators_[work.call.op];
+  OfRank& rank = ranks_[local];
   int64_t bytes = work.call.bytes();
   for (const Operand& output : work.added_outputs) bytes += output.bytes();
+  const absl::Time turn = std::max(times.turn, work.time);
   if (succeeded) {
-    ++totals.succeeded;
-    totals.bytes += bytes;
-    totals.duration += end - work.time;
+    const absl::Duration waited = times.start - turn;
+    ++totals.all.works;
+    totals.all.bytes += bytes;
+    totals.all.queued += turn - work.time;
+    totals.all.waited += waited;
+    totals.all.ran += times.end - times.start;
+    ++rank.works;
+    rank.waited += waited;
   } else {
     ++totals.failed;
     // The first failures tell the story; the rest only stood behind them.
-    if (++failures_ > kFewWorks * local_ranks_.size()) return;
+    if (++failures_ > kFewWorks * ranks_.size()) return;
   }
-  if (unsent_ < allowance_) {
-    ++unsent_;
-  } else {
-    entries_.pop_front();
+  if (rank.last.has_value() && IsSampled(*rank.last)) {
+    unsent_.push_back(*std::move(rank.last));
+    if (succeeded && unsent_.size() > std::max(allowance_, 4 * ranks_.size())) {
+      stride_ = std::min(2 * stride_, kMaxStride);
+      std::erase_if(unsent_,
+                    [&](const Entry& entry) { return !IsSampled(entry); });
+    }
   }
-  entries_.push_back({local, sequence_number, std::move(work.signature),
-                      std::move(work.context), bytes, work.time,
-                      end - work.time,
-                      succeeded ? v1::WorkRecord::STATE_SUCCEEDED
-                                : v1::WorkRecord::STATE_FAILED});
+  rank.last = {local,
+               sequence_number,
+               std::move(work.signature),
+               std::move(work.context),
+               bytes,
+               work.time,
+               {turn, times.start, times.end},
+               succeeded ? v1::WorkRecord::STATE_SUCCEEDED
+                         : v1::WorkRecord::STATE_FAILED};
 }
 
 v1::WorkRecord WorkLog::ToRecord(const Entry& entry) const {
@@ -54,25 +76,32 @@ v1::WorkRecord WorkLog::ToRecord(const Entry& entry) const {
   record.set_group(group_.name());
   record.set_generation(group_.generation().number());
   record.set_generation_id(group_.generation().id());
-  record.set_rank(local_ranks_[entry.local]);
+  record.set_rank(layout_.local_ranks()[entry.local]);
+  record.set_top_rank(layout_.Top(record.rank()));
   record.set_sequence_number(entry.sequence_number);
   record.set_operator_(entry.signature.op().name);
   record.set_signature(entry.signature.ToString());
   record.set_bytes(entry.bytes);
   record.set_state(entry.state);
-  *record.mutable_submit_time() = ToProto(entry.start);
+  *record.mutable_submit_time() = ToProto(entry.submitted);
+  const Times& times = entry.times;
   if (entry.state >= v1::WorkRecord::STATE_SUCCEEDED)
-    *record.mutable_duration() = ToProto(entry.duration);
+    *record.mutable_duration() = ToProto(times.end - entry.submitted);
+  if (entry.state == v1::WorkRecord::STATE_SUCCEEDED) {
+    *record.mutable_queued() = ToProto(times.turn - entry.submitted);
+    *record.mutable_waited() = ToProto(times.start - times.turn);
+    *record.mutable_ran() = ToProto(times.end - times.start);
+  }
   record.set_worker(worker_);
   record.set_transfer(entry.signature.op().form == Operator::kTransfer);
   *record.mutable_context() = ToProto(entry.context);
-
   return record;
 }
 
 void WorkLog::AddPending(size_t local, int64_t sequence_number,
                          const Submission& work, bool running,
                          v1::Report& report) const {
+  if (!enabled_) return;
   *report.add_works() = ToRecord({local,
                                   sequence_number,
                                   work.signature,
@@ -82,46 +111,100 @@ void WorkLog::AddPending(size_t local, int64_t sequence_number,
                                   {},
                                   running ? v1::WorkRecord::STATE_RUNNING
                                           : v1::WorkRecord::STATE_WAITING});
+  *report.mutable_longest_wait() = ToProto(
+      std::max(FromProto(report.longest_wait()), last_report_ - work.time));
+}
+
+void WorkLog::Rewind() {
+  unsent_.insert(unsent_.begin(), sent_.begin(), sent_.end());
+  sent_.clear();
+}
+
+std::vector<v1::WorkTotals> WorkLog::Totals() const {
+  std::vector<v1::WorkTotals> list;
+  for (const auto& [op, totals] : operators_) {
+    v1::WorkTotals& out = list.emplace_back();
+    out.set_group(group_.name());
+    out.set_operator_(op->name);
+    out.set_succeeded(totals.all.works);
+    out.set_failed(totals.failed);
+    out.set_bytes(totals.all.bytes);
+    *out.mutable_duration() =
+        ToProto(totals.all.queued + totals.all.waited + totals.all.ran);
+    *out.mutable_waited() = ToProto(totals.all.waited);
+    *out.mutable_ran() = ToProto(totals.all.ran);
+  }
+  return list;
+}
+
+void WorkLog::AddPace(absl::Duration since_last, v1::Pace& pace) {
+  const double fading = WeightAt(since_last);
+  const double size = layout_.size();
+  for (auto& [op, totals] : operators_) {
+    const Sums before = std::exchange(totals.reported, totals.all);
+    const Sums& now = totals.all;
+    v1::Rate& sums = totals.pace;
+    sums.set_group(group_.name());
+    sums.set_operator_(op->name);
+    sums.set_works_per_second(sums.works_per_second() * fading +
+                              static_cast<double>(now.works - before.works) /
+                                  size);
+    sums.set_bytes_per_second(sums.bytes_per_second() * fading +
+                              static_cast<double>(now.bytes - before.bytes) /
+                                  size);
+    sums.set_waiting(sums.waiting() * fading +
+                     absl::ToDoubleSeconds(now.waited - before.waited) / size);
+    sums.set_running(sums.running() * fading +
+                     absl::ToDoubleSeconds(now.ran - before.ran) / size);
+    *pace.add_operators() = sums;
+  }
+  for (size_t local = 0; local < ranks_.size(); ++local) {
+    OfRank& rank = ranks_[local];
+    rank.pace.set_top_rank(layout_.Top(layout_.local_ranks()[local]));
+    rank.pace.set_works(rank.pace.works() * fading +
+                        static_cast<double>(std::exchange(rank.works, 0)));
+    rank.pace.set_seconds_waited(
+        rank.pace.seconds_waited() * fading +
+        absl::ToDoubleSeconds(std::exchange(rank.waited, {})));
+    *pace.add_ranks() = rank.pace;
+  }
 }
 
 v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
                                const v1::Fault* fault, absl::Time now) {
+  const absl::Duration since_last = now - std::exchange(last_report_, now);
   v1::Report report;
   report.set_job(group_.job());
   report.set_generation_id(group_.generation().id());
-  for (size_t i = entries_.size() - unsent_; i < entries_.size(); ++i) {
-    v1::WorkRecord& record = *report.add_works() = ToRecord(entries_[i]);
+  *report.mutable_top() = TopOf(group_);
+  *report.mutable_age() = ToProto(now - start_);
+  AddPace(since_last, *report.mutable_pace());
+  for (v1::WorkTotals& totals : Totals())
+    *report.add_totals() = std::move(totals);
+
+  const size_t earned =
+      kPerReport * std::max<int64_t>(1, since_last / kReportInterval);
+  allowance_ = std::min(
+      kBurst, allowance_ - std::min(allowance_, unsent_.size()) + earned);
+  stride_ = 1;
+  for (OfRank& rank : ranks_) {
+    if (rank.last.has_value())
+      unsent_.push_back(*std::exchange(rank.last, std::nullopt));
+  }
+  for (Entry& entry : std::exchange(unsent_, {})) {
+    v1::WorkRecord& record = *report.add_works() = ToRecord(entry);
     if (record.state() == v1::WorkRecord::STATE_FAILED)
       *record.mutable_fault() = *fault;
+    sent_.push_back(std::move(entry));
+    if (sent_.size() > kFewWorks * ranks_.size()) sent_.pop_front();
   }
   for (size_t i = 0; i < std::min(pending.slots().size(), kFewWorks); ++i) {
-    for (size_t local = 0; local < local_ranks_.size(); ++local) {
-      const Submission* work = pending.slots()[i][local].get();
-      if (work != nullptr)
+    for (size_t local = 0; local < ranks_.size(); ++local) {
+      if (const Submission* work = pending.slots()[i][local].get())
         AddPending(local, pending.head() + static_cast<int64_t>(i), *work,
                    i == 0 && head_is_running, report);
     }
   }
-
-  for (const auto& [op, totals] : totals_) {
-    v1::WorkTotals& out = *report.add_totals();
-    out.set_group(group_.name());
-    out.set_operator_(op->name);
-    out.set_succeeded(totals.succeeded);
-    out.set_failed(totals.failed);
-    out.set_bytes(totals.bytes);
-    *out.mutable_duration() = ToProto(totals.duration);
-  }
-
-  const size_t earned =
-      kPerReport *
-      std::max<int64_t>(
-          1, (now - std::exchange(last_report_, now)) / kReportInterval);
-  allowance_ = std::min(
-      kBurst,
-      allowance_ - std::min(allowance_, std::exchange(unsent_, 0)) + earned);
-  while (entries_.size() > kFewWorks * local_ranks_.size())
-    entries_.pop_front();
   return report;
 }
 

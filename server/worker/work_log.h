@@ -1,13 +1,14 @@
 #ifndef MUSTER_SERVER_WORKER_WORK_LOG_H_
 #define MUSTER_SERVER_WORKER_WORK_LOG_H_
 
-#include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/time/time.h"
+#include "core/dispatch/layout.h"
+#include "core/dispatch/submission.h"
 #include "muster/v1/workers.pb.h"
 #include "server/worker/work_queue.h"
 
@@ -17,34 +18,43 @@ namespace muster {
 // makes no proto and formats no text; that is left for the works that get
 // reported.
 //
-// Totals are exact. Detail is for bursts of up to 4,096 works and then 256 a
-// report, the latest first, which bounds the ledger's cost at any rate of
-// works.
+// Totals are exact. Detail is for bursts of up to 4,096 works and then 128 a
+// report, which bounds the ledger's cost at any rate of works. Past that it is
+// for every second, fourth, eighth... sequence number, so that all workers keep
+// the same collectives, and for failures and the last work of each rank.
 class WorkLog {
  public:
   static constexpr absl::Duration kReportInterval = absl::Milliseconds(100);
-
-  // How many collectives are kept after their report, and how many pending or
-  // failed works of a rank a report shows.
+  // How many works of a rank are kept after their report, and how many that are
+  // pending or have failed a report shows.
   static constexpr size_t kFewWorks = 16;
 
-  WorkLog(const v1::Group& group, std::string worker,
-          std::vector<int> local_ranks);
+  // When a work's turn came, which may be before it was submitted, when it
+  // started to run, and when it ended.
+  struct Times {
+    absl::Time turn;
+    absl::Time start;
+    absl::Time end;
+  };
+
+  // The first two must outlive the log. One that is not `enabled` notes
+  // nothing.
+  WorkLog(const v1::Group& group, const Layout& layout, std::string worker,
+          bool enabled);
 
   // Takes what it needs out of a work that has ended.
   void Note(size_t local, int64_t sequence_number, Submission&& work,
-            absl::Time end, bool succeeded);
-
+            const Times& times, bool succeeded);
   // The news since the last report, and the first works of `pending`. `fault`
   // is what the failed works failed with.
   v1::Report MakeReport(const WorkQueue& pending, bool head_is_running,
                         const v1::Fault* fault, absl::Time now);
-
   void AddPending(size_t local, int64_t sequence_number, const Submission& work,
                   bool running, v1::Report& report) const;
-
   // Makes the next report repeat the latest works, for a ledger that is new.
-  void Rewind() { unsent_ = entries_.size(); }
+  void Rewind();
+  // By operator.
+  std::vector<v1::WorkTotals> Totals() const;
 
  private:
   struct Entry {
@@ -53,29 +63,55 @@ class WorkLog {
     Signature signature;
     CallContext context;
     int64_t bytes;
-    absl::Time start;
-    absl::Duration duration;
+    absl::Time submitted;
+    Times times;
     v1::WorkRecord::State state;
   };
-  struct Totals {
-    int64_t succeeded = 0;
-    int64_t failed = 0;
+  // Of the works that succeeded.
+  struct Sums {
+    int64_t works = 0;
     int64_t bytes = 0;
-    absl::Duration duration;
+    absl::Duration queued;
+    absl::Duration waited;
+    absl::Duration ran;
+  };
+  struct OfOperator {
+    int64_t failed = 0;
+    Sums all;
+    // `all` at the last report.
+    Sums reported;
+    v1::Rate pace;
+  };
+  struct OfRank {
+    // Its last work, unless that has been reported.
+    std::optional<Entry> last;
+    // Since the last report.
+    int64_t works = 0;
+    absl::Duration waited;
+    v1::Pace::OfRank pace;
   };
 
+  bool IsSampled(const Entry& entry) const {
+    return entry.sequence_number % stride_ == 0 ||
+           entry.state == v1::WorkRecord::STATE_FAILED;
+  }
   v1::WorkRecord ToRecord(const Entry& entry) const;
+  void AddPace(absl::Duration since_last, v1::Pace& pace);
 
   const v1::Group& group_;
+  const Layout& layout_;
   const std::string worker_;
-  const std::vector<int> local_ranks_;
-  std::deque<Entry> entries_;
-  // How many of the last entries no report has had, and may be that many.
-  size_t unsent_ = 0;
-  size_t allowance_;
-  size_t failures_ = 0;
+  const bool enabled_;
+  const absl::Time start_;
   absl::Time last_report_;
-  absl::flat_hash_map<const Operator*, Totals> totals_;
+  std::vector<OfRank> ranks_;
+  absl::flat_hash_map<const Operator*, OfOperator> operators_;
+  std::vector<Entry> unsent_;
+  std::deque<Entry> sent_;
+  // How many may be unsent before `stride_` doubles.
+  size_t allowance_;
+  int64_t stride_ = 1;
+  size_t failures_ = 0;
 };
 
 }  // namespace muster

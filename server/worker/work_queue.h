@@ -30,6 +30,8 @@ class WorkQueue {
   bool empty() const { return slots_.empty(); }
   // The sequence number of the first collective that has not finished.
   int64_t head() const { return head_; }
+  // When the collective before that finished.
+  absl::Time head_since() const { return head_since_; }
   // A slot stays where it is until it is popped.
   const std::deque<Slot>& slots() const { return slots_; }
   bool head_is_complete() const;

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <future>
 #include <utility>
 
 #include "core/base/process.h"
@@ -70,20 +71,45 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
     link.self.set_grpc_address(options_.listen->ToString());
   link.self.set_incarnation(RandomId());
   link.self.set_address(options_.peer_listen.ToString());
-  engine_ = std::make_unique<Engine>(
-      loop_, options_.gate, *reception_, options_.job_limits,
-      std::move(rank_listener), std::move(peer_listener), std::move(link));
+  engine_ = std::make_unique<Engine>(loop_, options_.gate, *reception_,
+                                     options_.job_limits, options_.keeps_ledger,
+                                     std::move(rank_listener),
+                                     std::move(peer_listener), std::move(link));
   thread_ = std::thread(&EventLoop::Run, &loop_);
+  if (options_.http.has_value()) {
+    MUSTER_ASSIGN_OR_RETURN(
+        http_, HttpServer::Start(*options_.http, options_.gate,
+                                 {MetricsRoute([this] { return Measure(); })}));
+    options_.http = http_->address();
+  }
   return absl::OkStatus();
 }
 
+Metrics Worker::Measure() {
+  std::promise<Metrics> metrics;
+  std::future<Metrics> measured = metrics.get_future();
+  loop_.Post([this, metrics = std::move(metrics)]() mutable {
+    metrics.set_value(engine_->Measure());
+  });
+  // A loop that has stopped never answers.
+  return measured.wait_for(std::chrono::seconds(1)) == std::future_status::ready
+             ? measured.get()
+             : Metrics();
+}
+
 Worker::~Worker() {
-  if (engine_ != nullptr) {
+  Stop();
+  http_.reset();
+}
+
+void Worker::Stop() {
+  if (thread_.joinable()) {
     unlink(options_.socket.c_str());
     loop_.Post([this] { engine_->Stop(options_.drain_time); });
     thread_.join();
   }
   if (socket_lock_.valid()) unlink((options_.socket + ".lock").c_str());
+  socket_lock_ = Fd();
 }
 
 }  // namespace muster

@@ -12,6 +12,7 @@
 #include "core/base/event_loop.h"
 #include "core/base/net.h"
 #include "server/serving/gate.h"
+#include "server/serving/http_server.h"
 #include "server/serving/rpc_server.h"
 #include "server/worker/quotas.h"
 
@@ -34,6 +35,10 @@ struct WorkerOptions {
   // that a kernel needs whole. If 0, half of the memory that it has.
   int64_t tensor_memory = 0;
   JobLimits job_limits;
+  // For its metrics, if it is to serve them.
+  std::optional<HostPort> http;
+  // False only to measure what that costs.
+  bool keeps_ledger = true;
   // How long the collectives that are under way may take as it stops.
   absl::Duration drain_time = absl::Seconds(10);
   // Called on another thread if the coordinator will never accept this worker.
@@ -52,7 +57,11 @@ class Worker {
   absl::Status Start(std::vector<HostPort> coordinators);
   // Drains, ends its groups with its own ranks at fault, and removes its
   // socket.
+  void Stop();
   ~Worker();
+
+  // Empty unless it runs. Thread-safe.
+  Metrics Measure();
 
   // With the name and the ports filled in.
   const WorkerOptions& options() const { return options_; }
@@ -65,6 +74,7 @@ class Worker {
   EventLoop loop_;
   std::unique_ptr<Engine> engine_;
   std::thread thread_;
+  std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace muster

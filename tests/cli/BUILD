@@ -2,5 +2,8 @@ load("//tests:defs.bzl", "muster_tests")
 
 muster_tests(
     name = "tests",
-    deps = ["//cli:survey"],
+    deps = [
+        "//cli:survey",
+        "//cli:trace_events",
+    ],
 )

@@ -14,6 +14,7 @@ muster_tests(
         "//examples:mistake",
         "//examples:train",
         "//proto:api",
+        "//tests/fleet",
     ],
     deps = [
         "//client/c",
@@ -21,6 +22,7 @@ muster_tests(
         "//core/channel",
         "//core/transport",
         "//proto:collectives_grpc",
+        "//proto:ledger",
         "//proto:store_grpc",
         "//proto/rpc",
         "//tests/support:processes",

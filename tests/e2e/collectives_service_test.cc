@@ -1,6 +1,7 @@
 // The Collectives service as a program with only its stubs sees it.
 
 #include <csignal>
+
 #include "absl/time/clock.h"
 #include "core/work/fault.h"
 #include "google/protobuf/text_format.h"

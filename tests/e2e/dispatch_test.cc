@@ -1,6 +1,7 @@
 // The Dispatch service, through `muster call` and `muster check`.
 
 #include <csignal>
+
 #include "tests/support/cluster.h"
 #include "tests/support/matchers.h"
 

@@ -1,5 +1,6 @@
 #include <csignal>
 #include <thread>
+
 #include "client/cpp/store.h"
 #include "core/base/clock.h"
 #include "tests/support/ranks.h"

@@ -1,6 +1,7 @@
 // A job that passes a limit or stops reading is refused, and another goes on.
 
 #include <deque>
+
 #include "client/cpp/store.h"
 #include "grpcpp/grpcpp.h"
 #include "muster/v1/store.grpc.pb.h"

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 #include <random>
+
 #include "tests/support/ranks.h"
 
 namespace muster {

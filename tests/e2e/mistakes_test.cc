@@ -1,6 +1,7 @@
 // Calls that do not fit each other, or have no meaning.
 
 #include <complex>
+
 #include "tests/support/ranks.h"
 
 namespace muster {

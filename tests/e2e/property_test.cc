@@ -1,6 +1,7 @@
 // Draws groups and calls from a seed, and holds each result to the reference.
 
 #include <random>
+
 #include "tests/support/ranks.h"
 #include "tests/support/reference.h"
 #include "tests/support/trial.h"

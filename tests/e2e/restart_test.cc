@@ -6,6 +6,7 @@
 #include <future>
 #include <random>
 #include <thread>
+
 #include "client/cpp/store.h"
 #include "core/base/clock.h"
 #include "tests/support/linearizability.h"

@@ -1,4 +1,5 @@
 #include <csignal>
+
 #include "tests/support/ranks.h"
 
 namespace muster {

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <numeric>
 #include <set>
+
 #include "absl/time/clock.h"
 #include "tests/support/ranks.h"
 

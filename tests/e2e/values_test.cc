@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include <cstring>
+
 #include "tests/support/ranks.h"
 #include "tests/support/reference.h"
 

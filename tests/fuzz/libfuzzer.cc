@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <fstream>
+
 #include "tests/fuzz/target.h"
 
 // NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer's signature.

@@ -1,6 +1,7 @@
 // A fuzz target as a quick test.
 
 #include <random>
+
 #include "gtest/gtest.h"
 #include "tests/fuzz/target.h"
 

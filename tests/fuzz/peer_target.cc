@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 #include <unistd.h>
+
 #include "core/base/bytes.h"
 #include "core/base/records.h"
 #include "core/transport/agreement.h"

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+
 #include "core/base/bytes.h"
 #include "server/worker/rank_channel.h"
 #include "tests/fuzz/samples.h"

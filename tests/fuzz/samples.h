@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <vector>
+
 #include "core/dispatch/async_work.h"
 #include "core/message/call_message.h"
 

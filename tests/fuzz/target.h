@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "absl/strings/string_view.h"
 
 namespace muster {

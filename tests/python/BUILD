@@ -14,7 +14,12 @@
             "//examples:hello.py",
             "//examples:train_torch.py",
             "//tools:wheel",
-        ],
+        ] + ([
+            "alert_cases.yml",
+            "browser.py",
+            "//deploy:alerts.yml",
+            "//tests/fleet",
+        ] if test == "http_test.py" else []),
     )
     for test in glob(["*_test.py"])
 ]

@@ -1,6 +1,7 @@
 #include "tests/simulation/job.h"
 
 #include <algorithm>
+
 #include "core/transport/handshake.h"
 
 namespace muster::simulation {

@@ -9,6 +9,7 @@
 #include <string>
 #include <tuple>
 #include <vector>
+
 #include "tests/simulation/world.h"
 
 namespace muster::simulation {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+
 #include "tests/simulation/world.h"
 
 namespace muster::simulation {

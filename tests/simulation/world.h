@@ -10,6 +10,7 @@
 #include <random>
 #include <string>
 #include <utility>
+
 #include "core/coordination/durable_state.h"
 
 namespace muster::simulation {

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <random>
 #include <vector>
+
 #include "absl/time/clock.h"
 #include "client/cpp/group.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+
 #include "core/tensor/shared_buffer.h"
 
 namespace muster {

@@ -4,6 +4,7 @@
 #include <random>
 #include <string>
 #include <vector>
+
 #include "core/tensor/tensor.h"
 
 namespace muster {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "absl/time/time.h"
 
 namespace muster {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <random>
+
 #include "tests/support/guarded_tensor.h"
 #include "tests/support/matchers.h"
 #include "tests/support/reference.h"

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "client/cpp/group.h"
 
 namespace muster {

@@ -3,6 +3,7 @@
 // tell it, and call the originals.
 
 #include <dlfcn.h>
+
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 

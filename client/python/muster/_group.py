@@ -422,6 +422,8 @@ def join(
     token: str | None = None,
     timeout: Seconds | None = None,
     join_timeout: Seconds | None = None,
+    check_finite: bool = False,
+    verify_results: bool = False,
 ) -> Group:
     """Claims a rank in a group, and waits until all are claimed.
 
@@ -432,8 +434,23 @@ def join(
     With `min_size` or `max_size` the group is elastic, and the coordinator gives the rank. A first
     generation that has `min_size` ranks waits `last_call` for more, 2 seconds by default. A later
     caller waits until the group reforms and has room, or gets OUT_OF_RANGE if it finishes first.
+
+    With `check_finite`, a collective fails if a rank brings a NaN or an infinity. With
+    `verify_results`, it fails if outputs that should be the same on all ranks are not.
     """
     options = JoinOptions(
-        name, rank, size, job, worker, token, timeout, join_timeout, min_size, max_size, last_call
+        name,
+        rank,
+        size,
+        job,
+        worker,
+        token,
+        timeout,
+        join_timeout,
+        min_size,
+        max_size,
+        last_call,
+        check_finite,
+        verify_results,
     )
     return options.join(lib.join, Group)

@@ -13,7 +13,7 @@ from muster._threads import interruptibly
 
 T = TypeVar("T")
 
-_STRUCT = struct.Struct("14q")
+_STRUCT = struct.Struct("16q")
 _MAX_GROUP_SIZE = 65536
 
 
@@ -38,6 +38,8 @@ class JoinOptions:
     min_size: int | None = None
     max_size: int | None = None
     last_call: Seconds | None = None
+    check_finite: bool = False
+    verify_results: bool = False
     lacks_state: bool = False
 
     def _elasticity(self) -> tuple[int, int, int]:
@@ -72,6 +74,8 @@ class JoinOptions:
                 ctypes.addressof(cancelled),
                 *self._elasticity(),
                 bool(self.lacks_state),
+                bool(self.check_finite),
+                bool(self.verify_results),
             )
             handle = ctypes.c_int64()
             check(call(options, ctypes.byref(handle)))

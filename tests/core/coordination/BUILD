@@ -4,6 +4,7 @@ cc_library(
     name = "rig",
     testonly = True,
     hdrs = ["rig.h"],
+    visibility = ["//tests/core:__subpackages__"],
     deps = [
         "//core/coordination",
         "//tests/support",

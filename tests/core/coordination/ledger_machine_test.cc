@@ -39,7 +39,8 @@ TEST_F(LedgerMachineTest, WorkHasOneRecordThatOnlyMovesOn) {
          "rank: 1 }");
   Report("a",
          "works { sequence_number: 0 state: STATE_SUCCEEDED } works { "
-         "sequence_number: 0 state: STATE_RUNNING }");
+         "sequence_number: 0 state: STATE_RUNNING } works { sequence_number: 1 "
+         "state: STATE_WAITING }");
   EXPECT_THAT(List("page_size: 1"), ElementsAre(1, 2, 0));
   EXPECT_THAT(List("page_size: 2 newest_first: true"), ElementsAre(0, 2, 1));
   EXPECT_THAT(List("filter { state: STATE_SUCCEEDED }"), ElementsAre(0));
@@ -60,13 +61,49 @@ TEST_F(LedgerMachineTest, TotalsCountRepeatedReportsOnce) {
   EXPECT_EQ(summary.works_without_detail(), 7);
 }
 
-TEST_F(LedgerMachineTest, OldestWorksGoWhenTheJobIsFull) {
+TEST_F(LedgerMachineTest, FullJobDropsItsOldestWorksButNoFailureOrLastWork) {
+  Report("a",
+         "works { sequence_number: -3 state: STATE_FAILED } works { "
+         "sequence_number: -2 rank: 1 top_rank: 1 state: STATE_SUCCEEDED } "
+         "works { sequence_number: -1 state: STATE_SUCCEEDED }");
   auto report = Parse<v1::Report>("job: 'j'");
-  for (int i = 0; i < 50'000; ++i) report.add_works()->set_sequence_number(i);
+  for (int i = 0; i < 100'000; ++i) {
+    report.add_works()->set_sequence_number(i);
+    report.mutable_works(i)->set_state(v1::WorkRecord::STATE_SUCCEEDED);
+  }
   Report("a", report);
   const std::vector<int64_t> kept = List("");
-  EXPECT_GT(kept.front(), 0);
-  EXPECT_EQ(kept.back(), 49'999);
+  EXPECT_THAT(std::vector(kept.begin(), kept.begin() + 3),
+              ElementsAre(-3, -2, testing::Gt(0)));
+  EXPECT_EQ(kept.back(), 99'999);
+  EXPECT_LE(ledger_.bytes(), 64 << 20);
+}
+
+TEST_F(LedgerMachineTest, NoWorkStaysPendingThatHasEndedOrLostItsWorker) {
+  Report("a", "works { sequence_number: 0 state: STATE_WAITING }");
+  Report("a",
+         "works { sequence_number: 9 state: STATE_WAITING } longest_wait { "
+         "seconds: 3 }");
+  EXPECT_THAT(List("filter { state: STATE_WAITING }"), ElementsAre(9));
+  EXPECT_EQ(ledger_.Backlogs(now).at(0).since, now - absl::Seconds(3));
+  Apply([&](Step& step) { ledger_.Abandon("j", "a", step); });
+  EXPECT_THAT(List("filter { state: STATE_FAILED }"), ElementsAre(9));
+  EXPECT_THAT(ledger_.Backlogs(now), IsEmpty());
+}
+
+TEST_F(LedgerMachineTest, SteadyJobHasItsRateWhateverItsAge) {
+  for (const int age : {1, 10, 1000}) {
+    // Fifty works a second, each weighed by its age.
+    double works = 0;
+    for (int i = 0; i < 50 * age; ++i) works += std::exp(-(i + 0.5) / 500);
+    Report("a", absl::StrCat("age { seconds: ", age,
+                             " } pace { operators { works_per_second: ", works,
+                             " } }"));
+    EXPECT_NEAR(Call(ledger_, &LedgerMachine::Summarize, "")
+                    ->rates(0)
+                    .works_per_second(),
+                50, 0.01);
+  }
 }
 
 TEST_F(LedgerMachineTest, WatcherGetsWhatChangesFromItsStartOn) {

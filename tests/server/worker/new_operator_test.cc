@@ -1,7 +1,10 @@
 // An operator that only this file knows, in a worker and a rank that it is
 // linked into.
 
+#include <list>
 #include <stdexcept>
+#include <thread>
+
 #include "client/cpp/group.h"
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
@@ -51,6 +54,49 @@ const Operator& reverse = Dispatcher::Global().Define({
 });
 const auto kernel = Dispatcher::Global().Register(
     reverse.name, DispatchKey::kLocal, Reverse, "a test");
+
+// A broadcast in which a bit flips on its way to rank 2.
+absl::Status Garble(const Operator& op, KeySet /*keys*/, Stack& stack) {
+  if (TeamOf(stack).layout.IsLocal(2))
+    TensorsOf(stack, 0)[2][0].data[1] ^= std::byte{1};
+  return ReturnOutputs(op, stack);
+}
+
+const Operator& garble =
+    Dispatcher::Global().Define({.name = "garble",
+                                 .tensors = {{"tensors", Access::kReadWrite}},
+                                 .same_for_all = true});
+const auto garble_kernel = Dispatcher::Global().Register(
+    garble.name, DispatchKey::kLocal, Garble, "a test");
+
+TEST(NewOperatorTest, VerifiedResultThatDiffersOnOneWorkerFailsOnAll) {
+  const TempFolder folder;
+  const HostPort any_port = {"127.0.0.1", 0};
+  const auto coordinator = Coordinator::Start({any_port}).value();
+  std::list<Worker> workers;
+  std::list<std::jthread> ranks;
+  for (int rank = 0; rank < 3; ++rank) {
+    const std::string socket = folder / absl::StrCat(rank);
+    ASSERT_OK(workers
+                  .emplace_back(
+                      WorkerOptions{.socket = socket, .peer_listen = any_port})
+                  .Start({coordinator->address()}));
+    ranks.emplace_back([=] {
+      std::vector<uint8_t> bytes = {1, 2, 3};
+      const Group group =
+          Join("group", {.rank = rank,
+                         .size = 3,
+                         .job = "job",
+                         .worker = socket,
+                         .group_options = {.verify_results = true}})
+              .value();
+      EXPECT_THAT(
+          group.CallBoxed("garble", Tensor::Of(bytes)),
+          AllOf(FailsWith(Code::kDataLoss, "the ranks got different results"),
+                Blames("rank 2")));
+    });
+  }
+}
 
 TEST(NewOperatorTest, BadKernelFailsItsWorkAndTheWorkerGoesOn) {
   const TempFolder folder;

@@ -158,6 +158,12 @@ def _start_worker(plan: Any, rank: int, service: Service) -> dict[str, object]:
         f"{socket.gethostname()}-rank{rank}",
     ]
     start_server(arguments, lifeline, plan["token"])
+    # For `muster why --local`.
+    with open(f"{lifeline.folder}/settings", "w", encoding="utf-8") as settings:
+        settings.write(
+            f"MUSTER_JOB={plan['job']}\nMUSTER_COORDINATOR={plan['coordinator']}\n"
+            f"MUSTER_WORKER={lifeline.folder}/socket\nMUSTER_TOKEN={plan['token']}\n"
+        )
     return {"folder": lifeline.folder}
 
 

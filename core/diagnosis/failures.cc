@@ -1,0 +1,67 @@
+#include "core/diagnosis/failures.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/base/proto_time.h"
+#include "core/diagnosis/census.h"
+#include "core/work/fault.h"
+
+namespace muster {
+namespace {
+
+bool IsOutlived(const Failure& failure, Census& census, absl::Time now) {
+  std::vector<int> ranks;
+  for (const v1::Member& member : failure.view->group.generation().members())
+    ranks.push_back(TopRank(member));
+  if (failure.at_join)
+    ranks.assign(failure.fault->at_fault().begin(),
+                 failure.fault->at_fault().end());
+  bool any_alive = false;
+  for (const int rank : ranks) {
+    const absl::Duration idle =
+        census[census.PartyOf(failure.view->top(), rank)].idle;
+    if (idle == absl::InfiniteDuration()) continue;
+    if (idle >= now - failure.time) return false;
+    any_alive = true;
+  }
+  return any_alive;
+}
+
+}  // namespace
+
+std::vector<Failure> FindFailures(const Situation& situation) {
+  absl::Time fresh_start = absl::InfinitePast();
+  std::vector<Failure> failures;
+  for (const GroupView& view : situation.groups) {
+    const v1::Generation& generation = view.group.generation();
+    if (generation.has_fault())
+      failures.push_back({&view, &generation.fault(),
+                          FromProto(generation.fault_time()), false});
+    if (view.join_failure.has_value() && !view.joining.has_value())
+      failures.push_back(
+          {&view, &view.join_failure->fault, view.join_failure->time, true});
+    if (!view.is_top()) continue;
+    fresh_start = std::max(fresh_start, FromProto(generation.start_time()));
+    if (view.joining.has_value() && view.joining->starts_anew)
+      fresh_start = std::max(fresh_start, situation.now - view.joining->waited);
+  }
+  std::map<std::string, Census> censuses;
+  std::erase_if(failures, [&](const Failure& failure) {
+    if (failure.time < fresh_start) return true;
+    // Its joiners were the next run.
+    const std::optional<JoinFailure>& later = failure.view->join_failure;
+    if (!failure.at_join && later.has_value() && later->time > failure.time)
+      return true;
+    const std::string& top = failure.view->top();
+    return IsOutlived(failure,
+                      censuses.try_emplace(top, situation, top).first->second,
+                      situation.now);
+  });
+  std::stable_sort(
+      failures.begin(), failures.end(),
+      [](const Failure& a, const Failure& b) { return a.time < b.time; });
+  return failures;
+}
+
+}  // namespace muster

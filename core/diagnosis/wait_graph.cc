@@ -1,0 +1,106 @@
+#include "core/diagnosis/wait_graph.h"
+
+#include <algorithm>
+#include <map>
+
+namespace muster {
+
+WaitGraph::WaitGraph(size_t parties, const std::vector<Wait>& waits)
+    : parties_(static_cast<int>(parties)),
+      waits_(waits),
+      next_(parties + waits.size()),
+      previous_(next_.size()) {
+  const auto link = [&](int from, int to) {
+    next_[from].push_back(to);
+    previous_[to].push_back(from);
+  };
+  for (int node = parties_; const Wait& wait : waits) {
+    for (const int party : wait.waiters) link(party, node);
+    for (const int party : wait.awaited) link(node, party);
+    ++node;
+  }
+}
+
+std::vector<int> WaitGraph::Flood(const Edges& edges,
+                                  const std::vector<int>& starts,
+                                  std::vector<bool>& marked) {
+  std::vector<int> found;
+  const auto visit = [&](const std::vector<int>& nodes) {
+    for (const int node : nodes) {
+      if (!marked[node]) found.push_back(node);
+      marked[node] = true;
+    }
+  };
+  visit(starts);
+  for (size_t done = 0; done < found.size();) visit(edges[found[done++]]);
+  return found;
+}
+
+// The roots are the strongly connected components that no edge leaves. Flooding
+// backwards from each node that is not yet flooded starts once in each of
+// those. Any other start leads to a later one.
+WaitGraph::Roots WaitGraph::RootsOf(const std::vector<int>& parties) const {
+  std::vector<bool> reached(next_.size());
+  std::vector<bool> flooded(next_.size());
+  std::vector<int> starts;
+  for (const int node : Flood(next_, parties, reached)) {
+    if (!Flood(previous_, {node}, flooded).empty()) starts.push_back(node);
+  }
+  Roots roots;
+  flooded.assign(next_.size(), false);
+  reached.assign(next_.size(), false);
+  for (auto start = starts.rbegin(); start != starts.rend(); ++start) {
+    if (Flood(previous_, {*start}, flooded).empty()) continue;
+    if (next_[*start].empty()) {
+      roots.absent.push_back(*start);
+    } else {
+      BlameKnot(Flood(next_, {*start}, reached), roots.entangled);
+    }
+  }
+  std::sort(roots.absent.begin(), roots.absent.end());
+  std::sort(roots.entangled.begin(), roots.entangled.end());
+  return roots;
+}
+
+void WaitGraph::BlameKnot(const std::vector<int>& nodes,
+                          std::vector<int>& entangled) const {
+  std::map<int, std::vector<int>> by_wait;
+  size_t size = 0;
+  for (const int node : nodes) {
+    if (node >= parties_) continue;
+    by_wait[next_[node][0]].push_back(node);
+    ++size;
+  }
+  for (const auto& [wait, side] : by_wait) {
+    if (2 * side.size() <= size || side.size() == size)
+      entangled.insert(entangled.end(), side.begin(), side.end());
+  }
+}
+
+std::vector<const Wait*> WaitGraph::Way(const std::vector<int>& from,
+                                        const std::vector<int>& to) const {
+  constexpr int kUnseen = -1;
+  const absl::flat_hash_set<int> goals(to.begin(), to.end());
+  std::vector<int> before(next_.size(), kUnseen);
+  std::vector<int> queue = from;
+  for (const int party : from) before[party] = party;
+  for (size_t done = 0; done < queue.size();) {
+    const int node = queue[done++];
+    for (const int next : next_[node]) {
+      if (goals.contains(next)) {
+        std::vector<const Wait*> way;
+        for (int wait = node;; wait = before[before[wait]]) {
+          way.push_back(&waits_[wait - parties_]);
+          const int party = before[wait];
+          if (before[party] == party) return {way.rbegin(), way.rend()};
+        }
+      }
+      if (before[next] != kUnseen) continue;
+      before[next] = node;
+      queue.push_back(next);
+    }
+  }
+  return {};
+}
+
+}  // namespace muster

@@ -1,0 +1,37 @@
+# Prometheus rules for the metrics that coordinators and workers serve with --http.
+groups:
+  - name: muster
+    rules:
+      - alert: MusterJobStuck
+        expr: muster_job_stuck_seconds > 60
+        labels:
+          severity: critical
+        annotations:
+          summary: Job {{ $labels.muster_job }} has been stuck for {{ $value | humanizeDuration }}.
+          description: "`muster why` names the ranks at fault."
+
+      - alert: MusterWorkerLost
+        expr: increase(muster_lost_workers_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A worker has died or lost its lease in the last 10 minutes.
+          description: The coordinator's log names it.
+
+      - alert: MusterWorkerDetached
+        expr: muster_worker_attached == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Worker {{ $labels.instance }} cannot reach its coordinator.
+          description: Its log says why. None of its ranks can join a group meanwhile.
+
+      - alert: MusterStraggler
+        expr: muster_job_straggler_cost_ratio > 0.2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A straggler costs job {{ $labels.muster_job }} {{ $value | humanizePercentage }} of its time.
+          description: "`muster status` names it, as does muster_job_straggler_rank."

@@ -1,0 +1,77 @@
+#ifndef MUSTER_SERVER_COORDINATOR_EXAMINATION_H_
+#define MUSTER_SERVER_COORDINATOR_EXAMINATION_H_
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/base/event_loop.h"
+#include "core/diagnosis/situation.h"
+#include "server/coordinator/machines.h"
+
+namespace muster {
+
+// Calls the roll of one job's workers until everyone who has asked about the
+// job has a verdict. All who ask share a round. Event loop only.
+class Examination {
+ public:
+  using Reply = std::function<void(absl::StatusOr<v1::WhyResponse>)>;
+
+  Examination(EventLoop& loop, Machines& machines, std::string job);
+  // Fails those who wait.
+  ~Examination();
+
+  // Within 2 seconds.
+  void Ask(absl::Duration patience, Reply reply);
+  // Ends the generation, within half a second.
+  void Explain(v1::Overdue overdue);
+  void Hear(const std::string& incarnation, v1::RollCallAnswer answer);
+
+  bool busy() const { return !askers_.empty() || !overdue_.empty(); }
+  // By the last verdict.
+  bool stuck() const { return stuck_; }
+  // Whether it has a stall to tell of after the job has died.
+  bool remembers() const { return stall_.has_value(); }
+
+ private:
+  struct Asker {
+    absl::Duration patience;
+    absl::Time since;
+    Reply reply;
+  };
+  // It changes when the group that was stuck, or the job, moves on.
+  using Mark = std::pair<absl::Time, int64_t>;
+  struct Stall {
+    v1::WhyResponse verdict;
+    Mark mark;
+  };
+
+  void Begin(absl::Duration answer_time);
+  void OnTimer();
+  void CallRoll(bool first);
+  void Conclude();
+  Situation Survey();
+  Mark MarkOf(const v1::WhyResponse& stall, const Situation& situation);
+  v1::WhyResponse Remember(v1::WhyResponse verdict, const Situation& situation);
+
+  Machines& machines_;
+  const std::string job_;
+  std::vector<Asker> askers_;
+  // By generation id.
+  std::map<std::string, v1::Overdue> overdue_;
+  // Of the round that is under way; its id is 0 between rounds.
+  int64_t round_ = 0;
+  absl::Time round_start_;
+  absl::Time deadline_;
+  absl::flat_hash_set<std::string> silent_;
+  std::vector<v1::Standing> standings_;
+  std::optional<Stall> stall_;
+  bool stuck_ = false;
+  EventLoop::Timer timer_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_EXAMINATION_H_

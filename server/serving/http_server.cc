@@ -1,0 +1,110 @@
+#include "server/serving/http_server.h"
+
+#include <sys/socket.h>
+
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/time/clock.h"
+#include "core/base/status.h"
+#include "httplib.h"
+
+namespace muster {
+namespace {
+
+constexpr char kPlainText[] = "text/plain; charset=utf-8";
+// A connection holds one for as long as it is open.
+constexpr size_t kThreads = 16;
+
+std::string TokenOf(const httplib::Request& request) {
+  const std::string header = request.get_header_value("Authorization");
+  std::string credentials = header.substr(header.find(' ') + 1);
+  if (absl::StartsWithIgnoreCase(header, "Bearer ")) return credentials;
+  std::string pair;
+  absl::Base64Unescape(credentials, &pair);
+  return pair.substr(pair.find(':') + 1);
+}
+
+int HttpCodeOf(const absl::Status& status) {
+  return absl::IsInvalidArgument(status)   ? 400
+         : absl::IsUnauthenticated(status) ? 401
+         : absl::IsNotFound(status)        ? 404
+                                           : 503;
+}
+
+void Respond(const Route& route, const Gate& gate,
+             const httplib::Request& request, httplib::Response& response) {
+  const absl::Status admitted = gate.Admit(TokenOf(request));
+  const absl::StatusOr<std::string> body =
+      admitted.ok() ? route.get(request.params) : admitted;
+  if (body.ok()) return response.set_content(*body, route.content_type);
+  response.status = HttpCodeOf(body.status());
+  response.set_content(absl::StrCat(body.status().message(), "\n"), kPlainText);
+  if (!admitted.ok())
+    response.set_header(
+        "WWW-Authenticate",
+        "Basic realm=\"Muster: any user, and the token as password\"");
+}
+
+}  // namespace
+
+Route MetricsRoute(std::function<Metrics()> measure) {
+  return {"/metrics", "text/plain; version=0.0.4; charset=utf-8",
+          [measure = std::move(measure)](const Route::Query&) {
+            return measure().ToText();
+          }};
+}
+
+HttpServer::HttpServer() : server_(std::make_unique<httplib::Server>()) {}
+
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
+    HostPort address, const Gate& gate, std::vector<Route> routes) {
+  MUSTER_RETURN_IF_ERROR(gate.MayListenOn(address));
+  std::unique_ptr<HttpServer> http(new HttpServer);
+  httplib::Server& server = *http->server_;
+  server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
+  // Its default would share the port with another server.
+  server.set_socket_options([](int socket) {
+    const int on = 1;
+    setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+  });
+  server.set_keep_alive_max_count(1)
+      .set_keep_alive_timeout(1)
+      .set_read_timeout(1)
+      .set_payload_max_length(0);
+  server.set_default_headers({{"Content-Security-Policy",
+                               "default-src 'self'; frame-ancestors 'none'"},
+                              {"X-Content-Type-Options", "nosniff"},
+                              {"Cache-Control", "no-store"}});
+  server.Get("/healthz",
+             [](const httplib::Request&, httplib::Response& response) {
+               response.set_content("ok\n", kPlainText);
+             });
+  for (Route& route : routes) {
+    server.Get(route.path, [route, &gate](const httplib::Request& request,
+                                          httplib::Response& response) {
+      // With this header it would compress with Brotli's slowest setting.
+      const_cast<httplib::Request&>(request).headers.erase("Accept-Encoding");
+      Respond(route, gate, request, response);
+    });
+  }
+  const std::string requested = address.ToString();
+  if (address.port == 0
+          ? (address.port = server.bind_to_any_port(address.host)) < 0
+          : !server.bind_to_port(address.host, address.port))
+    return SystemError("cannot listen on ", requested);
+  http->address_ = std::move(address);
+  http->thread_ = std::thread([&server] { server.listen_after_bind(); });
+  // Until then, it could not be stopped.
+  while (!server.is_running()) absl::SleepFor(absl::Milliseconds(1));
+  return http;
+}
+
+HttpServer::~HttpServer() {
+  if (!thread_.joinable()) return;
+  server_->stop();
+  thread_.join();
+}
+
+}  // namespace muster

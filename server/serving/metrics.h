@@ -1,0 +1,33 @@
+#ifndef MUSTER_SERVER_SERVING_METRICS_H_
+#define MUSTER_SERVER_SERVING_METRICS_H_
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "muster/v1/ledger.pb.h"
+#include "prometheus/metric_family.h"
+
+namespace muster {
+
+// What a server has to tell Prometheus at one scrape.
+class Metrics {
+ public:
+  using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+  // One whose name ends in "_total" is a counter, and any other a gauge.
+  void Add(const std::string& name, const std::string& help, double value,
+           Labels labels = {});
+  // The works, their bytes and their times, under names that start with
+  // `prefix`.
+  void AddTotals(const std::string& prefix, const v1::WorkTotals& totals,
+                 const Labels& labels);
+  std::string ToText() const;
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_SERVING_METRICS_H_

@@ -1,0 +1,25 @@
+#include "server/worker/appeal.h"
+
+#include <utility>
+
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+
+namespace muster {
+
+Appeal::Appeal(EventLoop& loop, std::function<bool(v1::AttachRequest)> ask,
+               std::function<void(const v1::Fault&)> fail)
+    : ask_(std::move(ask)),
+      fail_(std::move(fail)),
+      timer_(loop, [this] { fail_(*verdict_); }) {}
+
+void Appeal::Lodge(v1::GenerationFault verdict, absl::Duration timeout) {
+  if (verdict_.has_value()) return;
+  verdict_ = verdict.fault();
+  v1::AttachRequest message;
+  *message.mutable_overdue()->mutable_fault() = std::move(verdict);
+  *message.mutable_overdue()->mutable_timeout() = ToProto(timeout);
+  timer_.FireBy(Now() + absl::Seconds(ask_(std::move(message)) ? 1 : 0));
+}
+
+}  // namespace muster

@@ -1,0 +1,35 @@
+#ifndef MUSTER_SERVER_WORKER_APPEAL_H_
+#define MUSTER_SERVER_WORKER_APPEAL_H_
+
+#include <functional>
+#include <optional>
+
+#include "core/base/event_loop.h"
+#include "muster/v1/workers.pb.h"
+
+namespace muster {
+
+// A rank that has not arrived may itself be waiting, in a group that this
+// worker has no part in. So before a timeout ends a generation, the coordinator
+// gets a second to follow the waits to their root. Event loop only.
+class Appeal {
+ public:
+  // `ask` returns whether the coordinator is there. `fail` gets the worker's
+  // own verdict if that does not answer in time.
+  Appeal(EventLoop& loop, std::function<bool(v1::AttachRequest)> ask,
+         std::function<void(const v1::Fault&)> fail);
+
+  // Only the first counts.
+  void Lodge(v1::GenerationFault verdict, absl::Duration timeout);
+  void Cancel() { timer_.Cancel(); }
+
+ private:
+  const std::function<bool(v1::AttachRequest)> ask_;
+  const std::function<void(const v1::Fault&)> fail_;
+  std::optional<v1::Fault> verdict_;
+  EventLoop::Timer timer_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_APPEAL_H_

@@ -1,0 +1,146 @@
+#include <numeric>
+
+#include "core/diagnosis/verdict.h"
+
+#include "absl/strings/str_split.h"
+#include "core/base/proto_time.h"
+#include "core/diagnosis/wording.h"
+#include "tests/core/coordination/rig.h"
+
+namespace muster {
+namespace {
+
+using Why = v1::WhyResponse;
+
+class VerdictTest : public testing::Test {
+ protected:
+  VerdictTest() {
+    situation_.now = absl::FromUnixSeconds(1000);
+    situation_.last_work = [](const std::string&, int) { return std::nullopt; };
+  }
+
+  // A live top group whose ranks are these processes, each on its own worker.
+  v1::Group& AddGroup(const std::string& name, const std::vector<int>& pids) {
+    v1::Group& group = situation_.groups.emplace_back().group;
+    group.set_name(name);
+    group.set_size(static_cast<int>(pids.size()));
+    group.set_state(v1::Group::STATE_ACTIVE);
+    v1::Generation& generation = *group.mutable_generation();
+    generation.set_id(name);
+    for (const int pid : pids) {
+      v1::Member& member = *generation.add_members();
+      member.set_rank(generation.peers_size());
+      member.set_peer(member.rank());
+      member.mutable_process()->set_pid(pid);
+      generation.add_peers()->set_incarnation(absl::StrCat(pid));
+    }
+    return group;
+  }
+
+  void Stand(const std::string& group, int rank, const std::string& text,
+             const std::string& more = "") {
+    situation_.standings.push_back(Parse<v1::Standing>(
+        absl::StrCat("generation_id: '", group, "' ranks { rank: ", rank,
+                     " idle { seconds: 9 } ", text, "} ", more)));
+  }
+
+  Judgement Judged() const {
+    return Judge(situation_, absl::Seconds(1), absl::ZeroDuration());
+  }
+
+  static constexpr char kWaits[] =
+      "submitted: 1 collective { signature: 'barrier()' waited { seconds: 9 } "
+      "}";
+  Situation situation_;
+};
+
+TEST_F(VerdictTest, ProcessIsKnownAcrossTopGroupsThatNumberItDifferently) {
+  AddGroup("all", {10, 11, 12});
+  AddGroup("pair", {12, 11});
+  Stand("all", 0,
+        "transfers { peer: 1 signature: 'recv()' waited { seconds: 20 } }");
+  Stand("all", 1, "");
+  Stand("all", 2, "");
+  Stand("pair", 0, "");
+  Stand("pair", 1, kWaits);
+  EXPECT_EQ(
+      DescribeVerdict(Judged().verdict),
+      "ABSENT: rank 2 has not arrived at barrier #0 in group \"pair\"; at "
+      "fault: rank 2\n"
+      "  rank 0        waited 20s for rank 1 at recv() #0 in group \"all\"\n"
+      "  rank 1        waited 9s for rank 2 at barrier() #0 in group \"pair\"\n"
+      "  rank 2        on an unknown host, pid 12; no work yet");
+}
+
+TEST_F(VerdictTest, ReceiveThatWasPostedAheadIsNoStallWhileItsRankIsBusy) {
+  AddGroup("all", {10, 11});
+  Stand("all", 0, "transfers { peer: 1 waited { seconds: 600 } }");
+  Stand("all", 1, "");
+  situation_.standings[0].mutable_ranks(0)->clear_idle();
+  EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
+}
+
+TEST_F(VerdictTest, RankThatStillRunsAnEarlierCollectiveIsNotAbsent) {
+  AddGroup("all", {10, 11});
+  Stand("all", 0,
+        "submitted: 2 collective { sequence_number: 1 waited { seconds: 9 } }");
+  Stand("all", 1, kWaits);
+  EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
+}
+
+TEST_F(VerdictTest, RootThatHasJustBegunToWaitCallsForAnotherLook) {
+  AddGroup("all", {10, 11, 12});
+  Stand("all", 0, "transfers { peer: 1 waited { seconds: 9 } }");
+  Stand("all", 1, "transfers { peer: 2 waited { nanos: 5000 } }");
+  Stand("all", 2, "");
+  const Judgement judgement =
+      Judge(situation_, absl::Seconds(1), absl::Milliseconds(500));
+  EXPECT_THAT(judgement.verdict.at_fault(), ElementsAre(1));
+  EXPECT_TRUE(judgement.premature);
+}
+
+TEST_F(VerdictTest, BothEndsOfASilentConnectionAreAtFault) {
+  AddGroup("all", {10, 11, 12, 13});
+  Stand("all", 0, kWaits, "awaited_peer: 2");
+  Stand("all", 1, kWaits, "awaited_peer: 3");
+  Stand("all", 2, kWaits, "awaited_peer: 3");
+  Stand("all", 3, kWaits, "awaited_peer: 1");
+  EXPECT_EQ(Judged().verdict.verdict(), Why::BROKEN);
+  EXPECT_THAT(Judged().verdict.at_fault(), ElementsAre(2, 3));
+}
+
+TEST_F(VerdictTest, FailureCountsUntilItsRanksHaveAllGoneOn) {
+  AddGroup("all", {10, 11});
+  v1::Group& failed = AddGroup("sub", {10, 11});
+  failed.set_state(v1::Group::STATE_FAILED);
+  failed.mutable_generation()->MergeFrom(
+      Parse<v1::Generation>("top { group: 'all' } fault { kind: KIND_MISMATCH "
+                            "at_fault: 1 } fault_time { seconds: 995 }"));
+  Stand("all", 0, "");
+  Stand("all", 1, "");
+  situation_.standings[0].mutable_ranks(0)->clear_idle();
+  EXPECT_EQ(Judged().verdict.verdict(), Why::MISMATCH);
+  situation_.standings[1].mutable_ranks(0)->clear_idle();
+  EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
+  EXPECT_THAT(Judged().verdict.evidence(),
+              ElementsAre(HasSubstr("\"sub\" failed")));
+}
+
+TEST_F(VerdictTest, CycleThrough16384RanksTakesFewLines) {
+  constexpr int kSize = 16384;
+  std::vector<int> pids(kSize);
+  std::iota(pids.begin(), pids.end(), 1);
+  AddGroup("ring", pids);
+  for (int rank = 0; rank < kSize; ++rank)
+    Stand("ring", rank,
+          absl::StrCat("transfers { peer: ", (rank + 1) % kSize,
+                       " waited { seconds: 9 } }"));
+  const Why verdict = Judged().verdict;
+  EXPECT_EQ(verdict.verdict(), Why::DEADLOCK);
+  EXPECT_EQ(verdict.at_fault_size(), kSize);
+  EXPECT_EQ(verdict.waits(5).awaited(), "rank 0");
+  EXPECT_LE(verdict.evidence_size(), 16);
+}
+
+}  // namespace
+}  // namespace muster

@@ -1,0 +1,200 @@
+#include <csignal>
+
+#include "absl/strings/str_split.h"
+#include "tests/support/matchers.h"
+#include "tests/support/ranks.h"
+
+namespace muster {
+namespace {
+
+using testing::ContainsRegex;
+
+// Rank 0 waits in the top group for rank 1, which waits in a subgroup for
+// rank 2.
+Work WaitInChain(const Group& top, Latch& planted) {
+  ExpectGoodAllReduce(top);
+  if (top.rank() == 0) return top.Barrier();
+  static const Group pair =
+      top.Subgroup({2, 1}, {.name = "pair", .timeout = absl::Minutes(1)})
+          .value();
+  if (top.rank() == 1) return pair.Barrier();
+  planted.Arrive();
+  Hang();
+}
+
+TEST(WhyTest, EvidenceFollowsTheWaitsToAStoppedProcess) {
+  Cluster cluster(
+      {.workers = 2,
+       .coordinator_flags = {"--stall-time", "1", "--log-format", "json"}});
+  Latch planted;
+  Ranks ranks(cluster, "011", [&](Rank& rank) {
+    const Group top = rank.Join("a \"b\"");
+    WaitInChain(top, planted).Wait().IgnoreError();
+    Hang();
+  });
+  planted.Await();
+  Freeze(ranks.pid(2));
+  cluster.AwaitCli({"why"}, "for rank 2 at barrier() #0 in group \"pair\"");
+  cluster.AwaitCli({"why"}, "rank 0        waited");
+  EXPECT_THAT(cluster.Cli({"why"}).out,
+              ContainsRegex(absl::StrCat(
+                  "^ABSENT: rank 2 is stopped; at fault: rank 2\n"
+                  "  rank 0 +waited [0-9.]+s for ranks 1-2 at barrier\\(\\) #1 "
+                  "in group \"a \"b\"\"  tests/e2e/why_test.cc:[0-9]+\n"
+                  "  rank 1 +waited [0-9.]+s for rank 2 at barrier\\(\\) #0 in "
+                  "group \"pair\"  tests/e2e/why_test.cc:[0-9]+\n"
+                  "  rank 2 +on [^,]+, pid ",
+                  ranks.pid(2),
+                  ", stopped; last work allreduce\\(sum, int32\\[4\\]\\) #0 in "
+                  "group \"a \"b\"\"  tests/support/ranks.cc:[0-9]+\n$")));
+  EXPECT_THAT(cluster.Grpcurl("Ledger/Why", R"({"job": "job"})").out,
+              AllOf(HasSubstr(R"("verdict": "ABSENT")"),
+                    HasSubstr(R"("state": "stopped")")));
+  EXPECT_THAT(cluster.Cli({"why", "--patience", "1h", "--json"}).out,
+              HasSubstr(R"("waits":[])"));
+
+  const Process& coordinator = cluster.coordinator();
+  EXPECT_TRUE(Eventually([&] {
+    return coordinator.err().find("has been stuck") != std::string::npos;
+  }));
+  const Outcome log =
+      Execute({"/usr/bin/python3", "-c",
+               "import json, sys\nfor line in map(json.loads, sys.stdin): "
+               "print(line['time'][-1], line['level'], line['message'])"},
+              {}, coordinator.err());
+  EXPECT_THAT(log.out,
+              ContainsRegex("Z error job \"job\" has been stuck for [0-9]+s. "
+                            "ABSENT: .*; at fault: rank 2\n  rank"))
+      << log.err;
+  for (const int rank : {0, 1, 2}) ranks.Kill(rank);
+}
+
+TEST(WhyTest, TimeoutBlamesTheRootOfTheWaits) {
+  const Cluster cluster({.workers = 3});
+  Latch planted;
+  Ranks ranks(cluster, "012", [&](Rank& rank) {
+    const Group top = rank.Join();
+    const Work work = WaitInChain(top, planted);
+    if (rank.rank == 0) {
+      cluster.AwaitCli({"why"}, "for rank 2 at barrier() #0 in group \"pair\"");
+      EXPECT_OK(top.SetTimeout(absl::Seconds(1)));
+    }
+    EXPECT_THAT(
+        work,
+        AllOf(FailsWith(Code::kDeadlineExceeded,
+                        "not all ranks arrived within 1s, since rank 2 has not "
+                        "arrived at barrier #0 in group \"pair\""),
+              Blames("rank 2"), Says(", sleeping; last work allreduce(")));
+  });
+  ranks.Wait(0);
+  ranks.Wait(1);
+  ranks.Kill(2);
+  EXPECT_THAT(cluster.Cli({"why"}).out,
+              ContainsRegex("^ABSENT: group \"train\" \\(generation 1\\) "
+                            "failed at #1, .*; at fault: rank 2\n"));
+}
+
+TEST(WhyTest, TimeoutShowsADeadlockAndTheVerdictOutlivesTheCoordinator) {
+  Cluster cluster({.workers = 2, .durable = true});
+  Ranks(cluster, "011", [&](Rank& rank) {
+    const Group top = rank.Join();
+    std::vector<int> value = {0};
+    const Work work = rank.rank == 2
+                          ? top.Barrier()
+                          : top.Recv(Tensor::Of(value), 1 - rank.rank);
+    if (rank.rank == 2) {
+      cluster.AwaitCli({"why"}, "DEADLOCK");
+      EXPECT_OK(top.SetTimeout(absl::Seconds(1)));
+    }
+    EXPECT_THAT(work, AllOf(FailsWith(Code::kDeadlineExceeded,
+                                      "since the ranks wait for each other"),
+                            Blames("ranks 0, 1"), Says(" for rank 0 at recv("),
+                            Says(" for rank 1 at recv(")));
+  });
+  cluster.StartCoordinator();
+  EXPECT_THAT(cluster.Cli({"why", "--json"}).out,
+              HasSubstr(R"({"verdict":"DEADLOCK","at_fault":[0,1])"));
+}
+
+TEST(WhyTest, RankOutOfOrderIsAloneAtFault) {
+  const Cluster cluster;
+  Ranks ranks(cluster, "0000", [&](Rank& rank) {
+    const Group first = rank.Join("first");
+    const Group second = rank.Join("second");
+    (rank.rank == 2 ? second : first).Barrier().Wait().IgnoreError();
+    Hang();
+  });
+  cluster.AwaitCli(
+      {"why"}, "DEADLOCK: the ranks wait for each other; at fault: rank 2\n");
+  for (const int rank : {0, 1, 2, 3}) ranks.Kill(rank);
+}
+
+TEST(WhyTest, FrozenWorkerIsNamedBeforeItsLeaseEndsAndAMissingVoteToo) {
+  Cluster cluster({.workers = 2, .coordinator_flags = {"--lease", "1h"}});
+  Ranks ranks(cluster, "011", [&](Rank& rank) {
+    const Group group = rank.Join();
+    if (rank.rank != 1) group.Commit(0).IgnoreError();
+    Hang();
+  });
+  cluster.AwaitCli(
+      {"why"},
+      "ABSENT: rank 1 has not voted in group \"train\"; at fault: rank 1\n");
+  Freeze(cluster.worker(1).pid());
+  EXPECT_THAT(cluster.Cli({"why"}).out,
+              HasSubstr("DEAD: worker \"w1\" does not answer: frozen, cut off "
+                        "or dead; at fault: ranks 1, 2\n"));
+  for (const int rank : {0, 1, 2}) ranks.Kill(rank);
+}
+
+TEST(WhyTest, JoinThatTimedOutIsRememberedUntilTheJobRunsAgain) {
+  const Cluster cluster;
+  EXPECT_THAT(cluster.Cli({"why"}).err, HasSubstr("job \"job\" has no group"));
+  EXPECT_THAT(cluster.Cli({"why", "--patience", "0"}).err,
+              HasSubstr("patience is 0"));
+  Ranks(cluster, "0", [&](Rank& rank) {
+    rank.options.size = 2;
+    rank.options.join_timeout = absl::Milliseconds(200);
+    EXPECT_THAT(Join("train", rank.options), Blames("rank 1"));
+  });
+  EXPECT_THAT(cluster.Cli({"why"}).out,
+              ContainsRegex("^ABSENT: joining group \"train\" failed.*at "
+                            "fault: rank 1\n  rank 1 +has never joined"));
+  Ranks(cluster, "00", [&](Rank& rank) { ExpectGoodAllReduce(rank.Join()); });
+  cluster.AwaitCli({"why"}, "HEALTHY: no rank is in any of its groups");
+}
+
+TEST(WhyTest, JobOf16384RanksTakesFewLines) {
+  const Cluster cluster({.workers = 0, .coordinator_flags = {"--lease", "5m"}});
+  const Process fleet(
+      {"tests/fleet/fleet", cluster.address(), "16384", "32", "1", "9999"});
+  cluster.AwaitCli({"why", "fleet"}, "at fault: rank 9999\n");
+  const std::vector<std::string> lines = absl::StrSplit(
+      cluster.Cli({"why", "fleet"}).out, '\n', absl::SkipEmpty());
+  EXPECT_THAT(
+      lines,
+      ElementsAre(
+          HasSubstr("ABSENT: rank 9999 has not arrived at allreduce #1"),
+          HasSubstr("ranks 0-9998, 10000-16383  waited 1m for rank 9999"),
+          HasSubstr("on node-19, pid 4271, sleeping; last work allreduce(")));
+}
+
+TEST(WhyTest, JobOnPrivateServersIsFoundOnItsHost) {
+  const TempFolder folder;
+  const Variables variables = {{"TMPDIR", folder / ""}};
+  const std::string job = absl::StrCat("private-", getpid());
+  EXPECT_THAT(Execute(Muster({"why", "--local", job}), variables).err,
+              HasSubstr("runs on this host with servers of its own"));
+  Process run(
+      Muster({"run", "-n", "2", "--job", job, "--http", "127.0.0.1:0", "sh",
+              "-c", "[ $RANK = 0 ] && exec examples/hello; exec sleep 100"}),
+      variables);
+  EXPECT_TRUE(Eventually([&] {
+    return Execute(Muster({"why", "--local", job}), variables)
+        .out.starts_with("ABSENT: rank 1 has not joined");
+  }));
+  EXPECT_THAT(run.err(), HasSubstr("dashboard at http://127.0.0.1:"));
+  run.Stop(SIGTERM);
+}
+
+}  // namespace
+}  // namespace muster

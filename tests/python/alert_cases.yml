@@ -1,0 +1,49 @@
+# For `promtool test rules`.
+rule_files: [../../deploy/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'muster_job_stuck_seconds{muster_job="a"}', values: 0 30 90 0}
+      - {series: muster_lost_workers_total, values: 3 3 4x20}
+      - {series: 'muster_worker_attached{instance="node-b"}', values: 1 0 1 0 0 0}
+      - {series: 'muster_job_straggler_cost_ratio{muster_job="a"}', values: 0.4x12}
+      - {series: 'muster_job_straggler_cost_ratio{muster_job="b"}', values: 0.4x5 0.1x6}
+    alert_rule_test:
+      - {alertname: MusterJobStuck, eval_time: 1m, exp_alerts: []}
+      - alertname: MusterJobStuck
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, muster_job: a}
+            exp_annotations:
+              summary: Job a has been stuck for 1m 30s.
+              description: "`muster why` names the ranks at fault."
+      - {alertname: MusterJobStuck, eval_time: 3m, exp_alerts: []}
+
+      - {alertname: MusterWorkerLost, eval_time: 1m, exp_alerts: []}
+      - alertname: MusterWorkerLost
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A worker has died or lost its lease in the last 10 minutes.
+              description: The coordinator's log names it.
+      - {alertname: MusterWorkerLost, eval_time: 15m, exp_alerts: []}
+
+      - {alertname: MusterWorkerDetached, eval_time: 4m, exp_alerts: []}
+      - alertname: MusterWorkerDetached
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: node-b}
+            exp_annotations:
+              summary: Worker node-b cannot reach its coordinator.
+              description: Its log says why. None of its ranks can join a group meanwhile.
+
+      - {alertname: MusterStraggler, eval_time: 9m, exp_alerts: []}
+      - alertname: MusterStraggler
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, muster_job: a}
+            exp_annotations:
+              summary: A straggler costs job a 40% of its time.
+              description: "`muster status` names it, as does muster_job_straggler_rank."

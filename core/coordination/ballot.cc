@@ -169,6 +169,7 @@ std::optional<v1::Fault> Ballot::Count(bool should_grow, absl::Time clock,
   decision_.set_attempt(votes_.begin()->second.question.second);
   if (answer.committed()) decision_.set_committed_step(decision_.step());
   *decision_.mutable_answer() = answer;
+  ++decisions_;
   step.writes.push_back({RowKey(RowKind::kDecision, lineup_.group().job(),
                                 lineup_.group().name()),
                          decision_.SerializeAsString()});

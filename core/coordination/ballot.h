@@ -28,6 +28,7 @@ class Ballot {
 
   const wire::v1::StoredDecision& decision() const { return decision_; }
   bool open() const { return !votes_.empty(); }
+  int64_t decisions() const { return decisions_; }
   // Who waits for whose vote.
   std::optional<Gathering> Waiting(absl::Time clock) const;
   absl::Duration LongestWait(absl::Time clock) const {
@@ -66,6 +67,7 @@ class Ballot {
 
   const Lineup& lineup_;
   wire::v1::StoredDecision decision_;
+  int64_t decisions_ = 0;
   // By rank.
   std::map<int, Choice> votes_;
   absl::Time opened_;

@@ -14,11 +14,14 @@ namespace {
 
 constexpr int kEarlierDecisions = 16;
 
-// The shortest timeout wins, and so does each check.
-void TakeOptions(const std::vector<Claim>& claims, v1::GroupOptions& options) {
+// The shortest timeout wins, unless one was declared, and so does each check.
+void TakeOptions(const std::vector<Claim>& claims, bool declared,
+                 v1::GroupOptions& options) {
   absl::Duration timeout = absl::InfiniteDuration();
-  options.clear_check_finite();
-  options.clear_verify_results();
+  if (!declared) {
+    options.clear_check_finite();
+    options.clear_verify_results();
+  }
   for (const Claim& claim : claims) {
     const v1::GroupOptions& wish = claim.request.options();
     if (wish.has_timeout())
@@ -26,7 +29,7 @@ void TakeOptions(const std::vector<Claim>& claims, v1::GroupOptions& options) {
     if (wish.check_finite()) options.set_check_finite(true);
     if (wish.verify_results()) options.set_verify_results(true);
   }
-  if (timeout != absl::InfiniteDuration())
+  if (!declared && timeout != absl::InfiniteDuration())
     *options.mutable_timeout() = ToProto(timeout);
 }
 
@@ -53,7 +56,7 @@ v1::Group GroupState::Describe(bool with_members) const {
 
 GroupView GroupState::View(absl::Time now) const {
   return {record(), lobby_.Waiting(now), ballot_.Waiting(leases_.clock()),
-          lobby_.last_timeout()};
+          lobby_.last_timeout(), ballot_.decisions()};
 }
 
 absl::Duration GroupState::LongestWait(absl::Time now) const {
@@ -154,7 +157,7 @@ void GroupState::Form(const std::vector<Claim>& claims, Step& step) {
   }
 
   v1::Group& group = *stored_.mutable_group();
-  if (!group.declared()) TakeOptions(claims, *group.mutable_options());
+  TakeOptions(claims, group.declared(), *group.mutable_options());
   group.clear_elasticity();
   if (claims[0].request.has_elasticity())
     *group.mutable_elasticity() = claims[0].request.elasticity();

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kMaxJobBytes = int64_t{64} << 20;
 constexpr int64_t kMaxLedgerBytes = int64_t{256} << 20;
+constexpr int64_t kLeastDetail = int64_t{256} << 10;
 
 bool Matches(const v1::WorkFilter& filter, const v1::WorkRecord& work) {
   return (filter.group().empty() || filter.group() == work.group()) &&
@@ -149,7 +150,7 @@ int64_t LedgerMachine::Progress(const std::string& name,
                                 const std::string& group) const {
   int64_t works = 0;
   for (const auto& [key, totals] : job(name).Sum())
-    works += key.first == group ? totals.succeeded() : 0;
+    works += group.empty() || key.first == group ? totals.succeeded() : 0;
   return works;
 }
 
@@ -159,7 +160,7 @@ std::vector<LedgerMachine::Backlog> LedgerMachine::Backlogs(
   for (const auto& [name, job] : jobs_) {
     for (const auto& [id, source] : job.open) {
       if (source.pending_since < before)
-        backlogs.push_back({name, source.incarnation, source.pending_since});
+        backlogs.push_back({name, source.incarnation});
     }
   }
   return backlogs;
@@ -175,14 +176,27 @@ void LedgerMachine::Record(const std::string& incarnation,
   job.records.Trim(kMaxJobBytes - (job.bytes() - job.records.bytes()));
   bytes_ += job.bytes();
 
-  while (bytes_ > kMaxLedgerBytes) {
-    const auto oldest = std::min_element(
-        jobs_.begin(), jobs_.end(), [](const auto& a, const auto& b) {
-          return a.second.last_report < b.second.last_report;
-        });
-    bytes_ -= oldest->second.bytes();
-    jobs_.erase(oldest);
-  }
+  while (bytes_ > kMaxLedgerBytes) MakeRoom();
+}
+
+// A job goes whole only when none has much detail left. A stuck one is silent,
+// and must not go for that.
+void LedgerMachine::MakeRoom() {
+  const auto most = [&](auto measure) {
+    return std::max_element(jobs_.begin(), jobs_.end(),
+                            [&](const auto& a, const auto& b) {
+                              return measure(a.second) < measure(b.second);
+                            });
+  };
+  WorkRecords& records =
+      most([](const Job& job) { return job.records.bytes(); })->second.records;
+  if (records.bytes() < kLeastDetail)
+    return Forget(most([](const Job& job) {
+                    return std::pair(job.open.empty(), -job.last_report);
+                  })->first);
+  bytes_ -= records.bytes();
+  records.Trim(records.bytes() / 16 * 15);
+  bytes_ += records.bytes();
 }
 
 absl::StatusOr<v1::ListWorksResponse> LedgerMachine::ListWorks(

@@ -22,8 +22,8 @@ namespace muster {
 void AddTotals(const v1::WorkTotals& more, v1::WorkTotals& sum);
 
 // The Ledger service as a state machine; ledger.proto is its manual. It keeps
-// about 64 MiB for each job, dropping works, and 256 MiB in all, dropping the
-// jobs that were heard of longest ago. It stores nothing. Not thread-safe.
+// about 64 MiB for each job, and 256 MiB in all, by dropping works of the
+// largest. It stores nothing. Not thread-safe.
 class LedgerMachine {
  public:
   // Its `after_revision` moves along.
@@ -32,7 +32,6 @@ class LedgerMachine {
   struct Backlog {
     std::string job;
     std::string incarnation;
-    absl::Time since;
   };
 
   void Record(const std::string& incarnation, const v1::Report& report,
@@ -56,7 +55,8 @@ class LedgerMachine {
   const WorkRecords& records(const std::string& job) const {
     return this->job(job).records;
   }
-  // How many works of a group have succeeded, in all its generations.
+  // How many works of a group have succeeded in all its generations; for "", of
+  // the job.
   int64_t Progress(const std::string& job, const std::string& group) const;
   // Those that began before then.
   std::vector<Backlog> Backlogs(absl::Time before) const;
@@ -89,6 +89,7 @@ class LedgerMachine {
   };
 
   const Job& job(const std::string& name) const;
+  void MakeRoom();
   void Take(const std::string& incarnation, const v1::Report& report,
             absl::Time now, Job& job);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "core/base/proto_time.h"
@@ -11,6 +12,7 @@ namespace muster {
 namespace {
 
 constexpr size_t kMaxClosed = 16384;
+constexpr double kLeastWorks = 0.1;
 // A straggler costs at least this share of the time, and this long a work.
 constexpr double kLeastCost = 0.05;
 constexpr double kLeastSecondsAWork = 200e-6;
@@ -18,6 +20,8 @@ constexpr double kLeastSecondsAWork = 200e-6;
 struct Sums {
   double works = 0;
   double waited = 0;
+  // The generations in which it has lately had works.
+  std::set<absl::string_view> generations;
 };
 
 double Median(const std::map<int, Sums>& ranks, double Sums::*field) {
@@ -29,9 +33,36 @@ double Median(const std::map<int, Sums>& ranks, double Sums::*field) {
   return *middle;
 }
 
+// Ranks can hold each other up only if a chain of groups leads from one to the
+// other.
+std::vector<std::map<int, Sums>> SplitIntoTeams(
+    const std::map<int, Sums>& ranks) {
+  std::map<absl::string_view, std::vector<int>> unvisited;
+  for (const auto& [rank, sums] : ranks) {
+    for (const absl::string_view generation : sums.generations)
+      unvisited[generation].push_back(rank);
+  }
+  std::vector<std::map<int, Sums>> teams;
+  while (!unvisited.empty()) {
+    std::map<int, Sums>& team = teams.emplace_back();
+    for (std::vector<absl::string_view> next = {unvisited.begin()->first};
+         !next.empty();) {
+      const auto members = unvisited.extract(next.back());
+      next.pop_back();
+      if (!members) continue;
+      for (const int rank : members.mapped()) {
+        const Sums& sums = ranks.at(rank);
+        if (team.emplace(rank, sums).second)
+          next.insert(next.end(), sums.generations.begin(),
+                      sums.generations.end());
+      }
+    }
+  }
+  return teams;
+}
+
 std::optional<v1::Straggler> FindStraggler(std::map<int, Sums> ranks,
                                            double seconds) {
-  if (ranks.empty()) return std::nullopt;
   // One that hardly takes part waits little, but holds up nobody.
   const double works = Median(ranks, &Sums::works);
   std::erase_if(
@@ -62,8 +93,8 @@ void JobPace::Update(const std::string& source, const v1::Report& report,
                      absl::Time now) {
   const auto [entry, is_new] = open_.try_emplace(source);
   if (!is_new) bytes_ -= entry->second.bytes();
-  entry->second = {report.top(), now - FromProto(report.age()), now,
-                   report.pace()};
+  entry->second = {report.generation_id(), report.top(),
+                   now - FromProto(report.age()), now, report.pace()};
   bytes_ += entry->second.bytes();
   while (!closed_.empty() && (closed_.size() > kMaxClosed ||
                               closed_.front().time < now - 6 * kPaceMemory)) {
@@ -116,6 +147,8 @@ void JobPace::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
       Sums& sums = tops[sample->top.group()][more.top_rank()];
       sums.works += more.works() * weight;
       sums.waited += more.seconds_waited() * weight;
+      if (more.works() * weight >= kLeastWorks)
+        sums.generations.insert(sample->generation_id);
     }
   }
   for (auto& [key, rate] : rates) {
@@ -123,11 +156,13 @@ void JobPace::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
     rate.set_operator_(key.second);
     *summary.add_rates() = std::move(rate);
   }
-  for (auto& [top, ranks] : tops) {
-    if (std::optional<v1::Straggler> straggler =
-            FindStraggler(std::move(ranks), seconds)) {
-      straggler->set_group(top);
-      *summary.add_stragglers() = *std::move(straggler);
+  for (const auto& [top, ranks] : tops) {
+    for (std::map<int, Sums>& team : SplitIntoTeams(ranks)) {
+      if (std::optional<v1::Straggler> straggler =
+              FindStraggler(std::move(team), seconds)) {
+        straggler->set_group(top);
+        *summary.add_stragglers() = *std::move(straggler);
+      }
     }
   }
 }

@@ -38,6 +38,7 @@ class JobPace {
   struct Sample {
     int64_t bytes() const;
 
+    std::string generation_id;
     v1::Parent top;
     absl::Time start;
     absl::Time time;

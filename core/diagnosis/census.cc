@@ -67,6 +67,14 @@ int Census::PartyOf(const std::string& top, int rank) {
   return seat->second;
 }
 
+std::vector<int> Census::PartiesOf(const std::string& top,
+                                   absl::Span<const int> ranks) {
+  std::vector<int> parties;
+  parties.reserve(ranks.size());
+  for (const int rank : ranks) parties.push_back(PartyOf(top, rank));
+  return parties;
+}
+
 void Census::Hear(const Situation& situation) {
   absl::flat_hash_map<absl::string_view, size_t> by_id;
   for (const GroupView& view : situation.groups) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/types/span.h"
 #include "core/diagnosis/situation.h"
 
 namespace muster {
@@ -49,6 +50,8 @@ class Census {
 
   // Makes a party for a rank that has none. `top` must outlive the census.
   int PartyOf(const std::string& top, int rank);
+  std::vector<int> PartiesOf(const std::string& top,
+                             absl::Span<const int> ranks);
   // The numbers of parties, ascending.
   std::vector<int> RanksOf(const std::vector<int>& parties) const;
 

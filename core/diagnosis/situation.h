@@ -48,6 +48,8 @@ struct GroupView {
   std::optional<Gathering> joining;
   std::optional<Gathering> voting;
   std::optional<JoinFailure> join_failure;
+  // How many votes this coordinator has decided.
+  int64_t decisions = 0;
 };
 
 // All that is known of a job at one moment.
@@ -61,6 +63,8 @@ struct Situation {
   // From the ledger, by top group and rank.
   std::function<std::optional<v1::WorkRecord>(const std::string&, int)>
       last_work;
+  // From the ledger, the works of a group that have succeeded; for "", of all.
+  std::function<int64_t(const std::string&)> progress;
 };
 
 }  // namespace muster

@@ -3,37 +3,18 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
 #include "core/diagnosis/evidence.h"
-#include "core/diagnosis/failures.h"
-#include "core/diagnosis/wait_graph.h"
-#include "core/work/fault.h"
+#include "core/diagnosis/follow.h"
+#include "core/diagnosis/post_mortem.h"
 
 namespace muster {
 namespace {
 
 using Why = v1::WhyResponse;
-
-Why::Verdict VerdictOf(const v1::Fault& fault) {
-  switch (fault.kind()) {
-    case v1::Fault::KIND_MISMATCH:
-      return Why::MISMATCH;
-    case v1::Fault::KIND_TIMEOUT:
-    case v1::Fault::KIND_LEFT:
-      return fault.deadlock() ? Why::DEADLOCK : Why::ABSENT;
-    case v1::Fault::KIND_DEAD:
-      return Why::DEAD;
-    case v1::Fault::KIND_ABORTED:
-      return Why::ABORTED;
-    case v1::Fault::KIND_BAD_NUMBERS:
-      return Why::BAD_NUMBERS;
-    default:
-      return Why::BROKEN;
-  }
-}
 
 bool IsLive(const GroupView& view) {
   return view.active() || view.joining.has_value();
@@ -53,95 +34,6 @@ const GroupView& MainGroup(const Situation& situation) {
                            [&](const GroupView& a, const GroupView& b) {
                              return weight(a) < weight(b);
                            });
-}
-
-std::vector<int> PartiesOf(const v1::Fault& fault, const std::string& top,
-                           Census& census) {
-  std::vector<int> parties;
-  for (const int rank : fault.at_fault())
-    parties.push_back(census.PartyOf(top, rank));
-  return parties;
-}
-
-Why OnFailure(const Failure& failure, const Situation& situation) {
-  const v1::Fault& fault = *failure.fault;
-  const v1::Group& group = failure.view->group;
-  Why verdict;
-  verdict.set_verdict(VerdictOf(fault));
-  verdict.set_final(true);
-  verdict.set_summary(absl::StrCat(
-      failure.at_join ? "joining group " : "group ", Quoted(group.name()),
-      failure.at_join
-          ? ""
-          : absl::StrCat(" (generation ", group.generation().number(), ")"),
-      " failed",
-      fault.has_sequence_number()
-          ? absl::StrCat(" at #", fault.sequence_number())
-          : "",
-      group.generation().has_fault_time() || failure.at_join
-          ? absl::StrCat(", ",
-                         absl::FormatDuration(absl::Ceil(
-                             situation.now - failure.time, absl::Seconds(1))),
-                         " ago")
-          : "",
-      ": ", fault.cause()));
-  Census census(situation, failure.view->top());
-  AddSuspects(PartiesOf(fault, failure.view->top(), census), census, situation,
-              fault.kind() == v1::Fault::KIND_DEAD ? "dead" : "", verdict);
-  // What a timeout has said of its suspects, it knew better.
-  auto suspects = std::move(*verdict.mutable_evidence());
-  verdict.clear_evidence();
-  if (fault.kind() == v1::Fault::KIND_TIMEOUT && !fault.evidence().empty())
-    suspects.Clear();
-  for (const std::string& line : fault.evidence()) {
-    if (std::none_of(suspects.begin(), suspects.end(),
-                     [&](const std::string& fuller) {
-                       return absl::StartsWith(fuller, line);
-                     }))
-      verdict.add_evidence(line);
-  }
-  verdict.mutable_evidence()->MergeFrom(suspects);
-  return verdict;
-}
-
-// Says where the waits of `starts` lead. `first` is the wait that the story
-// begins with. Returns the parties at fault.
-std::vector<int> Follow(const std::vector<Wait>& waits,
-                        const std::vector<int>& starts, const Wait& first,
-                        const Census& census, Why& verdict) {
-  const WaitGraph graph(census.parties().size(), waits);
-  WaitGraph::Roots roots = graph.RootsOf(starts);
-  *verdict.mutable_waited() = ToProto(first.waited);
-  if (!roots.entangled.empty()) {
-    const auto cycle = graph.Way({roots.entangled[0]}, {roots.entangled[0]});
-    verdict.set_verdict(Why::DEADLOCK);
-    verdict.set_summary(cycle.size() == 1 && cycle[0]->waiters.size() == 1
-                            ? "a rank waits for itself"
-                            : "the ranks wait for each other");
-    AddWaits(cycle, census, verdict);
-    roots.absent.insert(roots.absent.end(), roots.entangled.begin(),
-                        roots.entangled.end());
-    return roots.absent;
-  }
-  const auto is_root = [&](int party) {
-    return std::binary_search(roots.absent.begin(), roots.absent.end(), party);
-  };
-  // Rather the way through one who is held up, whom the reader would suspect.
-  std::vector<int> held_up = first.awaited;
-  std::erase_if(held_up, is_root);
-  auto way = graph.Way(held_up, roots.absent);
-  way.insert(way.begin(), &first);
-  AddWaits(way, census, verdict);
-  std::vector<int> late = way.back()->awaited;
-  std::erase_if(late, std::not_fn(is_root));
-  const bool stopped = std::all_of(late.begin(), late.end(), [&](int party) {
-    return census[party].state == kStopped;
-  });
-  verdict.set_verdict(Why::ABSENT);
-  verdict.set_summary(
-      stopped ? Subject(census.RanksOf(late), "is", "are") + " stopped"
-              : DescribeAbsence(census.RanksOf(late), *way.back()));
-  return roots.absent;
 }
 
 // The verdict on a job without a failure.
@@ -304,91 +196,33 @@ class LiveJudge {
   Why verdict_;
 };
 
-// The victims of a failure are held up by its culprits.
-Wait AsWait(const Failure& failure, Census& census, absl::Time now) {
-  const v1::Fault& fault = *failure.fault;
-  Wait wait = {Wait::kFailure,
-               &failure.view->group,
-               nullptr,
-               now - failure.time,
-               {},
-               PartiesOf(fault, failure.view->top(), census)};
-  for (const v1::Member& member : failure.view->group.generation().members()) {
-    const int party = census.PartyOf(failure.view->top(), TopRank(member));
-    if (census[party].idle >= wait.waited &&
-        (fault.deadlock() ||
-         !std::binary_search(fault.at_fault().begin(), fault.at_fault().end(),
-                             TopRank(member))))
-      wait.waiters.push_back(party);
-  }
-  return wait;
-}
-
 }  // namespace
 
 Judgement Judge(const Situation& situation, absl::Duration patience,
                 absl::Duration watched) {
   const std::vector<Failure> failures = FindFailures(situation);
-  return failures.empty() ? LiveJudge(situation, patience).Judge(watched)
-                          : Judgement{OnFailure(failures[0], situation)};
-}
-
-v1::Fault Explain(const v1::Overdue& overdue, const Situation& situation) {
-  v1::Fault fault = overdue.fault().fault();
-  const auto view = std::find_if(
-      situation.groups.begin(), situation.groups.end(),
-      [&](const GroupView& each) {
-        return each.group.generation().id() == overdue.fault().generation_id();
-      });
-  if (view == situation.groups.end() || !view->active()) return fault;
-  Census census(situation, view->top());
-  const std::vector<int> suspects = PartiesOf(fault, view->top(), census);
-  std::vector<Wait> waits =
-      FindWaits(situation, census,
-                std::min(absl::Seconds(1), FromProto(overdue.timeout()) / 2))
-          .stuck;
-  for (const Failure& failure : FindFailures(situation)) {
-    if (!failure.at_join && !failure.fault->at_fault().empty())
-      waits.push_back(AsWait(failure, census, situation.now));
+  if (failures.empty()) return LiveJudge(situation, patience).Judge(watched);
+  Why verdict = PostMortem(failures[0], situation);
+  for (const GroupView& view : situation.groups) {
+    if (!view.is_top() || !view.joining.has_value() ||
+        view.joining->waited < patience)
+      continue;
+    // Its survivors wait to reform, maybe for one of their own.
+    const std::vector<int>& absent = view.joining->absent;
+    if (!std::includes(verdict.at_fault().begin(), verdict.at_fault().end(),
+                       absent.begin(), absent.end())) {
+      Judgement judgement = LiveJudge(situation, patience).Judge(watched);
+      judgement.verdict.add_evidence("before that, " + verdict.summary());
+      return judgement;
+    }
+    verdict.set_final(false);
+    *verdict.mutable_waited() = ToProto(view.joining->waited);
+    verdict.add_evidence(absl::StrCat("the others have waited ",
+                                      FormatElapsed(view.joining->waited),
+                                      " for a replacement"));
+    break;
   }
-  const auto first =
-      std::find_if(waits.begin(), waits.end(), [&](const Wait& wait) {
-        return wait.group == &view->group && wait.work != nullptr &&
-               !suspects.empty() &&
-               std::count(wait.awaited.begin(), wait.awaited.end(),
-                          suspects[0]) > 0;
-      });
-  if (first == waits.end()) return fault;
-  Why verdict;
-  const std::vector<int> roots =
-      Follow(waits, suspects, *first, census, verdict);
-  // The error could not name a rank of another top group.
-  if (std::any_of(roots.begin(), roots.end(),
-                  [&](int party) { return *census[party].top != view->top(); }))
-    return fault;
-  AddSuspects(roots, census, situation, "", verdict);
-  fault.set_deadlock(verdict.verdict() == Why::DEADLOCK);
-  if (fault.deadlock() || verdict.waits_size() > 1)
-    absl::StrAppend(fault.mutable_cause(), ", since ", verdict.summary());
-  *fault.mutable_at_fault() = verdict.at_fault();
-  *fault.mutable_evidence() = verdict.evidence();
-  return fault;
-}
-
-v1::WhyResponse InHindsight(const v1::WhyResponse& stall,
-                            const v1::WhyResponse& end) {
-  const bool same_culprit =
-      !end.at_fault().empty() && stall.verdict() != Why::DEADLOCK &&
-      std::includes(stall.at_fault().begin(), stall.at_fault().end(),
-                    end.at_fault().begin(), end.at_fault().end());
-  if (same_culprit || end.verdict() == Why::MISMATCH ||
-      end.verdict() == Why::DEADLOCK || end.verdict() == Why::BAD_NUMBERS)
-    return end;
-  Why verdict = stall;
-  verdict.set_final(true);
-  verdict.add_evidence(end.verdict() == Why::HEALTHY ? "then its ranks went"
-                                                     : "then " + end.summary());
-  return verdict;
+  return {verdict};
 }
 
 }  // namespace muster

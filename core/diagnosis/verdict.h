@@ -1,8 +1,6 @@
 #ifndef MUSTER_CORE_DIAGNOSIS_VERDICT_H_
 #define MUSTER_CORE_DIAGNOSIS_VERDICT_H_
 
-#include <optional>
-
 #include "core/diagnosis/situation.h"
 
 namespace muster {
@@ -19,15 +17,6 @@ struct Judgement {
 // hear each other.
 Judgement Judge(const Situation& situation, absl::Duration patience,
                 absl::Duration watched);
-
-// The fault of a timeout, with the blame moved to where the waits of the absent
-// lead, and the evidence of Judge(). As it came if that adds nothing.
-v1::Fault Explain(const v1::Overdue& overdue, const Situation& situation);
-
-// A job that is killed for being stuck fails for the rank that happens to die
-// first. This is the verdict on a job that was in `stall` until its `end`.
-v1::WhyResponse InHindsight(const v1::WhyResponse& stall,
-                            const v1::WhyResponse& end);
 
 }  // namespace muster
 

@@ -80,11 +80,8 @@ class Finder {
           HasLasted(party, wait.waited))
         wait.waiters.push_back(party);
     }
-    std::vector<int> absent;
-    absent.reserve(gathering->absent.size());
-    for (const int rank : gathering->absent)
-      absent.push_back(census_.PartyOf(gathering->top, rank));
-    Keep(std::move(wait), kind, group, absent);
+    Keep(std::move(wait), kind, group,
+         census_.PartiesOf(gathering->top, gathering->absent));
   }
 
   Waits Take() { return std::move(waits_); }
@@ -104,9 +101,9 @@ class Finder {
              absl::Duration waited) {
     if (!HasLasted(party, waited)) return;
     wait.waiters.push_back(party);
-    if (wait.work != nullptr && FromProto(work.waited()) <= wait.waited) return;
+    if (wait.work != nullptr && waited <= wait.waited) return;
     wait.work = &work;
-    wait.waited = FromProto(work.waited());
+    wait.waited = waited;
   }
 
   void Keep(Wait wait, Wait::Kind kind, const v1::Group& group,

@@ -6,6 +6,7 @@
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
+#include "core/diagnosis/timeouts.h"
 #include "core/diagnosis/verdict.h"
 
 namespace muster {
@@ -66,10 +67,8 @@ void Examination::OnTimer() {
 
 // A worker may have been between two streams, or have lost its lease since.
 void Examination::CallRoll(bool first) {
-  auto message = std::make_shared<v1::AttachResponse>();
-  message->mutable_roll_call()->set_job(job_);
-  message->mutable_roll_call()->set_id(round_);
-  machines_.Apply<DurableState>([&](const DurableState& state, Step& step) {
+  std::vector<WorkerStream> streams;
+  machines_.Apply<DurableState>([&](const DurableState& state, Step&) {
     absl::flat_hash_set<std::string> serving;
     for (const GroupState* group : state.groups.OfJob(job_)) {
       if (!group->active()) continue;
@@ -83,9 +82,16 @@ void Examination::CallRoll(bool first) {
       }
     }
     silent_ = std::move(serving);
-    for (const std::string& worker : silent_)
-      state.leases.Send(worker, message, step);
+    for (const std::string& worker : silent_) {
+      if (state.leases.IsConnected(worker))
+        streams.push_back(*state.leases.all().at(worker).stream);
+    }
   });
+  // As an output of that step, it would wait for the disk.
+  const auto message = std::make_shared<v1::AttachResponse>();
+  message->mutable_roll_call()->set_job(job_);
+  message->mutable_roll_call()->set_id(round_);
+  for (const WorkerStream& stream : streams) stream.send(message);
   if (silent_.empty()) return Conclude();
   timer_.Cancel();
   timer_.FireBy(std::min(deadline_, Now() + 3 * kPause));
@@ -117,20 +123,36 @@ Situation Examination::Survey() {
     });
     return last;
   };
+  situation.progress = [this](const std::string& group) {
+    int64_t works = 0;
+    machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
+      works = ledger.Progress(job_, group);
+    });
+    return works;
+  };
   return situation;
+}
+
+// Each explanation takes a time that grows with the job, which may have
+// thousands of groups.
+void Examination::EndOverdue(const Situation& situation) {
+  for (auto& [id, overdue] : std::exchange(overdue_, {})) {
+    v1::GenerationFault news = overdue.fault();
+    if (Now() < situation.now + 2 * kPause)
+      *news.mutable_fault() = muster::Explain(overdue, situation);
+    machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
+      if (state.rendezvous.Writable(step).ok()) state.workers.Fail(news, step);
+    });
+  }
 }
 
 void Examination::Conclude() {
   timer_.Cancel();
   round_ = 0;
   const Situation situation = Survey();
-  for (auto& [id, overdue] : std::exchange(overdue_, {})) {
-    v1::GenerationFault news = overdue.fault();
-    *news.mutable_fault() = muster::Explain(overdue, situation);
-    machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
-      if (state.rendezvous.Writable(step).ok()) state.workers.Fail(news, step);
-    });
-  }
+  EndOverdue(situation);
+  const bool cut_short =
+      !situation.silent.empty() && situation.now < round_start_ + kAnswerTime;
   std::erase_if(askers_, [&](const Asker& asker) {
     if (situation.groups.empty()) {
       asker.reply(absl::NotFoundError(
@@ -142,49 +164,14 @@ void Examination::Conclude() {
     const absl::Duration watched = situation.now - asker.since;
     Judgement judgement =
         Judge(situation, asker.patience, round_start_ - asker.since);
-    if (judgement.premature &&
+    if ((judgement.premature || cut_short) &&
         watched < std::min(kMaxWatch, asker.patience + 2 * kPause))
       return false;
-    asker.reply(Remember(std::move(judgement.verdict), situation));
+    if (asker.patience == kPatience) memory_.Note(judgement.verdict, situation);
+    asker.reply(memory_.InHindsight(std::move(judgement.verdict), situation));
     return true;
   });
   if (!askers_.empty()) timer_.FireBy(Now() + kPause);
-}
-
-Examination::Mark Examination::MarkOf(const v1::WhyResponse& stall,
-                                      const Situation& situation) {
-  Mark mark = {absl::InfinitePast(), 0};
-  for (const GroupView& view : situation.groups)
-    mark.first =
-        std::max(mark.first, FromProto(view.group.generation().start_time()));
-  machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
-    mark.second = ledger.Progress(
-        job_, stall.waits().empty() ? stall.group() : stall.waits(0).group());
-  });
-  return mark;
-}
-
-v1::WhyResponse Examination::Remember(v1::WhyResponse verdict,
-                                      const Situation& situation) {
-  stuck_ = !verdict.final() && verdict.verdict() != v1::WhyResponse::HEALTHY;
-  if (stuck_) {
-    const Mark mark = MarkOf(verdict, situation);
-    // As a stuck job is killed, more and more of its ranks are absent.
-    const bool has_spread =
-        stall_.has_value() && stall_->mark == mark &&
-        !stall_->verdict.at_fault().empty() &&
-        verdict.at_fault_size() > stall_->verdict.at_fault_size() &&
-        std::includes(verdict.at_fault().begin(), verdict.at_fault().end(),
-                      stall_->verdict.at_fault().begin(),
-                      stall_->verdict.at_fault().end());
-    if (!has_spread) stall_ = {verdict, mark};
-  } else if (stall_.has_value() &&
-             stall_->mark != MarkOf(stall_->verdict, situation)) {
-    stall_.reset();
-  }
-  return verdict.final() && stall_.has_value()
-             ? InHindsight(stall_->verdict, verdict)
-             : verdict;
 }
 
 }  // namespace muster

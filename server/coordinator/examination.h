@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/base/event_loop.h"
-#include "core/diagnosis/situation.h"
+#include "core/diagnosis/stall_memory.h"
 #include "server/coordinator/machines.h"
 
 namespace muster {
@@ -18,6 +18,8 @@ namespace muster {
 class Examination {
  public:
   using Reply = std::function<void(absl::StatusOr<v1::WhyResponse>)>;
+  // Only verdicts with this patience are remembered.
+  static constexpr absl::Duration kPatience = absl::Seconds(1);
 
   Examination(EventLoop& loop, Machines& machines, std::string job);
   // Fails those who wait.
@@ -30,10 +32,7 @@ class Examination {
   void Hear(const std::string& incarnation, v1::RollCallAnswer answer);
 
   bool busy() const { return !askers_.empty() || !overdue_.empty(); }
-  // By the last verdict.
-  bool stuck() const { return stuck_; }
-  // Whether it has a stall to tell of after the job has died.
-  bool remembers() const { return stall_.has_value(); }
+  const StallMemory& memory() const { return memory_; }
 
  private:
   struct Asker {
@@ -41,20 +40,13 @@ class Examination {
     absl::Time since;
     Reply reply;
   };
-  // It changes when the group that was stuck, or the job, moves on.
-  using Mark = std::pair<absl::Time, int64_t>;
-  struct Stall {
-    v1::WhyResponse verdict;
-    Mark mark;
-  };
 
   void Begin(absl::Duration answer_time);
   void OnTimer();
   void CallRoll(bool first);
   void Conclude();
   Situation Survey();
-  Mark MarkOf(const v1::WhyResponse& stall, const Situation& situation);
-  v1::WhyResponse Remember(v1::WhyResponse verdict, const Situation& situation);
+  void EndOverdue(const Situation& situation);
 
   Machines& machines_;
   const std::string job_;
@@ -67,8 +59,7 @@ class Examination {
   absl::Time deadline_;
   absl::flat_hash_set<std::string> silent_;
   std::vector<v1::Standing> standings_;
-  std::optional<Stall> stall_;
-  bool stuck_ = false;
+  StallMemory memory_;
   EventLoop::Timer timer_;
 };
 

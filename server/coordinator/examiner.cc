@@ -13,7 +13,6 @@
 namespace muster {
 namespace {
 
-constexpr absl::Duration kPatience = absl::Seconds(1);
 constexpr absl::Duration kPatrolInterval = absl::Milliseconds(500);
 constexpr absl::Duration kFirstLook = absl::Seconds(2);
 constexpr absl::Duration kLookInterval = absl::Seconds(10);
@@ -47,8 +46,9 @@ Examiner::Case& Examiner::CaseOf(const std::string& job) {
 }
 
 void Examiner::Why(const v1::WhyRequest& request, Examination::Reply reply) {
-  const absl::Duration patience =
-      request.has_patience() ? FromProto(request.patience()) : kPatience;
+  const absl::Duration patience = request.has_patience()
+                                      ? FromProto(request.patience())
+                                      : Examination::kPatience;
   absl::Status status = CheckName("job", request.job());
   if (patience <= absl::ZeroDuration() || patience > kMaxTimeout)
     status.Update(Invalid("patience is ", absl::FormatDuration(patience),
@@ -87,30 +87,28 @@ std::map<std::string, absl::Time> Examiner::Stalls() const {
   return stalls_;
 }
 
-std::map<std::string, absl::Time> Examiner::FindWaiting() {
-  const absl::Time before = Now() - std::min(kFirstLook, stall_time_);
-  std::map<std::string, absl::Time> waiting;
-  const auto note = [&](const std::string& job, absl::Time since) {
-    if (since >= before) return;
-    absl::Time& earliest = waiting.try_emplace(job, since).first->second;
-    earliest = std::min(earliest, since);
-  };
+std::set<std::string> Examiner::FindWaiting() {
+  const absl::Duration enough = std::min(kFirstLook, stall_time_);
+  std::set<std::string> waiting;
   std::vector<LedgerMachine::Backlog> backlogs;
-  machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
-    backlogs = ledger.Backlogs(before);
+  machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step& step) {
+    backlogs = ledger.Backlogs(step.now - enough);
   });
   machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
     std::erase_if(backlogs, [&](const LedgerMachine::Backlog& backlog) {
       const bool leased = state.leases.all().contains(backlog.incarnation);
-      if (leased) note(backlog.job, backlog.since);
+      if (leased) waiting.insert(backlog.job);
       return leased;
     });
-    for (const GroupState* group : state.groups.pending())
-      note(group->record().job(), step.now - group->LongestWait(step.now));
+    for (const GroupState* group : state.groups.pending()) {
+      if (group->LongestWait(step.now) > enough)
+        waiting.insert(group->record().job());
+    }
     std::erase_if(cases_, [&](const auto& entry) {
       const Examination& examination = entry.second.examination;
       return !examination.busy() && !waiting.contains(entry.first) &&
-             (!examination.remembers() || !state.groups.HasJob(entry.first));
+             (examination.memory().empty() ||
+              !state.groups.HasJob(entry.first));
     });
   });
   for (const LedgerMachine::Backlog& lost : backlogs)
@@ -121,14 +119,15 @@ std::map<std::string, absl::Time> Examiner::FindWaiting() {
 }
 
 void Examiner::Patrol() {
-  const std::map<std::string, absl::Time> waiting = FindWaiting();
-  for (const auto& [job, since] : waiting) Look(job, since);
+  const std::set<std::string> waiting = FindWaiting();
+  for (const std::string& job : waiting) Look(job);
   std::map<std::string, absl::Time> stalls;
   for (auto& [job, open] : cases_) {
-    if (!waiting.contains(job)) {
+    if (const auto since = open.examination.memory().stuck_since();
+        since.has_value() && waiting.contains(job)) {
+      stalls[job] = *since;
+    } else {
       open.logged.reset();
-    } else if (open.examination.stuck()) {
-      stalls[job] = waiting.at(job);
     }
   }
   patrol_timer_.FireBy(Now() + kPatrolInterval);
@@ -136,25 +135,27 @@ void Examiner::Patrol() {
   stalls_ = std::move(stalls);
 }
 
-void Examiner::Look(const std::string& job, absl::Time since) {
+void Examiner::Look(const std::string& job) {
   Case& open = CaseOf(job);
+  const auto stuck_for = [&open](absl::Time time) {
+    return time - open.examination.memory().stuck_since().value_or(time);
+  };
   const absl::Time now = Now();
-  const absl::Time log_time = since + stall_time_;
-  if (now < open.last_look + kLookInterval &&
-      (now < log_time || open.last_look >= log_time))
-    return;
+  const bool log_is_due =
+      stuck_for(now) >= stall_time_ && stuck_for(open.last_look) < stall_time_;
+  if (now < open.last_look + kLookInterval && !log_is_due) return;
   open.last_look = now;
-  open.examination.Ask(kPatience, [&open, job, since, log_time, now](
-                                      absl::StatusOr<v1::WhyResponse> verdict) {
-    if (!verdict.ok() || verdict->verdict() == v1::WhyResponse::HEALTHY ||
-        now < log_time)
-      return;
-    if (const std::string blame = FormatRanks(verdict->at_fault());
-        std::exchange(open.logged, blame) != blame)
-      Log(LogLevel::kError, "job ", Quoted(job), " has been stuck for ",
-          absl::FormatDuration(absl::Trunc(now - since, absl::Seconds(1))),
-          ". ", DescribeVerdict(*verdict));
-  });
+  open.examination.Ask(
+      Examination::kPatience,
+      [=, this, &open](absl::StatusOr<v1::WhyResponse> verdict) {
+        if (!verdict.ok() || stuck_for(now) < stall_time_) return;
+        if (const std::string blame = FormatRanks(verdict->at_fault());
+            std::exchange(open.logged, blame) != blame)
+          Log(LogLevel::kError, "job ", Quoted(job), " has been stuck for ",
+              absl::FormatDuration(
+                  absl::Trunc(stuck_for(now), absl::Seconds(1))),
+              ". ", DescribeVerdict(*verdict));
+      });
 }
 
 }  // namespace muster

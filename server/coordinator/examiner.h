@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <thread>
 
@@ -11,9 +12,9 @@
 
 namespace muster {
 
-// Finds out why jobs are stuck, on a thread of its own, so that a large job
-// delays neither the store nor the ledger. It looks into a job when it is
-// asked, and by itself once something has waited for 2 seconds. Thread-safe.
+// Finds out why jobs are stuck, on a thread of its own: the store waits only
+// while the job's groups are copied. It looks into a job when it is asked, and
+// by itself once something has waited for 2 seconds. Thread-safe.
 class Examiner {
  public:
   // A job that is stuck for `stall_time` is logged.
@@ -41,10 +42,10 @@ class Examiner {
   };
 
   Case& CaseOf(const std::string& job);
-  // The jobs in which something has waited for long, and since when.
-  std::map<std::string, absl::Time> FindWaiting();
+  // The jobs in which something has waited for long.
+  std::set<std::string> FindWaiting();
   void Patrol();
-  void Look(const std::string& job, absl::Time since);
+  void Look(const std::string& job);
 
   Machines& machines_;
   const absl::Duration stall_time_;

@@ -163,6 +163,15 @@ class Diagnosis {
 
 }  // namespace
 
+bool BlamesTheAbsent(const Findings& findings) {
+  return findings.trigger == Findings::Trigger::kTimeout &&
+         findings.silent.empty() && findings.unreachable.empty() &&
+         std::any_of(findings.ranks.begin(), findings.ranks.end(),
+                     [&](const RankState& state) {
+                       return state.submitted() <= findings.sequence_number;
+                     });
+}
+
 v1::Fault Diagnose(Findings findings, const v1::Generation& generation) {
   std::sort(findings.ranks.begin(), findings.ranks.end(),
             [](const RankState& a, const RankState& b) {

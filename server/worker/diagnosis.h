@@ -37,6 +37,8 @@ struct Findings {
 // dead worker, a silent worker, a broken connection, absent ranks, the minority
 // of a mismatch, ranks that stall their staging, and the last rank to arrive.
 v1::Fault Diagnose(Findings findings, const v1::Generation& generation);
+// Whether that is for a timeout with absent ranks.
+bool BlamesTheAbsent(const Findings& findings);
 
 }  // namespace muster
 

@@ -283,8 +283,7 @@ void Generation::Inquire(Findings findings) {
 void Generation::Decide(const Findings& findings) {
   if (end_.has_value()) return;
   const v1::Fault fault = Diagnose(findings, group_.generation());
-  if (fault.kind() != v1::Fault::KIND_TIMEOUT || !findings.silent.empty())
-    return Fail(fault);
+  if (!BlamesTheAbsent(findings)) return Fail(fault);
   appeal_.Lodge(NewsOf(fault), findings.timeout);
 }
 
@@ -474,12 +473,6 @@ void Generation::Close() {
   wire::v1::PeerMessage last_words = Notice(*end_, /*last=*/true);
   last_words.mutable_notice()->set_deserted(!failed);
   mesh_.Close(last_words);
-  if (parent_ != nullptr) parent_->children_.erase(this);
-  for (Generation* child : std::exchange(children_, {})) {
-    child->parent_ = nullptr;
-    if (failed) child->FailWithParent(*end_);
-  }
-
   if (failed) {
     Log(LogLevel::kWarning, "group ", Quoted(group_.name()), " of job ",
         Quoted(group_.job()), " (generation ", group_.generation().number(),
@@ -489,6 +482,13 @@ void Generation::Close() {
     *message.mutable_fault() = NewsOf(*end_);
     facilities_.tell_coordinator(std::move(message));
   }
+  // After that news, so that the coordinator knows which failure came first.
+  if (parent_ != nullptr) parent_->children_.erase(this);
+  for (Generation* child : std::exchange(children_, {})) {
+    child->parent_ = nullptr;
+    if (failed) child->FailWithParent(*end_);
+  }
+
   while (!queue_.empty()) Retire(/*succeeded=*/false);
   transfers_.Close();
   Report(/*last=*/true);

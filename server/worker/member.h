@@ -58,6 +58,8 @@ class Member {
   virtual bool StallsStaging() const { return false; }
   // As in v1::WhyResponse::Suspect.
   virtual std::string ProcessState() const { return ""; }
+  // Whether it is known to be on a core, and not in a wait for this group.
+  virtual bool IsComputing() const { return false; }
 };
 
 // How a member comes out of a generation.

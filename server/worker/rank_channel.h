@@ -69,6 +69,7 @@ class RankChannel final : public Stager, public Courier {
     buffers_.clear();
   }
 
+  bool is_awaited() const { return shared_.waiters != 0; }
   bool has_open_orders() const {
     return shared_.copies_done != ordered_ || !carrying_.empty();
   }

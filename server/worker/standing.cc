@@ -48,6 +48,9 @@ v1::Standing StandingOf(const v1::Generation& generation, const Layout& layout,
               Describe(work, number, now - work.time);
           if (peer != kNone) pending.set_peer(peer);
         });
+    // It has posted them ahead, as in a halo exchange.
+    if (!rank.transfers().empty() && members[local]->IsComputing())
+      rank.clear_transfers();
   }
   return standing;
 }

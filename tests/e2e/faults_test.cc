@@ -192,7 +192,7 @@ TEST_P(FaultsTest, AbsentRankIsNamedAtTheCallsOwnTimeout) {
     EXPECT_THAT(
         group.Barrier({.timeout = absl::Seconds(1)}),
         AllOf(Blames("rank 2"), FailsWith(Code::kDeadlineExceeded, "within 1s"),
-              Says("did not arrive")));
+              Says("ranks 0-1, 3  waited")));
     failed.Arrive();
   });
 }

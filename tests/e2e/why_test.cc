@@ -129,6 +129,34 @@ TEST(WhyTest, RankOutOfOrderIsAloneAtFault) {
   for (const int rank : {0, 1, 2, 3}) ranks.Kill(rank);
 }
 
+TEST(WhyTest, RanksThatComputeBehindTheirReceivesAreInNoDeadlock) {
+  const Cluster cluster;
+  Latch posted;
+  Ranks ranks(cluster, "00", [&](Rank& rank) {
+    const Group group = rank.Join();
+    std::vector<int> halo = {0};
+    const Work work = group.Recv(Tensor::Of(halo), 1 - rank.rank);
+    posted.Arrive();
+    while (true) sched_yield();
+  });
+  posted.Await(2);
+  EXPECT_THAT(cluster.Cli({"why", "--patience", "1ms"}).out,
+              HasSubstr("HEALTHY"));
+  for (const int rank : {0, 1}) ranks.Kill(rank);
+}
+
+TEST(WhyTest, FailureOfATopGroupIsToldRatherThanItsSubgroups) {
+  const Cluster cluster;
+  Ranks(cluster, "000", [&](Rank& rank) {
+    const Group top = rank.Join();
+    const Group subgroup = top.Subgroup({0, 1, 2}).value();
+    EXPECT_THAT(top.Barrier({.name = rank.rank == 1 ? "odd" : ""}),
+                Blames("rank 1"));
+  });
+  cluster.AwaitCli({"why"},
+                   "MISMATCH: group \"train\" (generation 1) failed at #0");
+}
+
 TEST(WhyTest, FrozenWorkerIsNamedBeforeItsLeaseEndsAndAMissingVoteToo) {
   Cluster cluster({.workers = 2, .coordinator_flags = {"--lease", "1h"}});
   Ranks ranks(cluster, "011", [&](Rank& rank) {

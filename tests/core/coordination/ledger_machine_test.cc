@@ -85,10 +85,39 @@ TEST_F(LedgerMachineTest, NoWorkStaysPendingThatHasEndedOrLostItsWorker) {
          "works { sequence_number: 9 state: STATE_WAITING } longest_wait { "
          "seconds: 3 }");
   EXPECT_THAT(List("filter { state: STATE_WAITING }"), ElementsAre(9));
-  EXPECT_EQ(ledger_.Backlogs(now).at(0).since, now - absl::Seconds(3));
+  EXPECT_EQ(ledger_.Backlogs(now - absl::Seconds(2)).size(), 1);
+  EXPECT_THAT(ledger_.Backlogs(now - absl::Seconds(4)), IsEmpty());
   Apply([&](Step& step) { ledger_.Abandon("j", "a", step); });
   EXPECT_THAT(List("filter { state: STATE_FAILED }"), ElementsAre(9));
   EXPECT_THAT(ledger_.Backlogs(now), IsEmpty());
+}
+
+TEST_F(LedgerMachineTest, BusyJobsDoNotPushOutAQuietOne) {
+  Report("a", "works { sequence_number: 7 state: STATE_WAITING }");
+  v1::Report report;
+  for (int i = 0; i < 1000; ++i) {
+    report.add_works()->set_sequence_number(i);
+    report.mutable_works(i)->set_signature(std::string(60'000, 'x'));
+  }
+  for (int job = 0; job < 6; ++job) {
+    report.set_job(absl::StrCat(job));
+    Report("a", report);
+  }
+  EXPECT_THAT(List(""), ElementsAre(7));
+  EXPECT_LE(ledger_.bytes(), 256 << 20);
+}
+
+TEST_F(LedgerMachineTest, RanksThatWorkApartAreNoStragglers) {
+  Report("a",
+         "age { seconds: 9 } pace { ranks { top_rank: 0 works: 99 "
+         "seconds_waited: 4 } ranks { top_rank: 1 works: 99 seconds_waited: 4 "
+         "} ranks { top_rank: 2 works: 99 } }");
+  Report("a", Parse<v1::Report>("job: 'j' generation_id: 'y' pace { ranks { "
+                                "top_rank: 3 works: 99 } }"));
+  const v1::SummarizeResponse summary =
+      *Call(ledger_, &LedgerMachine::Summarize, "");
+  ASSERT_EQ(summary.stragglers_size(), 1);
+  EXPECT_THAT(summary.stragglers(0).ranks(), ElementsAre(2));
 }
 
 TEST_F(LedgerMachineTest, SteadyJobHasItsRateWhateverItsAge) {

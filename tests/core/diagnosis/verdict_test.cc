@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "core/base/proto_time.h"
+#include "core/diagnosis/stall_memory.h"
 #include "core/diagnosis/wording.h"
 #include "tests/core/coordination/rig.h"
 
@@ -67,7 +68,7 @@ TEST_F(VerdictTest, ProcessIsKnownAcrossTopGroupsThatNumberItDifferently) {
       DescribeVerdict(Judged().verdict),
       "ABSENT: rank 2 has not arrived at barrier #0 in group \"pair\"; at "
       "fault: rank 2\n"
-      "  rank 0        waited 20s for rank 1 at recv() #0 in group \"all\"\n"
+      "  rank 0        waited 9s for rank 1 at recv() #0 in group \"all\"\n"
       "  rank 1        waited 9s for rank 2 at barrier() #0 in group \"pair\"\n"
       "  rank 2        on an unknown host, pid 12; no work yet");
 }
@@ -124,6 +125,46 @@ TEST_F(VerdictTest, FailureCountsUntilItsRanksHaveAllGoneOn) {
   EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
   EXPECT_THAT(Judged().verdict.evidence(),
               ElementsAre(HasSubstr("\"sub\" failed")));
+}
+
+TEST_F(VerdictTest, SurvivorThatDoesNotReformIsAtFaultInPlaceOfTheDead) {
+  v1::Group& group = AddGroup("all", {10, 11, 12});
+  group.set_state(v1::Group::STATE_FAILED);
+  *group.mutable_generation()->mutable_fault() =
+      Parse<v1::Fault>("kind: KIND_DEAD at_fault: 2");
+  Gathering& joining = situation_.groups[0].joining.emplace(
+      Gathering{"all", absl::Seconds(9), {{0, {}}}, {1}});
+  EXPECT_THAT(DescribeVerdict(Judged().verdict),
+              AllOf(HasSubstr("ABSENT: rank 1 has not joined"),
+                    HasSubstr("before that, group")));
+  joining.absent = {2};
+  EXPECT_EQ(Judged().verdict.verdict(), Why::DEAD);
+  EXPECT_FALSE(Judged().verdict.final());
+}
+
+TEST_F(VerdictTest, StallOutlastsAKillButNotARecovery) {
+  AddGroup("all", {10, 11});
+  int64_t works = 0;
+  situation_.progress = [&](const std::string&) { return works; };
+  const auto killed = Parse<Why>("verdict: DEAD at_fault: 0 final: true");
+  StallMemory memory;
+  memory.Note(Parse<Why>("verdict: ABSENT at_fault: 1 waits { call: 'commit' } "
+                         "waited { seconds: 3 }"),
+              situation_);
+  EXPECT_EQ(memory.stuck_since(), situation_.now - absl::Seconds(3));
+  EXPECT_THAT(memory.InHindsight(killed, situation_).at_fault(),
+              ElementsAre(1));
+  EXPECT_THAT(
+      memory.InHindsight(Parse<Why>("verdict: HEALTHY final: true"), situation_)
+          .at_fault(),
+      IsEmpty());
+  ++works;
+  EXPECT_THAT(memory.InHindsight(killed, situation_).at_fault(),
+              ElementsAre(0));
+  --works;
+  ++situation_.groups[0].decisions;
+  EXPECT_THAT(memory.InHindsight(killed, situation_).at_fault(),
+              ElementsAre(0));
 }
 
 TEST_F(VerdictTest, CycleThrough16384RanksTakesFewLines) {

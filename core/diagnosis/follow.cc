@@ -1,0 +1,52 @@
+#include "core/diagnosis/follow.h"
+
+#include <algorithm>
+
+#include "core/base/process.h"
+#include "core/base/proto_time.h"
+#include "core/diagnosis/evidence.h"
+#include "core/diagnosis/wait_graph.h"
+
+namespace muster {
+
+using Why = v1::WhyResponse;
+
+std::vector<int> Follow(const std::vector<Wait>& waits,
+                        const std::vector<int>& starts, const Wait& first,
+                        const Census& census, Why& verdict) {
+  const WaitGraph graph(census.parties().size(), waits);
+  WaitGraph::Roots roots = graph.RootsOf(starts);
+  *verdict.mutable_waited() = ToProto(first.waited);
+  if (!roots.entangled.empty()) {
+    const auto cycle = graph.Way({roots.entangled[0]}, {roots.entangled[0]});
+    verdict.set_verdict(Why::DEADLOCK);
+    verdict.set_summary(cycle.size() == 1 && cycle[0]->waiters.size() == 1
+                            ? "a rank waits for itself"
+                            : "the ranks wait for each other");
+    AddWaits(cycle, census, verdict);
+    roots.absent.insert(roots.absent.end(), roots.entangled.begin(),
+                        roots.entangled.end());
+    return roots.absent;
+  }
+  const auto is_root = [&](int party) {
+    return std::binary_search(roots.absent.begin(), roots.absent.end(), party);
+  };
+  // Rather the way through one who is held up, whom the reader would suspect.
+  std::vector<int> held_up = first.awaited;
+  std::erase_if(held_up, is_root);
+  auto way = graph.Way(held_up, roots.absent);
+  way.insert(way.begin(), &first);
+  AddWaits(way, census, verdict);
+  std::vector<int> late = way.back()->awaited;
+  std::erase_if(late, std::not_fn(is_root));
+  const bool stopped = std::all_of(late.begin(), late.end(), [&](int party) {
+    return census[party].state == kStopped;
+  });
+  verdict.set_verdict(Why::ABSENT);
+  verdict.set_summary(
+      stopped ? Subject(census.RanksOf(late), "is", "are") + " stopped"
+              : DescribeAbsence(census.RanksOf(late), *way.back()));
+  return roots.absent;
+}
+
+}  // namespace muster

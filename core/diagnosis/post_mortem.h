@@ -1,0 +1,14 @@
+#ifndef MUSTER_CORE_DIAGNOSIS_POST_MORTEM_H_
+#define MUSTER_CORE_DIAGNOSIS_POST_MORTEM_H_
+
+#include "core/diagnosis/failures.h"
+
+namespace muster {
+
+// The verdict on a job that has failed: its error, and what is known of the
+// ranks at fault.
+v1::WhyResponse PostMortem(const Failure& failure, const Situation& situation);
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_DIAGNOSIS_POST_MORTEM_H_

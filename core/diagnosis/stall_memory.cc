@@ -1,0 +1,69 @@
+#include "core/diagnosis/stall_memory.h"
+
+#include <algorithm>
+
+#include "core/base/proto_time.h"
+
+namespace muster {
+namespace {
+
+using Why = v1::WhyResponse;
+
+bool BlamesAllThat(const Why& more, const Why& fewer) {
+  return !fewer.at_fault().empty() &&
+         std::includes(more.at_fault().begin(), more.at_fault().end(),
+                       fewer.at_fault().begin(), fewer.at_fault().end());
+}
+
+}  // namespace
+
+StallMemory::Mark StallMemory::MarkOf(const Why& stall,
+                                      const Situation& situation) {
+  absl::Time start = absl::InfinitePast();
+  int64_t decisions = 0;
+  for (const GroupView& view : situation.groups) {
+    start = std::max(start, FromProto(view.group.generation().start_time()));
+    decisions += view.decisions;
+  }
+  return {
+      start, decisions,
+      situation.progress(stall.waits().empty() ? "" : stall.waits(0).group())};
+}
+
+void StallMemory::Note(const Why& verdict, const Situation& situation) {
+  const bool healthy = verdict.verdict() == Why::HEALTHY;
+  if (HasMovedOn(situation) || (healthy && !verdict.final())) stall_.reset();
+  stuck_ = !healthy && !verdict.final();
+  if (!stuck_) return;
+  // As a stuck job is killed, more and more of its ranks are absent.
+  if (stall_.has_value() &&
+      verdict.at_fault_size() > stall_->verdict.at_fault_size() &&
+      BlamesAllThat(verdict, stall_->verdict))
+    return;
+  stall_ = {verdict, MarkOf(verdict, situation),
+            stall_.has_value() ? stall_->since
+                               : situation.now - FromProto(verdict.waited())};
+}
+
+Why StallMemory::InHindsight(Why verdict, const Situation& situation) const {
+  if (!verdict.final() || HasMovedOn(situation)) return verdict;
+  Why stall = stall_->verdict;
+  const bool healthy = verdict.verdict() == Why::HEALTHY;
+  // Ranks that are killed while they wait leave a failure behind, unless they
+  // wait to join.
+  const bool explains =
+      healthy
+          ? stall.waits().empty() ? stall.at_fault().empty()
+                                  : stall.waits(0).call() == "join"
+          : stall.verdict() == Why::DEADLOCK || !BlamesAllThat(stall, verdict);
+  if (!explains || verdict.verdict() == Why::MISMATCH ||
+      verdict.verdict() == Why::DEADLOCK ||
+      verdict.verdict() == Why::BAD_NUMBERS)
+    return verdict;
+  stall.set_final(true);
+  stall.add_evidence(healthy ? "then its ranks went"
+                             : "then " + verdict.summary());
+  return stall;
+}
+
+}  // namespace muster

@@ -1,0 +1,84 @@
+#include "core/diagnosis/timeouts.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/proto_time.h"
+#include "core/diagnosis/evidence.h"
+#include "core/diagnosis/failures.h"
+#include "core/diagnosis/follow.h"
+#include "core/work/fault.h"
+
+namespace muster {
+namespace {
+
+using Why = v1::WhyResponse;
+
+// The victims of a failure are held up by its culprits.
+Wait AsWait(const Failure& failure, Census& census, absl::Time now) {
+  const v1::Fault& fault = *failure.fault;
+  Wait wait = {Wait::kFailure,
+               &failure.view->group,
+               nullptr,
+               now - failure.time,
+               {},
+               census.PartiesOf(failure.view->top(), fault.at_fault())};
+  for (const v1::Member& member : failure.view->group.generation().members()) {
+    const int party = census.PartyOf(failure.view->top(), TopRank(member));
+    if (census[party].idle >= wait.waited &&
+        (fault.deadlock() ||
+         !std::binary_search(fault.at_fault().begin(), fault.at_fault().end(),
+                             TopRank(member))))
+      wait.waiters.push_back(party);
+  }
+  return wait;
+}
+
+}  // namespace
+
+v1::Fault Explain(const v1::Overdue& overdue, const Situation& situation) {
+  v1::Fault fault = overdue.fault().fault();
+  const auto view = std::find_if(
+      situation.groups.begin(), situation.groups.end(),
+      [&](const GroupView& each) {
+        return each.group.generation().id() == overdue.fault().generation_id();
+      });
+  if (view == situation.groups.end() || !view->active()) return fault;
+  Census census(situation, view->top());
+  const std::vector<int> suspects =
+      census.PartiesOf(view->top(), fault.at_fault());
+  std::vector<Wait> waits =
+      FindWaits(situation, census,
+                std::min(absl::Seconds(1), FromProto(overdue.timeout()) / 2))
+          .stuck;
+  for (const Failure& failure : FindFailures(situation)) {
+    if (!failure.at_join && !failure.fault->at_fault().empty())
+      waits.push_back(AsWait(failure, census, situation.now));
+  }
+  const auto first =
+      std::find_if(waits.begin(), waits.end(), [&](const Wait& wait) {
+        return wait.group == &view->group && wait.work != nullptr &&
+               !suspects.empty() &&
+               std::count(wait.awaited.begin(), wait.awaited.end(),
+                          suspects[0]) > 0;
+      });
+  if (first == waits.end()) return fault;
+  Why verdict;
+  const std::vector<int> roots =
+      Follow(waits, suspects, *first, census, verdict);
+  // The error could not name a rank of another top group, and a worker that is
+  // out of touch may be well.
+  if (std::any_of(roots.begin(), roots.end(), [&](int party) {
+        return *census[party].top != view->top() || census[party].silent;
+      }))
+    return fault;
+  AddSuspects(roots, census, situation, "", verdict);
+  fault.set_deadlock(verdict.verdict() == Why::DEADLOCK);
+  if (fault.deadlock() || verdict.waits_size() > 1)
+    absl::StrAppend(fault.mutable_cause(), ", since ", verdict.summary());
+  *fault.mutable_at_fault() = verdict.at_fault();
+  *fault.mutable_evidence() = verdict.evidence();
+  return fault;
+}
+
+}  // namespace muster

@@ -49,9 +49,8 @@ def print_cost(muster: str) -> None:
             )
             ours, bare = map(statistics.median, rates.values())
             verdict = "meets" if cost < 0.05 else "MISSES"
-            print(
-                f"| {ranks} | {ours:,.0f} | {bare:,.0f} | {cost:.1%} ({verdict} 5%), {low:.1%} to {high:.1%} |"
-            )
+            share = f"{cost:.1%} ({verdict} 5%), {low:.1%} to {high:.1%}"
+            print(f"| {ranks} | {ours:,.0f} | {bare:,.0f} | {share} |")
 
 
 def print_why(muster: str, fleet: str) -> None:
@@ -71,7 +70,8 @@ def print_why(muster: str, fleet: str) -> None:
             if f"at fault: rank {ABSENT}\n" not in text:
                 sys.exit(f"the verdict is wrong: {text}")
     print(
-        f"\nFor {RANKS:,} ranks on {WORKERS:,} simulated workers, `muster why` printed {len(text.splitlines())} lines "
+        f"\nFor {RANKS:,} ranks on {WORKERS:,} simulated workers, `muster why` "
+        f"printed {len(text.splitlines())} lines "
         f"in a median of {statistics.median(times):.2f} s and at most {max(times):.2f} s, "
         f"which {'meets' if max(times) < 1 else 'MISSES'} its target of 1 s."
     )

@@ -11,7 +11,7 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("MUSTER_"
 
 def start(stack: contextlib.ExitStack, *command: str, **variables: str) -> subprocess.Popen[str]:
     # Standard error is shown only after a failure.
-    errors = stack.enter_context(tempfile.TemporaryFile("w+"))
+    errors = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
     process = subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=errors, text=True, env={**ENVIRONMENT, **variables}
     )

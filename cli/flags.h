@@ -37,6 +37,14 @@ struct JobConnection {
   std::shared_ptr<CoordinatorClient> client;
 };
 
+// A request that names the job.
+template <typename Request>
+Request About(const JobConnection& job) {
+  Request request;
+  request.set_job(job.name);
+  return request;
+}
+
 // For the commands that look into a job.
 struct JobFlags {
   void AddTo(Command command, const std::string& help);

@@ -41,7 +41,9 @@ absl::StatusOr<std::map<std::string, std::string>> FindPrivateJob(
   if (jobs.empty())
     return absl::NotFoundError(
         absl::StrCat("no job ", name.empty() ? "" : Quoted(name) + " ",
-                     "of this user runs on this host with servers of its own"));
+                     "of this user runs on this host with servers of its own; "
+                     "those go with their job, and PyTorch starts them only "
+                     "once all ranks have called init_process_group"));
   return Invalid(
       "name one of the jobs that run here: ",
       absl::StrJoin(jobs, ", ", [](std::string* out, const auto& job) {

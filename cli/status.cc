@@ -12,6 +12,7 @@
 #include "client/cpp/coordinator_client.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/diagnosis/wording.h"
 #include "core/work/fault.h"
 #include "muster/v1/ledger.grpc.pb.h"
 #include "muster/v1/rendezvous.grpc.pb.h"
@@ -99,7 +100,7 @@ void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
   }
 }
 
-void PrintPace(const v1::SummarizeResponse& summary) {
+void PrintPace(const v1::SummarizeResponse& summary, bool over) {
   if (summary.rates().empty()) return;
   const auto percent = [](double share) {
     return absl::StrFormat("%.0f%%", 100 * share);
@@ -107,7 +108,8 @@ void PrintPace(const v1::SummarizeResponse& summary) {
   const auto per_second = [](double bytes) {
     return FormatBytes(std::llround(bytes)) + "/s";
   };
-  PrintLine("\nLately, for the mean rank:");
+  PrintLine(
+      absl::StrCat(over ? "\nAt its end" : "\nLately", ", for the mean rank:"));
   Table table({"GROUP", "OPERATOR", "WORKS/S", "DATA", "BANDWIDTH", "WAITING",
                "RUNNING"});
   for (const v1::Rate& rate : summary.rates()) {
@@ -122,35 +124,29 @@ void PrintPace(const v1::SummarizeResponse& summary) {
   }
   table.Print();
   PrintLine("");
-  if (summary.stragglers().empty()) PrintLine("No rank holds up the others.");
-  for (const v1::Straggler& late : summary.stragglers()) {
-    PrintLine(absl::StrCat(
-        "Straggler: ", FormatRanks(late.ranks()), " of group ",
-        Quoted(late.group()), late.ranks_size() == 1 ? " costs" : " cost",
-        " the others ", FormatElapsed(FromProto(late.cost_per_work())),
-        " a work, ", percent(late.cost()), " of their time."));
-  }
+  if (summary.stragglers().empty())
+    PrintLine("No rank is late again and again.");
+  for (const v1::Straggler& late : summary.stragglers())
+    PrintLine(absl::StrCat("Straggler: ", DescribeStraggler(late), "."));
 }
 
 absl::Status ShowStatus(const JobFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job,
                           flags.Connect(/*needs_job=*/false));
   const absl::Duration timeout = flags.client.timeout;
-  v1::ListGroupsRequest request;
-  request.set_job(job.name);
+
   MUSTER_ASSIGN_OR_RETURN(
       const auto workers,
       job.client->ListAll(&v1::Rendezvous::Stub::ListWorkers, {}, timeout));
   MUSTER_ASSIGN_OR_RETURN(
       const auto groups,
-      job.client->ListAll(&v1::Rendezvous::Stub::ListGroups, request, timeout));
+      job.client->ListAll(&v1::Rendezvous::Stub::ListGroups,
+                          About<v1::ListGroupsRequest>(job), timeout));
   v1::SummarizeResponse summary;
   if (!job.name.empty()) {
-    v1::SummarizeRequest totals;
-    totals.set_job(job.name);
     MUSTER_ASSIGN_OR_RETURN(
-        summary,
-        job.client->Call(&v1::Ledger::Stub::Summarize, totals, timeout));
+        summary, job.client->Call(&v1::Ledger::Stub::Summarize,
+                                  About<v1::SummarizeRequest>(job), timeout));
   }
   if (flags.client.json) {
     PrintLine(absl::StrCat(
@@ -161,7 +157,14 @@ absl::Status ShowStatus(const JobFlags& flags) {
     PrintWorkers(workers);
     PrintLine("");
     PrintGroups(groups, job.name);
-    PrintPace(summary);
+    if (job.name.empty() || groups.groups().empty()) return absl::OkStatus();
+    MUSTER_ASSIGN_OR_RETURN(
+        const v1::WhyResponse why,
+        job.client->Call(&v1::Ledger::Stub::Why, About<v1::WhyRequest>(job),
+                         timeout + absl::Seconds(2)));
+    PrintPace(summary, why.final());
+    if (!why.final() && why.verdict() != v1::WhyResponse::HEALTHY)
+      PrintLine("\nThe job is stuck. " + DescribeVerdict(why));
   }
   return absl::OkStatus();
 }

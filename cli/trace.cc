@@ -26,8 +26,7 @@ struct Flags {
 absl::Status WriteTrace(const Flags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
   const absl::Duration timeout = flags.target.client.timeout;
-  v1::ListWorksRequest request;
-  request.set_job(job.name);
+  auto request = About<v1::ListWorksRequest>(job);
   // A running job would add pages as fast as they are read.
   request.set_newest_first(true);
   MUSTER_ASSIGN_OR_RETURN(
@@ -36,11 +35,11 @@ absl::Status WriteTrace(const Flags& flags) {
   if (list.works().empty())
     return absl::NotFoundError(
         absl::StrCat("the ledger has no works of job ", Quoted(job.name)));
-  v1::SummarizeRequest totals;
-  totals.set_job(job.name);
+
   MUSTER_ASSIGN_OR_RETURN(
       const v1::SummarizeResponse summary,
-      job.client->Call(&v1::Ledger::Stub::Summarize, totals, timeout));
+      job.client->Call(&v1::Ledger::Stub::Summarize,
+                       About<v1::SummarizeRequest>(job), timeout));
   const std::string json =
       ToJson(MakeTrace({list.works().begin(), list.works().end()}, Now()),
              /*camel_case=*/true);

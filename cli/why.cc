@@ -18,8 +18,7 @@ struct Flags {
 
 absl::Status AskWhy(const Flags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
-  v1::WhyRequest request;
-  request.set_job(job.name);
+  auto request = About<v1::WhyRequest>(job);
   *request.mutable_patience() = ToProto(flags.patience);
   // The coordinator may watch the job for 2 seconds.
   MUSTER_ASSIGN_OR_RETURN(
@@ -28,6 +27,14 @@ absl::Status AskWhy(const Flags& flags) {
                        flags.target.client.timeout + absl::Seconds(2)));
   PrintLine(flags.target.client.json ? ToJson(verdict)
                                      : DescribeVerdict(verdict));
+  if (flags.target.client.json || verdict.verdict() != v1::WhyResponse::HEALTHY)
+    return absl::OkStatus();
+  MUSTER_ASSIGN_OR_RETURN(const v1::SummarizeResponse summary,
+                          job.client->Call(&v1::Ledger::Stub::Summarize,
+                                           About<v1::SummarizeRequest>(job),
+                                           flags.target.client.timeout));
+  for (const v1::Straggler& late : summary.stragglers())
+    PrintLine("  but " + DescribeStraggler(late));
   return absl::OkStatus();
 }
 

@@ -55,8 +55,12 @@ v1::Group GroupState::Describe(bool with_members) const {
 }
 
 GroupView GroupState::View(absl::Time now) const {
-  return {record(), lobby_.Waiting(now), ballot_.Waiting(leases_.clock()),
-          lobby_.last_timeout(), ballot_.decisions()};
+  return {record(),
+          lobby_.Waiting(now),
+          ballot_.Waiting(leases_.clock()),
+          lobby_.last_timeout(),
+          ballot_.decisions(),
+          lobby_.rerun_time()};
 }
 
 absl::Duration GroupState::LongestWait(absl::Time now) const {

@@ -140,6 +140,8 @@ void Lobby::Add(Claim claim, Step& step) {
              leases_, step);
   }
   if (claims_.empty()) gave_up_.clear();
+  if (lineup_.gone() == lineup_.size() && PastOf(claim) == nullptr)
+    rerun_time_ = step.now;
   gave_up_.erase(request.rank());
   next_deadline_ = std::min(next_deadline_, claim.deadline);
   if (PastOf(claim) != nullptr) {

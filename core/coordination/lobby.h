@@ -51,6 +51,9 @@ class Lobby {
     return last_timeout_;
   }
 
+  // As in GroupView.
+  absl::Time rerun_time() const { return rerun_time_; }
+
   // Takes the claim in, or refuses it.
   void Add(Claim claim, Step& step);
   // Refuses the claims that `matches` picks.
@@ -99,6 +102,7 @@ class Lobby {
   // The ranks that stopped waiting for the others, and so are not to blame.
   std::set<int> gave_up_;
   std::optional<JoinFailure> last_timeout_;
+  absl::Time rerun_time_ = absl::InfinitePast();
 };
 
 }  // namespace muster

@@ -154,6 +154,9 @@ void JobPace::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
   for (auto& [key, rate] : rates) {
     rate.set_group(key.first);
     rate.set_operator_(key.second);
+    // A long work counts only as it ends, and then all at once.
+    rate.set_waiting(std::min(1.0, rate.waiting()));
+    rate.set_running(std::min(1.0, rate.running()));
     *summary.add_rates() = std::move(rate);
   }
   for (const auto& [top, ranks] : tops) {

@@ -11,7 +11,9 @@ constexpr int kShared = -1;
 
 Census::Census(const Situation& situation, const std::string& top) : top_(top) {
   for (const GroupView& view : situation.groups) {
-    if (view.group.name() == top) SeatAll(view);
+    if (view.group.name() != top) continue;
+    main_ = &view;
+    SeatAll(view);
   }
   for (const GroupView& view : situation.groups) {
     if (view.group.name() != top && view.is_top() &&
@@ -19,6 +21,20 @@ Census::Census(const Situation& situation, const std::string& top) : top_(top) {
       SeatAll(view);
   }
   Hear(situation);
+}
+
+// Whether its ranks are ones that the main group lacks, as when they have
+// mistyped the name.
+bool Census::IsAwaitedInstead(const GroupView& view) const {
+  if (main_ == nullptr || !main_->joining.has_value() || view.active() ||
+      view.group.size() != main_->group.size())
+    return false;
+  const std::vector<int>& absent = main_->joining->absent;
+  return std::all_of(view.joining->present.begin(), view.joining->present.end(),
+                     [&](const auto& claim) {
+                       return std::binary_search(absent.begin(), absent.end(),
+                                                 claim.first);
+                     });
 }
 
 void Census::SeatAll(const GroupView& view) {
@@ -32,6 +48,13 @@ void Census::SeatAll(const GroupView& view) {
     }
   }
   if (!view.joining.has_value()) return;
+  if (top != top_ && IsAwaitedInstead(view)) {
+    for (const auto& [rank, process] : view.joining->present)
+      parties_[by_rank_[top][rank] = PartyOf(top_, rank)].process = &process;
+    for (const int rank : view.joining->absent)
+      by_rank_[top][rank] = PartyOf(top_, rank);
+    return;
+  }
   bool numbered_alike = top != top_;
   for (const auto& [rank, process] : view.joining->present) {
     const Party& party = parties_[Seat(top, rank, process)];

@@ -56,11 +56,13 @@ class Census {
   std::vector<int> RanksOf(const std::vector<int>& parties) const;
 
  private:
+  bool IsAwaitedInstead(const GroupView& view) const;
   void SeatAll(const GroupView& view);
   int Seat(const std::string& top, int rank, const v1::Process& process);
   void Hear(const Situation& situation);
 
   const std::string& top_;
+  const GroupView* main_ = nullptr;
   std::vector<Party> parties_;
   std::map<std::string, absl::flat_hash_map<int, int>> by_rank_;
   // kShared for a process that is several ranks of one group.

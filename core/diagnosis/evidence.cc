@@ -61,7 +61,7 @@ std::string Describe(const v1::WhyResponse::Suspect& suspect) {
           ? "; last work " + DescribeCall(work.signature(),
                                           work.sequence_number(), work.group(),
                                           work.context().call_site())
-          : "; no work yet");
+          : "; no work in the ledger");
 }
 
 }  // namespace

@@ -10,6 +10,23 @@
 namespace muster {
 namespace {
 
+// An error that ranks got from a subgroup's work, and after which they all made
+// works elsewhere. This still shows once they have gone.
+bool WasHandled(const Failure& failure, const Situation& situation) {
+  const v1::Generation& generation = failure.view->group.generation();
+  const v1::Fault::Kind kind = failure.fault->kind();
+  return !failure.at_join && generation.has_top() &&
+         (kind == v1::Fault::KIND_MISMATCH || kind == v1::Fault::KIND_TIMEOUT ||
+          kind == v1::Fault::KIND_BAD_NUMBERS) &&
+         std::all_of(generation.members().begin(), generation.members().end(),
+                     [&](const v1::Member& member) {
+                       const auto last = situation.last_work(
+                           failure.view->top(), TopRank(member));
+                       return last.has_value() &&
+                              last->generation_id() != generation.id();
+                     });
+}
+
 bool IsOutlived(const Failure& failure, Census& census, absl::Time now) {
   std::vector<int> ranks;
   for (const v1::Member& member : failure.view->group.generation().members())
@@ -42,19 +59,18 @@ std::vector<Failure> FindFailures(const Situation& situation) {
       failures.push_back(
           {&view, &view.join_failure->fault, view.join_failure->time, true});
     if (!view.is_top()) continue;
-    fresh_start = std::max(fresh_start, FromProto(generation.start_time()));
+    fresh_start = std::max(
+        {fresh_start, FromProto(generation.start_time()), view.rerun_time});
     if (view.joining.has_value() && view.joining->starts_anew)
       fresh_start = std::max(fresh_start, situation.now - view.joining->waited);
   }
+  const bool has_ranks = !situation.standings.empty();
   std::map<std::string, Census> censuses;
   std::erase_if(failures, [&](const Failure& failure) {
     if (failure.time < fresh_start) return true;
-    // Its joiners were the next run.
-    const std::optional<JoinFailure>& later = failure.view->join_failure;
-    if (!failure.at_join && later.has_value() && later->time > failure.time)
-      return true;
     const std::string& top = failure.view->top();
-    return IsOutlived(failure,
+    return (!has_ranks && WasHandled(failure, situation)) ||
+           IsOutlived(failure,
                       censuses.try_emplace(top, situation, top).first->second,
                       situation.now);
   });

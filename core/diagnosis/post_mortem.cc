@@ -58,10 +58,12 @@ Why PostMortem(const Failure& failure, const Situation& situation) {
   AddSuspects(census.PartiesOf(failure.view->top(), fault.at_fault()), census,
               situation, fault.kind() == v1::Fault::KIND_DEAD ? "dead" : "",
               verdict);
-  // What a timeout has said of its suspects, it knew better.
+  // These two have said as much of their suspects.
   auto suspects = std::move(*verdict.mutable_evidence());
   verdict.clear_evidence();
-  if (fault.kind() == v1::Fault::KIND_TIMEOUT && !fault.evidence().empty())
+  if ((fault.kind() == v1::Fault::KIND_TIMEOUT ||
+       fault.kind() == v1::Fault::KIND_MISMATCH) &&
+      !fault.evidence().empty())
     suspects.Clear();
   for (const std::string& line : fault.evidence()) {
     if (std::none_of(suspects.begin(), suspects.end(),

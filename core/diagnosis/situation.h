@@ -50,6 +50,8 @@ struct GroupView {
   std::optional<JoinFailure> join_failure;
   // How many votes this coordinator has decided.
   int64_t decisions = 0;
+  // When a rank last came to join after all members had gone.
+  absl::Time rerun_time = absl::InfinitePast();
 };
 
 // All that is known of a job at one moment.

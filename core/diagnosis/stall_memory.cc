@@ -61,7 +61,7 @@ Why StallMemory::InHindsight(Why verdict, const Situation& situation) const {
       verdict.verdict() == Why::BAD_NUMBERS)
     return verdict;
   stall.set_final(true);
-  stall.add_evidence(healthy ? "then its ranks went"
+  stall.add_evidence(healthy ? "then the job ended"
                              : "then " + verdict.summary());
   return stall;
 }

@@ -159,17 +159,26 @@ class LiveJudge {
         "all ranks have arrived, but their workers do not hear each other", "");
   }
 
+  std::string DescribeEnd() const {
+    const auto& members = main_.group.generation().members();
+    if (members.empty()) return "no rank has joined it, or is waiting to";
+    return std::any_of(members.begin(), members.end(),
+                       std::mem_fn(&v1::Member::finished))
+               ? "the job has ended"
+               : "the job has ended with no work pending, but its ranks were "
+                 "killed or exited without leaving";
+  }
+
   void Acquit() {
     verdict_.set_verdict(Why::HEALTHY);
     verdict_.set_final(std::none_of(situation_.groups.begin(),
                                     situation_.groups.end(), IsLive));
-    verdict_.set_summary(
-        verdict_.final()
-            ? "no rank is in any of its groups, and none has failed"
-        : main_.active()
-            ? absl::StrCat("none of its ranks has waited ",
-                           absl::FormatDuration(patience_), " for another")
-            : "its ranks are joining");
+    verdict_.set_summary(verdict_.final() ? DescribeEnd()
+                         : main_.active()
+                             ? absl::StrCat("none of its ranks has waited ",
+                                            absl::FormatDuration(patience_),
+                                            " for another")
+                             : "its ranks are joining");
     const GroupView* latest = nullptr;
     const auto fault_time = [](const GroupView* view) {
       return FromProto(view->group.generation().fault_time());

@@ -1,6 +1,9 @@
 #include "core/diagnosis/wording.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "core/base/proto_time.h"
+#include "core/base/text.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -12,6 +15,15 @@ std::string DescribeVerdict(const v1::WhyResponse& verdict) {
   *text.mutable_at_fault() = verdict.at_fault();
   *text.mutable_evidence() = verdict.evidence();
   return DescribeFault(text);
+}
+
+std::string DescribeStraggler(const v1::Straggler& straggler) {
+  return absl::StrFormat(
+      "%s of group %s %s the others %s a work, %.0f%% of their time",
+      FormatRanks(straggler.ranks()), Quoted(straggler.group()),
+      straggler.ranks_size() == 1 ? "costs" : "cost",
+      FormatElapsed(FromProto(straggler.cost_per_work())),
+      100 * straggler.cost());
 }
 
 }  // namespace muster

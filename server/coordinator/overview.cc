@@ -22,8 +22,18 @@ constexpr size_t kMaxGroups = 100;
 Job::State StateOf(const GroupState& group, absl::Time now) {
   if (group.active()) return Job::STATE_RUNNING;
   if (group.LongestWait(now) > absl::ZeroDuration()) return Job::STATE_FORMING;
-  return group.record().state() == v1::Group::STATE_FAILED ? Job::STATE_FAILED
-                                                           : Job::STATE_ENDED;
+  const v1::Generation& generation = group.record().generation();
+  const auto finished =
+      std::count_if(generation.members().begin(), generation.members().end(),
+                    std::mem_fn(&v1::Member::finished));
+  const bool some_died =
+      !generation.has_parent() && finished > 0 &&
+      std::any_of(generation.members().begin(), generation.members().end(),
+                  [](const v1::Member& member) {
+                    return member.gone() && !member.finished();
+                  });
+  return generation.has_fault() || some_died ? Job::STATE_FAILED
+                                             : Job::STATE_ENDED;
 }
 
 v1::SummarizeResponse Summarize(LedgerMachine& ledger, const std::string& job,

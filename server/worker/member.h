@@ -58,8 +58,8 @@ class Member {
   virtual bool StallsStaging() const { return false; }
   // As in v1::WhyResponse::Suspect.
   virtual std::string ProcessState() const { return ""; }
-  // Whether it is known to be on a core, and not in a wait for this group.
-  virtual bool IsComputing() const { return false; }
+  // False only if none of its threads waits for a work of this group.
+  virtual bool MayBeWaiting() const { return true; }
 };
 
 // How a member comes out of a generation.

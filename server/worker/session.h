@@ -37,9 +37,7 @@ class Session final : public Member, private EventLoop::Poller {
   Courier* courier() override { return channel_.get(); }
   bool StallsStaging() const override { return channel_->has_open_orders(); }
   std::string ProcessState() const override;
-  bool IsComputing() const override {
-    return !channel_->is_awaited() && ProcessState() == "running";
-  }
+  bool MayBeWaiting() const override { return channel_->is_awaited(); }
 
  private:
   bool Poll() override;

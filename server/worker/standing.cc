@@ -42,14 +42,19 @@ v1::Standing StandingOf(const v1::Generation& generation, const Layout& layout,
       rank.mutable_collective()->set_digest(
           std::string(BytesOf(work->signature.digest())));
     }
+    // A transfer may be posted ahead, as in a halo exchange. It holds its rank
+    // up only if that waits, or has done nothing since.
+    const bool awaits_one =
+        members[local]->MayBeWaiting() && !rank.has_collective();
     transfers.VisitUnmatched(
         local, [&](const Submission& work, int64_t number, int peer) {
+          if (!awaits_one && work.time < queue.head_since()) return;
           v1::Standing::Pending& pending = *rank.add_transfers() =
               Describe(work, number, now - work.time);
           if (peer != kNone) pending.set_peer(peer);
         });
-    // It has posted them ahead, as in a halo exchange.
-    if (!rank.transfers().empty() && members[local]->IsComputing())
+    if (!rank.transfers().empty() && !members[local]->MayBeWaiting() &&
+        members[local]->ProcessState() == "running")
       rank.clear_transfers();
   }
   return standing;

@@ -35,7 +35,7 @@ TEST(PaceTest, RankThatIs20MillisecondsLateInEachStepIsTheStraggler) {
         ExpectGoodAllReduce(top);
       }
     });
-    cluster.AwaitCli({"why"}, "no rank is in any of its groups");
+    cluster.AwaitCli({"why"}, "HEALTHY: the job has ended");
     EXPECT_THAT(cluster.Cli({"status"}).out,
                 testing::ContainsRegex(absl::StrCat(
                     "train +allreduce +[0-9.]+ .* B/s .*Straggler: rank ", late,
@@ -66,9 +66,9 @@ TEST(PaceTest, RanksThatTakeTurnsAtBeingLateAreNoStragglers) {
       ExpectGoodAllReduce(group);
     }
   });
-  cluster.AwaitCli({"why"}, "no rank is in any of its groups");
+  cluster.AwaitCli({"why"}, "HEALTHY: the job has ended");
   EXPECT_THAT(cluster.Cli({"status"}).out,
-              HasSubstr("No rank holds up the others."));
+              HasSubstr("No rank is late again and again."));
 }
 
 TEST(PaceTest, FloodOfWorksLosesDetailButNoCountNorFailureNorLastWork) {
@@ -98,8 +98,9 @@ TEST(PaceTest, FloodOfWorksLosesDetailButNoCountNorFailureNorLastWork) {
   };
   EXPECT_EQ(count("FAILED"), 2);
   EXPECT_EQ(count("WAITING") + count("RUNNING"), 0);
-  EXPECT_THAT(cluster.Cli({"why"}).out,
-              HasSubstr("last work barrier(name \"1\") #60000"));
+  EXPECT_THAT(
+      cluster.Cli({"why", "--json"}).out,
+      testing::ContainsRegex(R"("last_work":[^}]*"sequence_number":"60000")"));
 }
 
 }  // namespace

@@ -157,6 +157,55 @@ TEST(WhyTest, FailureOfATopGroupIsToldRatherThanItsSubgroups) {
                    "MISMATCH: group \"train\" (generation 1) failed at #0");
 }
 
+TEST(WhyTest, ReceiveThatCollectivesHaveOvertakenIsNoStall) {
+  const Cluster cluster;
+  Latch stepped;
+  Ranks ranks(cluster, "00", [&](Rank& rank) {
+    const Group group = rank.Join();
+    std::vector<int> control = {0};
+    if (rank.rank == 0) group.Recv(Tensor::Of(control), 1).IsCompleted();
+    ExpectGoodAllReduce(group);
+    stepped.Arrive();
+    Hang();
+  });
+  stepped.Await(2);
+  EXPECT_THAT(cluster.Cli({"why", "--patience", "1ms"}).out,
+              HasSubstr("HEALTHY"));
+  for (const int rank : {0, 1}) ranks.Kill(rank);
+}
+
+TEST(WhyTest, StallIsToldRatherThanAnErrorThatWasHandledOrOfAnEarlierRun) {
+  const Cluster cluster;
+  Ranks first(cluster, "000", [&](Rank& rank) {
+    const Group top = rank.Join();
+    if (rank.rank > 0) {
+      EXPECT_THAT(
+          top.Subgroup({1, 2})->Barrier({.name = absl::StrCat(rank.rank)}),
+          Blames("ranks 1, 2"));
+    }
+    ExpectGoodAllReduce(top);
+    if (rank.rank > 0) top.Barrier().Wait().IgnoreError();
+    Hang();
+  });
+  cluster.AwaitCli(
+      {"status"},
+      "The job is stuck. ABSENT: rank 0 has not arrived at barrier #1");
+  for (const int rank : {2, 1, 0}) first.Kill(rank);
+  cluster.AwaitCli({"why"}, "then group \"train\"");
+  EXPECT_THAT(cluster.Cli({"why"}).out, HasSubstr("at fault: rank 0\n"));
+
+  Ranks second(cluster, "000", [&](Rank& rank) {
+    rank.Join(rank.rank == 1 ? "trian" : "train");
+  });
+  cluster.AwaitCli(
+      {"why"}, "DEADLOCK: the ranks wait for each other; at fault: rank 1\n");
+  for (const int rank : {1, 0, 2}) second.Kill(rank);
+  cluster.AwaitCli({"why", "--patience", "1ms"}, "then the job ended");
+  EXPECT_THAT(cluster.Cli({"why"}).out,
+              AllOf(HasSubstr("at fault: rank 1\n"),
+                    HasSubstr("at join in group \"trian\"")));
+}
+
 TEST(WhyTest, FrozenWorkerIsNamedBeforeItsLeaseEndsAndAMissingVoteToo) {
   Cluster cluster({.workers = 2, .coordinator_flags = {"--lease", "1h"}});
   Ranks ranks(cluster, "011", [&](Rank& rank) {
@@ -188,7 +237,7 @@ TEST(WhyTest, JoinThatTimedOutIsRememberedUntilTheJobRunsAgain) {
               ContainsRegex("^ABSENT: joining group \"train\" failed.*at "
                             "fault: rank 1\n  rank 1 +has never joined"));
   Ranks(cluster, "00", [&](Rank& rank) { ExpectGoodAllReduce(rank.Join()); });
-  cluster.AwaitCli({"why"}, "HEALTHY: no rank is in any of its groups");
+  cluster.AwaitCli({"why"}, "HEALTHY: the job has ended");
 }
 
 TEST(WhyTest, JobOf16384RanksTakesFewLines) {

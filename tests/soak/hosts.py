@@ -1,4 +1,4 @@
-"""Hosts as network namespaces on a bridge, and their processes. It must run in namespaces of its own."""
+"""Hosts as network namespaces on a bridge, and their processes. It needs namespaces of its own."""
 
 import os
 import subprocess

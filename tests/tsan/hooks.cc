@@ -9,8 +9,8 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
-void __tsan_acquire(const void* address);
-void __tsan_release(const void* address);
+void __tsan_acquire(void* address);
+void __tsan_release(void* address);
 
 const char* __tsan_default_options() {
   return "halt_on_error=1 die_after_fork=0 report_thread_leaks=0 "
@@ -21,7 +21,7 @@ const char* __tsan_default_suppressions() {
   // A thread that unlocks a mutex evaluates its waiters' conditions. gRPC hands
   // calls from thread to thread by atomics, and Abseil counts references by
   // them.
-  return "race:absl::*::Condition::\n"
+  return "race:libabsl_synchronization\n"
          "race:libgrpc\n"
          "race:libgpr\n"
          "race:libabsl_status\n"
@@ -44,7 +44,7 @@ template <typename Result = void, typename Tag, typename... Arguments>
 }
 
 struct AcquireAtEnd {
-  ~AcquireAtEnd() { __tsan_acquire(address); }
+  ~AcquireAtEnd() { __tsan_acquire(const_cast<void*>(address)); }
   const void* address;
 };
 

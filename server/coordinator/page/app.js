@@ -48,7 +48,7 @@ function draw() {
   panels.showWorkers(overview);
   panels.showTitle(shown.name, shown.page, shown.why);
   panels.showVerdict(shown.why);
-  panels.showFigures(shown.summaries);
+  panels.showFigures(shown.summaries, shown.why?.final);
   showTimeline(
       shown.name, shown.page, new Set(atFault()), new Set(stragglers()));
   panels.showGroups(shown.name, shown.page);

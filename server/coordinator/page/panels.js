@@ -144,7 +144,7 @@ function sparkline(values) {
 }
 
 // `summaries` are the job's latest, the oldest first.
-export function showFigures(summaries) {
+export function showFigures(summaries, over) {
   if (summaries.length === 0) return show('figures');
   const figure = (title, value, note, tone = '', extra = null) => element(
       'div', {class: `card figure ${tone}`}, element('h2', {}, title),
@@ -162,7 +162,8 @@ export function showFigures(summaries) {
       'figures',
       figure(
           'Works', `${format.rate(works.at(-1))} / s`,
-          `a rank of ${summaries.at(-1).group}`, '', sparkline(works)),
+          `per rank in ${summaries.at(-1).group}${over ? ', at the end' : ''}`,
+          '', sparkline(works)),
       figure(
           'Data', `${format.bytes(data.at(-1))}/s`,
           running.at(-1) > 0 ?
@@ -178,7 +179,7 @@ export function showFigures(summaries) {
                  `${format.time(late.cost_per_work)} a work, ${
                      format.percent(late.cost)} of the others' time`,
                  'slow') :
-             figure('Straggler', 'none', 'no rank holds up the others'));
+             figure('Straggler', 'none', 'no rank is late again and again'));
 }
 
 export function showGroups(job, page) {

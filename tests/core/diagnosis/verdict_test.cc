@@ -70,7 +70,7 @@ TEST_F(VerdictTest, ProcessIsKnownAcrossTopGroupsThatNumberItDifferently) {
       "fault: rank 2\n"
       "  rank 0        waited 9s for rank 1 at recv() #0 in group \"all\"\n"
       "  rank 1        waited 9s for rank 2 at barrier() #0 in group \"pair\"\n"
-      "  rank 2        on an unknown host, pid 12; no work yet");
+      "  rank 2        on an unknown host, pid 12; no work in the ledger");
 }
 
 TEST_F(VerdictTest, ReceiveThatWasPostedAheadIsNoStallWhileItsRankIsBusy) {

@@ -1,6 +1,8 @@
 """Finds a process group's worker and job. Without MUSTER_WORKER, it starts the servers."""
 
 import json
+import logging
+import math
 import os
 import secrets
 import socket
@@ -38,6 +40,7 @@ class _Session:
     def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
         self._store = dist.PrefixStore("muster", store)
         self._deadline = time.monotonic() + timeout.total_seconds()
+        self._warn_at = time.monotonic() + 30
         self.id = ""
         word = secrets.token_hex(8)
         if rank == 0:
@@ -86,6 +89,12 @@ class _Session:
             if not grace:
                 self.put("plan", {"error": str(error), "at_fault": awaited})
             raise error
+        # No coordinator knows of them yet, to tell why the job is stuck.
+        if awaited and not grace and time.monotonic() > self._warn_at:
+            self._warn_at = math.inf
+            logging.getLogger("muster").warning(
+                "%s", blame("init_process_group has waited 30s", awaited, Code.UNAVAILABLE)
+            )
         time.sleep(0.01 if awaited else 0)
 
 

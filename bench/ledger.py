@@ -12,7 +12,7 @@ import time
 
 from processes import ENVIRONMENT, first_line, start
 
-PAIRS = 31
+PAIRS = 61
 RANKS, WORKERS, ABSENT = 16384, 2048, 9999
 
 

@@ -210,7 +210,7 @@ absl::StatusOr<v1::DeleteGroupResponse> RendezvousMachine::DeleteGroup(
 std::vector<v1::Worker> RendezvousMachine::Workers() const {
   absl::flat_hash_map<std::string, int> ranks;
   for (const auto& [key, group] : groups_.all()) {
-    if (!group.active()) continue;
+    if (!group.active() || group.record().generation().has_parent()) continue;
     const v1::Generation& generation = group.record().generation();
     for (const v1::Member& member : generation.members()) {
       if (member.has_peer() && !member.left())

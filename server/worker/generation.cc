@@ -199,14 +199,15 @@ void Generation::Retire(bool succeeded) {
   head_.reset();
   const absl::Time now = Now();
   const int64_t sequence_number = queue_.head();
-  const WorkLog::Times times = {queue_.head_since(), head_start_, now};
-  const WorkQueue::Slot slot = queue_.Pop(now);
+  const absl::Time turn = queue_.head_since();
+  WorkQueue::Slot slot = queue_.Pop(now);
   for (size_t local = 0; succeeded && local < slot.size(); ++local)
     members_[local]->Succeed(*slot[local], now - slot[local]->time,
                              slot[local]->call.source_rank());
+  const auto times = WorkLog::Times::Of(turn, head_start_, now);
   for (size_t local = 0; local < slot.size(); ++local) {
     if (slot[local] != nullptr)
-      log_.Note(local, sequence_number, std::move(*slot[local]), times,
+      log_.Note(local, sequence_number, std::move(slot[local]), times,
                 succeeded);
   }
   if (!queue_.empty()) deadline_timer_.FireBy(now + timeout_);

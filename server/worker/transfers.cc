@@ -287,16 +287,17 @@ absl::Status Transfers::OnChunk(size_t local, const TransferFrame& frame) {
 }
 
 void Transfers::Succeed(size_t local, int64_t number) {
-  const auto node = ranks_[local].pending.extract(number);
+  auto node = ranks_[local].pending.extract(number);
   --pending_;
-  const Transfer& transfer = node.mapped();
+  Transfer& transfer = node.mapped();
   const absl::Time now = Now();
   setting_.members[local]->Succeed(
       *transfer.work, now - transfer.work->time,
       transfer.sends() ? std::nullopt : std::optional(transfer.peer));
-  setting_.log.Note(local, number, std::move(*transfer.work),
-                    {absl::InfinitePast(), transfer.match_time, now},
-                    /*succeeded=*/true);
+  setting_.log.Note(
+      local, number, std::move(transfer.work),
+      WorkLog::Times::Of(absl::InfinitePast(), transfer.match_time, now),
+      /*succeeded=*/true);
   setting_.logged();
 }
 
@@ -446,8 +447,8 @@ void Transfers::Close() {
   resume_timer_.Cancel();
   for (size_t local = 0; local < ranks_.size(); ++local) {
     for (auto& [number, transfer] : std::exchange(ranks_[local].pending, {}))
-      setting_.log.Note(local, number, std::move(*transfer.work),
-                        {.end = Now()},
+      setting_.log.Note(local, number, std::move(transfer.work),
+                        {.end = absl::ToUnixNanos(Now())},
                         /*succeeded=*/false);
   }
 }

@@ -15,7 +15,16 @@ namespace {
 
 constexpr size_t kBurst = 4096;
 constexpr size_t kPerReport = 128;
+constexpr size_t kPerReportInFlood = 16;
 constexpr int64_t kMaxStride = int64_t{1} << 40;
+
+google::protobuf::Duration Nanos(int64_t count) {
+  return ToProto(absl::Nanoseconds(count));
+}
+
+double Seconds(int64_t nanoseconds) {
+  return 1e-9 * static_cast<double>(nanoseconds);
+}
 
 }  // namespace
 
@@ -30,67 +39,87 @@ WorkLog::WorkLog(const v1::Group& group, const Layout& layout,
       ranks_(layout.local_ranks().size()),
       allowance_(kBurst) {}
 
-void WorkLog::Note(size_t local, int64_t sequence_number, Submission&& work,
-                   const Times& times, bool succeeded) {
+void WorkLog::Note(size_t local, int64_t sequence_number,
+                   std::unique_ptr<Submission> work, const Times& times,
+                   bool succeeded) {
   if (!enabled_) return;
-  OfOperator& totals = operators_[work.call.op];
+  const Operator* op = work->call.op;
+  auto totals =
+      std::find_if(operators_.begin(), operators_.end(),
+                   [&](const OfOperator& each) { return each.op == op; });
+  if (totals == operators_.end()) totals = operators_.insert(totals, {op});
   OfRank& rank = ranks_[local];
-  int64_t bytes = work.call.bytes();
-  for (const Operand& output : work.added_outputs) bytes += output.bytes();
-  const absl::Time turn = std::max(times.turn, work.time);
+  int64_t bytes = work->call.bytes();
+  for (const Operand& output : work->added_outputs) bytes += output.bytes();
+  const int64_t submitted = absl::ToUnixNanos(work->time);
+  const int64_t turn = std::max(times.turn, submitted);
   if (succeeded) {
-    const absl::Duration waited = times.start - turn;
-    ++totals.all.works;
-    totals.all.bytes += bytes;
-    totals.all.queued += turn - work.time;
-    totals.all.waited += waited;
-    totals.all.ran += times.end - times.start;
+    ++totals->all.works;
+    totals->all.bytes += bytes;
+    totals->all.queued += turn - submitted;
+    totals->all.waited += times.start - turn;
+    totals->all.ran += times.end - times.start;
     ++rank.works;
-    rank.waited += waited;
+    rank.waited += times.start - turn;
+    ++works_since_report_;
   } else {
-    ++totals.failed;
+    ++totals->failed;
     // The first failures tell the story; the rest only stood behind them.
     if (++failures_ > kFewWorks * ranks_.size()) return;
   }
-  if (rank.last.has_value() && IsSampled(*rank.last)) {
-    unsent_.push_back(*std::move(rank.last));
-    if (succeeded && unsent_.size() > std::max(allowance_, 4 * ranks_.size())) {
-      stride_ = std::min(2 * stride_, kMaxStride);
-      std::erase_if(unsent_,
-                    [&](const Entry& entry) { return !IsSampled(entry); });
-    }
+  if (rank.last != nullptr && IsSampled(rank.outcome)) {
+    KeepLast(rank);
+    if (succeeded)
+      Thin(works_since_report_ > kBurst ? kPerReportInFlood : allowance_);
   }
-  rank.last = {local,
-               sequence_number,
-               std::move(work.signature),
-               std::move(work.context),
-               bytes,
-               work.time,
-               {turn, times.start, times.end},
-               succeeded ? v1::WorkRecord::STATE_SUCCEEDED
-                         : v1::WorkRecord::STATE_FAILED};
+  work->memory.clear();
+  rank.last = std::move(work);
+  rank.outcome = {local,
+                  sequence_number,
+                  bytes,
+                  submitted,
+                  {turn, times.start, times.end},
+                  succeeded ? v1::WorkRecord::STATE_SUCCEEDED
+                            : v1::WorkRecord::STATE_FAILED};
+}
+
+void WorkLog::KeepLast(OfRank& rank) {
+  const std::unique_ptr<Submission> work = std::move(rank.last);
+  unsent_.push_back(
+      {rank.outcome, std::move(work->signature), std::move(work->context)});
+}
+
+void WorkLog::Thin(size_t limit) {
+  while (unsent_.size() > std::max(limit, 4 * ranks_.size()) &&
+         stride_ < kMaxStride) {
+    stride_ *= 2;
+    std::erase_if(
+        unsent_, [&](const Entry& entry) { return !IsSampled(entry.outcome); });
+  }
 }
 
 v1::WorkRecord WorkLog::ToRecord(const Entry& entry) const {
+  const Outcome& outcome = entry.outcome;
   v1::WorkRecord record;
   record.set_group(group_.name());
   record.set_generation(group_.generation().number());
   record.set_generation_id(group_.generation().id());
-  record.set_rank(layout_.local_ranks()[entry.local]);
+  record.set_rank(layout_.local_ranks()[outcome.local]);
   record.set_top_rank(layout_.Top(record.rank()));
-  record.set_sequence_number(entry.sequence_number);
+  record.set_sequence_number(outcome.sequence_number);
   record.set_operator_(entry.signature.op().name);
   record.set_signature(entry.signature.ToString());
-  record.set_bytes(entry.bytes);
-  record.set_state(entry.state);
-  *record.mutable_submit_time() = ToProto(entry.submitted);
-  const Times& times = entry.times;
-  if (entry.state >= v1::WorkRecord::STATE_SUCCEEDED)
-    *record.mutable_duration() = ToProto(times.end - entry.submitted);
-  if (entry.state == v1::WorkRecord::STATE_SUCCEEDED) {
-    *record.mutable_queued() = ToProto(times.turn - entry.submitted);
-    *record.mutable_waited() = ToProto(times.start - times.turn);
-    *record.mutable_ran() = ToProto(times.end - times.start);
+  record.set_bytes(outcome.bytes);
+  record.set_state(outcome.state);
+  *record.mutable_submit_time() =
+      ToProto(absl::FromUnixNanos(outcome.submitted));
+  const Times& times = outcome.times;
+  if (outcome.state >= v1::WorkRecord::STATE_SUCCEEDED)
+    *record.mutable_duration() = Nanos(times.end - outcome.submitted);
+  if (outcome.state == v1::WorkRecord::STATE_SUCCEEDED) {
+    *record.mutable_queued() = Nanos(times.turn - outcome.submitted);
+    *record.mutable_waited() = Nanos(times.start - times.turn);
+    *record.mutable_ran() = Nanos(times.end - times.start);
   }
   record.set_worker(worker_);
   record.set_transfer(entry.signature.op().form == Operator::kTransfer);
@@ -102,15 +131,15 @@ void WorkLog::AddPending(size_t local, int64_t sequence_number,
                          const Submission& work, bool running,
                          v1::Report& report) const {
   if (!enabled_) return;
-  *report.add_works() = ToRecord({local,
-                                  sequence_number,
+  *report.add_works() = ToRecord({{local,
+                                   sequence_number,
+                                   work.call.bytes(),
+                                   absl::ToUnixNanos(work.time),
+                                   {},
+                                   running ? v1::WorkRecord::STATE_RUNNING
+                                           : v1::WorkRecord::STATE_WAITING},
                                   work.signature,
-                                  work.context,
-                                  work.call.bytes(),
-                                  work.time,
-                                  {},
-                                  running ? v1::WorkRecord::STATE_RUNNING
-                                          : v1::WorkRecord::STATE_WAITING});
+                                  work.context});
   *report.mutable_longest_wait() = ToProto(
       std::max(FromProto(report.longest_wait()), last_report_ - work.time));
 }
@@ -122,17 +151,17 @@ void WorkLog::Rewind() {
 
 std::vector<v1::WorkTotals> WorkLog::Totals() const {
   std::vector<v1::WorkTotals> list;
-  for (const auto& [op, totals] : operators_) {
+  for (const OfOperator& totals : operators_) {
     v1::WorkTotals& out = list.emplace_back();
     out.set_group(group_.name());
-    out.set_operator_(op->name);
+    out.set_operator_(totals.op->name);
     out.set_succeeded(totals.all.works);
     out.set_failed(totals.failed);
     out.set_bytes(totals.all.bytes);
     *out.mutable_duration() =
-        ToProto(totals.all.queued + totals.all.waited + totals.all.ran);
-    *out.mutable_waited() = ToProto(totals.all.waited);
-    *out.mutable_ran() = ToProto(totals.all.ran);
+        Nanos(totals.all.queued + totals.all.waited + totals.all.ran);
+    *out.mutable_waited() = Nanos(totals.all.waited);
+    *out.mutable_ran() = Nanos(totals.all.ran);
   }
   return list;
 }
@@ -140,12 +169,12 @@ std::vector<v1::WorkTotals> WorkLog::Totals() const {
 void WorkLog::AddPace(absl::Duration since_last, v1::Pace& pace) {
   const double fading = WeightAt(since_last);
   const double size = layout_.size();
-  for (auto& [op, totals] : operators_) {
+  for (OfOperator& totals : operators_) {
     const Sums before = std::exchange(totals.reported, totals.all);
     const Sums& now = totals.all;
     v1::Rate& sums = totals.pace;
     sums.set_group(group_.name());
-    sums.set_operator_(op->name);
+    sums.set_operator_(totals.op->name);
     sums.set_works_per_second(sums.works_per_second() * fading +
                               static_cast<double>(now.works - before.works) /
                                   size);
@@ -153,9 +182,9 @@ void WorkLog::AddPace(absl::Duration since_last, v1::Pace& pace) {
                               static_cast<double>(now.bytes - before.bytes) /
                                   size);
     sums.set_waiting(sums.waiting() * fading +
-                     absl::ToDoubleSeconds(now.waited - before.waited) / size);
+                     Seconds(now.waited - before.waited) / size);
     sums.set_running(sums.running() * fading +
-                     absl::ToDoubleSeconds(now.ran - before.ran) / size);
+                     Seconds(now.ran - before.ran) / size);
     *pace.add_operators() = sums;
   }
   for (size_t local = 0; local < ranks_.size(); ++local) {
@@ -163,9 +192,8 @@ void WorkLog::AddPace(absl::Duration since_last, v1::Pace& pace) {
     rank.pace.set_top_rank(layout_.Top(layout_.local_ranks()[local]));
     rank.pace.set_works(rank.pace.works() * fading +
                         static_cast<double>(std::exchange(rank.works, 0)));
-    rank.pace.set_seconds_waited(
-        rank.pace.seconds_waited() * fading +
-        absl::ToDoubleSeconds(std::exchange(rank.waited, {})));
+    rank.pace.set_seconds_waited(rank.pace.seconds_waited() * fading +
+                                 Seconds(std::exchange(rank.waited, 0)));
     *pace.add_ranks() = rank.pace;
   }
 }
@@ -186,10 +214,11 @@ v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
       kPerReport * std::max<int64_t>(1, since_last / kReportInterval);
   allowance_ = std::min(
       kBurst, allowance_ - std::min(allowance_, unsent_.size()) + earned);
-  stride_ = 1;
+  stride_ = std::exchange(works_since_report_, 0) > kBurst
+                ? std::max<int64_t>(1, stride_ / 2)
+                : 1;
   for (OfRank& rank : ranks_) {
-    if (rank.last.has_value())
-      unsent_.push_back(*std::exchange(rank.last, std::nullopt));
+    if (rank.last != nullptr) KeepLast(rank);
   }
   for (Entry& entry : std::exchange(unsent_, {})) {
     v1::WorkRecord& record = *report.add_works() = ToRecord(entry);

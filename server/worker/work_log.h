@@ -2,11 +2,10 @@
 #define MUSTER_SERVER_WORKER_WORK_LOG_H_
 
 #include <deque>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "core/dispatch/layout.h"
 #include "core/dispatch/submission.h"
 #include "muster/v1/workers.pb.h"
@@ -19,9 +18,10 @@ namespace muster {
 // reported.
 //
 // Totals are exact. Detail is for bursts of up to 4,096 works and then 128 a
-// report, which bounds the ledger's cost at any rate of works. Past that it is
-// for every second, fourth, eighth... sequence number, so that all workers keep
-// the same collectives, and for failures and the last work of each rank.
+// report, or 16 while more than a burst come in each. That bounds the ledger's
+// cost at any rate of works. Past that it is for every second, fourth,
+// eighth... sequence number, so that all workers keep the same collectives, and
+// for failures and the last work of each rank.
 class WorkLog {
  public:
   static constexpr absl::Duration kReportInterval = absl::Milliseconds(100);
@@ -30,11 +30,17 @@ class WorkLog {
   static constexpr size_t kFewWorks = 16;
 
   // When a work's turn came, which may be before it was submitted, when it
-  // started to run, and when it ended.
+  // started to run, and when it ended. In nanoseconds, since each operation on
+  // an absl::Time is a call into its library.
   struct Times {
-    absl::Time turn;
-    absl::Time start;
-    absl::Time end;
+    static Times Of(absl::Time turn, absl::Time start, absl::Time end) {
+      return {absl::ToUnixNanos(turn), absl::ToUnixNanos(start),
+              absl::ToUnixNanos(end)};
+    }
+
+    int64_t turn;
+    int64_t start;
+    int64_t end;
   };
 
   // The first two must outlive the log. One that is not `enabled` notes
@@ -42,9 +48,10 @@ class WorkLog {
   WorkLog(const v1::Group& group, const Layout& layout, std::string worker,
           bool enabled);
 
-  // Takes what it needs out of a work that has ended.
-  void Note(size_t local, int64_t sequence_number, Submission&& work,
-            const Times& times, bool succeeded);
+  // Takes a work that has ended, and lets go of its memory at once.
+  void Note(size_t local, int64_t sequence_number,
+            std::unique_ptr<Submission> work, const Times& times,
+            bool succeeded);
   // The news since the last report, and the first works of `pending`. `fault`
   // is what the failed works failed with.
   v1::Report MakeReport(const WorkQueue& pending, bool head_is_running,
@@ -57,25 +64,29 @@ class WorkLog {
   std::vector<v1::WorkTotals> Totals() const;
 
  private:
-  struct Entry {
+  struct Outcome {
     size_t local;
     int64_t sequence_number;
-    Signature signature;
-    CallContext context;
     int64_t bytes;
-    absl::Time submitted;
+    int64_t submitted;
     Times times;
     v1::WorkRecord::State state;
+  };
+  struct Entry {
+    Outcome outcome;
+    Signature signature;
+    CallContext context;
   };
   // Of the works that succeeded.
   struct Sums {
     int64_t works = 0;
     int64_t bytes = 0;
-    absl::Duration queued;
-    absl::Duration waited;
-    absl::Duration ran;
+    int64_t queued = 0;
+    int64_t waited = 0;
+    int64_t ran = 0;
   };
   struct OfOperator {
+    const Operator* op;
     int64_t failed = 0;
     Sums all;
     // `all` at the last report.
@@ -84,17 +95,20 @@ class WorkLog {
   };
   struct OfRank {
     // Its last work, unless that has been reported.
-    std::optional<Entry> last;
+    std::unique_ptr<Submission> last;
+    Outcome outcome;
     // Since the last report.
     int64_t works = 0;
-    absl::Duration waited;
+    int64_t waited = 0;
     v1::Pace::OfRank pace;
   };
 
-  bool IsSampled(const Entry& entry) const {
-    return entry.sequence_number % stride_ == 0 ||
-           entry.state == v1::WorkRecord::STATE_FAILED;
+  bool IsSampled(const Outcome& outcome) const {
+    return (outcome.sequence_number & (stride_ - 1)) == 0 ||
+           outcome.state == v1::WorkRecord::STATE_FAILED;
   }
+  void KeepLast(OfRank& rank);
+  void Thin(size_t limit);
   v1::WorkRecord ToRecord(const Entry& entry) const;
   void AddPace(absl::Duration since_last, v1::Pace& pace);
 
@@ -105,12 +119,13 @@ class WorkLog {
   const absl::Time start_;
   absl::Time last_report_;
   std::vector<OfRank> ranks_;
-  absl::flat_hash_map<const Operator*, OfOperator> operators_;
+  std::vector<OfOperator> operators_;
   std::vector<Entry> unsent_;
   std::deque<Entry> sent_;
   // How many may be unsent before `stride_` doubles.
   size_t allowance_;
   int64_t stride_ = 1;
+  size_t works_since_report_ = 0;
   size_t failures_ = 0;
 };
 

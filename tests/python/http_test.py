@@ -118,6 +118,12 @@ def test_live_job_with_markup_in_its_names(start, browser, tmp_path):
 
     trace = subprocess.check_output(["muster", "trace", MARKUP, "--coordinator", address])
     slices = [event for event in json.loads(trace)["traceEvents"] if event["ph"] == "X"]
+    ends = {}
+    for each in slices:
+        # Perfetto drops a slice that sticks out of the one that it starts in.
+        open_ends = [end for end in ends.get(each["tid"], []) if end > each["ts"]]
+        ends[each["tid"]] = [*open_ends, each["ts"] + each["dur"]]
+        assert ends[each["tid"]] == sorted(ends[each["tid"]], reverse=True)
     assert sorted(each["pid"] for each in slices if each["name"] == "allreduce (pending)") == [
         1,
         2,

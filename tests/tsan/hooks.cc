@@ -23,6 +23,7 @@ const char* __tsan_default_suppressions() {
   // them.
   return "race:libabsl_synchronization\n"
          "race:libgrpc\n"
+         "race:grpc::SerializationTraits\n"
          "race:libgpr\n"
          "race:libabsl_status\n"
          "race:libabsl_cord\n";

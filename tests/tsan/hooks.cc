@@ -11,17 +11,21 @@
 extern "C" {
 void __tsan_acquire(void* address);
 void __tsan_release(void* address);
+void AnnotateIgnoreReadsBegin(const char* file, int line);
+void AnnotateIgnoreReadsEnd(const char* file, int line);
 
 const char* __tsan_default_options() {
   return "halt_on_error=1 die_after_fork=0 report_thread_leaks=0 "
-         "detect_deadlocks=0";
+         "detect_deadlocks=0 history_size=7";
 }
 
 const char* __tsan_default_suppressions() {
-  // A thread that unlocks a mutex evaluates its waiters' conditions. gRPC hands
-  // calls from thread to thread by atomics, and Abseil counts references by
-  // them.
-  return "race:libabsl_synchronization\n"
+  // gRPC hands calls from thread to thread by atomics, and Abseil counts
+  // references by them. A work that is submitted over gRPC ends only after the
+  // worker has got it.
+  return "race:muster::CollectivesClient::Submit\n"
+         "race:grpc::internal::CallOpSet\n"
+         "race:libabsl_random\n"
          "race:libgrpc\n"
          "race:grpc::SerializationTraits\n"
          "race:libgpr\n"
@@ -33,6 +37,13 @@ const char* __tsan_default_suppressions() {
 
 namespace {
 
+// Abseil evaluates waiters' conditions with the mutex held, but after the hook
+// has released it.
+struct Unobserved {
+  Unobserved() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
+  ~Unobserved() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
+};
+
 // Calls the next definition of the function that this is called from.
 template <typename Result = void, typename Tag, typename... Arguments>
 [[gnu::noinline]] Result Original(Tag /*unique*/, Arguments... arguments) {
@@ -41,6 +52,7 @@ template <typename Result = void, typename Tag, typename... Arguments>
     dladdr(caller, &symbol);
     return dlsym(RTLD_NEXT, symbol.dli_sname);
   }(__builtin_return_address(0));
+  const Unobserved unobserved;
   return reinterpret_cast<Result (*)(Arguments...)>(next)(arguments...);
 }
 

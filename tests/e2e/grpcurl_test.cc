@@ -139,8 +139,10 @@ TEST(GrpcurlTest, WaitingCallsGetAStatusWhenTheCoordinatorStops) {
   EXPECT_EQ(cluster.coordinator().Stop(SIGTERM), 0);
   for (Process* caller : {&barrier, &watch}) {
     EXPECT_NE(caller->Wait(), 0);
-    EXPECT_THAT(caller->err(), HasSubstr("the coordinator is stopping"));
+    EXPECT_THAT(caller->err(), HasSubstr("Code: Unavailable"));
   }
+  // The watch may be between two messages, and then has gRPC's own wording.
+  EXPECT_THAT(barrier.err(), HasSubstr("the coordinator is stopping"));
 }
 
 }  // namespace

@@ -126,6 +126,7 @@ TEST(ValuesTest, TensorOfMoreThan4GiBIsReducedAndSent) {
   constexpr int64_t kRow = 1'000'003;
   constexpr int64_t kRows = 4300;
   RunGroup("01", [](const Group& group) {
+    ASSERT_OK(group.SetTimeout(absl::Minutes(4)));
     std::vector<uint8_t> row(kRow);
     std::iota(row.begin(), row.end(), 0);
     const Tensor repeated(row.data(), DType::kUInt8, {kRows, kRow}, {0, 1});

@@ -11,9 +11,11 @@ using testing::ContainsRegex;
 
 // Rank 0 waits in the top group for rank 1, which waits in a subgroup for
 // rank 2.
-Work WaitInChain(const Group& top, Latch& planted) {
+Work WaitInChain(const Cluster& cluster, const Group& top, Latch& planted) {
   ExpectGoodAllReduce(top);
   if (top.rank() == 0) return top.Barrier();
+  // The evidence starts at the longest wait.
+  cluster.AwaitCli({"works"}, "barrier()");
   static const Group pair =
       top.Subgroup({2, 1}, {.name = "pair", .timeout = absl::Minutes(1)})
           .value();
@@ -29,7 +31,7 @@ TEST(WhyTest, EvidenceFollowsTheWaitsToAStoppedProcess) {
   Latch planted;
   Ranks ranks(cluster, "011", [&](Rank& rank) {
     const Group top = rank.Join("a \"b\"");
-    WaitInChain(top, planted).Wait().IgnoreError();
+    WaitInChain(cluster, top, planted).Wait().IgnoreError();
     Hang();
   });
   planted.Await();
@@ -55,7 +57,7 @@ TEST(WhyTest, EvidenceFollowsTheWaitsToAStoppedProcess) {
 
   const Process& coordinator = cluster.coordinator();
   EXPECT_TRUE(Eventually([&] {
-    return coordinator.err().find("has been stuck") != std::string::npos;
+    return coordinator.err().find("at fault: rank 2") != std::string::npos;
   }));
   const Outcome log =
       Execute({"/usr/bin/python3", "-c",
@@ -74,7 +76,7 @@ TEST(WhyTest, TimeoutBlamesTheRootOfTheWaits) {
   Latch planted;
   Ranks ranks(cluster, "012", [&](Rank& rank) {
     const Group top = rank.Join();
-    const Work work = WaitInChain(top, planted);
+    const Work work = WaitInChain(cluster, top, planted);
     if (rank.rank == 0) {
       cluster.AwaitCli({"why"}, "for rank 2 at barrier() #0 in group \"pair\"");
       EXPECT_OK(top.SetTimeout(absl::Seconds(1)));

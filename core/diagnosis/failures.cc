@@ -27,9 +27,11 @@ bool WasHandled(const Failure& failure, const Situation& situation) {
                      });
 }
 
-bool IsOutlived(const Failure& failure, Census& census, absl::Time now) {
+bool IsOutlived(const Failure& failure, Census& census,
+                const Situation& situation) {
+  const v1::Generation& generation = failure.view->group.generation();
   std::vector<int> ranks;
-  for (const v1::Member& member : failure.view->group.generation().members())
+  for (const v1::Member& member : generation.members())
     ranks.push_back(TopRank(member));
   if (failure.at_join)
     ranks.assign(failure.fault->at_fault().begin(),
@@ -39,7 +41,13 @@ bool IsOutlived(const Failure& failure, Census& census, absl::Time now) {
     const absl::Duration idle =
         census[census.PartyOf(failure.view->top(), rank)].idle;
     if (idle == absl::InfiniteDuration()) continue;
-    if (idle >= now - failure.time) return false;
+    if (idle >= situation.now - failure.time) return false;
+    // `idle` was measured a moment ago, so the work that failed can seem later
+    // than its failure.
+    const auto last = situation.last_work(failure.view->top(), rank);
+    if (!failure.at_join && last.has_value() &&
+        last->generation_id() == generation.id())
+      return false;
     any_alive = true;
   }
   return any_alive;
@@ -72,7 +80,7 @@ std::vector<Failure> FindFailures(const Situation& situation) {
     return (!has_ranks && WasHandled(failure, situation)) ||
            IsOutlived(failure,
                       censuses.try_emplace(top, situation, top).first->second,
-                      situation.now);
+                      situation);
   });
   std::stable_sort(
       failures.begin(), failures.end(),

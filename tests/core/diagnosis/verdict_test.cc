@@ -125,6 +125,12 @@ TEST_F(VerdictTest, FailureCountsUntilItsRanksHaveAllGoneOn) {
   EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
   EXPECT_THAT(Judged().verdict.evidence(),
               ElementsAre(HasSubstr("\"sub\" failed")));
+
+  // However recent it seems, the work that failed is no sign of going on.
+  situation_.last_work = [](const std::string&, int) {
+    return Parse<v1::WorkRecord>("generation_id: 'sub'");
+  };
+  EXPECT_EQ(Judged().verdict.verdict(), Why::MISMATCH);
 }
 
 TEST_F(VerdictTest, SurvivorThatDoesNotReformIsAtFaultInPlaceOfTheDead) {

@@ -45,6 +45,7 @@ cc_binary(
         "//proto:ledger_grpc",
         "//proto:rendezvous_grpc",
         "//server/coordinator",
+        "//server/serving",
         "//server/worker",
     ],
 )

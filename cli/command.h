@@ -104,6 +104,7 @@ void AddStoreCommand(Command muster);
 void AddCallCommand(Command muster);
 void AddCheckCommand(Command muster);
 void AddBenchCommand(Command muster);
+void AddTokenCommand(Command muster);
 
 }  // namespace muster
 

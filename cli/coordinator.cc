@@ -14,6 +14,7 @@ void AddCoordinatorCommand(Command muster) {
   Command command = muster.Subcommand(
       "coordinator", "Serve the store, the rendezvous and the ledger");
   flags->coordinator.AddTo(command);
+  flags->coordinator.etcd.AddTo(command);
   flags->server.AddTo(command);
   command.Footer(
       "Example:\n  muster coordinator --listen 127.0.0.1:7400 --data "

@@ -28,7 +28,8 @@ absl::StatusOr<DispatchClient> DispatchClient::Connect(
   MUSTER_RETURN_IF_ERROR(CheckName("job", flags.job));
   MUSTER_ASSIGN_OR_RETURN(const std::string token, flags.client.token.Read());
   MUSTER_ASSIGN_OR_RETURN(
-      auto client, CoordinatorClient::Create(flags.client.coordinator, token));
+      auto client, CoordinatorClient::Create(flags.client.coordinator, token,
+                                             flags.client.tls));
   return DispatchClient(flags, std::move(client));
 }
 

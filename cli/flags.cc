@@ -28,11 +28,26 @@ absl::StatusOr<std::string> TokenFlag::Read() const {
   return token;
 }
 
+void AddTlsFlags(Command command, TlsFiles& files) {
+  command
+      .Add("--tls-ca", files.ca,
+           "Speak TLS, and trust the certificates of this CA")
+      .As("PATH")
+      .OrEnv("MUSTER_TLS_CA");
+  command.Add("--tls-cert", files.cert, "The certificate to show")
+      .As("PATH")
+      .OrEnv("MUSTER_TLS_CERT");
+  command.Add("--tls-key", files.key, "Its key")
+      .As("PATH")
+      .OrEnv("MUSTER_TLS_KEY");
+}
+
 void ClientFlags::AddTo(Command command) {
   command.Add("--coordinator", coordinator, "The coordinator's addresses")
       .As("HOST:PORT,...")
       .OrEnv("MUSTER_COORDINATOR");
   token.AddTo(command);
+  AddTlsFlags(command, tls);
   command.Add("--timeout", timeout, "How long to wait, such as 500ms or 2m");
   command.Add("--json", json, "Print JSON, one object a line");
 }
@@ -51,6 +66,8 @@ absl::StatusOr<JobConnection> JobFlags::Connect(bool needs_job) const {
   MUSTER_ASSIGN_OR_RETURN(std::string token, client.token.Read());
   if (local) {
     MUSTER_ASSIGN_OR_RETURN(auto settings, FindPrivateJob(job));
+    // Private servers speak no TLS.
+    for (const char* variable : kTlsVariables) unsetenv(variable);
     connection.name = settings["MUSTER_JOB"];
     coordinator = settings["MUSTER_COORDINATOR"];
     if (settings.contains("MUSTER_TOKEN")) token = settings["MUSTER_TOKEN"];
@@ -61,8 +78,10 @@ absl::StatusOr<JobConnection> JobFlags::Connect(bool needs_job) const {
         "the jobs");
   if (!connection.name.empty())
     MUSTER_RETURN_IF_ERROR(CheckName("job", connection.name));
-  MUSTER_ASSIGN_OR_RETURN(connection.client,
-                          CoordinatorClient::Create(coordinator, token));
+  MUSTER_ASSIGN_OR_RETURN(
+      connection.client,
+      CoordinatorClient::Create(coordinator, token,
+                                local ? TlsFiles() : client.tls));
   return connection;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "cli/command.h"
+#include "core/base/tls_files.h"
 
 // The flags that several subcommands share.
 namespace muster {
@@ -23,11 +24,14 @@ struct TokenFlag {
   std::string file;
 };
 
+void AddTlsFlags(Command command, TlsFiles& files);
+
 struct ClientFlags {
   void AddTo(Command command);
 
   std::string coordinator = kDefaultCoordinator;
   TokenFlag token;
+  TlsFiles tls;
   absl::Duration timeout = absl::Seconds(5);
   bool json = false;
 };

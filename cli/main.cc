@@ -15,7 +15,8 @@ int main(int argc, char** argv) {
                            muster::AddStatusCommand, muster::AddWhyCommand,
                            muster::AddWorksCommand, muster::AddTraceCommand,
                            muster::AddStoreCommand, muster::AddCallCommand,
-                           muster::AddCheckCommand, muster::AddBenchCommand}) {
+                           muster::AddCheckCommand, muster::AddBenchCommand,
+                           muster::AddTokenCommand}) {
       add(muster);
     }
   });

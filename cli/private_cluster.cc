@@ -14,13 +14,20 @@
 #include "cli/child.h"
 #include "cli/private_jobs.h"
 #include "core/base/process.h"
+#include "core/base/secret.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/base/tls_files.h"
 
 namespace muster {
 
 absl::Status PrivateCluster::Start(const std::string& job, int workers,
                                    const std::string& http) {
+  // These are for other servers, so neither its own nor the ranks may get them.
+  for (const char* variable : kTlsVariables) unsetenv(variable);
+  if (GetEnv("MUSTER_TOKEN").starts_with(kScopedTokenPrefix))
+    unsetenv("MUSTER_TOKEN");
+
   // A socket's path is short, and TMPDIR may leave no room for one.
   const std::string base = GetEnv("TMPDIR");
   std::string folder =

@@ -36,6 +36,9 @@ sigset_t StopSignals() {
 
 void ServerFlags::AddTo(Command command) {
   token.AddTo(command);
+  AddTlsFlags(command, tls);
+  command.Add("--tls-mutual", mutual_tls,
+              "Let in only clients with a certificate of that CA");
   command.Add("--insecure", insecure, "Listen beyond loopback without a token");
   command.Add("--log-level", log_level, "The least that is logged")
       .OneOf(LogLevels());
@@ -113,7 +116,9 @@ void WorkerFlags::AddTo(Command command) {
 
 absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(std::string token, flags.token.Read());
-  gate_ = Gate(std::move(token), flags.insecure);
+  MUSTER_ASSIGN_OR_RETURN(
+      gate_, Gate::Make({std::move(token), flags.tls, flags.mutual_tls,
+                         flags.insecure}));
   if (!flags.lifeline.empty())
     MUSTER_RETURN_IF_ERROR(lifeline_.Open(flags.lifeline));
   SetLogLevel(static_cast<LogLevel>(
@@ -135,6 +140,13 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
   return absl::OkStatus();
 }
 
+std::function<void(const absl::Status&)> ServerProcess::Failure() {
+  return [this](const absl::Status& failure) {
+    failure_ = failure;
+    kill(getpid(), SIGTERM);
+  };
+}
+
 absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(HostPort listen, HostPort::Parse(flags.listen));
   if (flags.policy.lease < absl::Seconds(1) ||
@@ -153,12 +165,17 @@ absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
     return Invalid("--job-bytes must be from 1 B to 1 PiB");
   CoordinatorOptions options = {std::move(listen), flags.data, gate_,
                                 flags.policy};
+  MUSTER_ASSIGN_OR_RETURN(options.etcd, flags.etcd.Read());
+  if (options.etcd.has_value() && !flags.data.empty())
+    return Invalid("give --data or --etcd, not both");
+  options.advertise = flags.etcd.advertise;
+  options.on_failure = Failure();
   options.http = http_;
   if (worker_ != nullptr) {
     options.more_services = {worker_->MakeService()};
     options.more_metrics = [this] { return worker_->Measure(); };
   }
-  MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start(options));
+  MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start(std::move(options)));
   return absl::OkStatus();
 }
 
@@ -178,10 +195,7 @@ absl::Status ServerProcess::MakeWorker(const WorkerFlags& flags,
     MUSTER_ASSIGN_OR_RETURN(options.listen, HostPort::Parse(listen));
     options.http = http_;
   }
-  options.on_refused = [this](const absl::Status& refusal) {
-    refusal_ = refusal;
-    kill(getpid(), SIGTERM);
-  };
+  options.on_refused = Failure();
   worker_ = std::make_unique<Worker>(std::move(options));
   return absl::OkStatus();
 }
@@ -194,7 +208,8 @@ absl::Status ServerProcess::StartWorker(const std::string& coordinators) {
 
 absl::StatusOr<int> ServerProcess::Serve() {
   if (coordinator_ != nullptr)
-    PrintLine("coordinator listening on " + coordinator_->address().ToString());
+    PrintLine("coordinator listening on " +
+              coordinator_->options().listen.ToString());
   if (worker_ != nullptr) {
     const WorkerOptions& options = worker_->options();
     PrintLine(absl::StrCat(
@@ -204,12 +219,13 @@ absl::StatusOr<int> ServerProcess::Serve() {
         options.peer_listen.ToString()));
   }
   if (http_.has_value()) {
-    PrintLine(
-        coordinator_ != nullptr
-            ? absl::StrCat("dashboard at http://",
-                           coordinator_->http()->address().ToString(), "/")
-            : absl::StrCat("metrics at http://",
-                           worker_->options().http->ToString(), "/metrics"));
+    const char* scheme = gate_.tls() == nullptr ? "http://" : "https://";
+    PrintLine(coordinator_ != nullptr
+                  ? absl::StrCat("dashboard at ", scheme,
+                                 coordinator_->options().http->ToString(), "/")
+                  : absl::StrCat("metrics at ", scheme,
+                                 worker_->options().http->ToString(),
+                                 "/metrics"));
   }
   const sigset_t signals = StopSignals();
   lifeline_.Watch(
@@ -224,7 +240,7 @@ absl::StatusOr<int> ServerProcess::Serve() {
   if (worker_ != nullptr) worker_->Stop();
   coordinator_.reset();
   worker_.reset();
-  return ExitCode(refusal_);
+  return ExitCode(failure_);
 }
 
 }  // namespace muster

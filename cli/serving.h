@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "cli/etcd_flags.h"
 #include "cli/flags.h"
 #include "cli/lifeline.h"
 #include "server/coordinator/coordinator.h"
@@ -17,6 +18,8 @@ struct ServerFlags {
   void AddTo(Command command);
 
   TokenFlag token;
+  TlsFiles tls;
+  bool mutual_tls = false;
   bool insecure = false;
   std::string log_level = "info";
   std::string log_format = "text";
@@ -30,6 +33,8 @@ struct CoordinatorFlags {
   std::string listen = kDefaultCoordinator;
   std::string data;
   Policy policy;
+  // Not a flag of `up`.
+  EtcdFlags etcd;
 };
 
 struct WorkerFlags {
@@ -62,11 +67,14 @@ class ServerProcess {
   absl::StatusOr<int> Serve();
 
  private:
+  // Ends Serve() with an error. For other threads.
+  std::function<void(const absl::Status&)> Failure();
+
   Gate gate_;
   std::optional<HostPort> http_;
   Lifeline lifeline_;
-  // Written before the signal that ends Serve(), and read after the worker.
-  absl::Status refusal_;
+  // Written before the signal that ends Serve(), and read after the servers.
+  absl::Status failure_;
   // The coordinator may measure it.
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<Coordinator> coordinator_;

@@ -135,9 +135,11 @@ absl::Status ShowStatus(const JobFlags& flags) {
                           flags.Connect(/*needs_job=*/false));
   const absl::Duration timeout = flags.client.timeout;
 
-  MUSTER_ASSIGN_OR_RETURN(
-      const auto workers,
-      job.client->ListAll(&v1::Rendezvous::Stub::ListWorkers, {}, timeout));
+  // A job's token is not shown them.
+  const auto workers =
+      job.client->ListAll(&v1::Rendezvous::Stub::ListWorkers, {}, timeout);
+  if (!absl::IsPermissionDenied(workers.status()))
+    MUSTER_RETURN_IF_ERROR(workers.status());
   MUSTER_ASSIGN_OR_RETURN(
       const auto groups,
       job.client->ListAll(&v1::Rendezvous::Stub::ListGroups,
@@ -150,12 +152,15 @@ absl::Status ShowStatus(const JobFlags& flags) {
   }
   if (flags.client.json) {
     PrintLine(absl::StrCat(
-        R"({"workers":)", JsonArray(workers.workers()), R"(,"groups":)",
-        JsonArray(groups.groups()), R"(,"rates":)", JsonArray(summary.rates()),
-        R"(,"stragglers":)", JsonArray(summary.stragglers()), "}"));
+        R"({"workers":)", workers.ok() ? JsonArray(workers->workers()) : "[]",
+        R"(,"groups":)", JsonArray(groups.groups()), R"(,"rates":)",
+        JsonArray(summary.rates()), R"(,"stragglers":)",
+        JsonArray(summary.stragglers()), "}"));
   } else {
-    PrintWorkers(workers);
-    PrintLine("");
+    if (workers.ok()) {
+      PrintWorkers(*workers);
+      PrintLine("");
+    }
     PrintGroups(groups, job.name);
     if (job.name.empty() || groups.groups().empty()) return absl::OkStatus();
     MUSTER_ASSIGN_OR_RETURN(

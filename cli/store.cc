@@ -142,8 +142,9 @@ Command AddAction(Command parent, const std::shared_ptr<Flags>& flags,
     MUSTER_ASSIGN_OR_RETURN(const std::string token,
                             flags->client.token.Read());
     MUSTER_ASSIGN_OR_RETURN(
-        Store store, Store::Connect({flags->client.coordinator, flags->job,
-                                     token, flags->client.timeout}));
+        Store store,
+        Store::Connect({flags->client.coordinator, flags->job, token,
+                        flags->client.timeout, flags->client.tls}));
     if (value.has_value() && !value->given()) {
       // A byte more than the store takes is enough for its refusal.
       flags->value.resize((size_t{8} << 20) + 1);

@@ -27,7 +27,7 @@ void AddUpCommand(Command muster) {
     MUSTER_RETURN_IF_ERROR(process.MakeWorker(flags->worker, /*listen=*/""));
     MUSTER_RETURN_IF_ERROR(process.StartCoordinator(flags->coordinator));
     MUSTER_RETURN_IF_ERROR(
-        process.StartWorker(process.coordinator().address().ToString()));
+        process.StartWorker(process.coordinator().options().listen.ToString()));
 
     return process.Serve();
   });

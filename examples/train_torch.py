@@ -36,6 +36,7 @@ def wrap(model: nn.Sequential, wrapper: str) -> nn.Module:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trains a classifier on Fashion-MNIST")
     parser.add_argument("--backend", default="muster")
+    parser.add_argument("--init-method", help="muster:// serves under launchers but torchrun")
     parser.add_argument("--wrapper", choices=["ddp", "fsdp"], default="ddp")
     parser.add_argument("--steps", type=int, default=500)
     parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
@@ -44,7 +45,7 @@ def main() -> None:
     images = load(args.data / "train-images-idx3-ubyte.gz", 16).view(-1, 28 * 28)
     labels = load(args.data / "train-labels-idx1-ubyte.gz", 8).long()
 
-    dist.init_process_group(args.backend)
+    dist.init_process_group(args.backend, args.init_method)
     rank, size = dist.get_rank(), dist.get_world_size()
     torch.manual_seed(0)
     model = wrap(

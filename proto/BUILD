@@ -41,9 +41,11 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
             ":ledger",
             ":rendezvous",
         ],
+        "muster/wire/v1/etcd": [],
         "muster/wire/v1/peer": [":common"],
         "muster/wire/v1/status": [],
         "muster/wire/v1/storage": [":rendezvous"],
+        "muster/wire/v1/token": [],
         "muster/wire/v1/trace": [],
     }.items()
 ]

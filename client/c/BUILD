@@ -5,6 +5,7 @@ cc_library(
     srcs = glob(["*.cc"]) + ["boundary.h"],
     hdrs = ["muster.h"],
     deps = [
+        "//client/cpp:environment",
         "//client/cpp:group",
         "//client/cpp:store",
     ],

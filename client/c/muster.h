@@ -262,6 +262,10 @@ enum {
   MUSTER_STORE_RETIRE,  // group, member id
 };
 
+// Replaces each that is -1 by what the launcher's variables say, as joining
+// does.
+muster_error* muster_find_place(int64_t* rank, int64_t* size);
+
 // By default MUSTER_COORDINATOR, MUSTER_JOB and MUSTER_TOKEN. Does not wait for
 // a connection.
 muster_error* muster_store_connect(const char* coordinator, const char* job,

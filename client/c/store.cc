@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "client/c/boundary.h"
+#include "client/cpp/launchers.h"
 #include "core/base/clock.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -149,6 +150,20 @@ absl::Status Call(const Store& store, int64_t method,
 
 }  // namespace
 }  // namespace muster
+
+muster_error* muster_find_place(int64_t* rank, int64_t* size) {
+  return muster::Attempt([&]() -> absl::Status {
+    // A number that is given only keeps its variable from being read.
+    const auto given = [](int64_t number) {
+      return number == -1 ? std::nullopt : std::optional(0);
+    };
+    MUSTER_ASSIGN_OR_RETURN(const muster::Place place,
+                            muster::PlaceOrEnv(given(*rank), given(*size)));
+    if (*rank == -1) *rank = place.rank;
+    if (*size == -1) *size = place.size;
+    return absl::OkStatus();
+  });
+}
 
 muster_error* muster_store_connect(const char* coordinator, const char* job,
                                    const char* token, muster_store** store) {

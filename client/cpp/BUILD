@@ -73,8 +73,14 @@ cc_library(
 
 cc_library(
     name = "environment",
-    srcs = ["environment.cc"],
-    hdrs = ["environment.h"],
+    srcs = [
+        "environment.cc",
+        "launchers.cc",
+    ],
+    hdrs = [
+        "environment.h",
+        "launchers.h",
+    ],
     deps = ["//core/base"],
 )
 

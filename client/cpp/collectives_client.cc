@@ -4,6 +4,7 @@
 
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
+#include "client/cpp/environment.h"
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/base/secret.h"
@@ -61,7 +62,9 @@ Request CollectivesClient::Name(Request request) const {
 
 absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
     Enrolment& enrolment) {
-  const std::shared_ptr<grpc::Channel> channel = Dial(enrolment.worker);
+  MUSTER_ASSIGN_OR_RETURN(TlsFiles tls, TlsOrEnv(enrolment.tls));
+  const std::shared_ptr<grpc::Channel> channel =
+      Dial(enrolment.worker, {.tls = std::move(tls)});
   MUSTER_RETURN_IF_ERROR(enrolment.AwaitWorker([&](absl::Time soon) {
     return channel->WaitForConnected(WallTime(soon))
                ? absl::OkStatus()

@@ -14,29 +14,41 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kAnswerGrace = absl::Seconds(2);
-constexpr absl::Duration kRetryInterval = absl::Milliseconds(50);
+constexpr absl::Duration kFirstPause = absl::Milliseconds(20);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(200);
+constexpr absl::Duration kSearchTime = absl::Milliseconds(500);
 // A wait that is longer than this is worth a line in the log.
 constexpr absl::Duration kQuietWait = absl::Seconds(2);
 
 }  // namespace
 
-CoordinatorClient::CoordinatorClient(std::vector<HostPort> addresses,
-                                     std::string token)
-    : addresses_(std::move(addresses)), token_(std::move(token)) {
-  for (const HostPort& address : addresses_)
-    channels_.push_back(Dial(address.ToString()));
-}
-
 absl::StatusOr<std::shared_ptr<CoordinatorClient>> CoordinatorClient::Create(
-    const std::string& addresses, const std::string& token) {
+    const std::string& addresses, const std::string& token,
+    const TlsFiles& tls) {
   MUSTER_ASSIGN_OR_RETURN(
       const std::string text,
       GivenOrEnv(addresses, "MUSTER_COORDINATOR", "coordinator"));
   MUSTER_ASSIGN_OR_RETURN(std::vector<HostPort> list,
                           HostPort::ParseList(text));
   MUSTER_ASSIGN_OR_RETURN(std::string secret, TokenOrEnv(token));
-  return ForkGuard::Share(std::unique_ptr<CoordinatorClient>(
-      new CoordinatorClient(std::move(list), std::move(secret))));
+  MUSTER_ASSIGN_OR_RETURN(TlsFiles files, TlsOrEnv(tls));
+  return ForkGuard::Share(
+      std::unique_ptr<CoordinatorClient>(new CoordinatorClient(
+          Endpoints(std::move(list), {.tls = std::move(files)}),
+          std::move(secret))));
+}
+
+CoordinatorClient::Connection CoordinatorClient::Connect() {
+  absl::MutexLock lock(&mutex_);
+  if (connection_ == nullptr)
+    connection_ =
+        std::make_shared<Endpoints::Connection>(endpoints_.Next(kSearchTime));
+  return connection_;
+}
+
+void CoordinatorClient::Forget(const Connection& failed) {
+  absl::MutexLock lock(&mutex_);
+  if (connection_ == failed) connection_ = nullptr;
 }
 
 void CoordinatorClient::Attempt::SetDeadline() {
@@ -51,10 +63,11 @@ absl::Status CoordinatorClient::Retry(
     MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
   absl::Time since = Now();
   bool logged = false;
+  absl::Duration pause = kFirstPause;
   for (absl::Duration left = timeout;;
        left = std::max(since + timeout - Now(), absl::ZeroDuration())) {
-    const size_t index = current_;
-    Attempt attempt = {channels_[index], left};
+    const Connection connection = Connect();
+    Attempt attempt = {connection->channel, left};
     SetToken(attempt.context, token_);
     absl::Status status = FromGrpc(call(attempt));
     // The coordinator's own timeouts are in time; this is gRPC's.
@@ -65,20 +78,18 @@ absl::Status CoordinatorClient::Retry(
         !unanswered)
       return status;
 
+    Forget(connection);
     if (attempt.got_through) since = Now();
     const std::string awaited =
-        absl::StrCat("coordinator ", addresses_[index].ToString(), ": ",
+        absl::StrCat("coordinator ", connection->name.ToString(), ": ",
                      unanswered ? "it does not answer" : status.message());
     if (Now() >= since + timeout)
       return absl::UnavailableError(absl::StrCat(
           "waited ", absl::FormatDuration(timeout), " for ", awaited));
     if (Now() > since + kQuietWait && !std::exchange(logged, true))
       Log(LogLevel::kWarning, "waiting for ", awaited);
-    current_ = (index + 1) % channels_.size();
-    // Unlike a sleep, this lets gRPC go on connecting.
-    channels_[index]->WaitForStateChange(
-        channels_[index]->GetState(true),
-        absl::ToChronoTime(absl::Now() + kRetryInterval));
+    absl::SleepFor(std::min(pause, since + timeout - Now()));
+    pause = std::min(2 * pause, kLongestPause);
   }
 }
 

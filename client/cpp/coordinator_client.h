@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "client/cpp/fork_guard.h"
 #include "core/base/net.h"
@@ -16,6 +17,7 @@
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/support/sync_stream.h"
+#include "proto/rpc/endpoints.h"
 
 namespace muster {
 
@@ -24,9 +26,11 @@ namespace muster {
 class CoordinatorClient {
  public:
   // `addresses` is "HOST:PORT,..." and defaults to MUSTER_COORDINATOR, as
-  // `token` does to MUSTER_TOKEN. Does not wait for a connection.
+  // `token` does to MUSTER_TOKEN and `tls` to its variables. Does not wait for
+  // a connection.
   static absl::StatusOr<std::shared_ptr<CoordinatorClient>> Create(
-      const std::string& addresses, const std::string& token);
+      const std::string& addresses, const std::string& token,
+      const TlsFiles& tls);
 
   // Makes a unary call, such as &v1::Store::Stub::Get, again and again until it
   // ends in anything but UNAVAILABLE or `timeout` is over. A request that has a
@@ -100,16 +104,21 @@ class CoordinatorClient {
     bool got_through = false;
   };
 
-  CoordinatorClient(std::vector<HostPort> addresses, std::string token);
+  using Connection = std::shared_ptr<const Endpoints::Connection>;
+
+  CoordinatorClient(Endpoints endpoints, std::string token)
+      : token_(std::move(token)), endpoints_(std::move(endpoints)) {}
+
+  Connection Connect();
+  void Forget(const Connection& failed);
   absl::Status Retry(absl::Duration timeout,
                      absl::FunctionRef<grpc::Status(Attempt&)> call);
 
   const ForkGuard fork_guard_;
-  const std::vector<HostPort> addresses_;
   const std::string token_;
-  std::vector<std::shared_ptr<grpc::Channel>> channels_;
-  // The address that is tried first.
-  std::atomic<size_t> current_ = 0;
+  absl::Mutex mutex_;
+  Endpoints endpoints_ ABSL_GUARDED_BY(mutex_);
+  Connection connection_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace muster

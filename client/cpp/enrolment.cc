@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "client/cpp/environment.h"
+#include "client/cpp/launchers.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/net.h"
@@ -20,21 +21,19 @@ absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
                                           const JoinOptions& options) {
   Enrolment enrolment = {.join_timeout = options.join_timeout,
                          .deadline = Now() + options.join_timeout,
-                         .cancelled = options.cancelled};
+                         .cancelled = options.cancelled,
+                         .tls = options.tls};
   v1::JoinGroupRequest& request = enrolment.request;
   MUSTER_ASSIGN_OR_RETURN(enrolment.worker,
                           GivenOrEnv(options.worker, "MUSTER_WORKER",
                                      "worker's socket or address"));
   MUSTER_ASSIGN_OR_RETURN(enrolment.token, TokenOrEnv(options.token));
-  MUSTER_ASSIGN_OR_RETURN(*request.mutable_job(),
-                          GivenOrEnv(options.job, "MUSTER_JOB", "job"));
+  MUSTER_ASSIGN_OR_RETURN(*request.mutable_job(), JobOrEnv(options.job));
   if (!options.elasticity.has_value()) {
-    MUSTER_ASSIGN_OR_RETURN(const int rank,
-                            GivenOrEnv(options.rank, "RANK", "rank"));
-    MUSTER_ASSIGN_OR_RETURN(const int size,
-                            GivenOrEnv(options.size, "WORLD_SIZE", "size"));
-    request.set_rank(rank);
-    request.set_size(size);
+    MUSTER_ASSIGN_OR_RETURN(const Place place,
+                            PlaceOrEnv(options.rank, options.size));
+    request.set_rank(place.rank);
+    request.set_size(place.size);
   } else if (options.rank.has_value() || options.size.has_value()) {
     return Invalid(
         "an elastic group takes no rank and no size: the coordinator gives "
@@ -84,6 +83,7 @@ absl::StatusOr<Enrolment> Enrolment::Next(const ReformOptions& options,
   MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
   Enrolment next = {worker,       token,           request,
                     join_timeout, Now() + timeout, options.cancelled};
+  next.tls = tls;
   // An elastic group keeps this order even if the coordinator has forgotten it.
   next.request.set_rank(seat.rank());
   if (!options.lacks_state)

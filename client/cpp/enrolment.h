@@ -45,6 +45,8 @@ struct Enrolment {
   absl::Time deadline;
   std::function<bool()> cancelled;
   v1::Seat seat;
+  // Not yet checked: a rank on the socket may never need them.
+  TlsFiles tls;
 };
 
 }  // namespace muster

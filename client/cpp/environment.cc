@@ -39,6 +39,12 @@ absl::StatusOr<bool> GivenOrEnv(bool given, const char* variable) {
   return given || on;
 }
 
+absl::StatusOr<TlsFiles> TlsOrEnv(const TlsFiles& given) {
+  TlsFiles files = given.OrEnv();
+  MUSTER_RETURN_IF_ERROR(files.Check());
+  return files;
+}
+
 absl::StatusOr<std::string> TokenOrEnv(const std::string& given) {
   // A token that was read from a file often ends in a newline.
   std::string token = given.empty() ? GetEnv("MUSTER_TOKEN") : given;

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "core/base/tls_files.h"
 
 namespace muster {
 
@@ -19,6 +20,9 @@ absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable,
 
 // Whether `given` is true, or the variable is such as "1", "true" or "yes".
 absl::StatusOr<bool> GivenOrEnv(bool given, const char* variable);
+
+// `given`, with what it lacks from MUSTER_TLS_CA, _CERT and _KEY, and checked.
+absl::StatusOr<TlsFiles> TlsOrEnv(const TlsFiles& given);
 
 // `given`, or MUSTER_TOKEN, or none.
 absl::StatusOr<std::string> TokenOrEnv(const std::string& given);

@@ -90,7 +90,9 @@ absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
                             parent.token,
                             std::move(inherited),
                             options.join_timeout,
-                            options.cancelled};
+                            options.cancelled,
+                            std::nullopt,
+                            parent.tls};
   MUSTER_ASSIGN_OR_RETURN(
       Enrolment enrolment,
       Enrolment::Make(options.name.empty() ? SubgroupName(name(), ranks, count)

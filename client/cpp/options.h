@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "core/base/tls_files.h"
 #include "core/tensor/tensor.h"
 
 namespace muster {
@@ -38,6 +39,7 @@ struct Elasticity {
 };
 
 // What is not set here comes from the variable named, which `muster run` sets.
+// The first three can also come from those of Slurm, mpirun or an Indexed Job.
 struct JoinOptions {
   std::optional<int> rank;  // RANK
   std::optional<int> size;  // WORLD_SIZE
@@ -54,6 +56,8 @@ struct JoinOptions {
   std::function<bool()> cancelled;
   // Makes the group elastic. It then takes no rank and no size.
   std::optional<Elasticity> elasticity;
+  // For a worker's gRPC port, and for Commit(). The socket needs none.
+  TlsFiles tls;
 };
 
 struct ReformOptions {

@@ -1,7 +1,7 @@
 #include "client/cpp/store.h"
 
 #include "client/cpp/coordinator_client.h"
-#include "client/cpp/environment.h"
+#include "client/cpp/launchers.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -62,10 +62,10 @@ constexpr auto kValue = [](auto& response) {
 }  // namespace
 
 absl::StatusOr<Store> Store::Connect(const StoreOptions& options) {
-  MUSTER_ASSIGN_OR_RETURN(auto client, CoordinatorClient::Create(
-                                           options.coordinator, options.token));
-  MUSTER_ASSIGN_OR_RETURN(std::string job,
-                          GivenOrEnv(options.job, "MUSTER_JOB", "job"));
+  MUSTER_ASSIGN_OR_RETURN(
+      auto client, CoordinatorClient::Create(options.coordinator, options.token,
+                                             options.tls));
+  MUSTER_ASSIGN_OR_RETURN(std::string job, JobOrEnv(options.job));
   MUSTER_RETURN_IF_ERROR(CheckName("job", job));
   return Store(std::move(client), std::move(job), options.timeout);
 }

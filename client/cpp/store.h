@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "core/base/tls_files.h"
 
 namespace muster {
 
@@ -24,6 +25,7 @@ struct StoreOptions {
   // How long a call waits, for keys or for the coordinator. With zero, a call
   // that would have to wait fails at once.
   absl::Duration timeout = absl::Minutes(5);
+  TlsFiles tls;
 };
 
 // A job's key-value store at the coordinator, with the semantics of PyTorch's

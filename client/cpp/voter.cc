@@ -22,9 +22,10 @@ absl::StatusOr<std::shared_ptr<CoordinatorClient>> Voter::Connect() {
   const std::string own = GetEnv("MUSTER_COORDINATOR");
   const std::string& workers = enrolment_.seat.coordinator();
   MUSTER_ASSIGN_OR_RETURN(
-      client_, CoordinatorClient::Create(
-                   own.empty() ? workers : absl::StrCat(workers, ",", own),
-                   enrolment_.token));
+      client_, CoordinatorClient::Create(own.empty() || own == workers
+                                             ? workers
+                                             : absl::StrCat(workers, ",", own),
+                                         enrolment_.token, enrolment_.tls));
   return client_;
 }
 

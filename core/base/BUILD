@@ -11,6 +11,7 @@ cc_library(
         "//third_party:crypto",
         "//third_party:protobuf",
         "//third_party:spdlog",
+        "//third_party:ssl",
     ],
     alwayslink = True,
 )

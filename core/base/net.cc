@@ -132,12 +132,20 @@ absl::StatusOr<Fd> Address::StartConnecting() const {
   return fd;
 }
 
-absl::StatusOr<Address> Address::Source() const {
-  const Fd fd(socket(storage_.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (!fd.valid() || connect(fd.get(), raw(), size_) != 0) {
-    return SystemError("no route to ", ToHostPort().ToString());
+absl::StatusOr<Address> Address::SeenFrom(const HostPort& other) const {
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> targets, Resolve(other));
+  for (const Address& target : targets) {
+    // A socket on [::] takes IPv4 too, but not the other way round.
+    if (target.IsIpv6() && !IsIpv6()) continue;
+    const Fd fd(
+        socket(target.storage_.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    if (connect(fd.get(), target.raw(), target.size_) != 0) continue;
+    MUSTER_ASSIGN_OR_RETURN(const Address source, OfSocket(fd));
+    return ParseNumeric(
+        HostPort{source.ToHostPort().host, ToHostPort().port}.ToString());
   }
-  return OfSocket(fd);
+  return absl::UnavailableError("there is no route to it from " +
+                                ToHostPort().ToString());
 }
 
 }  // namespace muster

@@ -43,8 +43,9 @@ class Address {
   absl::StatusOr<Fd> Listen() const;
   // A socket that does not block, and whose connection may be still under way.
   absl::StatusOr<Fd> StartConnecting() const;
-  // The address of this host from which packets to this one leave. Sends none.
-  absl::StatusOr<Address> Source() const;
+  // For a wildcard: this host's address from which packets to `other` leave,
+  // with this port. May block on DNS, and sends `other` nothing.
+  absl::StatusOr<Address> SeenFrom(const HostPort& other) const;
 
  private:
   static absl::StatusOr<std::vector<Address>> LookUp(const HostPort& name,

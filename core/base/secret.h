@@ -7,6 +7,9 @@
 
 namespace muster {
 
+// What a scoped token starts with, and no shared one.
+inline constexpr char kScopedTokenPrefix[] = "muster1.";
+
 // 128 random bits in hexadecimal, fit to be a secret.
 std::string RandomId();
 

@@ -7,5 +7,6 @@ cc_library(
         "//core/base",
         "//proto:peer",
         "//third_party:gloo",
+        "//third_party:ssl",
     ],
 )

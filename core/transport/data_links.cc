@@ -121,9 +121,8 @@ void DataLinks::Sleep() {
     const Peer& peer = peers_[index];
     if (!peer.stream.has_value()) continue;
     const bool writes = !peer.greeting.empty() || !peer.sends.empty();
-    fds.push_back({peer.stream->fd(),
-                   static_cast<int16_t>((writes ? POLLOUT : 0) |
-                                        (peer.receives.empty() ? 0 : POLLIN))});
+    fds.push_back({peer.stream->fd(), static_cast<int16_t>(peer.stream->Events(
+                                          !peer.receives.empty(), writes))});
   }
   poll(fds.data(), fds.size(), -1);
   eventfd_t ignored;

@@ -35,7 +35,7 @@ absl::StatusOr<Stream> Directory::Dial(int peer) const {
   MUSTER_ASSIGN_OR_RETURN(const Address address,
                           Address::ParseNumeric(peers[peer].address));
   MUSTER_ASSIGN_OR_RETURN(Fd socket, address.StartConnecting());
-  return Stream(std::move(socket));
+  return Stream(std::move(socket), tls.get());
 }
 
 std::string Directory::Greeting(int peer,

@@ -36,6 +36,8 @@ struct Directory {
   // All of this worker's handshake but the incarnation and the lane.
   wire::v1::Handshake identity;
   std::vector<Entry> peers;
+  // Null for plain text.
+  std::shared_ptr<TlsContext> tls;
 };
 
 // Reads a handshake as it trickles in, and not a byte beyond.

@@ -21,16 +21,14 @@ Link::Link(EventLoop& loop, absl::StatusOr<Stream> stream,
     : stream_(std::move(stream)),
       callbacks_(std::move(callbacks)),
       error_(stream_.status()),
-      timer_(loop, [this] { End(error_); }) {
+      timer_(loop, [this] { End(error_); }),
+      read_timer_(loop, [this] { OnReady(EPOLLIN); }) {
   if (!stream_.ok()) {
     timer_.FireBy(Now());
     return;
   }
-  watch_.emplace(loop, stream_->fd(), EPOLLIN, [this](uint32_t events) {
-    if ((events & EPOLLOUT) != 0) Flush();
-    if ((events & ~EPOLLOUT) == 0) return;
-    if (const absl::Status status = Receive(); !status.ok()) End(status);
-  });
+  watch_.emplace(loop, stream_->fd(), EPOLLIN,
+                 [this](uint32_t events) { OnReady(events); });
   outgoing_.AddBytes(greeting);
   Flush();
 }
@@ -52,6 +50,18 @@ void Link::Close(std::function<void()> on_end) {
   Flush();
 }
 
+void Link::OnReady(uint32_t events) {
+  if ((events & EPOLLOUT) != 0) Flush();
+  if ((events & ~EPOLLOUT) == 0) return;
+  if (const absl::Status status = Receive(); !status.ok()) return End(status);
+  Watch();
+}
+
+void Link::Watch() {
+  watch_->SetEvents(stream_->Events(/*to_read=*/true, !outgoing_.empty()));
+  if (stream_->has_buffered()) read_timer_.FireBy(Now());
+}
+
 void Link::Flush() {
   if (!watch_.has_value()) return;
   if (const absl::string_view bytes = outgoing_.bytes(); !bytes.empty()) {
@@ -61,7 +71,7 @@ void Link::Flush() {
     outgoing_.Consume(sent.value_or(bytes.size()));
     was_up_ |= sent.value_or(0) > 0;
   }
-  watch_->SetEvents(outgoing_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
+  Watch();
   if (outgoing_.empty() && on_closed_ != nullptr) stream_->FinishWriting();
 }
 
@@ -83,6 +93,7 @@ absl::Status Link::Receive() {
 void Link::End(const absl::Status& error) {
   ended_ = true;
   timer_.Cancel();
+  read_timer_.Cancel();
   watch_.reset();
   stream_ = absl::CancelledError("the link has ended");
   if (on_closed_ != nullptr) {

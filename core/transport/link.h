@@ -41,6 +41,8 @@ class Link {
   bool ended() const { return ended_; }
 
  private:
+  void OnReady(uint32_t events);
+  void Watch();
   void Flush();
   absl::Status Receive();
   void End(const absl::Status& error);
@@ -55,6 +57,7 @@ class Link {
   // What `timer_` ends the link with.
   absl::Status error_;
   EventLoop::Timer timer_;
+  EventLoop::Timer read_timer_;
   std::optional<EventLoop::Watch> watch_;
 };
 

@@ -16,6 +16,7 @@ Mesh::Mesh(EventLoop& loop, PeerPort& port, Directory directory,
       directory_(std::move(directory)),
       listener_(listener),
       data_(directory_) {
+  directory_.tls = port_.tls();
   port_.Open(directory_.identity,
              [this](const wire::v1::Handshake& handshake, Stream stream) {
                Adopt(handshake, std::move(stream));

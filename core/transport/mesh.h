@@ -64,7 +64,7 @@ class Mesh {
 
   EventLoop& loop_;
   PeerPort& port_;
-  const Directory directory_;
+  Directory directory_;
   Listener& listener_;
   DataLinks data_;
   // Two, where both called at once. Sending uses the first.

@@ -18,9 +18,11 @@ constexpr size_t kMaxClosedRoutes = 256;
 
 }  // namespace
 
-PeerPort::PeerPort(EventLoop& loop, Fd listener, std::string incarnation)
+PeerPort::PeerPort(EventLoop& loop, Fd listener, std::string incarnation,
+                   std::shared_ptr<TlsContext> tls)
     : loop_(loop),
       incarnation_(std::move(incarnation)),
+      tls_(std::move(tls)),
       acceptor_(loop, std::move(listener),
                 [this](Fd socket) { Accept(std::move(socket)); }) {}
 
@@ -72,8 +74,8 @@ void PeerPort::Accept(Fd socket) {
   if (callers_.size() == kMaxCallers)
     Refuse(callers_.begin()->first, "too many callers are waiting");
   const uint64_t id = next_id_++;
-  const auto& caller = callers_[id] =
-      std::unique_ptr<Caller>(new Caller{Stream(std::move(socket))});
+  const auto& caller = callers_[id] = std::unique_ptr<Caller>(
+      new Caller{Stream(std::move(socket), tls_.get(), Stream::Side::kCallee)});
   caller->watch.emplace(loop_, caller->stream.fd(), EPOLLIN,
                         [this, id](uint32_t) { Read(id); });
   caller->timer.emplace(loop_, [this, id] {
@@ -87,7 +89,9 @@ void PeerPort::Read(uint64_t id) {
   absl::StatusOr<std::optional<wire::v1::Handshake>> handshake =
       caller.reader.Read(caller.stream);
   if (!handshake.ok()) return Refuse(id, handshake.status().message());
-  if (!handshake->has_value()) return;
+  if (!handshake->has_value())
+    return caller.watch->SetEvents(
+        caller.stream.Events(/*to_read=*/true, /*to_write=*/false));
   caller.watch.reset();
   caller.handshake = *std::move(handshake);
   if (caller.handshake->incarnation() != incarnation_)

@@ -33,7 +33,11 @@ class PeerPort {
  public:
   using Handler = std::function<void(const wire::v1::Handshake&, Stream)>;
 
-  PeerPort(EventLoop& loop, Fd listener, std::string incarnation);
+  PeerPort(EventLoop& loop, Fd listener, std::string incarnation,
+           std::shared_ptr<TlsContext> tls);
+
+  // Null for plain text.
+  const std::shared_ptr<TlsContext>& tls() const { return tls_; }
 
   // Starts passing on connections whose handshake fits `identity`.
   void Open(const wire::v1::Handshake& identity, Handler handler);
@@ -75,6 +79,7 @@ class PeerPort {
 
   EventLoop& loop_;
   const std::string incarnation_;
+  const std::shared_ptr<TlsContext> tls_;
   absl::flat_hash_map<std::string, Route> routes_;
   // The closed routes, oldest first.
   std::deque<std::string> closed_;

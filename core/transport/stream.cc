@@ -6,6 +6,11 @@
 
 #include <utility>
 
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <algorithm>
+#include <cstring>
 #include "core/base/status.h"
 
 namespace muster {
@@ -14,6 +19,9 @@ namespace {
 // Often enough that a middlebox does not take a long wait for a dead
 // connection.
 constexpr int kKeepaliveSeconds = 20;
+
+// The most that one record of TLS holds.
+constexpr size_t kRecordBytes = 16384;
 
 msghdr MessageOf(absl::Span<const iovec> parts) {
   return {.msg_iov = const_cast<iovec*>(parts.data()),
@@ -28,7 +36,10 @@ absl::StatusOr<size_t> Outcome(ssize_t moved) {
 
 }  // namespace
 
-Stream::Stream(Fd socket) : socket_(std::move(socket)) {
+void Stream::Free::operator()(SSL* session) const { SSL_free(session); }
+
+Stream::Stream(Fd socket, TlsContext* tls, Side side)
+    : socket_(std::move(socket)) {
   const auto set = [&](int level, int option, int value) {
     setsockopt(fd(), level, option, &value, sizeof(value));
   };
@@ -36,9 +47,22 @@ Stream::Stream(Fd socket) : socket_(std::move(socket)) {
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_KEEPIDLE, kKeepaliveSeconds);
   set(IPPROTO_TCP, TCP_KEEPINTVL, kKeepaliveSeconds);
+  if (tls == nullptr) return;
+  session_.reset(SSL_new(tls->Current().get()));
+  SSL* session = session_.get();
+  SSL_set_fd(session, fd());
+  SSL_set_verify(session, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
+                 nullptr);
+  SSL_set_mode(session, SSL_MODE_ENABLE_PARTIAL_WRITE |
+                            SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+  // Every end is an error here, so one that is forged gains nothing.
+  SSL_set_options(session, SSL_OP_IGNORE_UNEXPECTED_EOF);
+  side == Side::kCaller ? SSL_set_connect_state(session)
+                        : SSL_set_accept_state(session);
 }
 
 absl::StatusOr<size_t> Stream::Read(absl::Span<const iovec> into) {
+  if (session_ != nullptr) return Decrypt(into);
   msghdr message = MessageOf(into);
   const ssize_t moved = recvmsg(fd(), &message, 0);
   if (moved == 0) return absl::UnavailableError("the connection was closed");
@@ -46,10 +70,94 @@ absl::StatusOr<size_t> Stream::Read(absl::Span<const iovec> into) {
 }
 
 absl::StatusOr<size_t> Stream::Write(absl::Span<const iovec> from) {
+  if (session_ != nullptr) return Encrypt(from);
   const msghdr message = MessageOf(from);
   return Outcome(sendmsg(fd(), &message, MSG_NOSIGNAL));
 }
 
 void Stream::FinishWriting() { shutdown(fd(), SHUT_WR); }
+
+uint32_t Stream::Events(bool to_read, bool to_write) const {
+  if (session_ != nullptr && failure_.ok() &&
+      SSL_is_init_finished(session_.get()) == 0)
+    return SSL_want_read(session_.get()) ? POLLIN : POLLIN | POLLOUT;
+  return (to_read ? POLLIN : 0) | (to_write ? POLLOUT : 0);
+}
+
+bool Stream::has_buffered() const {
+  return session_ != nullptr &&
+         (!failure_.ok() || SSL_pending(session_.get()) > 0);
+}
+
+absl::StatusOr<size_t> Stream::Hindrance() const {
+  switch (SSL_get_error(session_.get(), -1)) {
+    case SSL_ERROR_WANT_READ:
+    case SSL_ERROR_WANT_WRITE:
+      return 0;
+    case SSL_ERROR_SSL:
+      return absl::UnavailableError("TLS failed: " + TakeTlsError());
+    case SSL_ERROR_ZERO_RETURN:
+      return absl::UnavailableError("the connection was closed");
+    default:
+      return SystemError("the connection failed");
+  }
+}
+
+absl::StatusOr<bool> Stream::ShakeHands() {
+  MUSTER_RETURN_IF_ERROR(failure_);
+  ERR_clear_error();
+  if (SSL_do_handshake(session_.get()) == 1) return true;
+  MUSTER_RETURN_IF_ERROR(failure_ = Hindrance().status());
+  return false;
+}
+
+absl::StatusOr<size_t> Stream::Decrypt(absl::Span<const iovec> into) {
+  MUSTER_ASSIGN_OR_RETURN(const bool ready, ShakeHands());
+  size_t total = 0;
+  if (!ready) return total;
+  for (const iovec& part : into) {
+    for (size_t done = 0, count = 0; done < part.iov_len;
+         done += count, total += count) {
+      if (SSL_read_ex(session_.get(), static_cast<char*>(part.iov_base) + done,
+                      part.iov_len - done, &count) == 1)
+        continue;
+      failure_ = Hindrance().status();
+      if (total == 0) MUSTER_RETURN_IF_ERROR(failure_);
+      return total;
+    }
+  }
+  return total;
+}
+
+absl::StatusOr<size_t> Stream::Encrypt(absl::Span<const iovec> from) {
+  MUSTER_RETURN_IF_ERROR(write_failure_);
+  MUSTER_ASSIGN_OR_RETURN(const bool ready, ShakeHands());
+  size_t total = 0;
+  for (size_t offset = 0; ready;) {
+    for (; !from.empty() && offset >= from[0].iov_len; from.remove_prefix(1))
+      offset -= from[0].iov_len;
+    if (from.empty()) break;
+    const char* bytes = static_cast<const char*>(from[0].iov_base) + offset;
+    size_t size = from[0].iov_len - offset;
+    // A header shares its record, and so its packet, with what follows.
+    char record[kRecordBytes];
+    if (size < kRecordBytes && from.size() > 1) {
+      const size_t more = std::min(from[1].iov_len, kRecordBytes - size);
+      std::copy_n(static_cast<const char*>(from[1].iov_base), more,
+                  std::copy_n(bytes, size, record));
+      bytes = record;
+      size += more;
+    }
+    size_t count = 0;
+    if (SSL_write_ex(session_.get(), bytes, size, &count) != 1) {
+      write_failure_ = Hindrance().status();
+      if (total == 0) MUSTER_RETURN_IF_ERROR(write_failure_);
+      break;
+    }
+    offset += count;
+    total += count;
+  }
+  return total;
+}
 
 }  // namespace muster

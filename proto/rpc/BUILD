@@ -1,9 +1,10 @@
 cc_library(
     name = "rpc",
-    srcs = ["rpc.cc"],
-    hdrs = ["rpc.h"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     visibility = ["//:grpc_users"],
     deps = [
+        "//core/base",
         "//proto:status",
         "//third_party:grpc",
     ],

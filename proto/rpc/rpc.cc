@@ -5,11 +5,13 @@
 #include "absl/strings/str_replace.h"
 #include "grpcpp/grpcpp.h"
 #include "muster/wire/v1/status.pb.h"
+#include "proto/rpc/credentials.h"
 
 namespace muster {
 namespace {
 
 constexpr int kKeepaliveMs = 20'000;
+constexpr int kImpatientMs = 1000;
 constexpr char kTokenHeader[] = "authorization";
 constexpr absl::string_view kBearer = "Bearer ";
 
@@ -22,10 +24,19 @@ void SetKeepalive(Set set) {
 
 }  // namespace
 
-std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
+std::shared_ptr<grpc::Channel> Dial(const std::string& address,
+                                    const DialOptions& options) {
   grpc::ChannelArguments arguments;
-  SetKeepalive(
-      [&](const char* name, int value) { arguments.SetInt(name, value); });
+  if (options.impatient) {
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kImpatientMs);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 3 * kImpatientMs / 2);
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    // This is how long connecting may take.
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 2 * kImpatientMs);
+  } else {
+    SetKeepalive(
+        [&](const char* name, int value) { arguments.SetInt(name, value); });
+  }
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
@@ -34,8 +45,10 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address) {
   // An error's detail can list every rank of a group.
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
   arguments.SetMaxReceiveMessageSize(2 * kMaxMessageBytes);
+  if (!options.via.empty()) arguments.SetSslTargetNameOverride(address);
   return grpc::CreateCustomChannel(
-      "dns:///" + address, grpc::InsecureChannelCredentials(), arguments);
+      "dns:///" + (options.via.empty() ? address : options.via),
+      ChannelCredentialsOf(options.tls, options.checks_name), arguments);
 }
 
 void Configure(grpc::ServerBuilder& builder) {
@@ -43,7 +56,7 @@ void Configure(grpc::ServerBuilder& builder) {
     builder.AddChannelArgument(name, value);
   });
   builder.AddChannelArgument(
-      GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kKeepaliveMs / 4);
+      GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kImpatientMs / 4);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "core/base/tls_files.h"
 
 namespace grpc {
 class Channel;
@@ -19,9 +20,21 @@ namespace muster {
 
 inline constexpr int kMaxMessageBytes = 64 << 20;
 
+struct DialOptions {
+  TlsFiles tls;
+  // Whether the server's certificate must have the name that is dialled.
+  bool checks_name = true;
+  // For a caller that has somewhere else to go: calls fail once the server has
+  // been silent for 2.5 s, not for 40 s.
+  bool impatient = false;
+  // "IP:PORT", if it is to be that one of the name's addresses.
+  std::string via;
+};
+
 // A direct connection to "HOST:PORT", never through a proxy, with keepalives
 // that the server allows. It connects, and reconnects, at need.
-std::shared_ptr<grpc::Channel> Dial(const std::string& address);
+std::shared_ptr<grpc::Channel> Dial(const std::string& address,
+                                    const DialOptions& options = {});
 
 // The server's side of the same. It also keeps its port to itself.
 void Configure(grpc::ServerBuilder& builder);

@@ -1,4 +1,14 @@
 cc_library(
+    name = "storage",
+    hdrs = ["storage.h"],
+    visibility = ["//server/coordinator:__subpackages__"],
+    deps = [
+        "//core/coordination",
+        "//third_party:xxhash",
+    ],
+)
+
+cc_library(
     name = "coordinator",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
@@ -11,6 +21,7 @@ cc_library(
         "//proto:rendezvous_grpc",
         "//proto:store_grpc",
         "//proto:workers_grpc",
+        "//server/coordinator/etcd",
         "//server/coordinator/page",
         "//server/serving",
         "//third_party:sqlite3",

@@ -3,67 +3,115 @@
 #include <utility>
 
 #include "server/coordinator/dashboard.h"
-#include "server/coordinator/machines.h"
+#include "server/coordinator/leader.h"
 #include "server/coordinator/overview.h"
-#include "server/coordinator/services.h"
+#include "server/coordinator/replica.h"
 
 namespace muster {
 
-Coordinator::Coordinator(Gate gate) : gate_(std::move(gate)) {}
+Coordinator::Coordinator(CoordinatorOptions options)
+    : options_(std::move(options)) {}
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(
-    const CoordinatorOptions& options) {
-  std::unique_ptr<Storage> storage;
-  if (!options.data.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(storage, OpenSqliteStorage(options.data));
-  }
-  std::unique_ptr<Coordinator> coordinator(new Coordinator(options.gate));
-  MUSTER_ASSIGN_OR_RETURN(coordinator->machines_,
-                          Machines::Start(std::move(storage), options.policy));
-  std::vector<NamedService> services = options.more_services;
-  Machines& machines = *coordinator->machines_;
-  coordinator->examiner_ =
-      std::make_unique<Examiner>(machines, options.policy.stall_time);
-  Examiner& examiner = *coordinator->examiner_;
-  const Gate& gate = coordinator->gate_;
-  services.insert(
-      services.end(),
-      {MakeStoreService(machines, gate), MakeRendezvousService(machines, gate),
-       MakeLedgerService(machines, examiner, gate),
-       MakeDispatchService(machines, gate),
-       MakeWorkersService(machines, examiner, gate)});
-  MUSTER_ASSIGN_OR_RETURN(
-      coordinator->server_,
-      RpcServer::Start(options.listen, gate, std::move(services)));
-  if (options.http.has_value()) {
-    std::vector<Route> routes = DashboardRoutes(machines, examiner);
-    routes.push_back(MetricsRoute([&, more = options.more_metrics] {
-      Metrics metrics = more == nullptr ? Metrics() : more();
-      MeasureCoordinator(machines, examiner, metrics);
-      return metrics;
-    }));
+    CoordinatorOptions options) {
+  std::unique_ptr<Coordinator> coordinator(new Coordinator(std::move(options)));
+  Coordinator& self = *coordinator;
+  if (self.options_.etcd.has_value()) {
     MUSTER_ASSIGN_OR_RETURN(
-        coordinator->http_,
-        HttpServer::Start(*options.http, gate, std::move(routes)));
+        self.replica_, Replica::Listen(self.options_, [&self](Leader* leader) {
+          self.SetLeader(leader);
+        }));
+  } else {
+    MUSTER_RETURN_IF_ERROR(self.LeadAlone());
   }
+  if (const std::optional<HostPort> http = self.options_.http)
+    MUSTER_RETURN_IF_ERROR(self.ServeHttp(*http));
+  if (self.replica_ != nullptr) self.replica_->Stand();
   return coordinator;
 }
 
 Coordinator::~Coordinator() {
-  if (examiner_ != nullptr) examiner_->Stop();
-  if (machines_ != nullptr)
-    machines_->FailAll(absl::UnavailableError("the coordinator is stopping"));
+  if (alone_ != nullptr) alone_->Stop();
+}
+
+absl::Status Coordinator::LeadAlone() {
+  std::unique_ptr<Storage> storage;
+  if (!options_.data.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(storage, OpenSqliteStorage(options_.data));
+  }
+  MUSTER_ASSIGN_OR_RETURN(alone_,
+                          Leader::Load(std::move(storage), options_.policy));
+  MUSTER_ASSIGN_OR_RETURN(
+      options_.listen,
+      alone_->Serve(options_.listen, options_.gate, options_.more_services));
+  SetLeader(alone_.get());
+  return absl::OkStatus();
+}
+
+void Coordinator::SetLeader(Leader* leader) {
+  absl::MutexLock lock(&mutex_);
+  leader_ = leader;
+}
+
+absl::Status Coordinator::ServeHttp(const HostPort& address) {
+  std::vector<Route> routes = DashboardRoutes(
+      [this](const HttpRequest& request) { return AnswerDashboard(request); });
+  routes.push_back(MetricsRoute([this] { return Measure(); }));
+  MUSTER_ASSIGN_OR_RETURN(
+      http_, HttpServer::Start(
+                 address, options_.gate, [this] { return IsReady(); },
+                 std::move(routes)));
+  options_.http = http_->address();
+  return absl::OkStatus();
+}
+
+bool Coordinator::IsReady() const {
+  absl::ReaderMutexLock lock(&mutex_);
+  return leader_ != nullptr || replica_->leader().ok();
+}
+
+absl::StatusOr<std::string> Coordinator::AnswerDashboard(
+    HttpRequest request) const {
+  {
+    absl::ReaderMutexLock lock(&mutex_);
+    if (leader_ != nullptr)
+      return AnswerPage(leader_->machines(), leader_->examiner(), request);
+  }
+  if (request.query.contains("relayed"))
+    return absl::UnavailableError("the leader is changing");
+  request.query.emplace("relayed", "1");
+  MUSTER_ASSIGN_OR_RETURN(const wire::v1::Leader leader, replica_->leader());
+  const absl::StatusOr<HostPort> address =
+      HostPort::Parse(leader.http_address());
+  if (!address.ok())
+    return absl::UnavailableError(
+        "the replica that leads was started without --http");
+  return HttpGet(*address, options_.gate, request);
+}
+
+Metrics Coordinator::Measure() const {
+  Metrics metrics =
+      options_.more_metrics == nullptr ? Metrics() : options_.more_metrics();
+  absl::ReaderMutexLock lock(&mutex_);
+  metrics.Add("muster_leader",
+              "Whether this coordinator leads. Only then does it have the "
+              "other metrics.",
+              leader_ == nullptr ? 0 : 1);
+  if (leader_ != nullptr)
+    MeasureCoordinator(leader_->machines(), leader_->examiner(), metrics);
+  return metrics;
 }
 
 int64_t Coordinator::attached_workers() const {
   int64_t count = 0;
-  machines_->Apply<WorkerMachine>([&](const WorkerMachine& workers, Step&) {
-    for (const auto& [incarnation, lease] : workers.leases().all())
-      count += lease.stream.has_value() ? 1 : 0;
-  });
+  absl::ReaderMutexLock lock(&mutex_);
+  if (leader_ == nullptr) return count;
+  leader_->machines().Apply<WorkerMachine>(
+      [&](const WorkerMachine& workers, Step&) {
+        for (const auto& [incarnation, lease] : workers.leases().all())
+          count += lease.stream.has_value() ? 1 : 0;
+      });
   return count;
 }
-
-const HostPort& Coordinator::address() const { return server_->address(); }
 
 }  // namespace muster

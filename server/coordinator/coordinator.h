@@ -2,57 +2,50 @@
 #define MUSTER_SERVER_COORDINATOR_COORDINATOR_H_
 
 #include <memory>
-#include <string>
-
-#include <optional>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/net.h"
-#include "core/coordination/policy.h"
-#include "server/serving/gate.h"
+#include "absl/synchronization/mutex.h"
+#include "server/coordinator/options.h"
 #include "server/serving/http_server.h"
-#include "server/serving/rpc_server.h"
 
 namespace muster {
 
-class Examiner;
-class Machines;
+class Leader;
+class Replica;
 
-struct CoordinatorOptions {
-  HostPort listen;
-  // The data folder. If empty, the state lives in memory.
-  std::string data;
-  Gate gate;
-  Policy policy;
-  // Served on the same port.
-  std::vector<NamedService> more_services;
-  // For the dashboard and the metrics, if it is to serve them.
-  std::optional<HostPort> http;
-  // Adds to the metrics.
-  std::function<Metrics()> more_metrics;
-};
-
-// A coordinator that serves from Start() until it is destroyed.
+// A coordinator that serves from Start() until it is destroyed: alone, or as
+// one replica, which does not need etcd to be up yet.
 class Coordinator {
  public:
   static absl::StatusOr<std::unique_ptr<Coordinator>> Start(
-      const CoordinatorOptions& options);
+      CoordinatorOptions options);
+
   // Waiting calls get UNAVAILABLE.
   ~Coordinator();
 
-  const HostPort& address() const;
-  // Null if it has none.
-  const HttpServer* http() const { return http_.get(); }
+  // With the ports filled in.
+  const CoordinatorOptions& options() const { return options_; }
+
   int64_t attached_workers() const;
 
  private:
-  explicit Coordinator(Gate gate);
+  explicit Coordinator(CoordinatorOptions options);
 
-  const Gate gate_;
-  std::unique_ptr<Machines> machines_;
-  std::unique_ptr<Examiner> examiner_;
-  std::unique_ptr<RpcServer> server_;
+  absl::Status LeadAlone();
+  void SetLeader(Leader* leader);
+
+  absl::Status ServeHttp(const HostPort& address);
+  bool IsReady() const;
+  absl::StatusOr<std::string> AnswerDashboard(HttpRequest request) const;
+  Metrics Measure() const;
+
+  CoordinatorOptions options_;
+  mutable absl::Mutex mutex_;
+  // Null while another replica leads, or none.
+  Leader* leader_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  // One of the two.
+  std::unique_ptr<Leader> alone_;
+  std::unique_ptr<Replica> replica_;
   std::unique_ptr<HttpServer> http_;
 };
 

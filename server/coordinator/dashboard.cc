@@ -23,15 +23,10 @@ constexpr File kFiles[] = {
 #include "server/coordinator/page/files.inc"
 };
 
-std::string ValueOf(const Route::Query& query, const std::string& name) {
-  const auto found = query.find(name);
-  return found == query.end() ? "" : found->second;
-}
-
 absl::StatusOr<std::string> GetJob(Machines& machines,
-                                   const Route::Query& query) {
+                                   const HttpRequest& request) {
   std::set<int> ranks;
-  for (auto [entry, end] = query.equal_range("rank");
+  for (auto [entry, end] = request.query.equal_range("rank");
        entry != end && ranks.size() < kMaxSingledOut; ++entry) {
     int rank = 0;
     if (!absl::SimpleAtoi(entry->second, &rank))
@@ -40,15 +35,14 @@ absl::StatusOr<std::string> GetJob(Machines& machines,
   }
   MUSTER_ASSIGN_OR_RETURN(
       const wire::v1::JobPage page,
-      TakeJobPage(machines, ValueOf(query, "job"), ValueOf(query, "group"),
-                  query.contains("transfers"), ranks));
+      TakeJobPage(machines, request.ValueOf("job"), request.ValueOf("group"),
+                  request.query.contains("transfers"), ranks));
   return ToJson(page);
 }
 
-absl::StatusOr<std::string> GetWhy(Examiner& examiner,
-                                   const Route::Query& query) {
+absl::StatusOr<std::string> GetWhy(Examiner& examiner, const std::string& job) {
   v1::WhyRequest request;
-  request.set_job(ValueOf(query, "job"));
+  request.set_job(job);
   const auto answer =
       std::make_shared<std::promise<absl::StatusOr<v1::WhyResponse>>>();
   examiner.Why(request, [answer](absl::StatusOr<v1::WhyResponse> verdict) {
@@ -61,20 +55,34 @@ absl::StatusOr<std::string> GetWhy(Examiner& examiner,
 
 }  // namespace
 
-std::vector<Route> DashboardRoutes(Machines& machines, Examiner& examiner) {
-  std::vector<Route> routes = {
-      {"/api/overview", kJson,
-       [&](const Route::Query&) {
-         return ToJson(TakeOverview(machines, examiner));
-       }},
-      {"/api/job", kJson,
-       [&](const Route::Query& query) { return GetJob(machines, query); }},
-      {"/api/why", kJson,
-       [&](const Route::Query& query) { return GetWhy(examiner, query); }}};
+std::vector<Route> DashboardRoutes(const decltype(Route::get)& answer) {
+  std::vector<Route> routes = {{"/api/overview", kJson, answer},
+                               {"/api/job", kJson, answer},
+                               {"/api/why", kJson, answer}};
   for (const File& file : kFiles)
     routes.push_back({file.path, file.content_type,
-                      [&file](const Route::Query&) { return file.text; }});
+                      [&file](const HttpRequest&) { return file.text; }});
   return routes;
+}
+
+absl::StatusOr<std::string> AnswerPage(Machines& machines, Examiner& examiner,
+                                       const HttpRequest& request) {
+  const bool overview = request.path == "/api/overview";
+  const std::string job =
+      overview ? request.pass.job() : request.ValueOf("job");
+  MUSTER_RETURN_IF_ERROR(request.pass.Allows(Need::kRead, job));
+  absl::StatusOr<std::string> answer =
+      overview ? ToJson(TakeOverview(machines, examiner, job))
+      : request.path == "/api/job" ? GetJob(machines, request)
+                                   : GetWhy(examiner, job);
+  std::promise<absl::Status> leads;
+  std::future<absl::Status> confirmed = leads.get_future();
+  machines.Confirm(
+      [leads = std::move(leads)](const absl::Status& status) mutable {
+        leads.set_value(status);
+      });
+  MUSTER_RETURN_IF_ERROR(confirmed.get());
+  return answer;
 }
 
 }  // namespace muster

@@ -8,9 +8,12 @@
 
 namespace muster {
 
-// The dashboard's files, and what its page asks for. Both arguments must
-// outlive the routes.
-std::vector<Route> DashboardRoutes(Machines& machines, Examiner& examiner);
+// The dashboard's files, and routes that pass what its page asks to `answer`.
+std::vector<Route> DashboardRoutes(const decltype(Route::get)& answer);
+
+// A token of one job is shown that job alone, and no workers.
+absl::StatusOr<std::string> AnswerPage(Machines& machines, Examiner& examiner,
+                                       const HttpRequest& request);
 
 }  // namespace muster
 

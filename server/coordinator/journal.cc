@@ -35,12 +35,14 @@ void Journal::Apply(absl::FunctionRef<void(Step&)> step_function) {
 void Journal::Hold(Step step) {
   for (const std::string& warning : step.warnings)
     LogLine(LogLevel::kWarning, warning);
-  if (storage_ != nullptr && !step.writes.empty()) {
+  if (storage_ != nullptr &&
+      (!step.writes.empty() || (storage_->shared() && !step.outputs.empty()))) {
     std::move(step.writes.begin(), step.writes.end(),
               std::back_inserter(batch_));
+    commit_is_due_ = true;
     more_to_commit_.Signal();
   }
-  const uint64_t commits = commits_started_ + (batch_.empty() ? 0 : 1);
+  const uint64_t commits = commits_started_ + (commit_is_due_ ? 1 : 0);
   for (Step::Output& output : step.outputs)
     held_.push_back({commits, absl::OkStatus(), std::move(output)});
 }
@@ -60,8 +62,8 @@ void Journal::Release() {
 
 void Journal::CommitLoop() {
   absl::MutexLock lock(&mutex_);
-  while (!batch_.empty() || !stopping_) {
-    if (batch_.empty()) {
+  while (commit_is_due_ || !stopping_) {
+    if (!std::exchange(commit_is_due_, false)) {
       more_to_commit_.Wait(&mutex_);
       continue;
     }
@@ -74,6 +76,7 @@ void Journal::CommitLoop() {
     if (!status.ok()) {
       // Later steps built on what may be lost, so they are void too.
       batch_.clear();
+      commit_is_due_ = false;
       for (Held& held : held_) {
         if (held.commits >= commits_over_)
           held = {commits_over_, absl::UnavailableError(status.message()),

@@ -16,6 +16,8 @@ namespace muster {
 // Runs the steps of state machines one at a time, and lets their outputs go, in
 // order, only when all that was written before them is durable. Steps never
 // wait for storage: what they write during one commit goes into the next.
+// With shared storage every output waits for a commit, if only an empty one, so
+// that a leader who has been deposed shows nothing.
 // Thread-safe.
 class Journal {
  public:
@@ -48,6 +50,7 @@ class Journal {
   absl::Mutex mutex_;
   absl::CondVar more_to_commit_;
   WriteBatch batch_ ABSL_GUARDED_BY(mutex_);
+  bool commit_is_due_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t commits_started_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t commits_over_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Held> held_ ABSL_GUARDED_BY(mutex_);

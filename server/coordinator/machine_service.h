@@ -21,6 +21,29 @@
 
 namespace muster {
 
+template <typename Type, typename... Types>
+inline constexpr bool kIsOneOf = (std::is_same_v<Type, Types> || ...);
+
+// Looking into a job from outside is no use of it.
+template <typename Request>
+inline constexpr bool kInspects =
+    kIsOneOf<Request, v1::GetGroupRequest, v1::ListGroupsRequest,
+             v1::ListWorkersRequest, v1::ListWorksRequest,
+             v1::WatchWorksRequest, v1::SummarizeRequest, v1::WhyRequest>;
+
+// A request that is not listed counts as a write. If it names no job either, it
+// takes an administrator.
+template <typename Request>
+inline constexpr Need kNeedOf =
+    kIsOneOf<Request, v1::ListOperatorsRequest, v1::ExplainRequest>
+        ? Need::kCatalog
+    : kInspects<Request> ||
+            kIsOneOf<Request, v1::GetRequest, v1::CheckRequest, v1::WaitRequest,
+                     v1::MultiGetRequest, v1::CountRequest, v1::ListRequest,
+                     v1::QueueLengthRequest, v1::WatchRequest>
+        ? Need::kRead
+        : Need::kWrite;
+
 // The base of a gRPC service whose calls are steps of a state machine. Every
 // call passes the gate, and one that waits holds no thread.
 template <typename Service, typename MachineType>
@@ -71,7 +94,7 @@ class MachineService : public Service::CallbackService {
       caller.reply(admitted);
       return call;
     }
-    start(std::move(caller));
+    start(Confirmed(machines_, std::move(caller)));
     return call;
   }
 
@@ -95,15 +118,32 @@ class MachineService : public Service::CallbackService {
   absl::Status Admit(grpc::CallbackServerContext& context,
                      const Request& request,
                      std::unique_ptr<JobCalls::Entry>& entry) {
-    MUSTER_RETURN_IF_ERROR(gate_.Admit(TokenOf(context)));
-    constexpr bool kInspects = std::is_same_v<Machine, LedgerMachine> ||
-                               std::is_same_v<Request, v1::GetGroupRequest> ||
-                               std::is_same_v<Request, v1::ListGroupsRequest>;
     std::string job;
     if constexpr (requires { request.job(); }) job = request.job();
-    MUSTER_ASSIGN_OR_RETURN(entry, machines_.calls().Open(job, !kInspects));
+    // That one runs on any worker, and names them all.
+    constexpr bool kOfCluster = std::is_same_v<Request, v1::CallRequest>;
+    MUSTER_RETURN_IF_ERROR(
+        gate_.Admit(TokenOf(context), kNeedOf<Request>, kOfCluster ? "" : job));
+    MUSTER_ASSIGN_OR_RETURN(entry,
+                            machines_.calls().Open(job, !kInspects<Request>));
     entry->Hold(static_cast<int64_t>(request.ByteSizeLong()));
     return absl::OkStatus();
+  }
+
+  // The ledger's outputs do not pass the journal of the stored state.
+  template <typename Response>
+  static Caller<Response> Confirmed(Machines& machines,
+                                    Caller<Response> caller) {
+    if constexpr (std::is_same_v<Machine, LedgerMachine>) {
+      caller.reply = [&machines, reply = std::move(caller.reply)](
+                         absl::StatusOr<Response> result) {
+        machines.Confirm([reply, result = std::move(result)](
+                             const absl::Status& leads) mutable {
+          reply(leads.ok() ? std::move(result) : leads);
+        });
+      };
+    }
+    return caller;
   }
 
   static void Cancel(Machine& machine, uint64_t id, Step& step) {
@@ -155,9 +195,10 @@ class MachineService : public Service::CallbackService {
           return step.Reply(std::move(caller), absl::CancelledError());
         machine.Watch(
             std::static_pointer_cast<typename Machine::Watcher>(watcher_),
-            std::move(caller), step);
+            Confirmed(machines_, std::move(caller)), step);
       });
     }
+
     void OnCancel() override {
       machines_.Apply<Machine>([this](Machine& machine, Step& step) {
         cancelled_ = true;

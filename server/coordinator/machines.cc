@@ -53,6 +53,13 @@ Machines::~Machines() {
   clock_.join();
 }
 
+void Machines::Confirm(Step::Output output) {
+  if (storage_ == nullptr || !storage_->shared())
+    return output(absl::OkStatus());
+  journal_.Apply(
+      [&](Step& step) { step.outputs.push_back(std::move(output)); });
+}
+
 void Machines::FailAll(const absl::Status& error) {
   Apply<DurableState>(
       [&](DurableState& state, Step& step) { state.FailAll(error, step); });
@@ -62,13 +69,14 @@ void Machines::FailAll(const absl::Status& error) {
 }
 
 void Machines::Recover(const absl::Status& error, Step& step) {
-  Log(LogLevel::kError,
-      "a write failed, so the state is loaded again: ", error.message());
   state_->FailAll(absl::UnavailableError(error.message()), step);
   absl::StatusOr<std::unique_ptr<DurableState>> state =
       Load(storage_.get(), policy_);
-  // Serving on would show what may not be durable.
-  if (!state.ok()) Die(state.status());
+  // Serving on would show what may not be durable. Shared storage lets nothing
+  // more be shown, and its replica steps down.
+  if (!state.ok()) return storage_->shared() ? void() : Die(state.status());
+  Log(LogLevel::kError,
+      "a write failed, so the state was loaded again: ", error.message());
   state_ = *std::move(state);
   if (absl::IsResourceExhausted(error))
     state_->replies.RefuseWrites(error, Now() + kFullDiskPause);

@@ -43,6 +43,10 @@ class Machines {
     }
   }
 
+  // Runs `output` once it is sure that no other replica had taken over by now.
+  // Not for within a step.
+  void Confirm(Step::Output output);
+
   JobCalls& calls() { return calls_; }
 
   // For a Caller or a WorkerStream. Later ids are greater.

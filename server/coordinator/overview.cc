@@ -82,13 +82,15 @@ void MeasureJob(const Job& job, const v1::SummarizeResponse& summary,
 
 }  // namespace
 
-wire::v1::Overview TakeOverview(Machines& machines, const Examiner& examiner) {
+wire::v1::Overview TakeOverview(Machines& machines, const Examiner& examiner,
+                                const std::string& only_job) {
   wire::v1::Overview overview;
   // With the start of their latest generation.
   std::vector<std::pair<Job, absl::Time>> jobs;
   machines.Apply<DurableState>([&](DurableState& state, Step& step) {
     for (const auto& [key, group] : state.groups.all()) {
       const v1::Group& record = group.record();
+      if (!only_job.empty() && record.job() != only_job) continue;
       if (jobs.empty() || jobs.back().first.name() != record.job())
         jobs.emplace_back().first.set_name(record.job());
       auto& [job, start] = jobs.back();
@@ -97,7 +99,7 @@ wire::v1::Overview TakeOverview(Machines& machines, const Examiner& examiner) {
       job.set_groups(job.groups() + 1);
       start = std::max(start, FromProto(record.generation().start_time()));
     }
-    AddWorkers(state.rendezvous, overview);
+    if (only_job.empty()) AddWorkers(state.rendezvous, overview);
   });
   const std::map<std::string, absl::Time> stalls = examiner.Stalls();
   for (auto& [job, start] : jobs) {

@@ -14,8 +14,9 @@ namespace muster {
 // thread-safe.
 
 // With the 100 jobs that matter most: the stuck, then the running, each the
-// latest first.
-wire::v1::Overview TakeOverview(Machines& machines, const Examiner& examiner);
+// latest first. With `only_job`, it has nothing else.
+wire::v1::Overview TakeOverview(Machines& machines, const Examiner& examiner,
+                                const std::string& only_job = "");
 
 // If the job has no such `group`, the timeline is that of its largest.
 absl::StatusOr<wire::v1::JobPage> TakeJobPage(Machines& machines,

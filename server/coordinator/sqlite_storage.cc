@@ -4,7 +4,6 @@
 #include <utility>
 
 #include <unistd.h>
-#include <xxhash.h>
 #include <cerrno>
 
 #include "core/base/status.h"
@@ -22,12 +21,6 @@ using Statement =
     std::unique_ptr<sqlite3_stmt, decltype([](sqlite3_stmt* statement) {
                       sqlite3_finalize(statement);
                     })>;
-
-// SQLite notices damage to its own structures, but not to what they hold.
-int64_t Checksum(absl::string_view key, absl::string_view value) {
-  return static_cast<int64_t>(XXH3_64bits_withSeed(
-      value.data(), value.size(), XXH3_64bits(key.data(), key.size())));
-}
 
 class SqliteStorage final : public Storage {
  public:
@@ -67,9 +60,7 @@ class SqliteStorage final : public Storage {
     return flaws == 0 ? absl::OkStatus() : Damaged("its pages are damaged");
   }
 
-  absl::Status Load(
-      absl::FunctionRef<absl::Status(absl::string_view, absl::string_view)>
-          visit) override {
+  absl::Status Load(Visit visit) override {
     if (version_ > 0) MUSTER_RETURN_IF_ERROR(Read(visit));
     return put_ == nullptr ? PrepareToWrite() : absl::OkStatus();
   }
@@ -101,9 +92,7 @@ class SqliteStorage final : public Storage {
         absl::StrCat("database ", Quoted(path_), ": ", what));
   }
 
-  absl::Status Read(
-      absl::FunctionRef<absl::Status(absl::string_view, absl::string_view)>
-          visit) {
+  absl::Status Read(Visit visit) {
     MUSTER_ASSIGN_OR_RETURN(const Statement select,
                             Prepare("SELECT * FROM state ORDER BY key"));
     const auto column = [&](int index) {
@@ -117,7 +106,7 @@ class SqliteStorage final : public Storage {
       // The rows that version 1 wrote have no checksum.
       if (sqlite3_column_type(select.get(), 2) != SQLITE_NULL &&
           sqlite3_column_int64(select.get(), 2) !=
-              Checksum(column(0), column(1)))
+              RowChecksum(column(0), column(1)))
         return Damaged(
             absl::StrCat("the stored row ", Quoted(column(0)), " is damaged"));
       if (const absl::Status status = visit(column(0), column(1)); !status.ok())
@@ -179,7 +168,7 @@ class SqliteStorage final : public Storage {
     if (row.value.has_value()) {
       sqlite3_bind_blob64(statement, 2, row.value->data(), row.value->size(),
                           SQLITE_STATIC);
-      sqlite3_bind_int64(statement, 3, Checksum(row.key, *row.value));
+      sqlite3_bind_int64(statement, 3, RowChecksum(row.key, *row.value));
     }
     absl::Status status =
         sqlite3_step(statement) == SQLITE_DONE ? absl::OkStatus() : Error();

@@ -146,7 +146,7 @@ class WorkersService final : public v1::Workers::CallbackService {
 
   Reactor* Attach(grpc::CallbackServerContext* context) override {
     return Attachment::Start(machines_, examiner_,
-                             gate_.Admit(TokenOf(*context)));
+                             gate_.Admit(TokenOf(*context), Need::kServe));
   }
 
  private:

@@ -8,8 +8,10 @@ cc_library(
         "//proto:descriptor_set",
         "//proto:ledger",
         "//proto:reflection_grpc",
+        "//proto:token",
         "//proto/rpc",
         "//third_party:httplib",
         "//third_party:prometheus-cpp-core",
+        "//third_party:ssl",
     ],
 )

@@ -1,25 +1,108 @@
 #include "server/serving/gate.h"
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
-#include "core/base/secret.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/clock.h"
 #include "core/base/status.h"
+#include "core/base/text.h"
+#include "server/serving/token.h"
 
 namespace muster {
 
-absl::Status Gate::Admit(absl::string_view token) const {
-  if (token_.empty() || SecretsEqual(token, token_)) return absl::OkStatus();
-  return absl::UnauthenticatedError(
-      token.empty() ? "the server needs a token: set MUSTER_TOKEN, or send "
-                      "\"authorization: Bearer TOKEN\""
-                    : "the token is wrong");
+// Remembers good tokens, since checking a signature takes longer than a call.
+class Gate::Checker {
+ public:
+  explicit Checker(std::string issuer) : issuer_(std::move(issuer)) {}
+
+  absl::StatusOr<Grant> Check(absl::string_view token) {
+    {
+      absl::ReaderMutexLock lock(&mutex_);
+      if (const auto known = good_.find(token); known != good_.end())
+        return known->second;
+    }
+    MUSTER_ASSIGN_OR_RETURN(Grant grant, ReadToken(token));
+    if (grant.issuer() != issuer_)
+      return absl::UnauthenticatedError("the token is wrong");
+    absl::MutexLock lock(&mutex_);
+    if (good_.size() == kMaxRemembered) good_.clear();
+    return good_[token] = std::move(grant);
+  }
+
+ private:
+  static constexpr size_t kMaxRemembered = 16384;
+
+  const std::string issuer_;
+  absl::Mutex mutex_;
+  absl::flat_hash_map<std::string, Grant> good_ ABSL_GUARDED_BY(mutex_);
+};
+
+absl::Status Pass::Allows(Need need, absl::string_view job) const {
+  if (need == Need::kCatalog) return absl::OkStatus();
+  if (!(need == Need::kRead    ? reads_
+        : need == Need::kWrite ? writes_
+                               : serves_))
+    return absl::PermissionDeniedError(
+        need == Need::kServe ? "the token is not one for workers; `muster "
+                               "token --workers` makes one"
+        : serves_            ? "the token is for workers only"
+                             : "the token is for reading only");
+  if (job_.empty() || job == job_) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      absl::StrCat("the token is for job ", Quoted(job_), " only, not for ",
+                   job.empty() ? "the whole cluster" : "job " + Quoted(job)));
+}
+
+absl::StatusOr<Gate> Gate::Make(Options options) {
+  Gate gate;
+  MUSTER_RETURN_IF_ERROR(options.tls.Check());
+  if (options.tls.cert.empty() && (options.tls.on() || options.mutual_tls))
+    return Invalid(
+        "a server with TLS needs all of --tls-ca, --tls-cert and --tls-key");
+  if (options.tls.on()) {
+    MUSTER_ASSIGN_OR_RETURN(gate.tls_, TlsContext::Load(options.tls));
+  }
+  if (!options.token.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(const Grant own, ReadToken(options.token));
+    gate.checker_ = std::make_shared<Checker>(own.issuer());
+  }
+  gate.options_ = std::move(options);
+  return gate;
+}
+
+absl::StatusOr<Pass> Gate::Identify(absl::string_view token) const {
+  Pass pass;
+  if (checker_ == nullptr) return pass;
+  if (token.empty())
+    return absl::UnauthenticatedError(
+        "the server needs a token: set MUSTER_TOKEN, or send \"authorization: "
+        "Bearer TOKEN\"");
+  MUSTER_ASSIGN_OR_RETURN(const Grant grant, checker_->Check(token));
+  if (const absl::Time expiry = absl::FromUnixSeconds(grant.expiry());
+      grant.has_expiry() && absl::Now() >= expiry)
+    return absl::UnauthenticatedError(
+        "the token expired at " +
+        absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", expiry, absl::UTCTimeZone()));
+  const bool admin = grant.scope() == Grant::SCOPE_ADMIN;
+  pass.writes_ = admin || grant.scope() == Grant::SCOPE_JOB;
+  pass.reads_ = pass.writes_ || grant.scope() == Grant::SCOPE_READ;
+  pass.serves_ = admin || grant.scope() == Grant::SCOPE_WORKERS;
+  pass.job_ = grant.job();
+  return pass;
+}
+
+absl::Status Gate::Admit(absl::string_view token, Need need,
+                         absl::string_view job) const {
+  MUSTER_ASSIGN_OR_RETURN(const Pass pass, Identify(token));
+  return pass.Allows(need, job);
 }
 
 absl::Status Gate::MayListenOn(const HostPort& address) const {
   MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> addresses,
                           Address::Resolve(address));
-  if (!token_.empty() || insecure_ ||
+  if (checker_ != nullptr || options_.mutual_tls || options_.insecure ||
       std::all_of(addresses.begin(), addresses.end(),
                   std::mem_fn(&Address::IsLoopback)))
     return absl::OkStatus();

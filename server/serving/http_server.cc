@@ -26,42 +26,70 @@ std::string TokenOf(const httplib::Request& request) {
   return pair.substr(pair.find(':') + 1);
 }
 
-int HttpCodeOf(const absl::Status& status) {
-  return absl::IsInvalidArgument(status)   ? 400
-         : absl::IsUnauthenticated(status) ? 401
-         : absl::IsNotFound(status)        ? 404
-                                           : 503;
+absl::StatusOr<std::string> Get(const Route& route, const Gate& gate,
+                                const httplib::Request& request) {
+  if (gate.mutual_tls() && SSL_get0_peer_certificate(request.ssl) == nullptr)
+    return absl::PermissionDeniedError(
+        "the server needs a client's certificate");
+  HttpRequest admitted = {request.path, request.params, TokenOf(request)};
+  MUSTER_ASSIGN_OR_RETURN(admitted.pass, gate.Identify(admitted.token));
+  return route.get(admitted);
 }
 
 void Respond(const Route& route, const Gate& gate,
              const httplib::Request& request, httplib::Response& response) {
-  const absl::Status admitted = gate.Admit(TokenOf(request));
-  const absl::StatusOr<std::string> body =
-      admitted.ok() ? route.get(request.params) : admitted;
+  const absl::StatusOr<std::string> body = Get(route, gate, request);
   if (body.ok()) return response.set_content(*body, route.content_type);
-  response.status = HttpCodeOf(body.status());
+  response.status = 503;
+  for (const auto& [code, number] : kHttpCodes) {
+    if (code == body.status().code()) response.status = number;
+  }
   response.set_content(absl::StrCat(body.status().message(), "\n"), kPlainText);
-  if (!admitted.ok())
+  if (response.status == 401)
     response.set_header(
         "WWW-Authenticate",
         "Basic realm=\"Muster: any user, and the token as password\"");
+}
+
+// Each connection moves to the current files as it begins.
+std::unique_ptr<httplib::Server> MakeServer(const Gate& gate) {
+  if (gate.tls() == nullptr) return std::make_unique<httplib::Server>();
+  return std::make_unique<httplib::SSLServer>([&gate](SSL_CTX& context) {
+    const bool fit = gate.tls()->Configure(&context).ok();
+    // A probe has no certificate, so the handshake only asks for one.
+    SSL_CTX_set_verify(&context,
+                       gate.mutual_tls() ? SSL_VERIFY_PEER : SSL_VERIFY_NONE,
+                       nullptr);
+    SSL_CTX_set_client_hello_cb(
+        &context,
+        [](SSL* session, int*, void* tls) {
+          SSL_set_SSL_CTX(session,
+                          static_cast<TlsContext*>(tls)->Current().get());
+          return SSL_CLIENT_HELLO_SUCCESS;
+        },
+        gate.tls().get());
+    return fit;
+  });
 }
 
 }  // namespace
 
 Route MetricsRoute(std::function<Metrics()> measure) {
   return {"/metrics", "text/plain; version=0.0.4; charset=utf-8",
-          [measure = std::move(measure)](const Route::Query&) {
+          [measure = std::move(measure)](
+              const HttpRequest& request) -> absl::StatusOr<std::string> {
+            MUSTER_RETURN_IF_ERROR(request.pass.Allows(Need::kRead));
             return measure().ToText();
           }};
 }
 
-HttpServer::HttpServer() : server_(std::make_unique<httplib::Server>()) {}
+HttpServer::HttpServer(const Gate& gate) : server_(MakeServer(gate)) {}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
-    HostPort address, const Gate& gate, std::vector<Route> routes) {
+    HostPort address, const Gate& gate, std::function<bool()> ready,
+    std::vector<Route> routes) {
   MUSTER_RETURN_IF_ERROR(gate.MayListenOn(address));
-  std::unique_ptr<HttpServer> http(new HttpServer);
+  std::unique_ptr<HttpServer> http(new HttpServer(gate));
   httplib::Server& server = *http->server_;
   server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
   // Its default would share the port with another server.
@@ -80,6 +108,13 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
   server.Get("/healthz",
              [](const httplib::Request&, httplib::Response& response) {
                response.set_content("ok\n", kPlainText);
+             });
+  server.Get("/readyz",
+             [ready = std::move(ready)](const httplib::Request&,
+                                        httplib::Response& response) {
+               response.status = ready() ? 200 : 503;
+               response.set_content(
+                   response.status == 200 ? "ok\n" : "not ready\n", kPlainText);
              });
   for (Route& route : routes) {
     server.Get(route.path, [route, &gate](const httplib::Request& request,

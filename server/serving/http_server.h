@@ -2,7 +2,6 @@
 #define MUSTER_SERVER_SERVING_HTTP_SERVER_H_
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <thread>
@@ -10,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/net.h"
-#include "server/serving/gate.h"
+#include "server/serving/http.h"
 #include "server/serving/metrics.h"
 
 namespace httplib {
@@ -20,29 +19,29 @@ class Server;
 namespace muster {
 
 struct Route {
-  using Query = std::multimap<std::string, std::string>;
-
   std::string path;
   std::string content_type;
-  // Called on the server's threads.
-  std::function<absl::StatusOr<std::string>(const Query&)> get;
+  // Called on the server's threads, for any good token. It must check the pass.
+  std::function<absl::StatusOr<std::string>(const HttpRequest&)> get;
 };
 
 Route MetricsRoute(std::function<Metrics()> measure);
 
-// Answers GET requests. All but /healthz pass the gate, with the token as a
-// bearer's or as the password of any user.
+// Answers GET requests. They pass the gate, with the token as a bearer's or as
+// the password of any user. The probes need no token and no certificate:
+// /healthz always succeeds, and /readyz while `ready`.
 class HttpServer {
  public:
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
-      HostPort address, const Gate& gate, std::vector<Route> routes);
+      HostPort address, const Gate& gate, std::function<bool()> ready,
+      std::vector<Route> routes);
   ~HttpServer();
 
   // With the port that was picked for port 0.
   const HostPort& address() const { return address_; }
 
  private:
-  HttpServer();
+  explicit HttpServer(const Gate& gate);
 
   HostPort address_;
   const std::unique_ptr<httplib::Server> server_;

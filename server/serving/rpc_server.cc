@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "grpcpp/grpcpp.h"
+#include "proto/rpc/credentials.h"
 #include "proto/rpc/rpc.h"
 #include "server/serving/reflection.h"
 
@@ -13,7 +14,8 @@ namespace muster {
 RpcServer::RpcServer() = default;
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    HostPort address, const Gate& gate, std::vector<NamedService> services) {
+    HostPort address, const Gate& gate, std::vector<NamedService> services,
+    grpc::CallbackGenericService* others) {
   MUSTER_RETURN_IF_ERROR(gate.MayListenOn(address));
   // gRPC does not say why it cannot listen, and is content with one of a name's
   // addresses while another server has the other.
@@ -36,10 +38,13 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   grpc::ServerBuilder builder;
   Configure(builder);
   const std::string requested = address.ToString();
-  builder.AddListeningPort(requested, grpc::InsecureServerCredentials(),
-                           &address.port);
-  for (const NamedService& named : server->services_)
-    builder.RegisterService(named.service.get());
+  builder.AddListeningPort(
+      requested, ServerCredentialsOf(gate.tls_files(), gate.mutual_tls()),
+      &address.port);
+  for (const NamedService& named : server->services_) {
+    if (named.service != nullptr) builder.RegisterService(named.service.get());
+  }
+  if (others != nullptr) builder.RegisterCallbackGenericService(others);
   server->server_ = builder.BuildAndStart();
   if (server->server_ == nullptr)
     return absl::UnavailableError("cannot listen on " + requested);

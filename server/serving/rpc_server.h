@@ -10,6 +10,7 @@
 #include "server/serving/gate.h"
 
 namespace grpc {
+class CallbackGenericService;
 class Server;
 class Service;
 }  // namespace grpc
@@ -19,6 +20,7 @@ namespace muster {
 struct NamedService {
   // Such as "muster.v1.Store".
   std::string name;
+  // Null leaves its calls to the server's `others`.
   std::shared_ptr<grpc::Service> service;
 };
 
@@ -26,7 +28,8 @@ struct NamedService {
 class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
-      HostPort address, const Gate& gate, std::vector<NamedService> services);
+      HostPort address, const Gate& gate, std::vector<NamedService> services,
+      grpc::CallbackGenericService* others = nullptr);
   // Cancels the calls that do not end within a moment.
   ~RpcServer();
 

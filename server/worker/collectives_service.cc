@@ -148,9 +148,11 @@ class CollectivesService final : public v1::Collectives::CallbackService {
 
   grpc::ServerReadReactor<v1::UploadRequest>* Upload(
       Context* context, v1::UploadResponse* response) override {
-    return Serve<UploadCall>(
-        *context, {}, [](UploadCall& call) { call.Start(); },
-        *response->mutable_work());
+    // Its job is in its first message.
+    auto* call = new UploadCall(*reception_, *response->mutable_work());
+    absl::StatusOr<Pass> pass = gate_.Identify(TokenOf(*context));
+    pass.ok() ? call->Start(*std::move(pass)) : call->End(pass.status());
+    return call;
   }
 
   grpc::ServerUnaryReactor* GetWork(Context* context,
@@ -230,12 +232,12 @@ class CollectivesService final : public v1::Collectives::CallbackService {
   }
 
  private:
-  // Every call passes the gate here.
-  template <typename Call, typename Start, typename... Arguments>
-  Call* Serve(Context& context, GuestName name, Start start,
-              Arguments&... arguments) {
-    auto* call = new Call(*reception_, arguments...);
-    if (const absl::Status admitted = gate_.Admit(TokenOf(context));
+  // Every other call passes the gate here.
+  template <typename Call, typename Start>
+  Call* Serve(Context& context, GuestName name, Start start) {
+    auto* call = new Call(*reception_);
+    if (const absl::Status admitted =
+            gate_.Admit(TokenOf(context), Need::kWrite, name.job);
         !admitted.ok()) {
       call->End(admitted);
       return call;

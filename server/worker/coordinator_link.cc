@@ -38,17 +38,8 @@ absl::StatusOr<std::string> Reachable(const std::string& address,
                                       const HostPort& coordinator) {
   MUSTER_ASSIGN_OR_RETURN(const Address bound, Address::ParseNumeric(address));
   if (!bound.IsWildcard()) return address;
-  MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> targets,
-                          Address::Resolve(coordinator));
-  for (const Address& target : targets) {
-    const absl::StatusOr<Address> source = target.Source();
-    // A socket on [::] takes IPv4 too, but not the other way round.
-    if (source.ok() && (!source->IsIpv6() || bound.IsIpv6()))
-      return HostPort{source->ToHostPort().host, bound.ToHostPort().port}
-          .ToString();
-  }
-  return absl::UnavailableError(
-      absl::StrCat("there is no route to it from ", address));
+  MUSTER_ASSIGN_OR_RETURN(const Address source, bound.SeenFrom(coordinator));
+  return source.ToHostPort().ToString();
 }
 
 }  // namespace
@@ -149,21 +140,22 @@ void CoordinatorLink::Enqueue(v1::AttachRequest message) {
 }
 
 void CoordinatorLink::Run() {
+  Endpoints endpoints(options_.coordinators, options_.dial);
   absl::Duration retry = kFirstRetry;
   for (size_t attempt = 0;; ++attempt) {
-    const HostPort& coordinator =
-        options_.coordinators[attempt % options_.coordinators.size()];
+    const Endpoints::Connection coordinator = endpoints.Next(kLongestRetry);
     const absl::Status end = Attach(coordinator);
     const absl::Status trouble(
         end.ok() ? absl::StatusCode::kUnavailable : end.code(),
-        absl::StrCat("coordinator ", coordinator.ToString(), ": ",
+        absl::StrCat("coordinator ", coordinator.name.ToString(), ": ",
                      end.message()));
 
     absl::ReleasableMutexLock lock(&mutex_);
     if (stopping_) return;
     if (!ever_attached_ &&
-        (absl::IsUnauthenticated(end) || absl::IsFailedPrecondition(end) ||
-         absl::IsInvalidArgument(end) || absl::IsUnimplemented(end))) {
+        (absl::IsUnauthenticated(end) || absl::IsPermissionDenied(end) ||
+         absl::IsFailedPrecondition(end) || absl::IsInvalidArgument(end) ||
+         absl::IsUnimplemented(end))) {
       lock.Release();
       return options_.on_refused(trouble);
     }
@@ -216,8 +208,8 @@ void CoordinatorLink::Greet(v1::Peer self) {
   }
 }
 
-absl::Status CoordinatorLink::Attach(const HostPort& coordinator) {
-  MUSTER_ASSIGN_OR_RETURN(v1::Peer self, Advertise(coordinator));
+absl::Status CoordinatorLink::Attach(const Endpoints::Connection& coordinator) {
+  MUSTER_ASSIGN_OR_RETURN(v1::Peer self, Advertise(coordinator.name));
   grpc::ClientContext context;
   SetToken(context, options_.token);
   {
@@ -228,7 +220,7 @@ absl::Status CoordinatorLink::Attach(const HostPort& coordinator) {
     silent_pulses_ = 0;
     Greet(std::move(self));
   }
-  const auto stub = v1::Workers::NewStub(Dial(coordinator.ToString()));
+  const auto stub = v1::Workers::NewStub(coordinator.channel);
   const auto stream = stub->Attach(&context);
   std::thread writer([&] {
     for (v1::AttachRequest message;
@@ -238,7 +230,8 @@ absl::Status CoordinatorLink::Attach(const HostPort& coordinator) {
   });
   for (v1::AttachResponse message; stream->Read(&message);) {
     if (message.has_welcome())
-      Log(LogLevel::kInfo, "attached to coordinator ", coordinator.ToString());
+      Log(LogLevel::kInfo, "attached to coordinator ",
+          coordinator.name.ToString());
     OnMessage(std::move(message));
   }
   {

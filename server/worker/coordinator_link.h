@@ -15,11 +15,8 @@
 #include "absl/synchronization/mutex.h"
 #include "core/base/net.h"
 #include "muster/v1/workers.pb.h"
+#include "proto/rpc/endpoints.h"
 #include "server/worker/member.h"
-
-namespace grpc {
-class ClientContext;
-}  // namespace grpc
 
 namespace muster {
 
@@ -29,9 +26,9 @@ namespace muster {
 class CoordinatorLink {
  public:
   struct Options {
-    // Tried in turn.
     std::vector<HostPort> coordinators;
     std::string token;
+    DialOptions dial;
     // If its address is a wildcard, the worker advertises the one by which it
     // reaches the coordinator.
     v1::Peer self;
@@ -71,7 +68,7 @@ class CoordinatorLink {
   };
 
   void Run();
-  absl::Status Attach(const HostPort& coordinator);
+  absl::Status Attach(const Endpoints::Connection& coordinator);
   absl::StatusOr<v1::Peer> Advertise(const HostPort& coordinator) const;
   void Greet(v1::Peer self) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Enqueue(v1::AttachRequest message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

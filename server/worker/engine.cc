@@ -38,7 +38,7 @@ Engine::Engine(EventLoop& loop, Gate gate, Reception& reception,
       reception_(reception),
       self_(link_options.self),
       pool_(CpuLimit()),
-      port_(loop, std::move(peer_listener), self_.incarnation()),
+      port_(loop, std::move(peer_listener), self_.incarnation(), gate_.tls()),
       runners_(kMaxRunners),
       facilities_{self_.name(),
                   common_seat_,
@@ -214,7 +214,7 @@ void Engine::AnswerRollCall(const v1::RollCall& question) {
 }
 
 Metrics Engine::Measure() const {
-  WorkerFigures figures = {.attached = link_.trouble().ok(),
+  WorkerFigures figures = {.attached = attached(),
                            .generations = std::ssize(generations_),
                            .totals = totals_};
   for (const auto& [id, generation] : generations_) {

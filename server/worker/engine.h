@@ -39,6 +39,9 @@ class Engine {
 
   Metrics Measure() const;
 
+  // Thread-safe.
+  bool attached() const { return link_.trouble().ok(); }
+
  private:
   struct Joiner {
     Member* member;

@@ -122,7 +122,8 @@ void Session::ReturnUnmapped() {
 
 absl::Status Session::Join(const wire::v1::RankPacket::Join& join,
                            const Fd& memory) {
-  MUSTER_RETURN_IF_ERROR(gate_.Admit(join.token()));
+  MUSTER_RETURN_IF_ERROR(
+      gate_.Admit(join.token(), Need::kWrite, join.request().job()));
   if (join.channel_version() != kChannelVersion) {
     return absl::FailedPreconditionError(
         absl::StrCat("the SDK speaks version ", join.channel_version(),

@@ -34,6 +34,9 @@ void UploadCall::OnReadDone(bool ok) {
 
 void UploadCall::TakeCall() {
   const v1::SubmitRequest& request = message_.submit();
+  if (const absl::Status allowed = pass_.Allows(Need::kWrite, request.job());
+      !allowed.ok())
+    return End(allowed);
   Name({request.job(), request.member_id()});
   request_id_ = request.request_id();
   wait_ = WaitOf(request);

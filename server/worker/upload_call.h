@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "server/serving/gate.h"
 #include "server/worker/guest_call.h"
 
 namespace muster {
@@ -18,7 +19,10 @@ class UploadCall final
   UploadCall(Reception& reception, v1::Work& work)
       : GuestCall(reception), work_(work) {}
 
-  void Start() { ReadNext(); }
+  void Start(Pass pass) {
+    pass_ = std::move(pass);
+    ReadNext();
+  }
   void OnReadDone(bool ok) override;
 
  private:
@@ -38,6 +42,7 @@ class UploadCall final
 
   const std::shared_ptr<Reading> reading_ = std::make_shared<Reading>();
   v1::Work& work_;
+  Pass pass_;
   v1::UploadRequest message_;
   std::optional<HeldCall> call_;
   std::string request_id_;

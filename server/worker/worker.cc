@@ -63,9 +63,14 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
   // Where a token guards the socket, ranks may run as other users.
   if (!options_.gate.token().empty()) chmod(options_.socket.c_str(), 0666);
 
-  CoordinatorLink::Options link = {.coordinators = std::move(coordinators),
-                                   .token = options_.gate.token(),
-                                   .on_refused = options_.on_refused};
+  CoordinatorLink::Options link = {
+      .coordinators = std::move(coordinators),
+      .token = options_.gate.token(),
+      // A coordinator in this process may not know itself by its certificate's
+      // name.
+      .dial = {.tls = options_.gate.tls_files(),
+               .checks_name = options_.listen.has_value()},
+      .on_refused = options_.on_refused};
   link.self.set_name(options_.name);
   if (options_.listen.has_value())
     link.self.set_grpc_address(options_.listen->ToString());
@@ -79,6 +84,7 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
   if (options_.http.has_value()) {
     MUSTER_ASSIGN_OR_RETURN(
         http_, HttpServer::Start(*options_.http, options_.gate,
+                                 [this] { return engine_->attached(); },
                                  {MetricsRoute([this] { return Measure(); })}));
     options_.http = http_->address();
   }

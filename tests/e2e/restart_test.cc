@@ -4,113 +4,68 @@
 #include <atomic>
 #include <csignal>
 #include <future>
-#include <random>
 #include <thread>
 
 #include "client/cpp/store.h"
-#include "core/base/clock.h"
-#include "tests/support/linearizability.h"
+#include "tests/support/etcd.h"
 #include "tests/support/ranks.h"
+#include "tests/support/store_load.h"
 
 namespace muster {
 namespace {
-
-using State = std::optional<std::string>;
-using Replay = decltype(Operation::replay);
 
 Store StoreOf(const Cluster& cluster, const std::string& job = kJob) {
   return Store::Connect({cluster.address(), job, "", absl::Seconds(40)})
       .value();
 }
 
-// A key holds a number, or nothing.
-Replay CallOnKey(const Store& store, std::mt19937& random) {
-  const std::string value = std::to_string(1 + random() % 9);
-  switch (random() % 5) {
-    case 0:
-      EXPECT_OK(store.Set("key", value));
-      return [=](const std::string&) { return value; };
-    case 1:
-      return [sum = store.Add("key", 1).value()](const std::string& state) {
-        return std::stoll("0" + state) + 1 == sum ? State(std::to_string(sum))
-                                                  : State();
-      };
-    case 2: {
-      const std::string expected = std::to_string(1 + random() % 9);
-      return [=, got = store.CompareSet("key", expected, value).value()](
-                 const std::string& state) {
-        const std::string after = state == expected ? value : state;
-        return got == (after.empty() ? expected : after) ? State(after)
-                                                         : State();
-      };
-    }
-    case 3:
-      return [deleted = store.Delete("key").value()](const std::string& state) {
-        return deleted == !state.empty() ? State("") : State();
-      };
-    default:
-      return [there = store.Check({"key"}).value()](const std::string& state) {
-        return there == !state.empty() ? State(state) : State();
-      };
+class OnStorageTest : public testing::TestWithParam<std::string> {
+ protected:
+  Cluster Start() {
+    if (GetParam() == "sqlite") return Cluster({.workers = 0, .durable = true});
+    return Cluster(
+        {.workers = 0,
+         .coordinator_flags = {"--etcd", etcd_.emplace().address()}});
   }
+
+ private:
+  std::optional<EtcdServer> etcd_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Restart, OnStorageTest,
+                         testing::Values("sqlite", "etcd"),
+                         [](const auto& info) { return info.param; });
+
+TEST_P(OnStorageTest, HistoriesAcrossKillsAreLinearizable) {
+  Cluster cluster = Start();
+  std::vector<Store> clients;
+  clients.reserve(5);
+  for (int i = 0; i < 5; ++i) clients.push_back(StoreOf(cluster));
+  StoreLoad load(clients);
+  load.AwaitCalls(60);
+  // On etcd, each has to wait for the lease of the last.
+  for (int kill = 0; kill < (GetParam() == "etcd" ? 5 : 20); ++kill) {
+    cluster.StartCoordinator();
+    load.AwaitCalls(60);
+  }
+  load.ExpectLinearizable();
 }
 
-// A queue holds letters.
-Replay CallOnQueue(const Store& store, std::mt19937& random, int& pushed) {
-  // A long queue would keep too many orders open.
-  if (pushed == 0) {
-    const std::string letter(1, static_cast<char>('a' + random() % 26));
-    EXPECT_OK(store.QueuePush("queue", letter));
-    ++pushed;
-    return [=](const std::string& state) { return state + letter; };
-  }
-  --pushed;
-  return [item = store.QueuePop("queue").value()](const std::string& state) {
-    return state.starts_with(item) ? State(state.substr(1)) : State();
-  };
+TEST_P(OnStorageTest, LargestValueAndManyKeysOutliveAKill) {
+  Cluster cluster = Start();
+  const Store store = StoreOf(cluster);
+  std::string large(8 << 20, 'x');
+  large[5'000'000] = 'y';
+  std::vector<std::pair<std::string, std::string>> entries = {{"large", large}};
+  for (int i = 0; i < 1000; ++i) entries.emplace_back(std::to_string(i), "v");
+  ASSERT_OK(store.MultiSet(entries));
+  cluster.StartCoordinator();
+  EXPECT_TRUE(store.Get("large").value() == large);
+  EXPECT_EQ(store.Count().value(), 1001);
 }
 
-TEST(RestartTest, HistoriesAcrossKillsAreLinearizable) {
-  constexpr int kClients = 5;
-  Cluster cluster({.workers = 0, .durable = true});
-  std::vector<std::vector<Operation>> on_key(kClients);
-  std::vector<std::vector<Operation>> on_queue(kClients);
-  std::atomic<int> calls = 0;
-  {
-    std::vector<std::jthread> clients;
-    for (int client = 0; client < kClients; ++client) {
-      clients.emplace_back(
-          [&, client, store = StoreOf(cluster)](const std::stop_token& stop) {
-            std::mt19937 random(client);
-            for (int pushed = 0; !stop.stop_requested(); ++calls) {
-              const bool queue = random() % 3 == 0;
-              const absl::Time start = Now();
-              Replay replay = queue ? CallOnQueue(store, random, pushed)
-                                    : CallOnKey(store, random);
-              (queue ? on_queue : on_key)[client].push_back(
-                  {start, Now(), std::move(replay)});
-            }
-          });
-    }
-    for (int kill = 0; kill <= 20; ++kill) {
-      if (kill > 0) cluster.StartCoordinator();
-      EXPECT_TRUE(
-          Eventually([&, enough = calls + 300] { return calls > enough; }));
-    }
-  }
-  EXPECT_TRUE(IsLinearizable(on_key));
-  EXPECT_TRUE(IsLinearizable(on_queue));
-
-  // The check can fail: one call too few, or one that counts twice.
-  std::vector<std::vector<Operation>> lost = on_queue;
-  lost[0].erase(lost[0].begin());
-  EXPECT_FALSE(IsLinearizable(lost));
-  on_queue[0].insert(on_queue[0].begin(), Operation(on_queue[0].front()));
-  EXPECT_FALSE(IsLinearizable(on_queue));
-}
-
-TEST(RestartTest, WatchThatIsBehindGetsEveryChangeAcrossAKill) {
-  Cluster cluster({.workers = 0, .durable = true});
+TEST_P(OnStorageTest, WatchThatIsBehindGetsEveryChangeAcrossAKill) {
+  Cluster cluster = Start();
   const Store store = StoreOf(cluster);
   ASSERT_OK(store.Set("p/a", "0"));
   std::vector<std::string> seen;

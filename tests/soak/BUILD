@@ -21,3 +21,5 @@ sh_test(
         "//cli:muster",
     ],
 )
+
+exports_files(["hosts.py"])

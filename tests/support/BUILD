@@ -23,24 +23,31 @@ cc_library(
 cc_library(
     name = "processes",
     srcs = [
+        "certificates.cc",
         "cluster.cc",
+        "etcd.cc",
         "guarded_tensor.cc",
         "linearizability.cc",
         "process.cc",
         "ranks.cc",
+        "store_load.cc",
         "trial.cc",
     ],
     hdrs = [
+        "certificates.h",
         "cluster.h",
+        "etcd.h",
         "guarded_tensor.h",
         "linearizability.h",
         "process.h",
         "ranks.h",
+        "store_load.h",
         "trial.h",
     ],
     data = ["//cli:muster"],
     deps = [
         ":support",
         "//client/cpp:group",
+        "//client/cpp:store",
     ],
 )

@@ -42,7 +42,7 @@ void Cluster::StartCoordinator() {
   command.insert(command.end(), options_.coordinator_flags.begin(),
                  options_.coordinator_flags.end());
   coordinator_ = std::make_unique<Process>(command, options_.variables);
-  address_ = coordinator_->AwaitOutput("listening on (.*)\n");
+  address_ = coordinator_->AwaitOutput("listening on ([^\n]*)\n");
 }
 
 void Cluster::StartWorker(int index) {

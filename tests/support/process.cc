@@ -30,7 +30,7 @@ int CountInProc(pid_t pid, const std::string& folder) {
 }
 
 int64_t KibibytesOf(pid_t pid, const std::string& field) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef MUSTER_SANITIZED
   return 0;
 #endif
   const std::string status = ReadFile(absl::StrCat("/proc/", pid, "/status"));

@@ -30,6 +30,7 @@ class Latch {
 
   void Arrive() { ++*count_; }
   void Await(int count = 1) const;
+  int count() const { return *count_; }
 
  private:
   std::atomic<int>* count_;

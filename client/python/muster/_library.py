@@ -56,6 +56,7 @@ _SIGNATURES = {
     "work_duration": "ip",
     "work_abort": "-p",
     "work_free": "-p",
+    "find_place": "ppp",
     "store_connect": "psssp",
     "store_call": "ppipiiip",
     "store_free": "-p",

@@ -2,5 +2,9 @@ load("//tests:defs.bzl", "muster_tests")
 
 muster_tests(
     name = "tests",
-    deps = ["//server/coordinator"],
+    timeout = "moderate",
+    deps = [
+        "//server/coordinator",
+        "//tests/support:processes",
+    ],
 )

@@ -80,7 +80,7 @@ TEST(NewOperatorTest, VerifiedResultThatDiffersOnOneWorkerFailsOnAll) {
     ASSERT_OK(workers
                   .emplace_back(
                       WorkerOptions{.socket = socket, .peer_listen = any_port})
-                  .Start({coordinator->address()}));
+                  .Start({coordinator->options().listen}));
     ranks.emplace_back([=] {
       std::vector<uint8_t> bytes = {1, 2, 3};
       const Group group =
@@ -105,7 +105,7 @@ TEST(NewOperatorTest, BadKernelFailsItsWorkAndTheWorkerGoesOn) {
   Worker worker({.socket = folder / "socket",
                  .listen = any_port,
                  .peer_listen = any_port});
-  ASSERT_OK(worker.Start({coordinator->address()}));
+  ASSERT_OK(worker.Start({coordinator->options().listen}));
 
   for (const std::string& address :
        {worker.options().socket, worker.options().listen->ToString()}) {

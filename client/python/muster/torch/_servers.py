@@ -46,9 +46,11 @@ os.register_at_fork(after_in_child=_close_all)
 
 def start_server(arguments: list[str], lifeline: Lifeline, token: str) -> str:
     """Returns its first line, which has its address."""
+    # Those are a client's, and for other servers.
+    variables = {name: os.environ[name] for name in os.environ if "MUSTER_TLS_" not in name}
     server = subprocess.Popen(
         [BINARY, *arguments, "--lifeline", lifeline.path, "--log-level", "error"],
-        env={**os.environ, "MUSTER_TOKEN": token},
+        env={**variables, "MUSTER_TOKEN": token},
         cwd="/",
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

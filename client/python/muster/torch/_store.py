@@ -1,6 +1,6 @@
 """The coordinator's store as torch's, and the muster:// way of starting a process group."""
 
-import os
+import ctypes
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -9,6 +9,8 @@ from urllib.parse import parse_qs, unquote
 import torch.distributed as dist
 
 import muster
+from muster._errors import check
+from muster._library import lib
 from muster._store import Value
 from muster.torch._backend import clamp
 from muster.torch._errors import store_error
@@ -107,13 +109,17 @@ class Store(dist.Store):
     getNumKeys = num_keys
 
 
-def _number(query: dict[str, list[str]], name: str, variable: str) -> int:
-    text = query.get(name, [os.environ.get(variable, "")])[0]
-    if not text.strip().isdecimal():
+def _place(query: dict[str, list[str]]) -> tuple[int, int]:
+    rank, size = (
+        ctypes.c_int64(int(query.get(name, ["-1"])[0])) for name in ("rank", "world_size")
+    )
+    try:
+        check(lib.find_place(ctypes.byref(rank), ctypes.byref(size)))
+    except muster.Error as error:
         raise ValueError(
-            f"muster:// needs {name}= in init_process_group, or {variable}; it has {text!r}"
-        )
-    return int(text)
+            f"muster:// needs rank= and world_size= in init_process_group, or a launcher: {error}"
+        ) from None
+    return rank.value, size.value
 
 
 def rendezvous(
@@ -123,8 +129,7 @@ def rendezvous(
     # urlsplit takes no list of IPv6 addresses.
     rest, _, query_text = url.removeprefix("muster:").removeprefix("//").partition("?")
     addresses, _, job = rest.partition("/")
-    query = parse_qs(query_text)
-    rank, size = _number(query, "rank", "RANK"), _number(query, "world_size", "WORLD_SIZE")
+    rank, size = _place(parse_qs(query_text))
     try:
         store = muster.Store(addresses, unquote(job.rstrip("/")), timeout=clamp(timeout))
         meeting = store.meet("init_process_group", size, rank)[0]

@@ -1,0 +1,26 @@
+#ifndef MUSTER_CLI_ETCD_FLAGS_H_
+#define MUSTER_CLI_ETCD_FLAGS_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/command.h"
+#include "server/coordinator/etcd/options.h"
+
+namespace muster {
+
+struct EtcdFlags {
+  void AddTo(Command command);
+  // None without --etcd.
+  absl::StatusOr<std::optional<EtcdOptions>> Read() const;
+
+  std::string urls;
+  EtcdOptions options;
+  bool keep_history = false;
+  std::string advertise;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLI_ETCD_FLAGS_H_

@@ -1,0 +1,27 @@
+#ifndef MUSTER_CLIENT_CPP_LAUNCHERS_H_
+#define MUSTER_CLIENT_CPP_LAUNCHERS_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+// What launchers tell a process through its environment.
+namespace muster {
+
+struct Place {
+  int rank;
+  int size;
+};
+
+// What is not given comes from the first launcher that has set its variables:
+// torchrun or `muster run`, Open MPI, MPICH, Slurm, an Indexed Job.
+absl::StatusOr<Place> PlaceOrEnv(std::optional<int> rank,
+                                 std::optional<int> size);
+
+// `given`, or MUSTER_JOB, or a name made of the launcher's id for the run.
+absl::StatusOr<std::string> JobOrEnv(const std::string& given);
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_CPP_LAUNCHERS_H_

@@ -1,0 +1,26 @@
+#ifndef MUSTER_SERVER_COORDINATOR_ETCD_OPTIONS_H_
+#define MUSTER_SERVER_COORDINATOR_ETCD_OPTIONS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "core/base/net.h"
+#include "core/base/tls_files.h"
+
+namespace muster {
+
+struct EtcdOptions {
+  std::vector<HostPort> members;
+  TlsFiles tls;
+  // Of all keys. Replicas with the same one are one coordinator.
+  std::string prefix = "/muster/";
+  // How long a leader may be silent, in whole seconds.
+  absl::Duration lease = absl::Seconds(2);
+  // Whether the leader drops etcd's history, which etcd by default never does.
+  bool compacts = true;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_ETCD_OPTIONS_H_

@@ -1,0 +1,45 @@
+#ifndef MUSTER_SERVER_COORDINATOR_LEADER_H_
+#define MUSTER_SERVER_COORDINATOR_LEADER_H_
+
+#include <memory>
+#include <vector>
+
+#include "server/coordinator/examiner.h"
+#include "server/coordinator/machines.h"
+#include "server/serving/rpc_server.h"
+
+namespace muster {
+
+// A coordinator's state, and the services that answer from it. A replica makes
+// one for each of its terms, so a takeover is a restart.
+class Leader {
+ public:
+  // Without `storage`, the state lives in memory.
+  static absl::StatusOr<std::unique_ptr<Leader>> Load(
+      std::unique_ptr<Storage> storage, const Policy& policy);
+  ~Leader() { Stop(); }
+
+  // Returns the address with the port that was picked for port 0. `gate` must
+  // outlive this.
+  absl::StatusOr<HostPort> Serve(const HostPort& address, const Gate& gate,
+                                 std::vector<NamedService> more_services);
+
+  // Waiting calls get UNAVAILABLE.
+  void Stop();
+
+  Machines& machines() { return *machines_; }
+  Examiner& examiner() { return examiner_; }
+
+ private:
+  Leader(std::unique_ptr<Machines> machines, const Policy& policy)
+      : machines_(std::move(machines)),
+        examiner_(*machines_, policy.stall_time) {}
+
+  const std::unique_ptr<Machines> machines_;
+  Examiner examiner_;
+  std::unique_ptr<RpcServer> server_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_LEADER_H_

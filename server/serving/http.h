@@ -1,0 +1,39 @@
+#ifndef MUSTER_SERVER_SERVING_HTTP_H_
+#define MUSTER_SERVER_SERVING_HTTP_H_
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "server/serving/gate.h"
+
+namespace muster {
+
+struct HttpRequest {
+  // The first value of that name, or "".
+  std::string ValueOf(const std::string& name) const {
+    const auto found = query.find(name);
+    return found == query.end() ? "" : found->second;
+  }
+
+  std::string path;
+  std::multimap<std::string, std::string> query;
+  std::string token;
+  Pass pass;
+};
+
+// Any other error is 503.
+inline constexpr std::pair<absl::StatusCode, int> kHttpCodes[] = {
+    {absl::StatusCode::kInvalidArgument, 400},
+    {absl::StatusCode::kUnauthenticated, 401},
+    {absl::StatusCode::kPermissionDenied, 403},
+    {absl::StatusCode::kNotFound, 404}};
+
+// Passes a request on to another server of the cluster, and returns its body.
+absl::StatusOr<std::string> HttpGet(const HostPort& server, const Gate& gate,
+                                    const HttpRequest& request);
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_SERVING_HTTP_H_

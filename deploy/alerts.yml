@@ -10,6 +10,15 @@ groups:
           summary: Job {{ $labels.muster_job }} has been stuck for {{ $value | humanizeDuration }}.
           description: "`muster why` names the ranks at fault."
 
+      - alert: MusterNoLeader
+        expr: max without (instance, pod) (muster_leader) == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of the coordinator leads.
+          description: Their logs say why. Running collectives go on, but no rank can join a group.
+
       - alert: MusterWorkerLost
         expr: increase(muster_lost_workers_total[10m]) > 0
         labels:

@@ -53,7 +53,7 @@ need_conda() {
 }
 
 need_bazel() {
-  need_debian bazel-rules-cc bazel-skylib g++ grpc-proto libabsl-dev libcli11-dev \
+  need_debian bazel-rules-cc bazel-skylib dpkg-dev g++ grpc-proto libabsl-dev libcli11-dev \
     libcpp-httplib-dev libgloo-dev libgrpc++-dev libhwy-dev libprotobuf-dev libspdlog-dev \
     libsqlite3-dev libssl-dev libxxhash-dev patchelf prometheus-cpp-dev protobuf-compiler \
     protobuf-compiler-grpc python3 zlib1g-dev
@@ -70,17 +70,16 @@ need_torch() {
   export TORCH_PYTHON=$ENVS/torch/bin/python
 }
 
-# From Debian's package, which is only unpacked: installing it would start a server.
-need_promtool() {
-  export PROMTOOL=$ENVS/promtool/usr/bin/promtool
-  [[ -x $PROMTOOL ]] && return 0
-  echo "dev: unpacking promtool" >&2
-  mkdir -p "$ENVS/promtool"
+# need_unpacked PACKAGE: its files in $ENVS/PACKAGE. Installing it would start a server.
+need_unpacked() {
+  [[ -d $ENVS/$1/usr/bin ]] && return 0
+  echo "dev: unpacking $1" >&2
+  mkdir -p "$ENVS/$1"
   (
-    cd "$ENVS/promtool" || exit
-    apt-get download -qq -o APT::Sandbox::User=root prometheus >&2
-    dpkg-deb --extract prometheus_*.deb .
-    rm prometheus_*.deb
+    cd "$ENVS/$1" || exit
+    apt-get download -qq -o APT::Sandbox::User=root "$1" >&2
+    dpkg-deb --extract "$1"_*.deb .
+    rm "$1"_*.deb
   )
 }
 

@@ -1,3 +1,18 @@
+MORE_DATA = {
+    "chart_test.py": [
+        "kubelet.py",
+        "kubernetes.py",
+        "//deploy:chart",
+        "//tests/soak:hosts.py",
+    ],
+    "http_test.py": [
+        "alert_cases.yml",
+        "browser.py",
+        "//deploy:alerts.yml",
+        "//tests/fleet",
+    ],
+}
+
 [
     sh_test(
         name = test.removesuffix(".py"),
@@ -14,12 +29,7 @@
             "//examples:hello.py",
             "//examples:train_torch.py",
             "//tools:wheel",
-        ] + ([
-            "alert_cases.yml",
-            "browser.py",
-            "//deploy:alerts.yml",
-            "//tests/fleet",
-        ] if test == "http_test.py" else []),
+        ] + MORE_DATA.get(test, []),
     )
     for test in glob(["*_test.py"])
 ]

@@ -9,7 +9,18 @@ tests:
       - {series: 'muster_worker_attached{instance="node-b"}', values: 1 0 1 0 0 0}
       - {series: 'muster_job_straggler_cost_ratio{muster_job="a"}', values: 0.4x12}
       - {series: 'muster_job_straggler_cost_ratio{muster_job="b"}', values: 0.4x5 0.1x6}
+      - {series: 'muster_leader{instance="a"}', values: 1 0 0 0 0}
+      - {series: 'muster_leader{instance="b"}', values: 0 1 1 0 0}
     alert_rule_test:
+      - {alertname: MusterNoLeader, eval_time: 3m, exp_alerts: []}
+      - alertname: MusterNoLeader
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of the coordinator leads.
+              description: Their logs say why. Running collectives go on, but no rank can join a group.
+
       - {alertname: MusterJobStuck, eval_time: 1m, exp_alerts: []}
       - alertname: MusterJobStuck
         eval_time: 2m

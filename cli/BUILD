@@ -18,6 +18,13 @@ cc_library(
     ],
 )
 
+genrule(
+    name = "version",
+    srcs = ["//:pyproject.toml"],
+    outs = ["version.h"],
+    cmd = "sed -n 's/^version = /#define MUSTER_VERSION /p' $< >$@",
+)
+
 cc_binary(
     name = "muster",
     srcs = glob(
@@ -29,7 +36,7 @@ cc_binary(
             "survey.*",
             "trace_events.*",
         ],
-    ),
+    ) + [":version"],
     visibility = [
         "//tests:__subpackages__",
         "//tools:__pkg__",

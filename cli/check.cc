@@ -1,10 +1,13 @@
 #include <xxhash.h>
+
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "cli/dispatch_client.h"
 #include "cli/output.h"
 #include "cli/survey.h"
+#include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/work/fault.h"
@@ -153,11 +156,23 @@ void Measure(const DispatchClient& client, const Flags& flags,
   pair.transfer_time = transfer_time.value_or(absl::ZeroDuration());
 }
 
+// Workers take a moment to find a coordinator that has just started.
+absl::Status AwaitWorkers(const DispatchClient& client, int count) {
+  const absl::Time deadline = Now() + absl::Seconds(2);
+  while (true) {
+    MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> all,
+                            client.AllWorkers());
+    if (std::ssize(all) >= count || Now() >= deadline) return absl::OkStatus();
+    absl::SleepFor(absl::Milliseconds(50));
+  }
+}
+
 absl::StatusOr<Findings> Check(const Flags& flags) {
   if (flags.bytes < 1) return Invalid("--bytes must be positive");
   MUSTER_ASSIGN_OR_RETURN(const DispatchClient client,
                           DispatchClient::Connect(flags.dispatch));
   Findings findings;
+  MUSTER_RETURN_IF_ERROR(AwaitWorkers(client, std::max(flags.expect, 1)));
   MUSTER_ASSIGN_OR_RETURN(findings.workers, client.ChosenWorkers());
   MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> all,
                           client.AllWorkers());

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "cli/version.h"
 #include "core/base/text.h"
 
 namespace muster {
@@ -79,6 +80,7 @@ int Command::Main(int argc, char** argv, const std::string& about,
   CLI::App app(about, "muster");
   app.formatter(std::make_shared<Formatter>());
   app.get_formatter()->column_width(34);
+  app.set_version_flag("--version", "muster " MUSTER_VERSION);
   Action chosen;
   define({&app, &chosen});
   try {

@@ -53,6 +53,9 @@ absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
     if (absl::ConsumePrefix(&url, "http://") && etcd.tls.on())
       return Invalid(
           "--etcd-ca is given, but an etcd's URL starts with http://");
+    if (absl::StrContains(url, '/'))
+      return Invalid("--etcd has ", Quoted(url),
+                     "; a member is http://HOST:PORT or https://HOST:PORT");
     const bool has_port =
         absl::StrContains(url, ':') && !absl::EndsWith(url, "]");
     MUSTER_ASSIGN_OR_RETURN(

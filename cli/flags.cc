@@ -23,8 +23,9 @@ absl::StatusOr<std::string> TokenFlag::Read() const {
   if (!stream) return SystemError("cannot read ", Quoted(file));
   std::string text(4096, '\0');
   text.resize(stream.read(text.data(), std::ssize(text)).gcount());
-  MUSTER_ASSIGN_OR_RETURN(std::string token, TokenOrEnv(text + "\n"));
-  if (token.empty()) return Invalid(Quoted(file), " holds no token");
+  absl::StatusOr<std::string> token = TokenOrEnv(text + "\n");
+  if (!token.ok()) return Invalid(Quoted(file), ": ", token.status().message());
+  if (token->empty()) return Invalid(Quoted(file), " holds no token");
   return token;
 }
 

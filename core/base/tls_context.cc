@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <cstring>
 #include <utility>
@@ -41,6 +42,17 @@ std::shared_ptr<SSL_CTX> TlsContext::Current() {
   return current_ = fresh.value_or(current_);
 }
 
+absl::Status TlsContext::CheckServesBothSides() {
+  const std::shared_ptr<SSL_CTX> context = Current();
+  const uint32_t uses =
+      X509_get_extended_key_usage(SSL_CTX_get0_certificate(context.get()));
+  if ((uses & XKU_SSL_SERVER) != 0 && (uses & XKU_SSL_CLIENT) != 0)
+    return absl::OkStatus();
+  return Invalid("the TLS certificate ", Quoted(files_.cert),
+                 " must allow both serverAuth and clientAuth, since servers "
+                 "call each other");
+}
+
 absl::StatusOr<std::shared_ptr<SSL_CTX>> TlsContext::Read() const {
   std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_method()), SSL_CTX_free);
   MUSTER_RETURN_IF_ERROR(Configure(context.get()));
@@ -67,6 +79,9 @@ absl::Status TlsContext::Configure(SSL_CTX* context) const {
   if (files_.cert.empty()) return absl::OkStatus();
   if (SSL_CTX_use_certificate_chain_file(context, files_.cert.c_str()) != 1)
     return unfit("certificate", files_.cert);
+  if (X509_cmp_current_time(
+          X509_get0_notAfter(SSL_CTX_get0_certificate(context))) < 0)
+    return Invalid("the TLS certificate ", Quoted(files_.cert), " has expired");
   if (SSL_CTX_use_PrivateKey_file(context, files_.key.c_str(),
                                   SSL_FILETYPE_PEM) != 1 ||
       SSL_CTX_check_private_key(context) != 1)

@@ -26,6 +26,9 @@ class TlsContext {
   // while they are unfit, as amid a rotation, the last fit ones serve.
   std::shared_ptr<ssl_ctx_st> Current();
 
+  // Fails unless the certificate, which there must be, allows both uses.
+  absl::Status CheckServesBothSides();
+
   // Gives the files to a context that a library has made.
   absl::Status Configure(ssl_ctx_st* context) const;
 

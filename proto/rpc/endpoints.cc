@@ -1,11 +1,11 @@
 #include "proto/rpc/endpoints.h"
 
 #include <algorithm>
-
 #include <functional>
 #include <future>
 #include <optional>
 #include <thread>
+
 #include "absl/time/clock.h"
 #include "core/base/clock.h"
 #include "grpcpp/channel.h"

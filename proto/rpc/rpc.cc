@@ -96,8 +96,12 @@ grpc::Status ToGrpc(const absl::Status& status) {
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {
+  std::string message = status.error_message();
+  if (message.starts_with("failed to connect") &&
+      message.ends_with("Socket closed"))
+    message += " (as by a server that wants TLS, or a client's certificate)";
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()),
-                      status.error_message());
+                      message);
   if (wire::v1::Status details;
       details.ParseFromString(status.error_details())) {
     for (const google::protobuf::Any& detail : details.details())

@@ -1,6 +1,7 @@
 #include "server/coordinator/replica.h"
 
 #include <future>
+
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/process.h"
@@ -100,18 +101,37 @@ void Replica::Tend(Term& term) const {
 }
 
 void Replica::Follow(const absl::StatusOr<wire::v1::Leader>& leader) {
-  follower_->Follow(leader.ok() ? absl::StatusOr<std::string>(leader->address())
-                                : leader.status());
+  const absl::StatusOr<std::string> route =
+      leader.ok() ? RouteTo(*leader) : leader.status();
+  follower_->Follow(route);
   absl::MutexLock lock(&mutex_);
   const absl::StatusOr<wire::v1::Leader> before =
       std::exchange(leader_, leader);
-  if (leader.ok() && (!before.ok() || before->address() != leader->address()))
-    Log(LogLevel::kInfo, "this replica follows ", Printable(leader->address()));
+  if (leader.ok() && (!before.ok() || before->address() != leader->address())) {
+    if (route.ok()) {
+      Log(LogLevel::kInfo, "this replica follows ", Printable(*route));
+    } else {
+      Log(LogLevel::kWarning, route.status().message());
+    }
+  }
   if (!leader.ok() && before.status() != leader.status() &&
       Now() >= next_complaint_) {
     Log(LogLevel::kWarning, leader.status().message());
     next_complaint_ = Now() + absl::Seconds(5);
   }
+}
+
+absl::StatusOr<std::string> Replica::RouteTo(
+    const wire::v1::Leader& leader) const {
+  const bool same_token = leader.token_issuer() == options_.gate.issuer();
+  if (same_token && leader.tls() == options_.gate.tls_files().on())
+    return leader.address();
+  return absl::UnavailableError(
+      absl::StrCat("this replica passes no calls to the leader ",
+                   Printable(leader.address()), ", which ",
+                   !same_token    ? "has another shared token"
+                   : leader.tls() ? "speaks TLS"
+                                  : "speaks no TLS"));
 }
 
 wire::v1::Leader Replica::Describe() const {
@@ -128,6 +148,8 @@ wire::v1::Leader Replica::Describe() const {
   }
   wire::v1::Leader self;
   self.set_address(HostPort{host, options_.listen.port}.ToString());
+  self.set_tls(options_.gate.tls_files().on());
+  self.set_token_issuer(options_.gate.issuer());
   if (options_.http.has_value())
     self.set_http_address(HostPort{host, options_.http->port}.ToString());
   return self;

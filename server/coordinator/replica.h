@@ -43,6 +43,9 @@ class Replica {
 
   void Tend(Term& term) const;
   void Follow(const absl::StatusOr<wire::v1::Leader>& leader);
+  // Its address, unless it is set up otherwise. This replica counts as ready
+  // even then, or a rolling change of the token would never reach the leader.
+  absl::StatusOr<std::string> RouteTo(const wire::v1::Leader& leader) const;
   wire::v1::Leader Describe() const;
 
   const CoordinatorOptions& options_;

@@ -17,6 +17,8 @@ class Gate::Checker {
  public:
   explicit Checker(std::string issuer) : issuer_(std::move(issuer)) {}
 
+  const std::string& issuer() const { return issuer_; }
+
   absl::StatusOr<Grant> Check(absl::string_view token) {
     {
       absl::ReaderMutexLock lock(&mutex_);
@@ -25,7 +27,9 @@ class Gate::Checker {
     }
     MUSTER_ASSIGN_OR_RETURN(Grant grant, ReadToken(token));
     if (grant.issuer() != issuer_)
-      return absl::UnauthenticatedError("the token is wrong");
+      return absl::UnauthenticatedError(
+          "the token is wrong: it is not this cluster's shared token, nor made "
+          "from it");
     absl::MutexLock lock(&mutex_);
     if (good_.size() == kMaxRemembered) good_.clear();
     return good_[token] = std::move(grant);
@@ -63,6 +67,7 @@ absl::StatusOr<Gate> Gate::Make(Options options) {
         "a server with TLS needs all of --tls-ca, --tls-cert and --tls-key");
   if (options.tls.on()) {
     MUSTER_ASSIGN_OR_RETURN(gate.tls_, TlsContext::Load(options.tls));
+    MUSTER_RETURN_IF_ERROR(gate.tls_->CheckServesBothSides());
   }
   if (!options.token.empty()) {
     MUSTER_ASSIGN_OR_RETURN(const Grant own, ReadToken(options.token));
@@ -97,6 +102,10 @@ absl::Status Gate::Admit(absl::string_view token, Need need,
                          absl::string_view job) const {
   MUSTER_ASSIGN_OR_RETURN(const Pass pass, Identify(token));
   return pass.Allows(need, job);
+}
+
+std::string Gate::issuer() const {
+  return checker_ == nullptr ? "" : checker_->issuer();
 }
 
 absl::Status Gate::MayListenOn(const HostPort& address) const {

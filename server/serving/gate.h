@@ -69,6 +69,9 @@ class Gate {
   // Fails if listening there would open the server to other hosts by mistake.
   absl::Status MayListenOn(const HostPort& address) const;
 
+  // The public key of the tokens that it takes. Empty if it needs none.
+  std::string issuer() const;
+
   // For calling other servers of the cluster.
   const std::string& token() const { return options_.token; }
   const TlsFiles& tls_files() const { return options_.tls; }

@@ -33,6 +33,17 @@ TEST(CliTest, EverySubcommandHasHelp) {
   ExpectRefusal({"stats"}, "stats");
 }
 
+TEST(CliTest, TellsItsVersion) {
+  EXPECT_THAT(Execute(Muster({"--version"})).out,
+              testing::MatchesRegex("muster [0-9]+\\.[0-9]+\\.[0-9]+\n"));
+}
+
+TEST(CliTest, EtcdUrlThatIsNoneIsNamed) {
+  for (const char* url : {"tcp://127.0.0.1:1", "http://127.0.0.1:1/v3"})
+    ExpectRefusal({"coordinator", "--listen", "0", "--etcd", url},
+                  "a member is http://HOST:PORT");
+}
+
 TEST(CliTest, SecondServerOnAPortSocketOrFolderInUseSaysSo) {
   Cluster cluster({.durable = true});
   const TempFolder folder;
@@ -74,6 +85,10 @@ TEST(CliTest, WorkerWithTheWrongTokenExits) {
                  cluster.socket(0)},
                 "the token is wrong", {{"MUSTER_TOKEN", "guess"}});
   const TempFolder folder;
+  WriteFile(folder / "token", "two\nlines");
+  ExpectRefusal({"status", "--coordinator", cluster.address(), "--token-file",
+                 folder / "token"},
+                "/token\": the token must be");
   WriteFile(folder / "token", "secret\r\n");
   EXPECT_EQ(Execute(Muster({"status", "--coordinator", cluster.address(),
                             "--token-file", folder / "token"}))

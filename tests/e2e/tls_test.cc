@@ -93,6 +93,7 @@ TEST_F(TlsTest, StrangersAreRefusedAndTheJobGoesOn) {
   EXPECT_EQ(Status(client_).code, 0);
   for (const TlsFiles& files : {untrusted, distrustful, nameless, TlsFiles()})
     EXPECT_NE(Status(files).code, 0);
+  EXPECT_THAT(Status({}).err, HasSubstr("wants TLS"));
   EXPECT_THAT(Status(client_, "localhost" + cluster_.address().substr(9)).err,
               HasSubstr("erification"));
 
@@ -178,6 +179,11 @@ TEST_F(TlsTest, UnfitFilesAreNamed) {
               HasSubstr("as the TLS key: key values mismatch"));
   EXPECT_THAT(error({server_.ca, server_.key, server_.key}),
               HasSubstr("as the TLS certificate"));
+  Authority other;
+  EXPECT_THAT(error(other.IssueExpired()), HasSubstr("has expired"));
+  EXPECT_THAT(error(other.Issue("IP:127.0.0.1",
+                                {"-addext", "extendedKeyUsage=serverAuth"})),
+              HasSubstr("both serverAuth and clientAuth"));
   EXPECT_THAT(error({server_.ca}), HasSubstr("needs all of"));
   EXPECT_THAT(Status({"", client_.cert, client_.key}).err, HasSubstr("no CA"));
 }

@@ -238,6 +238,21 @@ TEST(TokensTest, EveryRpcRefusesWhoeverMayNotCallIt) {
   }
 }
 
+TEST(TokensTest, ReplicaWithAnotherSharedTokenSaysSo) {
+  const EtcdServer etcd;
+  ClusterOptions replica = Guarded();
+  replica.workers = 0;
+  replica.coordinator_flags = {"--etcd", etcd.address(), "--etcd-lease", "1m"};
+  Cluster leader(replica);
+  ASSERT_EQ(leader.Cli({"status", "--timeout", "30"}).code, 0);
+  replica.variables["MUSTER_TOKEN"] = "another";
+  Cluster odd(replica);
+  const std::string words = "which has another shared token";
+  ASSERT_TRUE(Eventually(
+      [&] { return absl::StrContains(odd.coordinator().err(), words); }));
+  EXPECT_THAT(odd.Cli({"status", "--timeout", "0"}).err, HasSubstr(words));
+}
+
 TEST(TokensTest, MistakesInMakingOneAreNamed) {
   const auto error = [](const Arguments& flags,
                         const std::string& shared = kShared) {

@@ -178,12 +178,13 @@ def test_upgrade_keeps_the_token_that_the_chart_has_made(releases):
     [
         ({"worker": {"mode": "both"}}, "mode"),
         ({"wroker": {}}, "wroker"),
-        ({"tls": {"mutual": True}}, "secret"),
+        ({"tls": {"mutual": True}}, "need tls.secret"),
         ({"tls": SECURE["tls"], "examples": {"ddp": True}}, "examples.tlsSecret"),
-        ({"etcd": {"secret": "etcd"}}, "endpoints"),
+        ({"etcd": {"secret": "etcd"}}, "needs etcd.endpoints"),
+        ({"etcd": {"endpoints": ["https://etcd:2379"]}}, "need etcd.secret"),
     ],
 )
-def test_schema_refuses_mistakes(releases, values, words):
+def test_mistaken_values_are_refused(releases, values, words):
     result = releases.helm(values, "template", "muster", "--kube-version=1.34.0")
     assert result.returncode != 0 and words in result.stderr
 

@@ -1,5 +1,7 @@
 #include "tests/support/certificates.h"
 
+#include <utility>
+
 #include "gtest/gtest.h"
 
 namespace muster {
@@ -29,13 +31,24 @@ Authority::Authority() {
   MakeCertificate(folder_ / "ca", {"-subj", "/CN=test authority"});
 }
 
-TlsFiles Authority::Issue(const std::string& names) {
+TlsFiles Authority::Issue(const std::string& names, Arguments more) {
   const std::string stem = folder_ / std::to_string(++issued_);
-  MakeCertificate(stem,
-                  {"-subj", "/CN=test", "-CA", certificate(), "-CAkey",
-                   folder_ / "ca.key", "-addext", "subjectAltName=" + names,
-                   "-addext", "basicConstraints=CA:FALSE"});
+  more.insert(more.end(),
+              {"-subj", "/CN=test", "-CA", certificate(), "-CAkey",
+               folder_ / "ca.key", "-addext", "subjectAltName=" + names,
+               "-addext", "basicConstraints=CA:FALSE"});
+  MakeCertificate(stem, more);
   return {certificate(), stem + ".crt", stem + ".key"};
+}
+
+TlsFiles Authority::IssueExpired() {
+  TlsFiles files = Issue();
+  const std::string valid = std::exchange(files.cert, files.cert + ".old");
+  const Outcome outcome = Execute(
+      {"/usr/bin/openssl", "x509", "-in", valid, "-CA", certificate(), "-CAkey",
+       folder_ / "ca.key", "-days", "-1", "-out", files.cert});
+  EXPECT_EQ(outcome.code, 0) << outcome.err;
+  return files;
 }
 
 Variables VariablesOf(const TlsFiles& files) {

@@ -14,7 +14,10 @@ class Authority {
   Authority();
 
   // Its own certificate, and a new one with its key, for servers and clients.
-  TlsFiles Issue(const std::string& names = "IP:127.0.0.1");
+  // `more` goes to `openssl req`.
+  TlsFiles Issue(const std::string& names = "IP:127.0.0.1",
+                 Arguments more = {});
+  TlsFiles IssueExpired();
 
   std::string certificate() const { return folder_ / "ca.crt"; }
 

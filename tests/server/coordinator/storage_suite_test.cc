@@ -2,8 +2,8 @@
 
 #include <map>
 #include <random>
-
 #include <set>
+
 #include "absl/strings/escaping.h"
 #include "server/coordinator/etcd/election.h"
 #include "server/coordinator/etcd/etcd_storage.h"

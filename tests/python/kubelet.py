@@ -131,8 +131,9 @@ def start_etcd():
         (FOLDER / key).write_text(text)
     url = "https://10.0.0.254:2379"
     subprocess.Popen(
-        [os.environ["MUSTER_TEST_ETCD"], f"--listen-client-urls={url}", f"--advertise-client-urls={url}",
-         "--cert-file=tls.crt", "--key-file=tls.key", "--trusted-ca-file=ca.crt", "--client-cert-auth"],
+        [os.environ["MUSTER_TEST_ETCD"], f"--listen-client-urls={url}",
+         f"--advertise-client-urls={url}", "--cert-file=tls.crt", "--key-file=tls.key",
+         "--trusted-ca-file=ca.crt", "--client-cert-auth"],
         cwd=FOLDER, stderr=subprocess.DEVNULL,
     )  # fmt: skip
 

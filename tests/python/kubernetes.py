@@ -24,10 +24,12 @@ class ApiServer:
         (folder / "tokens").write_text("token,admin,1,system:masters\n")
         log = (folder / "log").open("w")
         commands = [
-            [os.environ["MUSTER_TEST_ETCD"], f"--data-dir={folder}/etcd", f"--listen-client-urls={etcd}",
-             f"--advertise-client-urls={etcd}", "--listen-peer-urls=http://127.0.0.1:0"],
-            [TOOLS / "kube-apiserver", f"--etcd-servers={etcd}", f"--cert-dir={folder}", f"--secure-port={port}",
-             "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+            [os.environ["MUSTER_TEST_ETCD"], f"--data-dir={folder}/etcd",
+             f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}",
+             "--listen-peer-urls=http://127.0.0.1:0"],
+            [TOOLS / "kube-apiserver", f"--etcd-servers={etcd}", f"--cert-dir={folder}",
+             f"--secure-port={port}", "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+             "--endpoint-reconciler-type=none",
              f"--token-auth-file={folder}/tokens", "--service-cluster-ip-range=10.96.0.0/24",
              f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}",
              "--service-account-issuer=test", "--disable-admission-plugins=ServiceAccount"],

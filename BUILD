@@ -9,16 +9,14 @@ exports_files([
 package_group(
     name = "core_users",
     includes = [":grpc_users"],
-    packages = [
-        "//bench/...",
-        "//core/...",
-    ],
+    packages = ["//core/..."],
 )
 
 # Everything but core, which knows no gRPC.
 package_group(
     name = "grpc_users",
     packages = [
+        "//bench/...",
         "//cli/...",
         "//client/...",
         "//proto/...",

@@ -1,77 +1,52 @@
 #include "bench/method.h"
 
 #include <algorithm>
-#include <bit>
 #include <iostream>
 #include <numeric>
-#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "core/base/clock.h"
+#include "core/base/log.h"
 #include "core/base/status.h"
 
 namespace muster::bench {
 namespace {
 
-constexpr int kPeriod = 13;
-
-// What an element holds after `calls` calls, if rank r starts with `base` + r.
-double Expected(int base, int ranks, int calls) {
-  double value = ranks * (base + (ranks - 1) / 2.0);
-  for (int call = 1; call < calls; ++call) value *= ranks;
-  return value;
-}
-
-// As many as keep every partial sum exact, in any order of operands.
-int CallsPerRound(int ranks) {
-  if (ranks <= 4 && std::has_single_bit(static_cast<unsigned>(ranks)))
-    return 16;
-  int calls = 1;
-  while (Expected(kPeriod, ranks, calls + 1) < (1 << 24)) ++calls;
-  return calls;
-}
+// Larger calls need no company to be timed well.
+constexpr int64_t kRoundBytes = int64_t{80} << 20;
 
 absl::StatusOr<absl::Duration> RunRound(const Subject& subject, int calls,
                                         int round) {
-  const auto base = [&](size_t i) {
-    return static_cast<int>((i + round) % kPeriod);
-  };
-  for (size_t i = 0; i < subject.values.size(); ++i)
-    subject.values[i] = static_cast<float>(base(i) + subject.rank);
+  subject.trial.Fill(round, subject.input);
   MUSTER_RETURN_IF_ERROR(subject.barrier());
   const absl::Time start = Now();
   for (int call = 0; call < calls; ++call)
-    MUSTER_RETURN_IF_ERROR(subject.allreduce());
+    MUSTER_RETURN_IF_ERROR(subject.call());
   const absl::Duration elapsed = Now() - start;
   // No rank's checking may take a core from another's last call.
   MUSTER_RETURN_IF_ERROR(subject.barrier());
-
-  float expected[kPeriod];
-  for (int i = 0; i < kPeriod; ++i)
-    expected[i] = static_cast<float>(Expected(i, subject.ranks, calls));
-  for (size_t i = 0; i < subject.values.size(); ++i) {
-    if (subject.values[i] == expected[base(i)]) continue;
-    return absl::DataLossError(
-        absl::StrCat("element ", i, " on rank ", subject.rank, " is ",
-                     subject.values[i], ", not ", expected[base(i)]));
-  }
+  MUSTER_RETURN_IF_ERROR(
+      subject.trial.Check(round, calls, subject.input, subject.output));
   return elapsed;
 }
 
 // The microseconds a call of each round, of at least so many and for so long.
 absl::StatusOr<std::vector<double>> RunRounds(const Subject& subject, int calls,
-                                              int rounds, absl::Duration span) {
+                                              int rounds, absl::Duration span,
+                                              int& round) {
   const absl::Time end = Now() + span;
   std::vector<double> times;
-  do {
-    MUSTER_ASSIGN_OR_RETURN(
-        const absl::Duration elapsed,
-        RunRound(subject, calls, static_cast<int>(times.size())));
-    times.push_back(absl::ToDoubleMicroseconds(elapsed) / calls);
+  for (bool more = true; more;) {
+    MUSTER_ASSIGN_OR_RETURN(const absl::Duration elapsed,
+                            RunRound(subject, calls, round++));
     // All go on if any rank wants to.
-    subject.values[0] = std::ssize(times) < rounds || Now() < end ? 1 : 0;
-    MUSTER_RETURN_IF_ERROR(subject.allreduce());
-  } while (subject.values[0] != 0);
+    float shared[] = {
+        static_cast<float>(absl::ToDoubleMicroseconds(elapsed) / calls),
+        std::ssize(times) + 1 < rounds || Now() < end ? 1.0F : 0.0F};
+    MUSTER_RETURN_IF_ERROR(subject.max(absl::MakeSpan(shared)));
+    times.push_back(shared[0]);
+    more = shared[1] != 0;
+  }
   return times;
 }
 
@@ -83,18 +58,19 @@ std::string Result::ToJson(absl::string_view more) const {
       bytes, median_us, fastest_us, mean_us, calls, ranks, more);
 }
 
-absl::StatusOr<Result> Measure(const Subject& subject) {
-  const auto bytes =
-      static_cast<int64_t>(subject.values.size() * sizeof(float));
-  const int calls = CallsPerRound(subject.ranks);
+absl::StatusOr<Result> Measure(const Subject& subject, absl::Duration span) {
+  const Trial& trial = subject.trial;
+  const int calls = std::min(
+      trial.MostCalls(),
+      static_cast<int>(std::max<int64_t>(1, kRoundBytes / trial.bytes())));
+  int round = 0;
   MUSTER_RETURN_IF_ERROR(
-      RunRounds(subject, calls, 1, absl::Milliseconds(200)).status());
-  MUSTER_ASSIGN_OR_RETURN(
-      std::vector<double> times,
-      RunRounds(subject, calls, 5, absl::Milliseconds(600)));
+      RunRounds(subject, calls, 1, span / 3, round).status());
+  MUSTER_ASSIGN_OR_RETURN(std::vector<double> times,
+                          RunRounds(subject, calls, 3, span, round));
   std::sort(times.begin(), times.end());
-  return Result{subject.ranks,
-                bytes,
+  return Result{trial.ranks(),
+                trial.bytes(),
                 std::ssize(times) * calls,
                 times[times.size() / 2],
                 times[0],
@@ -102,12 +78,27 @@ absl::StatusOr<Result> Measure(const Subject& subject) {
                     static_cast<double>(times.size())};
 }
 
-bool Report(const Subject& subject, absl::string_view more) {
-  const absl::StatusOr<Result> result = Measure(subject);
-  if (!result.ok()) std::cerr << result.status() << "\n";
-  if (result.ok() && subject.rank == 0)
-    std::cout << result->ToJson(more) << "\n" << std::flush;
-  return result.ok();
+PeerRun::PeerRun(absl::Span<char* const> words, int rank, int ranks) {
+  const auto name = std::find(kCollectiveNames.begin(), kCollectiveNames.end(),
+                              absl::string_view(words.empty() ? "" : words[0]));
+  if (words.size() < 3 || name == kCollectiveNames.end())
+    Die(Invalid("the arguments must end in COLLECTIVE SECONDS BYTES..."));
+  span = absl::Seconds(std::stod(words[1]));
+  for (const char* bytes : words.subspan(2))
+    trials.emplace_back(
+        static_cast<Collective>(name - kCollectiveNames.begin()),
+        DType::kFloat32, std::stoll(bytes), rank, ranks);
+}
+
+void PeerRun::Report(const Subject& subject,
+                     absl::string_view algorithm) const {
+  const absl::StatusOr<Result> result = Measure(subject, span);
+  if (!result.ok()) Die(result.status());
+  if (subject.trial.rank() == 0)
+    std::cout << result->ToJson(
+                     absl::StrFormat(R"("algorithm":"%s")", algorithm))
+              << "\n"
+              << std::flush;
 }
 
 }  // namespace muster::bench

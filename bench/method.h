@@ -4,24 +4,26 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
+#include "bench/trial.h"
 
-// How an allreduce is measured, the same for Muster and its peers.
+// How a collective is measured, the same for Muster and its peers.
 namespace muster::bench {
 
-// With more, the sums that are checked would not be exact in float32.
-inline constexpr int kMaxRanks = 1024;
-
+// Each of the functions returns when it is done.
 struct Subject {
-  int rank;
-  int ranks;
-  absl::Span<float> values;
-  // Sums `values` over all ranks, in place, and returns when it is done.
-  std::function<absl::Status()> allreduce;
+  const Trial& trial;
+  std::byte* input;
+  std::byte* output;
+  std::function<absl::Status()> call;
   std::function<absl::Status()> barrier;
+  // Leaves the maxima over all ranks.
+  std::function<absl::Status(absl::Span<float>)> max;
 };
 
 struct Result {
@@ -37,15 +39,22 @@ struct Result {
   double mean_us;
 };
 
-// Runs rounds of up to 16 calls. A round fills the tensor, times its calls back
-// to back, and checks every element on every rank; since each call sums the
-// last one's result, that checks them all. It warms up for 0.2 s, and then
-// measures at least five rounds and 0.6 s.
-absl::StatusOr<Result> Measure(const Subject& subject);
+// Runs rounds of up to 16 calls. A round fills the input, times its calls back
+// to back on the slowest rank, and checks every element of the result. It warms
+// up for a third of `span`, and then measures at least three rounds and `span`.
+absl::StatusOr<Result> Measure(const Subject& subject, absl::Duration span);
 
-// Prints the result on rank 0, or the error, and returns whether there was
-// none.
-bool Report(const Subject& subject, absl::string_view more);
+// The command line of a peer's program ends in COLLECTIVE SECONDS BYTES...
+struct PeerRun {
+  PeerRun(absl::Span<char* const> words, int rank, int ranks);
+
+  // Prints the result on rank 0. Ends the process after an error.
+  void Report(const Subject& subject, absl::string_view algorithm) const;
+
+  // Of float32.
+  std::vector<Trial> trials;
+  absl::Duration span;
+};
 
 }  // namespace muster::bench
 

@@ -48,6 +48,7 @@ cc_binary(
         "//client/cpp:coordinator_client",
         "//client/cpp:group",
         "//client/cpp:store",
+        "//core/message",
         "//proto:dispatch_grpc",
         "//proto:ledger_grpc",
         "//proto:rendezvous_grpc",

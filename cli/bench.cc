@@ -10,46 +10,102 @@
 #include "cli/command.h"
 #include "cli/launcher.h"
 #include "cli/output.h"
+#include "cli/tensor_text.h"
 #include "client/cpp/group.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/message/tensor_message.h"
 
 namespace muster {
 namespace {
 
+using bench::Collective;
+
 constexpr int64_t kMaxBytes = int64_t{4} << 30;
 
 struct Flags {
+  Collective collective;
   LaunchOptions launch = {.ranks = 2};
   std::vector<int64_t> sizes = {8, 64 << 10, 1 << 20, 25 << 20};
   std::string memory = "shared";
+  std::string dtype = "float32";
+  absl::Duration time = absl::Milliseconds(600);
   bool json = false;
   bool as_rank = false;
 };
 
-absl::StatusOr<int> RunRank(const Flags& flags) {
+const char* NameOf(Collective collective) {
+  return bench::kCollectiveNames[static_cast<int>(collective)];
+}
+
+absl::Status Call(const Group& group, Collective collective,
+                  const Tensor& input, const Tensor& output) {
+  switch (collective) {
+    case Collective::kAllReduce:
+      return group.AllReduce(input).Wait();
+    case Collective::kReduce:
+      return group.Reduce(input, {.reduce_op = ReduceOp::kMax}).Wait();
+    case Collective::kBroadcast:
+      return group.Broadcast(input).Wait();
+    case Collective::kAllGather:
+      return group.AllGather(output, input).Wait();
+    case Collective::kGather:
+      return group.Gather(output, input).Wait();
+    case Collective::kScatter:
+      return group.Scatter(output, input).Wait();
+    case Collective::kReduceScatter:
+      return group.ReduceScatter(output, input).Wait();
+    case Collective::kAllToAll:
+      return group.AllToAll(output, input).Wait();
+    case Collective::kSend: {
+      const Work received =
+          group.Recv(output, (group.rank() + group.size() - 1) % group.size());
+      absl::Status status =
+          group.Send(input, (group.rank() + 1) % group.size()).Wait();
+      status.Update(received.Wait());
+      return status;
+    }
+    case Collective::kBarrier:
+      break;
+  }
+  return group.Barrier().Wait();
+}
+
+absl::StatusOr<bench::Result> Measure(const Group& group, const Flags& flags,
+                                      DType dtype, int64_t bytes) {
+  const bench::Trial trial(flags.collective, dtype, bytes, group.rank(),
+                           group.size());
+  const auto allocate = [&](int64_t count) {
+    return flags.memory == "heap" || count == 0
+               ? AllocateHeap(dtype, {count})
+               : AllocateShared(dtype, {count});
+  };
+  MUSTER_ASSIGN_OR_RETURN(const Tensor input, allocate(trial.input()));
+  MUSTER_ASSIGN_OR_RETURN(const Tensor output, allocate(trial.output()));
+  return bench::Measure(
+      {trial, input.data(), output.data(),
+       [&] { return Call(group, flags.collective, input, output); },
+       [&] { return group.Barrier().Wait(); },
+       [&](absl::Span<float> values) {
+         return group
+             .AllReduce(Tensor::Of(values), {.reduce_op = ReduceOp::kMax})
+             .Wait();
+       }},
+      flags.time);
+}
+
+absl::StatusOr<int> RunRank(const Flags& flags, DType dtype) {
   MUSTER_ASSIGN_OR_RETURN(const Group group, Join("bench"));
   Table table(
       {"       BYTES", "      MEDIAN", "     FASTEST", "  GB/S A RANK"});
   for (const int64_t bytes : flags.sizes) {
-    std::vector<float> heap(flags.memory == "heap" ? bytes / sizeof(float) : 0);
-    Tensor tensor = Tensor::Of(heap);
-    if (flags.memory == "shared") {
-      MUSTER_ASSIGN_OR_RETURN(
-          tensor,
-          AllocateShared(DType::kFloat32, {bytes / SizeOf(DType::kFloat32)}));
-    }
-    const bench::Subject subject = {
-        group.rank(), group.size(), tensor.values<float>(),
-        [&] { return group.AllReduce(tensor).Wait(); },
-        [&] { return group.Barrier().Wait(); }};
     MUSTER_ASSIGN_OR_RETURN(const bench::Result result,
-                            bench::Measure(subject));
+                            Measure(group, flags, dtype, bytes));
     if (group.rank() != 0) continue;
     if (flags.json) {
-      PrintLine(
-          result.ToJson(absl::StrFormat(R"("workers":%d,"memory":"%s")",
-                                        flags.launch.workers, flags.memory)));
+      PrintLine(result.ToJson(
+          absl::StrFormat(R"("workers":%d,"memory":"%s","dtype":"%s")",
+                          flags.launch.workers, flags.memory, flags.dtype)));
       continue;
     }
     table.Add({absl::StrFormat("%12s", FormatBytes(bytes)),
@@ -62,45 +118,70 @@ absl::StatusOr<int> RunRank(const Flags& flags) {
   return 0;
 }
 
-absl::StatusOr<int> RunAll(Flags flags) {
+absl::StatusOr<int> RunAll(Flags flags, DType dtype) {
   for (const int64_t bytes : flags.sizes) {
-    if (bytes <= 0 || bytes > kMaxBytes ||
-        bytes % SizeOf(DType::kFloat32) != 0) {
+    if (bytes <= 0 || bytes > kMaxBytes || bytes % SizeOf(dtype) != 0)
       return Invalid("--bytes has ", bytes,
-                     "; each size must be a multiple of 4, from 4 B to ",
-                     FormatBytes(kMaxBytes));
-    }
+                     "; each size must be a multiple of ", SizeOf(dtype),
+                     ", and at most ", FormatBytes(kMaxBytes));
   }
-  flags.launch.command = {OwnPath(),   "bench",
-                          "allreduce", "--as-rank",
-                          "--workers", absl::StrCat(flags.launch.workers),
-                          "--bytes",   absl::StrJoin(flags.sizes, ","),
-                          "--memory",  flags.memory};
+  if (bench::Trial(flags.collective, dtype, 8, 0, flags.launch.ranks)
+          .MostCalls() == 0)
+    return Invalid("the sums of ", flags.launch.ranks,
+                   " ranks are not exact in ", flags.dtype,
+                   ", and so cannot be checked");
+  flags.launch.command = {OwnPath(),
+                          "bench",
+                          NameOf(flags.collective),
+                          "--as-rank",
+                          "--workers",
+                          absl::StrCat(flags.launch.workers),
+                          "--bytes",
+                          absl::StrJoin(flags.sizes, ","),
+                          "--memory",
+                          flags.memory,
+                          "--time",
+                          absl::FormatDuration(flags.time)};
+  if (dtype != DType::kFloat32)
+    flags.launch.command.push_back("--dtype=" + flags.dtype);
   if (flags.json) flags.launch.command.emplace_back("--json");
   return Launch(flags.launch);
+}
+
+void AddCollective(Command bench, Collective collective) {
+  const auto flags = std::make_shared<Flags>(Flags{collective});
+  Command command =
+      bench.Subcommand(NameOf(collective), "Measure and check this operator");
+  command.Add("-n,--ranks", flags->launch.ranks, "How many ranks")
+      .Between(collective == Collective::kSend ? 2 : 1, bench::kMaxRanks);
+  command
+      .Add("--workers", flags->launch.workers,
+           "How many private workers, unless MUSTER_WORKER is set")
+      .Between(1, bench::kMaxRanks);
+  command.AddSizes(
+      "--bytes", flags->sizes,
+      "The sizes of a rank's larger tensor; by default 8,64KiB,1MiB,25MiB");
+  command.Add("--memory", flags->memory, "Where the tensors lie")
+      .OneOf({"shared", "heap"});
+  if (collective == Collective::kAllReduce)
+    command.Add("--dtype", flags->dtype, "Of the tensor")
+        .OneOf({"float32", "float16", "bfloat16", "float64"});
+  command.Add("--time", flags->time, "How long to measure each size");
+  command.Add("--json", flags->json, "Print a line of JSON for each size");
+  command.Add("--as-rank", flags->as_rank, "").Hidden();
+  command.Run([flags]() -> absl::StatusOr<int> {
+    MUSTER_ASSIGN_OR_RETURN(const v1::Dtype named, ParseDtype(flags->dtype));
+    MUSTER_ASSIGN_OR_RETURN(const DType dtype, ReadDType(named));
+    return flags->as_rank ? RunRank(*flags, dtype) : RunAll(*flags, dtype);
+  });
 }
 
 }  // namespace
 
 void AddBenchCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
-  Command command =
-      muster.Subcommand("bench", "Measure a collective")
-          .Subcommand("allreduce", "Measure and check a float32 sum");
-  command.Add("-n,--ranks", flags->launch.ranks, "How many ranks")
-      .Between(1, bench::kMaxRanks);
-  command
-      .Add("--workers", flags->launch.workers,
-           "How many private workers, unless MUSTER_WORKER is set")
-      .Between(1, bench::kMaxRanks);
-  command.AddSizes("--bytes", flags->sizes,
-                   "The sizes of the tensor; by default 8,64KiB,1MiB,25MiB");
-  command.Add("--memory", flags->memory, "Where the tensor lies")
-      .OneOf({"shared", "heap"});
-  command.Add("--json", flags->json, "Print a line of JSON for each size");
-  command.Add("--as-rank", flags->as_rank, "").Hidden();
-  command.Run(
-      [flags] { return flags->as_rank ? RunRank(*flags) : RunAll(*flags); });
+  const Command bench = muster.Subcommand("bench", "Measure a collective");
+  for (size_t i = 0; i < bench::kCollectiveNames.size(); ++i)
+    AddCollective(bench, static_cast<Collective>(i));
 }
 
 }  // namespace muster

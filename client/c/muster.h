@@ -260,6 +260,7 @@ enum {
   MUSTER_STORE_ATTEND,
   MUSTER_STORE_POLL,    // group, member id: 1 if it is time to attend again
   MUSTER_STORE_RETIRE,  // group, member id
+  MUSTER_STORE_PEEK,    // keys: their values, or none. See Store::Peek.
 };
 
 // Replaces each that is -1 by what the launcher's variables say, as joining

@@ -29,6 +29,7 @@ bool Takes(int64_t method, size_t count) {
     case MUSTER_STORE_SET:
       return count % 2 == 0;
     case MUSTER_STORE_GET:
+    case MUSTER_STORE_PEEK:
     case MUSTER_STORE_CHECK:
     case MUSTER_STORE_WAIT:
       return true;
@@ -108,6 +109,9 @@ absl::Status Call(const Store& store, int64_t method,
       return Set(store, arguments);
     case MUSTER_STORE_GET:
       return Put(store.MultiGet(arguments), reply);
+    case MUSTER_STORE_PEEK:
+      reply.values = store.Peek(arguments);
+      return absl::OkStatus();
     case MUSTER_STORE_ADD:
       return Put(store.Add(arguments[0], number), reply);
     case MUSTER_STORE_COMPARE_SET:

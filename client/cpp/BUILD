@@ -50,11 +50,14 @@ cc_library(
     name = "store",
     srcs = [
         "meeting.cc",
+        "peeker.cc",
+        "peeker.h",
         "store.cc",
     ],
     hdrs = ["store.h"],
     deps = [
         ":coordinator_client",
+        ":fork_guard",
         "//proto:rendezvous_grpc",
         "//proto:store_grpc",
     ],

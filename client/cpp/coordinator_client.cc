@@ -46,6 +46,19 @@ CoordinatorClient::Connection CoordinatorClient::Connect() {
   return connection_;
 }
 
+std::shared_ptr<grpc::Channel> CoordinatorClient::Prepare(
+    grpc::ClientContext& context) {
+  SetToken(context, token_);
+  // Its holder may be searching.
+  if (!mutex_.TryLock()) return nullptr;
+  const Connection connection = connection_;
+  mutex_.Unlock();
+  return connection != nullptr && !connection->is_one_of_several &&
+                 connection->channel->GetState(false) == GRPC_CHANNEL_READY
+             ? connection->channel
+             : nullptr;
+}
+
 void CoordinatorClient::Forget(const Connection& failed) {
   absl::MutexLock lock(&mutex_);
   if (connection_ == failed) connection_ = nullptr;

@@ -91,6 +91,12 @@ class CoordinatorClient {
     });
   }
 
+  // For a stream that is mostly idle and may fail: gives `context` the token,
+  // and returns the channel. Null unless another call has connected it. Null
+  // too for one of several replicas, which would be pinged for as long as it is
+  // open.
+  std::shared_ptr<grpc::Channel> Prepare(grpc::ClientContext& context);
+
  private:
   struct Attempt {
     // A little after `time_left`, so that the coordinator's own account of a

@@ -2,6 +2,8 @@
 
 #include "client/cpp/coordinator_client.h"
 #include "client/cpp/launchers.h"
+#include "client/cpp/peeker.h"
+#include "core/base/clock.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -54,6 +56,12 @@ absl::Status CheckSendable(const Request& request) {
   return status;
 }
 
+// The coordinator stores replies by id. Ids of one moment sort together, and so
+// share the pages that a commit writes.
+std::string NewRequestId() {
+  return absl::StrCat(absl::ToUnixMillis(Now()), "-", RandomId());
+}
+
 constexpr auto kNothing = [](const auto&) { return true; };
 constexpr auto kValue = [](auto& response) {
   return std::move(*response.mutable_value());
@@ -62,23 +70,28 @@ constexpr auto kValue = [](auto& response) {
 }  // namespace
 
 absl::StatusOr<Store> Store::Connect(const StoreOptions& options) {
+  Store store;
   MUSTER_ASSIGN_OR_RETURN(
-      auto client, CoordinatorClient::Create(options.coordinator, options.token,
-                                             options.tls));
-  MUSTER_ASSIGN_OR_RETURN(std::string job, JobOrEnv(options.job));
-  MUSTER_RETURN_IF_ERROR(CheckName("job", job));
-  return Store(std::move(client), std::move(job), options.timeout);
+      store.client_, CoordinatorClient::Create(options.coordinator,
+                                               options.token, options.tls));
+  MUSTER_ASSIGN_OR_RETURN(store.job_, JobOrEnv(options.job));
+  MUSTER_RETURN_IF_ERROR(CheckName("job", store.job_));
+  store.peeker_ = ForkGuard::Share(std::make_unique<Peeker>(store.client_));
+  store.timeout_ = options.timeout;
+  return store;
 }
 
 Store Store::WithTimeout(absl::Duration timeout) const {
-  return {client_, job_, timeout};
+  Store store = *this;
+  store.timeout_ = timeout;
+  return store;
 }
 
 template <typename Method, typename Request, typename Pick>
 auto Store::Call(Method method, Request request, Pick pick) const {
   request.set_job(job_);
   if constexpr (requires { request.request_id(); })
-    request.set_request_id(RandomId());
+    request.set_request_id(NewRequestId());
   const absl::Status sendable = CheckSendable(request);
   auto response = sendable.ok()
                       ? client_->Call(method, std::move(request), timeout_)
@@ -94,6 +107,8 @@ absl::Status Store::Set(const std::string& key,
 }
 
 absl::StatusOr<std::string> Store::Get(const std::string& key) const {
+  if (std::vector<std::string> values = Peek({key}); !values.empty())
+    return std::move(values[0]);
   return Call(&Stub::Get, ForKey<v1::GetRequest>(key), kValue);
 }
 
@@ -136,11 +151,26 @@ absl::Status Store::Wait(const std::vector<std::string>& keys) const {
 
 absl::StatusOr<std::vector<std::string>> Store::MultiGet(
     const std::vector<std::string>& keys) const {
+  if (std::vector<std::string> values = Peek(keys); !values.empty())
+    return values;
   return Call(&Stub::MultiGet, ForKeys<v1::MultiGetRequest>(keys),
               [](const v1::MultiGetResponse& response) {
                 return std::vector<std::string>(response.values().begin(),
                                                 response.values().end());
               });
+}
+
+std::vector<std::string> Store::Peek(
+    const std::vector<std::string>& keys) const {
+  auto request = ForKeys<v1::PeekRequest>(keys);
+  request.set_job(job_);
+  // A bad timeout is refused whether or not the keys are there.
+  if (!CheckSendable(request).ok() ||
+      (timeout_ != absl::ZeroDuration() && !CheckTimeout(timeout_).ok()))
+    return {};
+  v1::PeekResponse response = peeker_->Ask(request);
+  return {std::make_move_iterator(response.mutable_values()->begin()),
+          std::make_move_iterator(response.mutable_values()->end())};
 }
 
 absl::Status Store::MultiSet(

@@ -16,6 +16,7 @@
 namespace muster {
 
 class CoordinatorClient;
+class Peeker;
 
 // What is not set here comes from the variable named, which `muster run` sets.
 struct StoreOptions {
@@ -86,6 +87,9 @@ class Store {
   // Waits for all keys.
   absl::StatusOr<std::vector<std::string>> MultiGet(
       const std::vector<std::string>& keys) const;
+  // The quick try with which Get() and MultiGet() begin. It takes at most half
+  // a second, and gives nothing if a key is missing or anything is amiss.
+  std::vector<std::string> Peek(const std::vector<std::string>& keys) const;
   // Sets all keys or none. Of duplicates, the last wins.
   absl::Status MultiSet(
       const std::vector<std::pair<std::string, std::string>>& entries) const;
@@ -132,15 +136,14 @@ class Store {
                      const std::function<bool(const Change&)>& visit) const;
 
  private:
-  Store(std::shared_ptr<CoordinatorClient> client, std::string job,
-        absl::Duration timeout)
-      : client_(std::move(client)), job_(std::move(job)), timeout_(timeout) {}
+  Store() = default;
 
   // Completes the request, makes the call, and returns pick(response).
   template <typename Method, typename Request, typename Pick>
   auto Call(Method method, Request request, Pick pick) const;
 
   std::shared_ptr<CoordinatorClient> client_;
+  std::shared_ptr<Peeker> peeker_;
   std::string job_;
   absl::Duration timeout_;
 };

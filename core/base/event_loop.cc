@@ -16,6 +16,8 @@ namespace {
 
 // While rings keep the loop busy, sockets and timers get every so many turns.
 constexpr uint64_t kTurnsPerSystemCall = 16;
+// The same holds once no socket has stirred for this many turns.
+constexpr uint64_t kQuietTurns = 256;
 // A poller that is idle for this many turns of a busy loop is put to sleep.
 constexpr uint64_t kIdleTurns = 4096;
 
@@ -92,18 +94,23 @@ void EventLoop::Stop() {
 
 void EventLoop::Run() {
   Spinner spinner;
+  uint64_t quiet_from = 0;
   while (!stopped_) {
     ++turn_;
     bool busy = RunPosted();
     busy |= RunPollers(/*before_sleep=*/false);
-    if (!busy || turn_ % kTurnsPerSystemCall == 0) {
-      busy |= RunWatches(0);
+    if ((!busy && turn_ < quiet_from) || turn_ % kTurnsPerSystemCall == 0) {
+      if (RunWatches(0)) {
+        busy = true;
+        quiet_from = turn_ + kQuietTurns;
+      }
       RunTimers();
     }
     if (busy) {
       spinner.Reset();
     } else if (!spinner.Spin()) {
       Sleep();
+      quiet_from = turn_ + kQuietTurns;
       spinner.Reset();
     }
   }

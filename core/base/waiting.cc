@@ -12,7 +12,10 @@
 
 namespace muster {
 
-constexpr absl::Duration kSpinTime = absl::Microseconds(200);
+// On a busy virtual machine, waking a core can take hundreds of microseconds.
+// If that outlasts the polling, the two sides fall asleep in turn and stay
+// slow.
+constexpr absl::Duration kSpinTime = absl::Milliseconds(1);
 
 void FutexWait(std::atomic<uint32_t>& word, uint32_t seen,
                absl::Time deadline) {

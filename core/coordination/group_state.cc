@@ -6,6 +6,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/coordination/report_interval.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -69,6 +70,7 @@ absl::Duration GroupState::LongestWait(absl::Time now) const {
 }
 
 void GroupState::Save(Step& step) const {
+  assignment_ = nullptr;
   step.writes.push_back(
       {RowKey(RowKind::kGroup, record().job(), record().name()),
        stored_.SerializeAsString()});
@@ -389,10 +391,14 @@ void GroupState::Resync(const std::string& incarnation, const Roll& roll,
 }
 
 std::shared_ptr<const v1::AttachResponse> GroupState::Assignment() const {
+  if (assignment_ != nullptr) return assignment_;
   auto message = std::make_shared<v1::AttachResponse>();
-  *message->mutable_assignment()->mutable_group() = record();
-  message->mutable_assignment()->set_secret(stored_.secret());
-  return message;
+  v1::AttachResponse::Assignment& assignment = *message->mutable_assignment();
+  *assignment.mutable_group() = record();
+  assignment.set_secret(stored_.secret());
+  *assignment.mutable_report_interval() =
+      ToProto(ReportInterval(leases_.all().size()));
+  return assignment_ = std::move(message);
 }
 
 std::shared_ptr<const v1::AttachResponse> GroupState::FaultNotice() const {

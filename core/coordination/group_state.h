@@ -99,6 +99,9 @@ class GroupState {
   Lineup lineup_{*stored_.mutable_group()};
   Lobby lobby_{lineup_, leases_};
   Ballot ballot_{lineup_};
+  // Kept until the group is next saved: after a restart, each of its workers
+  // asks for it.
+  mutable std::shared_ptr<const v1::AttachResponse> assignment_;
   // When each member last polled, on the leases' clock.
   std::vector<absl::Time> polled_;
   absl::Time last_poll_ = leases_.clock();

@@ -33,20 +33,26 @@ void Leases::Hear() {
 absl::Status Leases::Connect(const v1::Peer& peer, int64_t attempt,
                              WorkerStream stream) {
   Hear();
-  for (auto& [incarnation, lease] : leases_) {
-    if (lease.peer.name() != peer.name() || incarnation == peer.incarnation())
-      continue;
+  for (auto entry = by_name_.lower_bound({peer.name(), ""});
+       entry != by_name_.end() && entry->first == peer.name(); ++entry) {
+    if (entry->second == peer.incarnation()) continue;
+    Lease& lease = leases_.at(entry->second);
     if (lease.stream.has_value()) {
       return absl::AlreadyExistsError(
           absl::StrCat("a worker named ", Quoted(peer.name()),
                        " is connected already, at ", lease.peer.address()));
     }
     lease.fate = "has been restarted";
+    any_replaced_ = true;
   }
   if (leases_.size() >= kMaxWorkers && !leases_.contains(peer.incarnation())) {
     return absl::ResourceExhaustedError(
         absl::StrCat(kMaxWorkers, " workers hold leases already"));
   }
+  if (const auto known = leases_.find(peer.incarnation());
+      known != leases_.end())
+    by_name_.erase({known->second.peer.name(), peer.incarnation()});
+  by_name_.emplace(peer.name(), peer.incarnation());
   by_stream_[stream.id] = peer.incarnation();
   leases_[peer.incarnation()] = {.peer = peer,
                                  .end = clock_ + length_,
@@ -56,6 +62,8 @@ absl::Status Leases::Connect(const v1::Peer& peer, int64_t attempt,
 }
 
 void Leases::Expect(const v1::Peer& peer) {
+  if (leases_.contains(peer.incarnation())) return;
+  by_name_.emplace(peer.name(), peer.incarnation());
   leases_.try_emplace(peer.incarnation(),
                       Lease{peer, clock_ + length_, std::nullopt, clock_,
                             clock_ + length_ / 20});
@@ -115,6 +123,7 @@ void Leases::ConfirmDeath(const std::string& incarnation) {
 }
 
 std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
+  any_replaced_ = false;
   std::vector<Loss> ended;
   for (auto entry = leases_.begin(); entry != leases_.end();) {
     Lease& lease = entry->second;
@@ -133,6 +142,7 @@ std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
       ++lost_;
       step.warnings.push_back(ended.back().cause);
     }
+    by_name_.erase({lease.peer.name(), entry->first});
     entry = leases_.erase(entry);
   }
   return ended;

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -76,6 +77,8 @@ class Leases {
   absl::flat_hash_set<std::string> TakeDoubted();
   // Makes a worker's lease due, if it is in doubt.
   void ConfirmDeath(const std::string& incarnation);
+  // Whether Connect() has made a lease due.
+  bool any_replaced() const { return any_replaced_; }
   // Removes and returns the workers whose leases have ended.
   std::vector<Loss> TakeEnded(Step& step);
 
@@ -94,6 +97,9 @@ class Leases {
   const absl::Duration length_;
   std::map<std::string, Lease> leases_;
   absl::flat_hash_map<uint64_t, std::string> by_stream_;
+  // Each name with its incarnations.
+  std::set<std::pair<std::string, std::string>> by_name_;
+  bool any_replaced_ = false;
   absl::Time now_ = absl::InfiniteFuture();
   absl::Time clock_;
   // When any worker last spoke, and whether the silence since is of all of

@@ -10,6 +10,7 @@
 namespace muster {
 namespace {
 
+constexpr size_t kMaxPeekBytes = size_t{64} << 10;
 constexpr size_t kMaxMultiGetBytes = size_t{60} << 20;
 constexpr size_t kMaxCounterDigits = 64;
 
@@ -238,6 +239,20 @@ absl::StatusOr<v1::CheckResponse> StoreMachine::Check(
                                      return Has(request.job(), key,
                                                 /*queues_count=*/true);
                                    }));
+  return response;
+}
+
+absl::StatusOr<v1::PeekResponse> StoreMachine::Peek(
+    const v1::PeekRequest& request, Step& /*step*/) {
+  MUSTER_RETURN_IF_ERROR(CheckKeys(request));
+  auto response = AtRevision<v1::PeekResponse>();
+  size_t bytes = 0;
+  for (const std::string& key : request.keys()) {
+    const std::string* value = keys_.Find(request.job(), key);
+    if (value == nullptr || (bytes += value->size()) > kMaxPeekBytes)
+      return AtRevision<v1::PeekResponse>();
+    response.add_values(*value);
+  }
   return response;
 }
 

@@ -39,6 +39,8 @@ class StoreMachine {
 
   absl::StatusOr<v1::CheckResponse> Check(const v1::CheckRequest& request,
                                           Step& step);
+  absl::StatusOr<v1::PeekResponse> Peek(const v1::PeekRequest& request,
+                                        Step& step);
   absl::StatusOr<v1::CountResponse> Count(const v1::CountRequest& request,
                                           Step& step);
   absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request,

@@ -28,10 +28,12 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
     return absl::UnavailableError("the worker has attached again since");
   // The worker claims again, and so is to hear of no refusals: the stream that
   // gets them ends before the new one is there.
-  leases_.Disconnect(peer.incarnation(),
-                     absl::UnavailableError("the worker has attached again"),
-                     step);
-  DropClaimsOf(peer.incarnation(), step);
+  if (leases_.all().contains(peer.incarnation())) {
+    leases_.Disconnect(peer.incarnation(),
+                       absl::UnavailableError("the worker has attached again"),
+                       step);
+    DropClaimsOf(peer.incarnation(), step);
+  }
   MUSTER_RETURN_IF_ERROR(
       leases_.Connect(peer, hello.attempt(), std::move(stream)));
 
@@ -56,7 +58,7 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
   }
   for (auto& [key, group] : groups_.all())
     group.Resync(peer.incarnation(), roll, step);
-  EndLeases(step);
+  if (leases_.any_replaced()) EndLeases(step);
   return absl::OkStatus();
 }
 

@@ -51,6 +51,8 @@ cc_library(
         "gloo_calls.cc",
         "gloo_calls.h",
         "hierarchical.cc",
+        "overlap.cc",
+        "overlap.h",
         "remote_inputs.cc",
         "sliced.cc",
         "whole.cc",

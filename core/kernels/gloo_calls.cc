@@ -1,6 +1,7 @@
 #include "core/kernels/gloo_calls.h"
 
 #include <array>
+#include <bit>
 #include <numeric>
 
 #include "core/kernels/fold.h"
@@ -13,12 +14,17 @@
 namespace muster {
 namespace {
 
+using Algorithm = gloo::AllreduceOptions::Algorithm;
+
 template <typename Options>
-void Configure(Options& options, const Operand& array, ReduceOp op) {
+void Configure(Options& options, const Team& team, const Operand& array,
+               ReduceOp op, Overlap* overlap) {
   // Gloo wants a type only for its size.
   const auto as = [&](auto element) {
-    options.setOutput(reinterpret_cast<decltype(element)*>(array.data),
-                      array.count);
+    options.template setOutput<decltype(element)>(
+        overlap != nullptr
+            ? overlap->MakeBuffer(*team.gloo)
+            : team.gloo->createUnboundBuffer(array.data, array.bytes()));
   };
   switch (SizeOf(array.dtype)) {
     case 1:
@@ -37,8 +43,11 @@ void Configure(Options& options, const Operand& array, ReduceOp op) {
       as(std::array<uint64_t, 2>{});
   }
   options.setReduceFunction(
-      [op, dtype = array.dtype](void* result, const void* left,
-                                const void* right, size_t count) {
+      [op, overlap, dtype = array.dtype](void* result, const void* left,
+                                         const void* right, size_t count) {
+        if (overlap != nullptr)
+          overlap->BeforeCombining(static_cast<std::byte*>(result),
+                                   static_cast<int64_t>(count));
         Fold{op,
              dtype,
              dtype,
@@ -49,21 +58,39 @@ void Configure(Options& options, const Operand& array, ReduceOp op) {
       });
 }
 
+// Both move the same bytes. Bcube halves the workers for as long as their count
+// is even, and those left all talk to each other. The ring takes a step for
+// each worker, but sends one piece while it combines another, which pays only
+// with large pieces.
+Algorithm ChooseAlgorithm(int workers, int64_t bytes) {
+  constexpr int kMostLeft = 7;
+  constexpr int64_t kLargePiece = int64_t{256} << 10;
+  const int left = workers >> std::countr_zero(static_cast<unsigned>(workers));
+  return left <= kMostLeft && bytes <= workers * kLargePiece ? Algorithm::BCUBE
+                                                             : Algorithm::RING;
+}
+
 }  // namespace
 
-void GlooReduce(const Team& team, const Operand& array, ReduceOp op,
-                std::optional<int> root) {
+void GlooAllReduce(const Team& team, const Operand& array, ReduceOp op,
+                   const LocalPhases* phases) {
   if (array.count == 0) return;
-  if (root.has_value()) {
-    gloo::ReduceOptions options(team.gloo);
-    Configure(options, array, op);
-    options.setRoot(*root);
-    gloo::reduce(options);
-  } else {
-    gloo::AllreduceOptions options(team.gloo);
-    Configure(options, array, op);
-    gloo::allreduce(options);
-  }
+  std::optional<Overlap> overlap;
+  if (phases != nullptr) overlap.emplace(array, *phases);
+  gloo::AllreduceOptions options(team.gloo);
+  Configure(options, team, array, op,
+            overlap.has_value() ? &*overlap : nullptr);
+  options.setAlgorithm(ChooseAlgorithm(team.layout.workers(), array.bytes()));
+  gloo::allreduce(options);
+  if (overlap.has_value()) overlap->Finish();
+}
+
+void GlooReduce(const Team& team, const Operand& array, ReduceOp op, int root) {
+  if (array.count == 0) return;
+  gloo::ReduceOptions options(team.gloo);
+  Configure(options, team, array, op, nullptr);
+  options.setRoot(root);
+  gloo::reduce(options);
 }
 
 void GlooBroadcast(const Team& team, const Operand& array, int root) {

@@ -7,15 +7,20 @@
 #include <vector>
 
 #include "core/dispatch/stack.h"
+#include "core/kernels/overlap.h"
 
 namespace muster {
 
 // Gloo's algorithms, with the workers as their ranks. They throw if a
 // connection fails or the work is aborted.
 
-// Combines `array` of all workers in place: on all, or on `root` alone.
-void GlooReduce(const Team& team, const Operand& array, ReduceOp op,
-                std::optional<int> root = std::nullopt);
+// Combines `array` of all workers in place. With `phases`, the array starts
+// empty, and they run while messages are on their way.
+void GlooAllReduce(const Team& team, const Operand& array, ReduceOp op,
+                   const LocalPhases* phases = nullptr);
+
+// The same on `root` alone.
+void GlooReduce(const Team& team, const Operand& array, ReduceOp op, int root);
 
 void GlooBroadcast(const Team& team, const Operand& array, int root);
 

@@ -18,18 +18,30 @@
 namespace muster {
 namespace {
 
-// Redispatches with `array` as the only operand that has `role`, kRead or
-// kWrite. The ranks' operands keep the other role, if they have it.
+// Redispatches `count` elements from `first` on, with `array` as the only
+// operand that has `role`, kRead or kWrite. The ranks' operands keep the other
+// role, if they have it.
 absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack,
-                          ReduceOp reduce_op, Operand array, Access role) {
-  const Access other = role == Access::kRead ? Access::kWrite : Access::kRead;
+                          ReduceOp reduce_op, const Operand& array, Access role,
+                          int64_t first, int64_t count) {
   OperandList operands;
+  const auto add = [&](const Operand& whole, Access access) {
+    operands.push_back({whole.data + first * SizeOf(whole.dtype),
+                        count,
+                        whole.dtype,
+                        access,
+                        {count}});
+  };
   for (const OperandList& list : TensorsOf(stack, 0)) {
     for (const Operand& operand : list) {
-      if (operand.access != role) operands.emplace_back(operand).access = other;
+      // A sum that lies in a rank's tensor is there already.
+      const bool is_result =
+          role == Access::kRead && operand.data == array.data;
+      if (operand.access != role && !is_result)
+        add(operand, role == Access::kRead ? Access::kWrite : Access::kRead);
     }
   }
-  operands.emplace_back(std::move(array)).access = role;
+  add(array, role);
   TensorsOf(stack, 0) = {std::move(operands)};
   ScalarOf<ReduceOp>(op, stack, 0) = reduce_op;
   return Redispatch(op, keys, stack);
@@ -42,25 +54,40 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   const Reduction reduction = Reduction::Of(op, stack, 1);
   const RankOperands& tensors = TensorsOf(stack, 0);
 
-  // Where all tensors get the result, the first can hold the partial ones.
+  // Where all tensors get the very result that travels, the first can hold the
+  // partial ones.
   Operand partial = tensors[0][0];
   partial.dtype = team.call.wire_dtype().value_or(AccumulatorOf(partial.dtype));
-  const bool in_place = kToAll && partial.dtype == tensors[0][0].dtype;
-  const bool alone = in_place && tensors.size() == 1 && tensors[0].size() == 1;
+  const bool same_bits = kToAll && partial.dtype == tensors[0][0].dtype;
+  if (same_bits && tensors.size() == 1 && tensors[0].size() == 1 &&
+      reduction.op != ReduceOp::kPremulSum) {
+    GlooAllReduce(team, partial, reduction.Between().op);
+    // The local kernel divides.
+    return reduction.op == ReduceOp::kAvg ? Redispatch(op, keys, stack)
+                                          : ReturnOutputs(op, stack);
+  }
+  const bool in_place = same_bits && reduction.op != ReduceOp::kAvg;
   if (!in_place) {
     MUSTER_ASSIGN_OR_RETURN(partial.data, Scratch(team, partial.bytes()));
   }
-
-  if (!alone || reduction.op == ReduceOp::kPremulSum)
-    MUSTER_RETURN_IF_ERROR(RunLocalStep(op, keys, stack, reduction.First().op,
-                                        partial, Access::kWrite));
-  GlooReduce(team, partial, reduction.Between().op,
-             kToAll ? std::nullopt
-                    : std::optional(
-                          team.layout.worker_of_rank[ScalarOf(op, stack, 2)]));
-  if (!alone || reduction.op == ReduceOp::kAvg)
-    MUSTER_RETURN_IF_ERROR(RunLocalStep(op, keys, stack, reduction.Last().op,
-                                        partial, Access::kRead));
+  absl::Status status;
+  const auto step = [&](ReduceOp reduce_op, Access role) {
+    return [&, reduce_op, role](int64_t first, int64_t count) {
+      status.Update(RunLocalStep(op, keys, stack, reduce_op, partial, role,
+                                 first, count));
+    };
+  };
+  const LocalPhases phases = {step(reduction.First().op, Access::kWrite),
+                              step(reduction.Last().op, Access::kRead)};
+  if constexpr (kToAll) {
+    GlooAllReduce(team, partial, reduction.Between().op, &phases);
+  } else {
+    phases.fill(0, partial.count);
+    GlooReduce(team, partial, reduction.Between().op,
+               team.layout.worker_of_rank[ScalarOf(op, stack, 2)]);
+    phases.spread(0, partial.count);
+  }
+  MUSTER_RETURN_IF_ERROR(status);
   return ReturnOutputs(op, stack);
 }
 
@@ -88,7 +115,7 @@ absl::Status ReduceCoalesced(const Operator& op, KeySet /*keys*/,
     each([&](const Ends& ends, std::byte* part) {
       reduction.First().Run(team, ends.Into(part, flat.dtype));
     });
-    GlooReduce(team, flat, reduction.Between().op);
+    GlooAllReduce(team, flat, reduction.Between().op);
     each([&](const Ends& ends, std::byte* part) {
       reduction.Last().Run(team, ends.From(part, flat.dtype));
     });

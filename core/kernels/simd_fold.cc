@@ -77,6 +77,25 @@ struct Format<BFloat16> {
     const hn::RebindToUnsigned<D> du;
     StoreBits(d, RoundOff<16>(du, hn::BitCast(du, v)), &to->bits);
   }
+
+  // Where the order of the lanes does not matter, no shuffle is needed: of two
+  // vectors' worth, half 0 is the even elements and half 1 the odd ones.
+  template <class D>
+  static HWY_INLINE auto LoadHalf(D d, const BFloat16* from, int half) {
+    const hn::RebindToUnsigned<D> du;
+    const auto both = hn::LoadU(du, reinterpret_cast<const uint32_t*>(from));
+    return hn::BitCast(d, half == 0 ? hn::ShiftLeft<16>(both)
+                                    : hn::And(both, hn::Set(du, 0xffff0000)));
+  }
+  template <class D>
+  static HWY_INLINE void StoreHalves(D /*d*/, const hn::Vec<D>* halves,
+                                     BFloat16* to) {
+    const hn::RebindToUnsigned<D> du;
+    hn::StoreU(
+        hn::Or(RoundOff<16>(du, hn::BitCast(du, halves[0])),
+               hn::ShiftLeft<16>(RoundOff<16>(du, hn::BitCast(du, halves[1])))),
+        du, reinterpret_cast<uint32_t*>(to));
+  }
 };
 
 template <>
@@ -207,17 +226,25 @@ HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
   const absl::Span<const std::byte* const> rest = fold.inputs.subspan(1);
   const absl::Span<std::byte* const> outputs = fold.outputs;
   const In* const leftmost = reinterpret_cast<const In*>(fold.inputs[0]);
+  constexpr bool kInHalves = std::is_same_v<In, BFloat16> &&
+                             std::is_same_v<Out, BFloat16> && kVectors > 1;
+  constexpr int kStride = kInHalves ? 2 : 1;
+  const auto load = [d, lanes](const In* from, int i) HWY_ATTR {
+    if constexpr (kInHalves) {
+      return Format<In>::LoadHalf(d, from + i / 2 * 2 * lanes, i % 2);
+    } else {
+      return Format<In>::Load(d, from + i * lanes);
+    }
+  };
   for (; at + kVectors * lanes <= end; at += kVectors * lanes) {
     hn::Vec<D> partial[kVectors];
 #pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i)
-      partial[i] = Format<In>::Load(d, leftmost + at + i * lanes);
+    for (int i = 0; i < kVectors; ++i) partial[i] = load(leftmost + at, i);
     for (const std::byte* input : rest) {
       const In* from = reinterpret_cast<const In*>(input) + at;
 #pragma GCC unroll 4
       for (int i = 0; i < kVectors; ++i)
-        partial[i] =
-            Combine<kOp>(d, partial[i], Format<In>::Load(d, from + i * lanes));
+        partial[i] = Combine<kOp>(d, partial[i], load(from, i));
     }
 #pragma GCC unroll 4
     for (int i = 0; i < kVectors; ++i)
@@ -225,8 +252,13 @@ HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
     for (std::byte* output : outputs) {
       Out* to = reinterpret_cast<Out*>(output) + at;
 #pragma GCC unroll 4
-      for (int i = 0; i < kVectors; ++i)
-        Format<Out>::Store(d, partial[i], to + i * lanes);
+      for (int i = 0; i < kVectors; i += kStride) {
+        if constexpr (kInHalves) {
+          Format<Out>::StoreHalves(d, &partial[i], to + i * lanes);
+        } else {
+          Format<Out>::Store(d, partial[i], to + i * lanes);
+        }
+      }
     }
   }
   return at;

@@ -33,6 +33,17 @@ void DataLinks::Queue(const Transfer& transfer, bool sending) {
       .push_back({transfer, {transfer.tag, transfer.bytes}});
 }
 
+void DataLinks::Send(const Transfer& transfer) {
+  Queue(transfer, /*sending=*/true);
+  if (!aborted_ && !loss_.has_value()) AdvanceOrLose(transfer.peer);
+}
+
+bool DataLinks::AdvanceOrLose(int index) {
+  const absl::StatusOr<bool> advanced = Advance(index, peers_[index]);
+  if (!advanced.ok() && !loss_.has_value()) loss_ = {index, advanced.status()};
+  return advanced.value_or(true);
+}
+
 absl::Status DataLinks::Await(const std::deque<int>& done) {
   if (!wakeup_.valid())
     return absl::ResourceExhaustedError(
@@ -40,12 +51,7 @@ absl::Status DataLinks::Await(const std::deque<int>& done) {
   Spinner spinner;
   while (!aborted_ && !loss_.has_value()) {
     bool moved = false;
-    for (const int index : active_) {
-      const absl::StatusOr<bool> advanced = Advance(index, peers_[index]);
-      if (!advanced.ok() && !loss_.has_value())
-        loss_ = {index, advanced.status()};
-      moved |= advanced.value_or(true);
-    }
+    for (const int index : active_) moved |= AdvanceOrLose(index);
     std::erase_if(active_, [&](int index) {
       return peers_[index].sends.empty() && peers_[index].receives.empty();
     });

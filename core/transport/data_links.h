@@ -48,7 +48,8 @@ class DataLinks {
   void Abort();
 
   // The rest is for one thread at a time.
-  void Send(const Transfer& transfer) { Queue(transfer, /*sending=*/true); }
+  // A send starts at once, so that the caller can compute meanwhile.
+  void Send(const Transfer& transfer);
   void Receive(const Transfer& transfer) { Queue(transfer, /*sending=*/false); }
   // Moves all transfers along until `done` is not empty. It has no timeout: the
   // owner keeps one deadline for the whole work, and aborts.
@@ -77,6 +78,7 @@ class DataLinks {
   void Queue(const Transfer& transfer, bool sending);
   absl::Status Connect(int index, Peer& peer);
   // These return whether they moved anything.
+  bool AdvanceOrLose(int index);
   absl::StatusOr<bool> Advance(int index, Peer& peer);
   static absl::StatusOr<bool> Move(Stream& stream, std::deque<Progress>& queue,
                                    bool sending);

@@ -74,6 +74,8 @@ class Buffer final : public transport::UnboundBuffer {
   DataLinks::Transfer Start(int peer, uint64_t slot, size_t offset,
                             size_t bytes, std::deque<int>& done) {
     if (bytes == kUnspecifiedByteCount) bytes = size - offset;
+    // Gloo lets the empty part of a short array start past its end.
+    if (bytes == 0) offset = 0;
     if (offset > size || bytes > size - offset)
       throw std::out_of_range("a transfer exceeds its buffer");
     ++pending_;

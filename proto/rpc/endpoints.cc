@@ -69,7 +69,8 @@ Endpoints::Connection Endpoints::Next(absl::Duration limit) {
       DialOptions options = options_;
       options.impatient = pings_;
       if (target.address.has_value()) options.via = target.address->ToString();
-      trials.push_back({target.name, Dial(target.name.ToString(), options)});
+      trials.push_back({target.name, Dial(target.name.ToString(), options),
+                        /*is_one_of_several=*/true});
     }
     hope = false;
     const absl::Duration share = kHeadStart / std::ssize(trials);

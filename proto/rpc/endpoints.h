@@ -18,6 +18,7 @@ class Endpoints {
   struct Connection {
     HostPort name;
     std::shared_ptr<grpc::Channel> channel;
+    bool is_one_of_several = false;
   };
 
   // Without `pings`, the calls' deadlines must find a replica that falls

@@ -42,15 +42,20 @@ void JobCalls::Entry::Hold(int64_t bytes) {
   calls_.counts_[job_].bytes += bytes - std::exchange(bytes_, bytes);
 }
 
-JobCalls::Entry::~Entry() {
+void JobCalls::Entry::Idle() {
   absl::MutexLock lock(&calls_.mutex_);
   Count& count = calls_.counts_[job_];
-  count.bytes -= bytes_;
-  if (is_use_) {
+  count.bytes -= std::exchange(bytes_, 0);
+  if (std::exchange(is_use_, false)) {
     --count.uses;
     calls_.used_.insert(job_);
   }
-  if (--count.calls == 0) calls_.counts_.erase(job_);
+}
+
+JobCalls::Entry::~Entry() {
+  Idle();
+  absl::MutexLock lock(&calls_.mutex_);
+  if (--calls_.counts_[job_].calls == 0) calls_.counts_.erase(job_);
 }
 
 }  // namespace muster

@@ -31,6 +31,8 @@ class JobCalls {
     ~Entry();
     // How many bytes the call holds now.
     void Hold(int64_t bytes);
+    // The call stays open, but holds nothing and is no longer a use of its job.
+    void Idle();
 
    private:
     friend class JobCalls;
@@ -39,7 +41,7 @@ class JobCalls {
 
     JobCalls& calls_;
     const std::string job_;
-    const bool is_use_;
+    bool is_use_;
     int64_t bytes_ = 0;
   };
 

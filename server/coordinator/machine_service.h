@@ -39,8 +39,8 @@ inline constexpr Need kNeedOf =
         ? Need::kCatalog
     : kInspects<Request> ||
             kIsOneOf<Request, v1::GetRequest, v1::CheckRequest, v1::WaitRequest,
-                     v1::MultiGetRequest, v1::CountRequest, v1::ListRequest,
-                     v1::QueueLengthRequest, v1::WatchRequest>
+                     v1::MultiGetRequest, v1::PeekRequest, v1::CountRequest,
+                     v1::ListRequest, v1::QueueLengthRequest, v1::WatchRequest>
         ? Need::kRead
         : Need::kWrite;
 
@@ -113,7 +113,8 @@ class MachineService : public Service::CallbackService {
     return call;
   }
 
- private:
+  Machines& machines() const { return machines_; }
+
   template <typename Request>
   absl::Status Admit(grpc::CallbackServerContext& context,
                      const Request& request,
@@ -130,6 +131,7 @@ class MachineService : public Service::CallbackService {
     return absl::OkStatus();
   }
 
+ private:
   // The ledger's outputs do not pass the journal of the stored state.
   template <typename Response>
   static Caller<Response> Confirmed(Machines& machines,

@@ -31,6 +31,58 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
       const v1::WatchRequest* request) override {
     return ServeWatch<v1::WatchResponse>(*context, *request);
   }
+
+  grpc::ServerBidiReactor<v1::PeekRequest, v1::PeekResponse>* Peek(
+      grpc::CallbackServerContext* context) override {
+    return new PeekCall(*this, *context);
+  }
+
+ private:
+  // Reads a request only once it has written the last answer. It owns itself.
+  class PeekCall final
+      : public grpc::ServerBidiReactor<v1::PeekRequest, v1::PeekResponse> {
+   public:
+    PeekCall(StoreService& service, grpc::CallbackServerContext& context)
+        : service_(service), context_(context) {
+      StartRead(&request_);
+    }
+
+    void OnReadDone(bool ok) override {
+      if (!ok) return Finish(grpc::Status::OK);
+      // Each time, since a token may expire.
+      if (const absl::Status status =
+              service_.Admit(context_, request_, entry_);
+          !status.ok())
+        return Finish(ToGrpc(status));
+      Caller<v1::PeekResponse> caller = {
+          0, [this](absl::StatusOr<v1::PeekResponse> result) {
+            if (!result.ok()) return Finish(ToGrpc(result.status()));
+            response_ = *std::move(result);
+            entry_->Hold(static_cast<int64_t>(response_.ByteSizeLong()));
+            StartWrite(&response_);
+          }};
+      service_.machines().Apply<Machine>([&](Machine& machine, Step& step) {
+        step.Reply(std::move(caller), machine.Peek(request_, step));
+        request_ = v1::PeekRequest();
+      });
+    }
+
+    void OnWriteDone(bool ok) override {
+      if (!ok) return Finish(grpc::Status::CANCELLED);
+      response_ = v1::PeekResponse();
+      entry_->Idle();
+      StartRead(&request_);
+    }
+
+    void OnDone() override { delete this; }
+
+   private:
+    StoreService& service_;
+    grpc::CallbackServerContext& context_;
+    std::unique_ptr<JobCalls::Entry> entry_;
+    v1::PeekRequest request_;
+    v1::PeekResponse response_;
+  };
 };
 
 }  // namespace

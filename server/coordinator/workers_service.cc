@@ -10,34 +10,47 @@
 #include "server/coordinator/examiner.h"
 #include "server/coordinator/machines.h"
 #include "server/coordinator/services.h"
+#include "server/coordinator/worker_messages.h"
 
 namespace muster {
 namespace {
 
 constexpr size_t kMaxQueuedMessages = 65536;
 
-using Reactor = grpc::ServerBidiReactor<v1::AttachRequest, v1::AttachResponse>;
+using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 // One worker's stream. It owns itself until gRPC is done with it.
 class Attachment final : public Reactor {
  public:
   static Reactor* Start(Machines& machines, Examiner& examiner,
+                        std::shared_ptr<WorkerMessages> messages,
                         const absl::Status& admitted) {
-    const auto attachment = std::make_shared<Attachment>(machines, examiner);
+    const auto attachment =
+        std::make_shared<Attachment>(machines, examiner, std::move(messages));
     attachment->self_ = attachment;
     if (admitted.ok()) {
-      attachment->StartRead(&attachment->request_);
+      attachment->StartRead(&attachment->bytes_);
     } else {
       attachment->Close(admitted);
     }
     return attachment.get();
   }
 
-  Attachment(Machines& machines, Examiner& examiner)
-      : machines_(machines), examiner_(examiner), id_(machines.NewId()) {}
+  Attachment(Machines& machines, Examiner& examiner,
+             std::shared_ptr<WorkerMessages> messages)
+      : machines_(machines),
+        examiner_(examiner),
+        messages_(std::move(messages)),
+        id_(machines.NewId()) {}
 
   void OnReadDone(bool ok) override {
-    if (!ok) {
+    // A report is hundreds of small messages.
+    google::protobuf::Arena arena;
+    auto& request =
+        *google::protobuf::Arena::CreateMessage<v1::AttachRequest>(&arena);
+    if (!ok || !grpc::SerializationTraits<v1::AttachRequest>::Deserialize(
+                    &bytes_, &request)
+                    .ok()) {
       machines_.Apply<WorkerMachine>([&](WorkerMachine& machine, Step& step) {
         machine.Detach(id_, step);
       });
@@ -46,26 +59,26 @@ class Attachment final : public Reactor {
       return Close(absl::OkStatus());
     }
     if (worker_.name().empty()) {
-      if (const absl::Status status = Attach(); !status.ok())
+      if (const absl::Status status = Attach(request); !status.ok())
         return Close(status);
     } else {
       machines_.Apply<WorkerMachine>([&](WorkerMachine& machine, Step& step) {
-        machine.Receive(id_, request_, step);
+        machine.Receive(id_, request, step);
       });
     }
-    if (request_.has_errand_result()) {
+    if (request.has_errand_result()) {
       machines_.Apply<DispatchMachine>([&](DispatchMachine& dispatch,
                                            Step& step) {
-        dispatch.Receive(worker_.incarnation(), request_.errand_result(), step);
+        dispatch.Receive(worker_.incarnation(), request.errand_result(), step);
       });
     }
-    if (request_.has_report()) {
+    if (request.has_report()) {
       machines_.Apply<LedgerMachine>([&](LedgerMachine& ledger, Step& step) {
-        ledger.Record(worker_.incarnation(), request_.report(), step);
+        ledger.Record(worker_.incarnation(), request.report(), step);
       });
     }
-    examiner_.Receive(worker_.incarnation(), request_);
-    StartRead(&request_);
+    examiner_.Receive(worker_.incarnation(), request);
+    StartRead(&bytes_);
   }
 
   void OnWriteDone(bool ok) override {
@@ -81,26 +94,30 @@ class Attachment final : public Reactor {
   }
 
  private:
-  absl::Status Attach() {
-    if (!request_.has_hello())
+  absl::Status Attach(const v1::AttachRequest& request) {
+    if (!request.has_hello())
       return Invalid("the stream must start with a Hello");
     WorkerStream stream = {
-        id_, [self = self_](auto message) { self->Send(std::move(message)); },
+        id_,
+        [self = self_,
+         to = request.hello().peer().incarnation()](const auto& message) {
+          self->Send(self->messages_->Serialize(message, to));
+        },
         [self = self_](const absl::Status& status) { self->Close(status); }};
     absl::Status status;
     machines_.Apply<WorkerMachine>([&](WorkerMachine& machine, Step& step) {
-      status = machine.Attach(request_.hello(), std::move(stream), step);
+      status = machine.Attach(request.hello(), std::move(stream), step);
     });
     MUSTER_RETURN_IF_ERROR(status);
-    worker_ = request_.hello().peer();
+    worker_ = request.hello().peer();
     Log(LogLevel::kInfo, "worker ", Quoted(worker_.name()),
         " is attached, with its peer port at ", worker_.address());
     return absl::OkStatus();
   }
 
-  void Send(std::shared_ptr<const v1::AttachResponse> message) {
+  void Send(const grpc::ByteBuffer& message) {
     mutex_.Lock();
-    if (!end_.has_value()) queue_.push_back(std::move(message));
+    if (!end_.has_value()) queue_.push_back(message);
     if (queue_.size() > kMaxQueuedMessages)
       end_ =
           absl::ResourceExhaustedError("the worker does not read its stream");
@@ -116,8 +133,7 @@ class Attachment final : public Reactor {
   // gRPC takes one write at a time, and nothing after the end.
   void ProceedAndUnlock() ABSL_UNLOCK_FUNCTION(mutex_) {
     const std::optional<absl::Status> end = end_;
-    const v1::AttachResponse* next =
-        queue_.empty() ? nullptr : queue_.front().get();
+    const grpc::ByteBuffer* next = queue_.empty() ? nullptr : &queue_.front();
     const bool proceed = !busy_ && (end.has_value() || next != nullptr);
     busy_ |= proceed;
     mutex_.Unlock();
@@ -126,26 +142,28 @@ class Attachment final : public Reactor {
 
   Machines& machines_;
   Examiner& examiner_;
+  // A step that is still being committed may outlast the service.
+  const std::shared_ptr<WorkerMessages> messages_;
   const uint64_t id_;
   std::shared_ptr<Attachment> self_;
   // Used by one read at a time.
-  v1::AttachRequest request_;
+  grpc::ByteBuffer bytes_;
   v1::Peer worker_;
 
   absl::Mutex mutex_;
-  std::deque<std::shared_ptr<const v1::AttachResponse>> queue_
-      ABSL_GUARDED_BY(mutex_);
+  std::deque<grpc::ByteBuffer> queue_ ABSL_GUARDED_BY(mutex_);
   bool busy_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<absl::Status> end_ ABSL_GUARDED_BY(mutex_);
 };
 
-class WorkersService final : public v1::Workers::CallbackService {
+class WorkersService final
+    : public v1::Workers::WithRawCallbackMethod_Attach<v1::Workers::Service> {
  public:
   WorkersService(Machines& machines, Examiner& examiner, const Gate& gate)
       : machines_(machines), examiner_(examiner), gate_(gate) {}
 
   Reactor* Attach(grpc::CallbackServerContext* context) override {
-    return Attachment::Start(machines_, examiner_,
+    return Attachment::Start(machines_, examiner_, messages_,
                              gate_.Admit(TokenOf(*context), Need::kServe));
   }
 
@@ -153,6 +171,8 @@ class WorkersService final : public v1::Workers::CallbackService {
   Machines& machines_;
   Examiner& examiner_;
   const Gate& gate_;
+  const std::shared_ptr<WorkerMessages> messages_ =
+      std::make_shared<WorkerMessages>();
 };
 
 }  // namespace

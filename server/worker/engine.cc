@@ -173,11 +173,10 @@ void Engine::Assign(const v1::AttachResponse::Assignment& assignment) {
   const auto index = static_cast<int>(self - assigned.peers().begin());
 
   std::vector<Member*> members;
-  for (const v1::Member& member : assigned.members()) {
-    if (member.peer() != index) continue;
-    const auto joiner = joiners_.extract(member.id());
+  for (const std::string& id : assignment.member_ids()) {
+    const auto joiner = joiners_.extract(id);
     members.push_back(joiner ? joiner.mapped().member : nullptr);
-    if (joiner) link_.Settle(member.id(), assignment.group());
+    if (joiner) link_.Settle(id, assignment.group());
   }
   generations_[assigned.id()] = std::make_unique<Generation>(
       facilities_, assignment, index, std::move(members),

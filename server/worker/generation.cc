@@ -54,14 +54,15 @@ Generation::Generation(const Facilities& facilities,
           MakeGlooContext(self, layout_.workers(), mesh_.data()),
           {group_.options().check_finite(), group_.options().verify_results()}},
       queue_(members_.size(), Now()),
-      log_(group_, layout_, facilities.worker_name, facilities.keeps_ledger),
+      log_(group_, layout_, facilities.worker_name,
+           FromProto(assignment.report_interval()), facilities.keeps_ledger),
       transfers_(
           {facilities.loop, mesh_, setting_, group_.generation(), members_,
            log_, [this](const v1::Fault& fault) { Fail(fault); },
            [this](const v1::Fault& fault, absl::Duration timeout) {
              appeal_.Lodge(NewsOf(fault), timeout);
            },
-           [this] { report_timer_.FireBy(Now() + WorkLog::kReportInterval); }}),
+           [this] { report_timer_.FireBy(Now() + log_.report_interval()); }}),
       inquiry_(facilities.loop, mesh_,
                [this](const Findings& findings) { Decide(findings); }),
       appeal_(facilities.loop, facilities.tell_coordinator,
@@ -69,7 +70,7 @@ Generation::Generation(const Facilities& facilities,
       deadline_timer_(facilities.loop, [this] { CheckDeadlines(); }),
 
       resume_timer_(facilities.loop, [this] { Advance(); }),
-      report_timer_(facilities.loop, [this] { Report(/*last=*/false); }) {
+      report_timer_(facilities.loop, [this] { Report(Occasion::kRoutine); }) {
   std::vector<int> gone;
   for (size_t local = 0; local < members_.size(); ++local) {
     if (members_[local] == nullptr) {
@@ -98,7 +99,7 @@ bool Generation::deserted() const {
 void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {
   deadline_timer_.FireBy(submission->time +
                          submission->call.timeout.value_or(timeout_));
-  report_timer_.FireBy(submission->time + WorkLog::kReportInterval);
+  report_timer_.FireBy(submission->time + log_.report_interval());
   const size_t local = layout_.LocalIndex(rank);
   if (submission->call.is_transfer()) {
     queue_.NoteActivity(local, submission->time);
@@ -211,7 +212,7 @@ void Generation::Retire(bool succeeded) {
                 succeeded);
   }
   if (!queue_.empty()) deadline_timer_.FireBy(now + timeout_);
-  report_timer_.FireBy(now + WorkLog::kReportInterval);
+  report_timer_.FireBy(now + log_.report_interval());
 }
 
 // Time.
@@ -492,7 +493,7 @@ void Generation::Close() {
 
   while (!queue_.empty()) Retire(/*succeeded=*/false);
   transfers_.Close();
-  Report(/*last=*/true);
+  Report(Occasion::kEnd);
   for (Member*& member : members_) {
     if (member != nullptr) std::exchange(member, nullptr)->End(*end_);
   }
@@ -512,20 +513,24 @@ void Generation::ReportAgain() {
 }
 
 v1::Standing Generation::AnswerRollCall() {
-  if (report_timer_.is_set()) Report(/*last=*/false);
+  if (report_timer_.is_set()) Report(Occasion::kRollCall);
   v1::Standing standing =
       StandingOf(group_.generation(), layout_, members_, queue_, transfers_);
   if (!agreement_.done()) standing.set_awaited_peer(agreement_.awaited());
   return standing;
 }
 
-void Generation::Report(bool last) {
+void Generation::Report(Occasion occasion) {
   report_timer_.Cancel();
+  const bool brief = occasion == Occasion::kRoutine && log_.PutsOffPending();
+  if (brief && !queue_.empty())
+    report_timer_.FireBy(Now() + log_.report_interval());
   v1::AttachRequest message;
-  *message.mutable_report() = log_.MakeReport(
-      queue_, running_, end_.has_value() ? &*end_ : nullptr, Now());
+  *message.mutable_report() =
+      log_.MakeReport(brief ? nullptr : &queue_, running_,
+                      end_.has_value() ? &*end_ : nullptr, Now());
   transfers_.AddTo(*message.mutable_report());
-  message.mutable_report()->set_last(last);
+  message.mutable_report()->set_last(occasion == Occasion::kEnd);
   if (!message.report().works().empty() || !message.report().totals().empty())
     facilities_.tell_coordinator(std::move(message));
 }

@@ -127,7 +127,8 @@ class Generation final : private Mesh::Listener {
                         absl::string_view cause);
   v1::GenerationFault NewsOf(const v1::Fault& fault) const;
   void Close();
-  void Report(bool last);
+  enum class Occasion { kRoutine, kRollCall, kEnd };
+  void Report(Occasion occasion);
 
   const Facilities& facilities_;
   const v1::Group group_;

@@ -8,6 +8,7 @@
 #include "core/base/text.h"
 #include "core/coordination/claim.h"
 #include "core/coordination/pace.h"
+#include "core/coordination/report_interval.h"
 #include "core/message/call_message.h"
 
 namespace muster {
@@ -29,15 +30,18 @@ double Seconds(int64_t nanoseconds) {
 }  // namespace
 
 WorkLog::WorkLog(const v1::Group& group, const Layout& layout,
-                 std::string worker, bool enabled)
+                 std::string worker, absl::Duration report_interval,
+                 bool enabled)
     : group_(group),
       layout_(layout),
       worker_(std::move(worker)),
+      report_interval_(std::max(report_interval, kLeastReportInterval)),
+      thinning_(report_interval_ / kLeastReportInterval),
       enabled_(enabled),
       start_(Now()),
       last_report_(start_),
       ranks_(layout.local_ranks().size()),
-      allowance_(kBurst) {}
+      allowance_(kBurst / thinning_) {}
 
 void WorkLog::Note(size_t local, int64_t sequence_number,
                    std::unique_ptr<Submission> work, const Times& times,
@@ -198,7 +202,7 @@ void WorkLog::AddPace(absl::Duration since_last, v1::Pace& pace) {
   }
 }
 
-v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
+v1::Report WorkLog::MakeReport(const WorkQueue* pending, bool head_is_running,
                                const v1::Fault* fault, absl::Time now) {
   const absl::Duration since_last = now - std::exchange(last_report_, now);
   v1::Report report;
@@ -210,10 +214,12 @@ v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
   for (v1::WorkTotals& totals : Totals())
     *report.add_totals() = std::move(totals);
 
-  const size_t earned =
-      kPerReport * std::max<int64_t>(1, since_last / kReportInterval);
-  allowance_ = std::min(
-      kBurst, allowance_ - std::min(allowance_, unsent_.size()) + earned);
+  const size_t earned = kPerReport *
+                        std::max<int64_t>(1, since_last / report_interval_) /
+                        thinning_;
+  allowance_ =
+      std::min(kBurst / thinning_,
+               allowance_ - std::min(allowance_, unsent_.size()) + earned);
   stride_ = std::exchange(works_since_report_, 0) > kBurst
                 ? std::max<int64_t>(1, stride_ / 2)
                 : 1;
@@ -227,10 +233,11 @@ v1::Report WorkLog::MakeReport(const WorkQueue& pending, bool head_is_running,
     sent_.push_back(std::move(entry));
     if (sent_.size() > kFewWorks * ranks_.size()) sent_.pop_front();
   }
-  for (size_t i = 0; i < std::min(pending.slots().size(), kFewWorks); ++i) {
+  if (pending == nullptr) return report;
+  for (size_t i = 0; i < std::min(pending->slots().size(), kFewWorks); ++i) {
     for (size_t local = 0; local < ranks_.size(); ++local) {
-      if (const Submission* work = pending.slots()[i][local].get())
-        AddPending(local, pending.head() + static_cast<int64_t>(i), *work,
+      if (const Submission* work = pending->slots()[i][local].get())
+        AddPending(local, pending->head() + static_cast<int64_t>(i), *work,
                    i == 0 && head_is_running, report);
     }
   }

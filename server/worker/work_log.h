@@ -21,10 +21,10 @@ namespace muster {
 // report, or 16 while more than a burst come in each. That bounds the ledger's
 // cost at any rate of works. Past that it is for every second, fourth,
 // eighth... sequence number, so that all workers keep the same collectives, and
-// for failures and the last work of each rank.
+// for failures and the last work of each rank. Where reports are n times as
+// rare as in a small cluster, each also has an nth of the detail.
 class WorkLog {
  public:
-  static constexpr absl::Duration kReportInterval = absl::Milliseconds(100);
   // How many works of a rank are kept after their report, and how many that are
   // pending or have failed a report shows.
   static constexpr size_t kFewWorks = 16;
@@ -46,15 +46,23 @@ class WorkLog {
   // The first two must outlive the log. One that is not `enabled` notes
   // nothing.
   WorkLog(const v1::Group& group, const Layout& layout, std::string worker,
-          bool enabled);
+          absl::Duration report_interval, bool enabled);
+
+  absl::Duration report_interval() const { return report_interval_; }
 
   // Takes a work that has ended, and lets go of its memory at once.
   void Note(size_t local, int64_t sequence_number,
             std::unique_ptr<Submission> work, const Times& times,
             bool succeeded);
-  // The news since the last report, and the first works of `pending`. `fault`
-  // is what the failed works failed with.
-  v1::Report MakeReport(const WorkQueue& pending, bool head_is_running,
+  // Whether a routine report should leave out the pending works, and so be
+  // followed by another. In a large cluster they would be most of the reports
+  // of ranks that get on.
+  bool PutsOffPending() const {
+    return thinning_ > 1 && works_since_report_ > 0;
+  }
+  // The news since the last report, and the first works of `pending`, if any.
+  // `fault` is what the failed works failed with.
+  v1::Report MakeReport(const WorkQueue* pending, bool head_is_running,
                         const v1::Fault* fault, absl::Time now);
   void AddPending(size_t local, int64_t sequence_number, const Submission& work,
                   bool running, v1::Report& report) const;
@@ -115,6 +123,9 @@ class WorkLog {
   const v1::Group& group_;
   const Layout& layout_;
   const std::string worker_;
+  const absl::Duration report_interval_;
+  // What divides the detail.
+  const size_t thinning_;
   const bool enabled_;
   const absl::Time start_;
   absl::Time last_report_;

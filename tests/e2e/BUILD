@@ -14,7 +14,8 @@ muster_tests(
         "//examples:mistake",
         "//examples:train",
         "//proto:api",
-        "//tests/fleet",
+        "//tests/fleet:busy",
+        "//tests/fleet:stuck",
     ],
     deps = [
         "//client/c",

@@ -256,5 +256,20 @@ TEST(BenchTest, PrintsALineForEachSize) {
   }
 }
 
+TEST(BenchTest, MeasuresAndChecksEveryOperator) {
+  for (const char* op :
+       {"reduce", "broadcast", "allgather", "gather", "scatter",
+        "reduce_scatter", "alltoall", "send", "barrier"}) {
+    const Outcome outcome = Execute(
+        Muster({"bench", op, "-n", "3", "--bytes", "60", "--time", "1ms"}));
+    EXPECT_EQ(outcome.code, 0) << op << ": " << outcome.err;
+    EXPECT_EQ(Lines(outcome.out).size(), 2) << outcome.out;
+  }
+  EXPECT_THAT(
+      Execute(Muster({"bench", "allreduce", "-n", "99", "--dtype", "bfloat16"}))
+          .err,
+      HasSubstr("the sums of 99 ranks are not exact in bfloat16"));
+}
+
 }  // namespace
 }  // namespace muster

@@ -35,6 +35,29 @@ TEST(EveryCombinationTest, IsExact) {
   }
 }
 
+// Gloo's algorithm goes by the size and the count of workers, and the local
+// phases follow its messages. A checked call never rides in the envelope, so
+// some arrays here have fewer elements than there are workers.
+TEST(ManyWorkersTest, AllReduceIsExactWithEachAlgorithm) {
+  const Cluster cluster({.workers = 12});
+  for (const std::string layout :
+       {"011", "0122", "01233", "0123455", "01234566", "012345677",
+        "0123456789::", "0123456789:;;"}) {
+    Ranks(cluster, layout, [&](Rank& rank) {
+      rank.options.group_options.verify_results = true;
+      const Group group = rank.Join(layout);
+      uint64_t seed = 0;
+      for (const int64_t bytes : {8, 40, 131'080, 700'008, 2'100'000}) {
+        for (const auto& [dtype, reduce_op] :
+             {std::pair(DType::kInt32, ReduceOp::kSum),
+              std::pair(DType::kBFloat16, ReduceOp::kMax)})
+          ASSERT_NO_FATAL_FAILURE(
+              RunTrial(group, {"allreduce", dtype, reduce_op, bytes, ++seed}));
+      }
+    });
+  }
+}
+
 TEST_P(OperatorsTest, EveryOperatorIsExactAtEverySize) {
   RunGroup(GetParam(), [](const Group& group) {
     std::mt19937_64 random(group.size());

@@ -69,6 +69,38 @@ TEST_F(StoreTest, LimitsGiveErrorsAndKeepTheConnection) {
   EXPECT_EQ(store_.Count().value(), 1);
 }
 
+TEST_F(StoreTest, PeekGivesAllValuesOrNone) {
+  const std::string large(64 << 10, 'v');
+  ASSERT_OK(store_.MultiSet({{"a", "1"}, {"empty", ""}, {"large", large}}));
+  // On a busy machine a peek may give up.
+  const auto gives = [&](const std::vector<std::string>& keys,
+                         const std::vector<std::string>& values) {
+    return Eventually([&] { return store_.Peek(keys) == values; });
+  };
+  EXPECT_TRUE(gives({"a", "empty", "a"}, {"1", "", "1"}));
+  EXPECT_TRUE(gives({"large"}, {large}));
+  EXPECT_TRUE(store_.Peek({"a", "missing"}).empty());
+  EXPECT_TRUE(store_.Peek({"a", "large"}).empty());
+  EXPECT_TRUE(store_.MultiGet({"a", "large"}).value()[1] == large);
+  EXPECT_THAT(store_.Get(std::string(8192, 'k')),
+              FailsWith(Code::kInvalidArgument, "8192 bytes"));
+  EXPECT_THAT(store_.WithTimeout(absl::Seconds(-1)).Get("a"),
+              FailsWith(Code::kInvalidArgument, "timeout"));
+  EXPECT_TRUE(gives({"a"}, {"1"}));
+}
+
+TEST_F(StoreTest, LateAnswerToAPeekIsNeverTakenForTheNext) {
+  ASSERT_OK(store_.MultiSet({{"a", "1"}, {"b", "2"}}));
+  EXPECT_EQ(store_.Get("a").value(), "1");
+  Freeze(cluster_.coordinator().pid());
+  EXPECT_TRUE(store_.Peek({"a"}).empty());
+  kill(cluster_.coordinator().pid(), SIGCONT);
+  EXPECT_EQ(store_.Get("b").value(), "2");
+  cluster_.StartCoordinator();
+  ASSERT_OK(Connect().Set("b", "3"));
+  EXPECT_EQ(store_.Get("b").value(), "3");
+}
+
 TEST_F(StoreTest, ListReadsAllPages) {
   std::vector<std::pair<std::string, std::string>> entries;
   for (int i = 0; i < 2500; ++i)

@@ -230,7 +230,7 @@ TEST(TokensTest, EveryRpcRefusesWhoeverMayNotCallIt) {
     expect_open({"--job", "other", "--read"}, {});
     expect_open({"--workers"}, {"Attach"});
     expect_open({"--read"},
-                {"Get", "Check", "Wait", "MultiGet", "Count", "List",
+                {"Get", "Check", "Wait", "MultiGet", "Peek", "Count", "List",
                  "QueueLength", "Watch", "GetGroup", "ListGroups",
                  "ListWorkers", "ListWorks", "WatchWorks", "Summarize", "Why"});
     expect_open({"--job", kJob}, api.AllBut({"Attach", "ListWorkers", "Call"}));

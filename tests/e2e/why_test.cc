@@ -245,7 +245,7 @@ TEST(WhyTest, JoinThatTimedOutIsRememberedUntilTheJobRunsAgain) {
 TEST(WhyTest, JobOf16384RanksTakesFewLines) {
   const Cluster cluster({.workers = 0, .coordinator_flags = {"--lease", "5m"}});
   const Process fleet(
-      {"tests/fleet/fleet", cluster.address(), "16384", "32", "1", "9999"});
+      {"tests/fleet/stuck", cluster.address(), "16384", "32", "1", "9999"});
   cluster.AwaitCli({"why", "fleet"}, "at fault: rank 9999\n");
   const std::vector<std::string> lines = absl::StrSplit(
       cluster.Cli({"why", "fleet"}).out, '\n', absl::SkipEmpty());
@@ -255,6 +255,14 @@ TEST(WhyTest, JobOf16384RanksTakesFewLines) {
           HasSubstr("ABSENT: rank 9999 has not arrived at allreduce #1"),
           HasSubstr("ranks 0-9998, 10000-16383  waited 1m for rank 9999"),
           HasSubstr("on node-19, pid 4271, sleeping; last work allreduce(")));
+}
+
+TEST(WhyTest, WorkersThatReportRarelyReachTheLedger) {
+  const Cluster cluster({.workers = 0, .coordinator_flags = {"--lease", "5m"}});
+  const Process fleet({"tests/fleet/busy", cluster.address(), "256", "128"}, {},
+                      "\n");
+  cluster.AwaitCli({"works", "fleet", "--rank", "255"}, "train.py:88");
+  cluster.AwaitCli({"works", "fleet", "--rank", "0"}, "train.py:88");
 }
 
 TEST(WhyTest, JobOnPrivateServersIsFoundOnItsHost) {

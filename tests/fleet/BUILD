@@ -1,11 +1,29 @@
-cc_binary(
-    name = "fleet",
-    testonly = True,
-    srcs = ["fleet.cc"],
-    visibility = ["//tests:__subpackages__"],
+package(default_testonly = True)
+
+cc_library(
+    name = "simulated_worker",
+    srcs = ["simulated_worker.cc"],
+    hdrs = ["simulated_worker.h"],
     deps = [
         "//core/transport",
         "//proto:workers_grpc",
         "//proto/rpc",
+    ],
+)
+
+cc_binary(
+    name = "stuck",
+    srcs = ["stuck.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [":simulated_worker"],
+)
+
+cc_binary(
+    name = "busy",
+    srcs = ["busy.cc"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":simulated_worker",
+        "//server/worker",
     ],
 )

@@ -9,7 +9,7 @@ MORE_DATA = {
         "alert_cases.yml",
         "browser.py",
         "//deploy:alerts.yml",
-        "//tests/fleet",
+        "//tests/fleet:stuck",
     ],
 }
 

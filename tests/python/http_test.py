@@ -162,7 +162,7 @@ def test_thousand_ranks_fit_on_the_screen(start, browser):
     coordinator, address, url = serve(
         start, "coordinator", "--listen", "127.0.0.1:0", "--lease", "5m"
     )
-    assert start("tests/fleet/fleet", address, "1000", "125", "60", "612").stdout.readline()
+    assert start("tests/fleet/stuck", address, "1000", "125", "60", "612").stdout.readline()
     browser.open(url)
     eventually(lambda: "rank 612 · at fault" in browser.texts(".label"))
     assert len(browser.texts(".label")) < 40

@@ -16,7 +16,7 @@ Reply = tuple[int, list[bytes]]
 Method = enum.IntEnum(
     "Method",
     "SET GET ADD COMPARE_SET APPEND DELETE CHECK WAIT COUNT LIST "
-    "QUEUE_PUSH QUEUE_POP QUEUE_LENGTH BARRIER MEET WAITING ATTEND POLL RETIRE",
+    "QUEUE_PUSH QUEUE_POP QUEUE_LENGTH BARRIER MEET WAITING ATTEND POLL RETIRE PEEK",
 )
 
 
@@ -91,7 +91,10 @@ class Store:
         self._call(Method.WAIT, _keys(keys), timeout=timeout)
 
     def multi_get(self, keys: Iterable[str], timeout: Seconds | None = None) -> list[bytes]:
-        return self._call(Method.GET, _keys(keys), timeout=timeout)[1]
+        names = _keys(keys)
+        # A peek is over too soon to need a thread for the sake of Ctrl-C.
+        found = self._call_here(Method.PEEK, names, 0, timeout)[1]
+        return found or self._call(Method.GET, names, timeout=timeout)[1]
 
     def multi_set(self, entries: Mapping[str, Value]) -> None:
         """Sets all keys or none."""

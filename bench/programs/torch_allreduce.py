@@ -12,9 +12,9 @@ import torch
 import torch.distributed as dist
 
 CALLS = 16
-WARM_UP_SECONDS = 0.2
-MEASURED_SECONDS = 0.6
-LEAST_ROUNDS = 5
+WARM_UP_SECONDS = 0.1
+MEASURED_SECONDS = 0.3
+LEAST_ROUNDS = 3
 
 
 def run_round(values: torch.Tensor, pattern: torch.Tensor) -> float:
@@ -26,19 +26,22 @@ def run_round(values: torch.Tensor, pattern: torch.Tensor) -> float:
     for _ in range(CALLS):
         dist.all_reduce(values)
     elapsed = time.perf_counter() - start
+    dist.barrier()
     if not torch.equal(values, pattern * float(size * (size + 1) // 2 * size ** (CALLS - 1))):
         sys.exit(f"rank {rank} has a wrong sum")
     return elapsed / CALLS
 
 
 def run_for(seconds: float, least: int, values: torch.Tensor, pattern: torch.Tensor) -> list[float]:
-    times = []
+    times: list[float] = []
     end = time.perf_counter() + seconds
-    more = torch.ones(1)
-    while more.item():
-        times.append(run_round(values, pattern))
-        more.fill_(len(times) < least or time.perf_counter() < end)
-        dist.broadcast(more, 0)
+    more = True
+    while more:
+        elapsed = run_round(values, pattern)
+        shared = torch.tensor([elapsed, len(times) + 1 < least or time.perf_counter() < end])
+        dist.all_reduce(shared, dist.ReduceOp.MAX)
+        slowest, more = shared.tolist()
+        times.append(slowest)
     return times
 
 

@@ -1,0 +1,30 @@
+cc_binary(
+    name = "gloo",
+    srcs = ["gloo.cc"],
+    # Gloo's sum is a template in its headers, and deserves to be vectorized.
+    copts = ["-O3"],
+    deps = [
+        "//bench:method",
+        "//third_party:gloo",
+    ],
+)
+
+cc_binary(
+    name = "mpi",
+    srcs = ["mpi.cc"],
+    tags = ["manual"],
+    deps = [
+        "//bench:method",
+        "@mpi",
+    ],
+)
+
+cc_binary(
+    name = "store",
+    srcs = ["store.cc"],
+    deps = [
+        "//client/cpp:store",
+        "//proto:etcd",
+        "//proto/rpc",
+    ],
+)

@@ -1,0 +1,88 @@
+#include "client/cpp/peeker.h"
+
+#include <chrono>
+#include <utility>
+
+#include "core/base/clock.h"
+#include "muster/v1/store.grpc.pb.h"
+
+namespace muster {
+
+constexpr std::chrono::milliseconds kPatience(250);
+// A coordinator that has not answered in time is spared further streams.
+constexpr absl::Duration kRest = absl::Seconds(2);
+
+// Asynchronous, since only that API can limit the wait for one message.
+class Peeker::Stream {
+ public:
+  explicit Stream(CoordinatorClient& client)
+      : channel_(client.Prepare(context_)) {
+    if (channel_ == nullptr) return;
+    call_ = v1::Store::Stub(channel_).AsyncPeek(&context_, &queue_, this);
+    open_ = Await(1);
+  }
+
+  ~Stream() {
+    grpc::Status ignored;
+    if (call_ != nullptr) {
+      context_.TryCancel();
+      call_->Finish(&ignored, this);
+    }
+    queue_.Shutdown();
+    void* tag = nullptr;
+    for (bool ok = false; queue_.Next(&tag, &ok);) continue;
+  }
+
+  // After a failure, the stream is of no more use.
+  bool Exchange(const v1::PeekRequest& request, v1::PeekResponse& response) {
+    if (!open_) return false;
+    call_->Read(&response_, this);
+    call_->Write(request, this);
+    if (!Await(2)) return false;
+    response = std::move(response_);
+    return true;
+  }
+
+ private:
+  bool Await(int operations) {
+    const auto deadline = std::chrono::system_clock::now() + kPatience;
+    bool ok = true;
+    for (void* tag = nullptr; ok && operations > 0; --operations) {
+      if (queue_.AsyncNext(&tag, &ok, deadline) !=
+          grpc::CompletionQueue::GOT_EVENT)
+        return false;
+    }
+    return ok;
+  }
+
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  const std::shared_ptr<grpc::Channel> channel_;
+  std::unique_ptr<
+      grpc::ClientAsyncReaderWriter<v1::PeekRequest, v1::PeekResponse>>
+      call_;
+  v1::PeekResponse response_;
+  bool open_ = false;
+};
+
+Peeker::Peeker(std::shared_ptr<CoordinatorClient> client)
+    : client_(std::move(client)) {}
+
+Peeker::~Peeker() = default;
+
+v1::PeekResponse Peeker::Ask(const v1::PeekRequest& request) {
+  v1::PeekResponse response;
+  if (fork_guard_.in_child() || !mutex_.TryLock()) return response;
+  if (const absl::Time start = Now(); start >= rests_until_) {
+    if (stream_ == nullptr) stream_ = std::make_unique<Stream>(*client_);
+    if (!stream_->Exchange(request, response)) {
+      stream_ = nullptr;
+      if (Now() - start >= absl::FromChrono(kPatience))
+        rests_until_ = Now() + kRest;
+    }
+  }
+  mutex_.Unlock();
+  return response;
+}
+
+}  // namespace muster

@@ -1,0 +1,35 @@
+#ifndef MUSTER_CLIENT_CPP_PEEKER_H_
+#define MUSTER_CLIENT_CPP_PEEKER_H_
+
+#include <memory>
+
+#include "absl/synchronization/mutex.h"
+#include "client/cpp/coordinator_client.h"
+#include "client/cpp/fork_guard.h"
+#include "muster/v1/store.pb.h"
+
+namespace muster {
+
+// Keeps a Store.Peek stream open for quick reads. It neither waits nor retries,
+// and leaves every error to the call that follows it. Thread-safe.
+class Peeker {
+ public:
+  explicit Peeker(std::shared_ptr<CoordinatorClient> client);
+  ~Peeker();
+
+  // Has no values if another thread is asking, or if no answer comes at once.
+  v1::PeekResponse Ask(const v1::PeekRequest& request);
+
+ private:
+  class Stream;
+
+  const ForkGuard fork_guard_;
+  const std::shared_ptr<CoordinatorClient> client_;
+  absl::Mutex mutex_;
+  std::unique_ptr<Stream> stream_ ABSL_GUARDED_BY(mutex_);
+  absl::Time rests_until_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_CPP_PEEKER_H_

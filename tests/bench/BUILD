@@ -1,0 +1,6 @@
+load("//tests:defs.bzl", "muster_tests")
+
+muster_tests(
+    name = "tests",
+    deps = ["//bench:method"],
+)

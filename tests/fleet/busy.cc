@@ -1,0 +1,145 @@
+// A large job at work, without its processes. Its workers attach, and it prints
+// "attached". At a line of input its ranks join, and it prints the seconds
+// until the last worker had its assignment. From then on each rank ends 20
+// allreduces a second, and the workers report them with a real worker's code,
+// as often as one would.
+//
+//   busy COORDINATOR RANKS WORKERS
+
+#include <algorithm>
+#include <deque>
+#include <iostream>
+#include <thread>
+
+#include "absl/time/clock.h"
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/dispatch/dispatcher.h"
+#include "server/worker/work_log.h"
+#include "tests/fleet/simulated_worker.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kStep = absl::Milliseconds(50);
+// Five in a lease of the default length.
+constexpr int kStepsPerHeartbeat = 40;
+
+class BusyWorker final : public SimulatedWorker {
+ public:
+  using SimulatedWorker::SimulatedWorker;
+
+  bool assigned() const { return assignment_ != nullptr; }
+
+  void Beat(int64_t step) {
+    if ((step + index_) % kStepsPerHeartbeat == 0) Send({});
+  }
+
+  void Step(int64_t step) {
+    if (!log_.has_value()) StartLog();
+    const absl::Time now = Now();
+    // The ranks are always in a collective.
+    Submit();
+    WorkQueue::Slot ended = pending_->Pop(now);
+    const auto times =
+        WorkLog::Times::Of(now, now + kStep / 10, now + kStep / 2);
+    for (size_t local = 0; local < ended.size(); ++local)
+      log_->Note(local, step, std::move(ended[local]), times, true);
+    if (now < next_report_) return;
+    next_report_ = now + log_->report_interval();
+    v1::AttachRequest message;
+    *message.mutable_report() = log_->MakeReport(
+        log_->PutsOffPending() ? nullptr : &*pending_, false, nullptr, now);
+    Send(message);
+  }
+
+ private:
+  static std::unique_ptr<Submission> MakeWork() {
+    static const Operator* const op =
+        Dispatcher::Global().Find("allreduce").value();
+    Call call = {.op = op,
+                 .operands = {{.count = 1 << 19, .shape = {1024, 512}}},
+                 .list_sizes = {1},
+                 .scalars = {0, FloatScalar(1), kNone}};
+    return std::make_unique<Submission>(std::move(call),
+                                        CallContext().At({"train.py", 88}), 0);
+  }
+
+  void Submit() {
+    for (int local = 0; local < end_rank_ - first_rank_; ++local)
+      pending_->Add(local, MakeWork());
+  }
+
+  void OnAssignment(const v1::AttachResponse::Assignment& assignment) override {
+    auto own = std::make_unique<v1::AttachResponse::Assignment>();
+    own->mutable_group()->set_job(assignment.group().job());
+    own->mutable_group()->set_name(assignment.group().name());
+    own->mutable_group()->set_size(
+        assignment.group().generation().members_size());
+    own->mutable_group()->mutable_generation()->set_id(
+        assignment.group().generation().id());
+    *own->mutable_report_interval() = assignment.report_interval();
+    assignment_ = own.release();
+  }
+
+  void StartLog() {
+    const v1::AttachResponse::Assignment& assignment = *assignment_;
+    layout_.worker_of_rank.resize(assignment.group().size());
+    layout_.ranks_of_worker.emplace_back();
+    for (int rank = first_rank_; rank < end_rank_; ++rank)
+      layout_.ranks_of_worker[0].push_back(rank);
+    log_.emplace(assignment.group(), layout_, name_,
+                 FromProto(assignment.report_interval()), true);
+    pending_.emplace(end_rank_ - first_rank_, Now());
+    Submit();
+    next_report_ = Now() + log_->report_interval();
+  }
+
+  // Without its table.
+  std::atomic<const v1::AttachResponse::Assignment*> assignment_ = nullptr;
+  Layout layout_;
+  std::optional<WorkLog> log_;
+  std::optional<WorkQueue> pending_;
+  absl::Time next_report_;
+};
+
+void AwaitAll(const std::deque<BusyWorker>& workers,
+              bool (BusyWorker::*holds)() const) {
+  for (const BusyWorker& worker : workers) {
+    while (!(worker.*holds)()) absl::SleepFor(absl::Milliseconds(1));
+  }
+}
+
+[[noreturn]] void Repeat(std::deque<BusyWorker>* workers,
+                         void (BusyWorker::*action)(int64_t)) {
+  const absl::Time start = Now();
+  for (int64_t step = 0;; absl::SleepFor(start + ++step * kStep - Now())) {
+    for (BusyWorker& worker : *workers) (worker.*action)(step);
+  }
+}
+
+[[noreturn]] void Run(const std::string& coordinator, int ranks, int count) {
+  std::deque<BusyWorker> workers;
+  for (int index = 0; index < count; ++index)
+    workers.emplace_back(coordinator, index, count, ranks).Attach();
+  AwaitAll(workers, &BusyWorker::welcome);
+  std::thread(Repeat, &workers, &BusyWorker::Beat).detach();
+  std::cout << "attached\n" << std::flush;
+  std::cin.get();
+  const absl::Time start = Now();
+  for (BusyWorker& worker : workers) worker.Join();
+  AwaitAll(workers, &BusyWorker::assigned);
+  std::cout << absl::ToDoubleSeconds(Now() - start) << "\n" << std::flush;
+  Repeat(&workers, &BusyWorker::Step);
+}
+
+}  // namespace
+}  // namespace muster
+
+int main(int argc, char** argv) {
+  if (argc != 4) {
+    std::cerr << "usage: busy COORDINATOR RANKS WORKERS\n";
+    return 2;
+  }
+  muster::Run(argv[1], std::stoi(argv[2]), std::stoi(argv[3]));
+}

@@ -72,9 +72,7 @@ absl::Status Call(const Group& group, Collective collective,
 }
 
 absl::StatusOr<bench::Result> Measure(const Group& group, const Flags& flags,
-                                      DType dtype, int64_t bytes) {
-  const bench::Trial trial(flags.collective, dtype, bytes, group.rank(),
-                           group.size());
+                                      DType dtype, const bench::Trial& trial) {
   const auto allocate = [&](int64_t count) {
     return flags.memory == "heap" || count == 0
                ? AllocateHeap(dtype, {count})
@@ -99,19 +97,26 @@ absl::StatusOr<int> RunRank(const Flags& flags, DType dtype) {
   Table table(
       {"       BYTES", "      MEDIAN", "     FASTEST", "  GB/S A RANK"});
   for (const int64_t bytes : flags.sizes) {
+    const bench::Trial trial(flags.collective, dtype, bytes, group.rank(),
+                             group.size());
     MUSTER_ASSIGN_OR_RETURN(const bench::Result result,
-                            Measure(group, flags, dtype, bytes));
+                            Measure(group, flags, dtype, trial));
+    const int64_t real_bytes =
+        flags.collective == Collective::kBarrier
+            ? 0
+            : std::max(trial.input(), trial.output()) * SizeOf(dtype);
     if (group.rank() != 0) continue;
     if (flags.json) {
-      PrintLine(result.ToJson(
-          absl::StrFormat(R"("workers":%d,"memory":"%s","dtype":"%s")",
-                          flags.launch.workers, flags.memory, flags.dtype)));
+      PrintLine(result.ToJson(absl::StrFormat(
+          R"("workers":%d,"memory":"%s","dtype":"%s","operator":"%s","tensor_bytes":%d)",
+          flags.launch.workers, flags.memory, flags.dtype,
+          NameOf(flags.collective), real_bytes)));
       continue;
     }
-    table.Add({absl::StrFormat("%12s", FormatBytes(bytes)),
+    table.Add({absl::StrFormat("%12s", FormatBytes(real_bytes)),
                absl::StrFormat("%9.1f us", result.median_us),
                absl::StrFormat("%9.1f us", result.fastest_us),
-               absl::StrFormat("%13.3f", static_cast<double>(bytes) /
+               absl::StrFormat("%13.3f", static_cast<double>(real_bytes) /
                                              result.median_us / 1000)});
     table.Print();
   }
@@ -122,8 +127,8 @@ absl::StatusOr<int> RunAll(Flags flags, DType dtype) {
   for (const int64_t bytes : flags.sizes) {
     if (bytes <= 0 || bytes > kMaxBytes || bytes % SizeOf(dtype) != 0)
       return Invalid("--bytes has ", bytes,
-                     "; each size must be a multiple of ", SizeOf(dtype),
-                     ", and at most ", FormatBytes(kMaxBytes));
+                     "; each size must be a positive multiple of ",
+                     SizeOf(dtype), ", and at most ", FormatBytes(kMaxBytes));
   }
   if (bench::Trial(flags.collective, dtype, 8, 0, flags.launch.ranks)
           .MostCalls() == 0)
@@ -150,6 +155,7 @@ absl::StatusOr<int> RunAll(Flags flags, DType dtype) {
 
 void AddCollective(Command bench, Collective collective) {
   const auto flags = std::make_shared<Flags>(Flags{collective});
+  if (collective == Collective::kBarrier) flags->sizes = {8};
   Command command =
       bench.Subcommand(NameOf(collective), "Measure and check this operator");
   command.Add("-n,--ranks", flags->launch.ranks, "How many ranks")
@@ -158,11 +164,19 @@ void AddCollective(Command bench, Collective collective) {
       .Add("--workers", flags->launch.workers,
            "How many private workers, unless MUSTER_WORKER is set")
       .Between(1, bench::kMaxRanks);
-  command.AddSizes(
+  command
+      .Add("--job", flags->launch.job,
+           "The job's name; by default a unique one")
+      .OrEnv("MUSTER_JOB");
+  auto sizes = command.AddSizes(
       "--bytes", flags->sizes,
       "The sizes of a rank's larger tensor; by default 8,64KiB,1MiB,25MiB");
-  command.Add("--memory", flags->memory, "Where the tensors lie")
-      .OneOf({"shared", "heap"});
+  auto memory = command.Add("--memory", flags->memory, "Where the tensors lie");
+  memory.OneOf({"shared", "heap"});
+  if (collective == Collective::kBarrier) {
+    sizes.Hidden();
+    memory.Hidden();
+  }
   if (collective == Collective::kAllReduce)
     command.Add("--dtype", flags->dtype, "Of the tensor")
         .OneOf({"float32", "float16", "bfloat16", "float64"});

@@ -49,12 +49,13 @@ WaitGraph::Roots WaitGraph::RootsOf(const std::vector<int>& parties) const {
   Roots roots;
   flooded.assign(next_.size(), false);
   reached.assign(next_.size(), false);
-  for (auto start = starts.rbegin(); start != starts.rend(); ++start) {
-    if (Flood(previous_, {*start}, flooded).empty()) continue;
-    if (next_[*start].empty()) {
-      roots.absent.push_back(*start);
+  std::reverse(starts.begin(), starts.end());
+  for (const int start : starts) {
+    if (Flood(previous_, {start}, flooded).empty()) continue;
+    if (next_[start].empty()) {
+      roots.absent.push_back(start);
     } else {
-      BlameKnot(Flood(next_, {*start}, reached), roots.entangled);
+      BlameKnot(Flood(next_, {start}, reached), roots.entangled);
     }
   }
   std::sort(roots.absent.begin(), roots.absent.end());

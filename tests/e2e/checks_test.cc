@@ -10,43 +10,46 @@ namespace {
 TEST(ChecksTest, FirstRankToBringANonFiniteNumberIsNamedWithItsBucket) {
   const Cluster cluster({.workers = 3});
   for (const std::string layout : {"000", "012", "a1b"}) {
-    Ranks(cluster, layout, [&](Rank& rank) {
-      rank.options.group_options.check_finite = rank.rank == 0;
-      for (const DType dtype :
-           {DType::kFloat8E4M3, DType::kFloat8E5M2, DType::kFloat16,
-            DType::kBFloat16, DType::kFloat32, DType::kFloat64,
-            DType::kComplex64}) {
-        for (const auto& [count, bad] :
-             {std::pair(3, NAN),
-              std::pair(dtype == DType::kFloat32 ? 700'000 : 1000,
-                        -INFINITY)}) {
-          const Group top = rank.Join();
-          const Group group = top.Subgroup({2, 0, 1}).value();
-          std::vector<std::byte> bytes(count * SizeOf(dtype));
-          const Tensor tensor(bytes.data(), dtype, {count});
-          const Work fine = group.AllReduce(tensor, {.name = "bucket 6"});
-          EXPECT_OK(fine);
-          EXPECT_OK(top.Barrier());
-          if (rank.rank == 1)
-            StoreFloat(
-                PartOf(dtype), bad,
-                &bytes[(count - 1) * SizeOf(dtype) - SizeOf(PartOf(dtype))]);
-          const Work work = group.AllReduce(tensor, {.name = "bucket 7"});
-          // It would pass the NaN on, if the first succeeded anywhere.
-          const Work next = group.AllReduce(tensor, {.name = "bucket 8"});
-          EXPECT_THAT(
-              work,
-              AllOf(FailsWith(
+    {
+      const Ranks ranks(cluster, layout, [&](Rank& rank) {
+        rank.options.group_options.check_finite = rank.rank == 0;
+        for (const DType dtype :
+             {DType::kFloat8E4M3, DType::kFloat8E5M2, DType::kFloat16,
+              DType::kBFloat16, DType::kFloat32, DType::kFloat64,
+              DType::kComplex64}) {
+          for (const auto& [count, bad] :
+               {std::pair(3, NAN),
+                std::pair(dtype == DType::kFloat32 ? 700'000 : 1000,
+                          -INFINITY)}) {
+            const Group top = rank.Join();
+            const Group group = top.Subgroup({2, 0, 1}).value();
+            std::vector<std::byte> bytes(count * SizeOf(dtype));
+            const Tensor tensor(bytes.data(), dtype, {count});
+            const Work fine = group.AllReduce(tensor, {.name = "bucket 6"});
+            EXPECT_OK(fine);
+            EXPECT_OK(top.Barrier());
+            if (rank.rank == 1)
+              StoreFloat(
+                  PartOf(dtype), bad,
+                  &bytes[(count - 1) * SizeOf(dtype) - SizeOf(PartOf(dtype))]);
+            const Work work = group.AllReduce(tensor, {.name = "bucket 7"});
+            // It would pass the NaN on, if the first succeeded anywhere.
+            const Work next = group.AllReduce(tensor, {.name = "bucket 8"});
+            EXPECT_THAT(
+                work,
+                AllOf(
+                    FailsWith(
                         Code::kDataLoss,
                         "a rank brought a NaN or an infinity in \"bucket 7\""),
                     Blames("rank 1"),
                     Says(absl::StrCat("first at element ", count - 2,
                                       " of its tensor 0"))))
-              << NameOf(dtype);
-          EXPECT_THAT(next, Blames("rank 1"));
+                << NameOf(dtype);
+            EXPECT_THAT(next, Blames("rank 1"));
+          }
         }
-      }
-    });
+      });
+    }
     cluster.AwaitCli({"why", "--json"},
                      R"({"verdict":"BAD_NUMBERS","at_fault":[1])");
   }
@@ -54,7 +57,7 @@ TEST(ChecksTest, FirstRankToBringANonFiniteNumberIsNamedWithItsBucket) {
 
 TEST(ChecksTest, VariablesTurnThemOnAndGoodWorksPass) {
   const Cluster cluster({.workers = 2});
-  Ranks(cluster, "01b", [&](Rank& rank) {
+  const Ranks ranks(cluster, "01b", [&](Rank& rank) {
     setenv("MUSTER_CHECK_FINITE", "maybe", 1);
     EXPECT_THAT(
         Join("train", rank.options),

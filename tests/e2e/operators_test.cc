@@ -43,7 +43,7 @@ TEST(ManyWorkersTest, AllReduceIsExactWithEachAlgorithm) {
   for (const std::string layout :
        {"011", "0122", "01233", "0123455", "01234566", "012345677",
         "0123456789::", "0123456789:;;"}) {
-    Ranks(cluster, layout, [&](Rank& rank) {
+    const Ranks ranks(cluster, layout, [&](Rank& rank) {
       rank.options.group_options.verify_results = true;
       const Group group = rank.Join(layout);
       uint64_t seed = 0;

@@ -24,17 +24,19 @@ Message AskLedger(const Cluster& cluster, const std::string& method,
 TEST(PaceTest, RankThatIs20MillisecondsLateInEachStepIsTheStraggler) {
   for (const int late : {0, 3}) {
     const Cluster cluster({.workers = 3});
-    Ranks(cluster, "00112", [&](Rank& rank) {
-      const Group top = rank.Join();
-      const Group half =
-          top.Subgroup(rank.rank < 2 ? std::vector{0, 1} : std::vector{4, 3, 2})
-              .value();
-      for (int step = 0; step < 100; ++step) {
-        if (rank.rank == late) absl::SleepFor(absl::Milliseconds(20));
-        ExpectGoodAllReduce(half);
-        ExpectGoodAllReduce(top);
-      }
-    });
+    {
+      const Ranks ranks(cluster, "00112", [&](Rank& rank) {
+        const Group top = rank.Join();
+        const Group half = top.Subgroup(rank.rank < 2 ? std::vector{0, 1}
+                                                      : std::vector{4, 3, 2})
+                               .value();
+        for (int step = 0; step < 100; ++step) {
+          if (rank.rank == late) absl::SleepFor(absl::Milliseconds(20));
+          ExpectGoodAllReduce(half);
+          ExpectGoodAllReduce(top);
+        }
+      });
+    }
     cluster.AwaitCli({"why"}, "HEALTHY: the job has ended");
     EXPECT_THAT(cluster.Cli({"status"}).out,
                 testing::ContainsRegex(absl::StrCat(
@@ -59,13 +61,15 @@ TEST(PaceTest, RankThatIs20MillisecondsLateInEachStepIsTheStraggler) {
 
 TEST(PaceTest, RanksThatTakeTurnsAtBeingLateAreNoStragglers) {
   const Cluster cluster({.workers = 2});
-  Ranks(cluster, "0011", [&](Rank& rank) {
-    const Group group = rank.Join();
-    for (int step = 0; step < 100; ++step) {
-      if (rank.rank == step % 4) absl::SleepFor(absl::Milliseconds(20));
-      ExpectGoodAllReduce(group);
-    }
-  });
+  {
+    const Ranks ranks(cluster, "0011", [&](Rank& rank) {
+      const Group group = rank.Join();
+      for (int step = 0; step < 100; ++step) {
+        if (rank.rank == step % 4) absl::SleepFor(absl::Milliseconds(20));
+        ExpectGoodAllReduce(group);
+      }
+    });
+  }
   cluster.AwaitCli({"why"}, "HEALTHY: the job has ended");
   EXPECT_THAT(cluster.Cli({"status"}).out,
               HasSubstr("No rank is late again and again."));
@@ -74,16 +78,18 @@ TEST(PaceTest, RanksThatTakeTurnsAtBeingLateAreNoStragglers) {
 TEST(PaceTest, FloodOfWorksLosesDetailButNoCountNorFailureNorLastWork) {
   constexpr int kWorks = 60'000;
   const Cluster cluster({.workers = 2});
-  Ranks(cluster, "01", [&](Rank& rank) {
-    const Group group = rank.Join();
-    // Many are pending at each report.
-    std::vector<Work> works;
-    works.reserve(kWorks);
-    for (int i = 0; i < kWorks; ++i) works.push_back(group.Barrier());
-    EXPECT_OK(works.back());
-    EXPECT_THAT(group.Barrier({.name = absl::StrCat(rank.rank)}),
-                Blames("ranks 0, 1"));
-  });
+  {
+    const Ranks ranks(cluster, "01", [&](Rank& rank) {
+      const Group group = rank.Join();
+      // Many are pending at each report.
+      std::vector<Work> works;
+      works.reserve(kWorks);
+      for (int i = 0; i < kWorks; ++i) works.push_back(group.Barrier());
+      EXPECT_OK(works.back());
+      EXPECT_THAT(group.Barrier({.name = absl::StrCat(rank.rank)}),
+                  Blames("ranks 0, 1"));
+    });
+  }
   cluster.AwaitCli({"works", "--summary", "--json"},
                    R"("succeeded":"120000","failed":"2")");
   EXPECT_THAT(cluster.Cli({"works", "--summary"}).out,

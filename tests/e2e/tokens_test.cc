@@ -147,21 +147,23 @@ TEST(TokensTest, SocketAndDashboardKeepJobsApart) {
   GuardedCluster cluster;
   const std::string own = Token({"--job", kJob, "--expires", "1h"});
   const std::string other = Token({"--job", "other"});
-  Ranks(cluster, "0a", [&](Rank& rank) {
-    for (const auto& [token, words] : std::map<std::string, std::string>{
-             {other, "for job \"other\" only, not for job \"job\""},
-             {Token({"--job", kJob, "--expires", "0"}), "expired at 20"},
-             {own.substr(0, own.size() - 4), "damaged"},
-             {Token({"--read"}), "for reading only"},
-             {Token({"--workers"}), "for workers only"}}) {
-      rank.options.token = token;
-      EXPECT_THAT(Join("train", rank.options), Says(words));
-    }
-    rank.options.token = rank.rank == 0 ? own : kShared;
-    const Group group = rank.Join();
-    ExpectGoodAllReduce(group, 1'000'000);
-    EXPECT_OK(group.Commit(0));
-  });
+  {
+    const Ranks ranks(cluster, "0a", [&](Rank& rank) {
+      for (const auto& [token, words] : std::map<std::string, std::string>{
+               {other, "for job \"other\" only, not for job \"job\""},
+               {Token({"--job", kJob, "--expires", "0"}), "expired at 20"},
+               {own.substr(0, own.size() - 4), "damaged"},
+               {Token({"--read"}), "for reading only"},
+               {Token({"--workers"}), "for workers only"}}) {
+        rank.options.token = token;
+        EXPECT_THAT(Join("train", rank.options), Says(words));
+      }
+      rank.options.token = rank.rank == 0 ? own : kShared;
+      const Group group = rank.Join();
+      ExpectGoodAllReduce(group, 1'000'000);
+      EXPECT_OK(group.Commit(0));
+    });
+  }
 
   const std::string url =
       cluster.coordinator().AwaitOutput("dashboard at (.*)/\n");

@@ -98,21 +98,24 @@ TEST(WhyTest, TimeoutBlamesTheRootOfTheWaits) {
 
 TEST(WhyTest, TimeoutShowsADeadlockAndTheVerdictOutlivesTheCoordinator) {
   Cluster cluster({.workers = 2, .durable = true});
-  Ranks(cluster, "011", [&](Rank& rank) {
-    const Group top = rank.Join();
-    std::vector<int> value = {0};
-    const Work work = rank.rank == 2
-                          ? top.Barrier()
-                          : top.Recv(Tensor::Of(value), 1 - rank.rank);
-    if (rank.rank == 2) {
-      cluster.AwaitCli({"why"}, "DEADLOCK");
-      EXPECT_OK(top.SetTimeout(absl::Seconds(1)));
-    }
-    EXPECT_THAT(work, AllOf(FailsWith(Code::kDeadlineExceeded,
-                                      "since the ranks wait for each other"),
-                            Blames("ranks 0, 1"), Says(" for rank 0 at recv("),
-                            Says(" for rank 1 at recv(")));
-  });
+  {
+    const Ranks ranks(cluster, "011", [&](Rank& rank) {
+      const Group top = rank.Join();
+      std::vector<int> value = {0};
+      const Work work = rank.rank == 2
+                            ? top.Barrier()
+                            : top.Recv(Tensor::Of(value), 1 - rank.rank);
+      if (rank.rank == 2) {
+        cluster.AwaitCli({"why"}, "DEADLOCK");
+        EXPECT_OK(top.SetTimeout(absl::Seconds(1)));
+      }
+      EXPECT_THAT(work,
+                  AllOf(FailsWith(Code::kDeadlineExceeded,
+                                  "since the ranks wait for each other"),
+                        Blames("ranks 0, 1"), Says(" for rank 0 at recv("),
+                        Says(" for rank 1 at recv(")));
+    });
+  }
   cluster.StartCoordinator();
   EXPECT_THAT(cluster.Cli({"why", "--json"}).out,
               HasSubstr(R"({"verdict":"DEADLOCK","at_fault":[0,1])"));
@@ -149,12 +152,14 @@ TEST(WhyTest, RanksThatComputeBehindTheirReceivesAreInNoDeadlock) {
 
 TEST(WhyTest, FailureOfATopGroupIsToldRatherThanItsSubgroups) {
   const Cluster cluster;
-  Ranks(cluster, "000", [&](Rank& rank) {
-    const Group top = rank.Join();
-    const Group subgroup = top.Subgroup({0, 1, 2}).value();
-    EXPECT_THAT(top.Barrier({.name = rank.rank == 1 ? "odd" : ""}),
-                Blames("rank 1"));
-  });
+  {
+    const Ranks ranks(cluster, "000", [&](Rank& rank) {
+      const Group top = rank.Join();
+      const Group subgroup = top.Subgroup({0, 1, 2}).value();
+      EXPECT_THAT(top.Barrier({.name = rank.rank == 1 ? "odd" : ""}),
+                  Blames("rank 1"));
+    });
+  }
   cluster.AwaitCli({"why"},
                    "MISMATCH: group \"train\" (generation 1) failed at #0");
 }
@@ -230,15 +235,20 @@ TEST(WhyTest, JoinThatTimedOutIsRememberedUntilTheJobRunsAgain) {
   EXPECT_THAT(cluster.Cli({"why"}).err, HasSubstr("job \"job\" has no group"));
   EXPECT_THAT(cluster.Cli({"why", "--patience", "0"}).err,
               HasSubstr("patience is 0"));
-  Ranks(cluster, "0", [&](Rank& rank) {
-    rank.options.size = 2;
-    rank.options.join_timeout = absl::Milliseconds(200);
-    EXPECT_THAT(Join("train", rank.options), Blames("rank 1"));
-  });
+  {
+    const Ranks ranks(cluster, "0", [&](Rank& rank) {
+      rank.options.size = 2;
+      rank.options.join_timeout = absl::Milliseconds(200);
+      EXPECT_THAT(Join("train", rank.options), Blames("rank 1"));
+    });
+  }
   EXPECT_THAT(cluster.Cli({"why"}).out,
               ContainsRegex("^ABSENT: joining group \"train\" failed.*at "
                             "fault: rank 1\n  rank 1 +has never joined"));
-  Ranks(cluster, "00", [&](Rank& rank) { ExpectGoodAllReduce(rank.Join()); });
+  {
+    const Ranks ranks(cluster, "00",
+                      [&](Rank& rank) { ExpectGoodAllReduce(rank.Join()); });
+  }
   cluster.AwaitCli({"why"}, "HEALTHY: the job has ended");
 }
 

@@ -66,31 +66,31 @@ class FailoverTest : public testing::Test {
   void StartMember(int i) {
     const std::string peer = absl::StrCat("http://127.0.0.1:238", i);
     const std::string client = absl::StrCat("https://10.0.0.2:237", i);
-    members_[i] = std::make_unique<Process>(
-        EtcdWith({"--name",
-                  absl::StrCat(i),
-                  "--data-dir",
-                  folder_ / absl::StrCat("etcd", i),
-                  "--listen-peer-urls",
-                  peer,
-                  "--initial-advertise-peer-urls",
-                  peer,
-                  "--listen-client-urls",
-                  client,
-                  "--advertise-client-urls",
-                  client,
-                  "--initial-cluster",
-                  "0=http://127.0.0.1:2380,1=http://127.0.0.1:2381,2=http://"
-                  "127.0.0.1:2382",
-                  "--listen-metrics-urls",
-                  absl::StrCat("http://127.0.0.1:239", i),
-                  "--cert-file",
-                  tls_.cert,
-                  "--key-file",
-                  tls_.key,
-                  "--client-cert-auth",
-                  "--trusted-ca-file",
-                  tls_.ca}));
+    members_[i] = std::make_unique<Process>(EtcdWith(
+        {"--name",
+         absl::StrCat(i),
+         "--data-dir",
+         folder_ / absl::StrCat("etcd", i),
+         "--listen-peer-urls",
+         peer,
+         "--initial-advertise-peer-urls",
+         peer,
+         "--listen-client-urls",
+         client,
+         "--advertise-client-urls",
+         client,
+         "--initial-cluster",
+         absl::StrCat("0=http://127.0.0.1:2380,", "1=http://127.0.0.1:2381,",
+                      "2=http://127.0.0.1:2382"),
+         "--listen-metrics-urls",
+         absl::StrCat("http://127.0.0.1:239", i),
+         "--cert-file",
+         tls_.cert,
+         "--key-file",
+         tls_.key,
+         "--client-cert-auth",
+         "--trusted-ca-file",
+         tls_.ca}));
   }
 
   void StartReplica(int i) {

@@ -18,6 +18,9 @@ namespace {
 constexpr uint64_t kTurnsPerSystemCall = 16;
 // The same holds once no socket has stirred for this many turns.
 constexpr uint64_t kQuietTurns = 256;
+// What comes after a sleep this long, such as a ping, is no reason to poll on,
+// unless it brings a poller work.
+constexpr absl::Duration kLongSleep = absl::Milliseconds(5);
 // A poller that is idle for this many turns of a busy loop is put to sleep.
 constexpr uint64_t kIdleTurns = 4096;
 
@@ -95,10 +98,11 @@ void EventLoop::Stop() {
 void EventLoop::Run() {
   Spinner spinner;
   uint64_t quiet_from = 0;
+  bool lively = false;
   while (!stopped_) {
     ++turn_;
     bool busy = RunPosted();
-    busy |= RunPollers(/*before_sleep=*/false);
+    if (RunPollers(/*before_sleep=*/false)) busy = lively = true;
     if ((!busy && turn_ < quiet_from) || turn_ % kTurnsPerSystemCall == 0) {
       if (RunWatches(0)) {
         busy = true;
@@ -108,8 +112,10 @@ void EventLoop::Run() {
     }
     if (busy) {
       spinner.Reset();
-    } else if (!spinner.Spin()) {
+    } else if (!lively || !spinner.Spin()) {
+      const absl::Time start = Now();
       Sleep();
+      lively = Now() - start < kLongSleep;
       quiet_from = turn_ + kQuietTurns;
       spinner.Reset();
     }

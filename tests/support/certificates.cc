@@ -44,9 +44,9 @@ TlsFiles Authority::Issue(const std::string& names, Arguments more) {
 TlsFiles Authority::IssueExpired() {
   TlsFiles files = Issue();
   const std::string valid = std::exchange(files.cert, files.cert + ".old");
-  const Outcome outcome = Execute(
-      {"/usr/bin/openssl", "x509", "-in", valid, "-CA", certificate(), "-CAkey",
-       folder_ / "ca.key", "-days", "-1", "-out", files.cert});
+  const Outcome outcome =
+      Execute({"/usr/bin/openssl", "x509", "-in", valid, "-key", files.key,
+               "-days", "-1", "-out", files.cert});
   EXPECT_EQ(outcome.code, 0) << outcome.err;
   return files;
 }

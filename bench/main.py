@@ -1,6 +1,7 @@
 """Measures Muster beside its peers, and prints tables in Markdown."""
 
 import argparse
+import os
 import resource
 from pathlib import Path
 
@@ -44,7 +45,8 @@ def main() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     for name in suites:
-        print(f"\n## {name}", flush=True)
+        if between_workers.CONTAINED not in os.environ:
+            print(f"\n## {name}", flush=True)
         SUITES[name](Setting(**options))
 
 

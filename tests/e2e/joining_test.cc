@@ -249,6 +249,8 @@ TEST(JoiningTest, IdleWorkerWithAHundredGroupsIsCheapAndSoIsWaiting) {
     EXPECT_OK(groups[0].Barrier());
   });
   joined.Await(3);
+  // The worker is idle once it has reported all that.
+  cluster.AwaitCli({"works"}, "barrier()");
   const pid_t worker = cluster.worker(0).pid();
   const absl::Duration span = absl::Seconds(3);
   const absl::Duration worker_before = CpuTimeOf(worker);

@@ -109,6 +109,7 @@ Command Command::Subcommand(const std::string& name, const std::string& about) {
   app_->require_subcommand(0, 1);
   return {app_->add_subcommand(name, about)
               ->fallthrough(app_->get_parent() != nullptr)
+              ->ignore_underscore()
               ->footer(""),
           chosen_};
 }

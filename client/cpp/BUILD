@@ -14,6 +14,8 @@ cc_library(
         "collectives.cc",
         "collectives_client.cc",
         "collectives_client.h",
+        "copy_orders.cc",
+        "copy_orders.h",
         "enrolment.cc",
         "enrolment.h",
         "group.cc",

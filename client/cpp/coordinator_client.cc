@@ -46,9 +46,12 @@ CoordinatorClient::Connection CoordinatorClient::Connect() {
   return connection_;
 }
 
-std::shared_ptr<grpc::Channel> CoordinatorClient::Prepare(
-    grpc::ClientContext& context) {
-  SetToken(context, token_);
+absl::Status CoordinatorClient::CheckCallTimeout(absl::Duration timeout) {
+  return timeout == absl::ZeroDuration() ? absl::OkStatus()
+                                         : CheckTimeout(timeout);
+}
+
+std::shared_ptr<grpc::Channel> CoordinatorClient::ReadyChannel() {
   // Its holder may be searching.
   if (!mutex_.TryLock()) return nullptr;
   const Connection connection = connection_;
@@ -72,8 +75,7 @@ void CoordinatorClient::Attempt::SetDeadline() {
 absl::Status CoordinatorClient::Retry(
     absl::Duration timeout, absl::FunctionRef<grpc::Status(Attempt&)> call) {
   MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
-  if (timeout != absl::ZeroDuration())
-    MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
+  MUSTER_RETURN_IF_ERROR(CheckCallTimeout(timeout));
   absl::Time since = Now();
   bool logged = false;
   absl::Duration pause = kFirstPause;

@@ -91,11 +91,14 @@ class CoordinatorClient {
     });
   }
 
-  // For a stream that is mostly idle and may fail: gives `context` the token,
-  // and returns the channel. Null unless another call has connected it. Null
-  // too for one of several replicas, which would be pinged for as long as it is
-  // open.
-  std::shared_ptr<grpc::Channel> Prepare(grpc::ClientContext& context);
+  // For a stream that is mostly idle and may fail. Null unless another call has
+  // connected it. Null too for one of several replicas, which would be pinged
+  // for as long as the stream is open.
+  std::shared_ptr<grpc::Channel> ReadyChannel();
+  const std::string& token() const { return token_; }
+
+  // What each call requires of its timeout. Zero means not to wait.
+  static absl::Status CheckCallTimeout(absl::Duration timeout);
 
  private:
   struct Attempt {

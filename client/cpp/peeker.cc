@@ -15,27 +15,24 @@ constexpr absl::Duration kRest = absl::Seconds(2);
 // Asynchronous, since only that API can limit the wait for one message.
 class Peeker::Stream {
  public:
-  explicit Stream(CoordinatorClient& client)
-      : channel_(client.Prepare(context_)) {
-    if (channel_ == nullptr) return;
+  Stream(std::shared_ptr<grpc::Channel> channel, const std::string& token)
+      : channel_(std::move(channel)) {
+    SetToken(context_, token);
     call_ = v1::Store::Stub(channel_).AsyncPeek(&context_, &queue_, this);
-    open_ = Await(1);
   }
 
   ~Stream() {
     grpc::Status ignored;
-    if (call_ != nullptr) {
-      context_.TryCancel();
-      call_->Finish(&ignored, this);
-    }
+    context_.TryCancel();
+    call_->Finish(&ignored, this);
     queue_.Shutdown();
     void* tag = nullptr;
     for (bool ok = false; queue_.Next(&tag, &ok);) continue;
   }
 
-  // After a failure, the stream is of no more use.
+  // This comes first. Once either has failed, the stream is of no more use.
+  bool AwaitStart() { return Await(1); }
   bool Exchange(const v1::PeekRequest& request, v1::PeekResponse& response) {
-    if (!open_) return false;
     call_->Read(&response_, this);
     call_->Write(request, this);
     if (!Await(2)) return false;
@@ -62,7 +59,6 @@ class Peeker::Stream {
       grpc::ClientAsyncReaderWriter<v1::PeekRequest, v1::PeekResponse>>
       call_;
   v1::PeekResponse response_;
-  bool open_ = false;
 };
 
 Peeker::Peeker(std::shared_ptr<CoordinatorClient> client)
@@ -70,16 +66,23 @@ Peeker::Peeker(std::shared_ptr<CoordinatorClient> client)
 
 Peeker::~Peeker() = default;
 
+bool Peeker::Open() {
+  if (stream_ != nullptr) return true;
+  std::shared_ptr<grpc::Channel> channel = client_->ReadyChannel();
+  if (channel == nullptr) return false;
+  stream_ = std::make_unique<Stream>(std::move(channel), client_->token());
+  return stream_->AwaitStart();
+}
+
 v1::PeekResponse Peeker::Ask(const v1::PeekRequest& request) {
   v1::PeekResponse response;
   if (fork_guard_.in_child() || !mutex_.TryLock()) return response;
-  if (const absl::Time start = Now(); start >= rests_until_) {
-    if (stream_ == nullptr) stream_ = std::make_unique<Stream>(*client_);
-    if (!stream_->Exchange(request, response)) {
-      stream_ = nullptr;
-      if (Now() - start >= absl::FromChrono(kPatience))
-        rests_until_ = Now() + kRest;
-    }
+  if (const absl::Time start = Now();
+      start >= rests_until_ &&
+      !(Open() && stream_->Exchange(request, response))) {
+    stream_ = nullptr;
+    if (Now() - start >= absl::FromChrono(kPatience))
+      rests_until_ = Now() + kRest;
   }
   mutex_.Unlock();
   return response;

@@ -23,6 +23,8 @@ class Peeker {
  private:
   class Stream;
 
+  bool Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   const ForkGuard fork_guard_;
   const std::shared_ptr<CoordinatorClient> client_;
   absl::Mutex mutex_;

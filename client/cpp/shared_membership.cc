@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/cpp/copy_orders.h"
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
@@ -181,24 +182,8 @@ absl::StatusOr<PendingWork*> SharedMembership::FindSent(uint64_t id) {
 
 absl::Status SharedMembership::Copy(const CopyOrder& order) {
   MUSTER_ASSIGN_OR_RETURN(const PendingWork* work, FindSent(order.work_id));
-  if (order.tensor >= work->tensors.size())
-    return Invalid("a copy is ordered for an unknown tensor");
-  const Tensor& tensor = work->tensors[order.tensor];
-
-  if (order.first_element < 0 || order.elements < 0 ||
-      order.elements > tensor.count() - order.first_element ||
-      order.window_offset < 0 ||
-      order.window_offset > std::ssize(shared_.window) -
-                                order.elements * SizeOf(tensor.dtype())) {
-    return Invalid("a copy is out of range");
-  }
-  if (order.into_window != 0) {
-    tensor.Pack(order.first_element, order.elements,
-                shared_.window + order.window_offset);
-  } else {
-    tensor.Unpack(order.first_element, order.elements,
-                  shared_.window + order.window_offset);
-  }
+  MUSTER_RETURN_IF_ERROR(
+      CarryOut(order, work->tensors, absl::MakeSpan(shared_.window)));
   if (work->call.is_transfer()) {
     ++shared_.chunks_done;
     RingWorker();

@@ -166,7 +166,7 @@ std::vector<std::string> Store::Peek(
   request.set_job(job_);
   // A bad timeout is refused whether or not the keys are there.
   if (!CheckSendable(request).ok() ||
-      (timeout_ != absl::ZeroDuration() && !CheckTimeout(timeout_).ok()))
+      !CoordinatorClient::CheckCallTimeout(timeout_).ok())
     return {};
   v1::PeekResponse response = peeker_->Ask(request);
   return {std::make_move_iterator(response.mutable_values()->begin()),

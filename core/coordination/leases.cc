@@ -30,9 +30,10 @@ void Leases::Hear() {
   for (auto& [incarnation, lease] : leases_) lease.end = clock_ + length_;
 }
 
-absl::Status Leases::Connect(const v1::Peer& peer, int64_t attempt,
-                             WorkerStream stream) {
+absl::StatusOr<bool> Leases::Connect(const v1::Peer& peer, int64_t attempt,
+                                     WorkerStream stream) {
   Hear();
+  bool replaces = false;
   for (auto entry = by_name_.lower_bound({peer.name(), ""});
        entry != by_name_.end() && entry->first == peer.name(); ++entry) {
     if (entry->second == peer.incarnation()) continue;
@@ -43,7 +44,7 @@ absl::Status Leases::Connect(const v1::Peer& peer, int64_t attempt,
                        " is connected already, at ", lease.peer.address()));
     }
     lease.fate = "has been restarted";
-    any_replaced_ = true;
+    replaces = true;
   }
   if (leases_.size() >= kMaxWorkers && !leases_.contains(peer.incarnation())) {
     return absl::ResourceExhaustedError(
@@ -58,7 +59,7 @@ absl::Status Leases::Connect(const v1::Peer& peer, int64_t attempt,
                                  .end = clock_ + length_,
                                  .stream = std::move(stream),
                                  .attempt = attempt};
-  return absl::OkStatus();
+  return replaces;
 }
 
 void Leases::Expect(const v1::Peer& peer) {
@@ -123,7 +124,6 @@ void Leases::ConfirmDeath(const std::string& incarnation) {
 }
 
 std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
-  any_replaced_ = false;
   std::vector<Loss> ended;
   for (auto entry = leases_.begin(); entry != leases_.end();) {
     Lease& lease = entry->second;

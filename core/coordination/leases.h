@@ -61,9 +61,10 @@ class Leases {
   absl::Time clock() const { return clock_; }
 
   // Grants or renews the lease of a worker that has no stream. That of a
-  // disconnected worker of the same name is due at once.
-  absl::Status Connect(const v1::Peer& peer, int64_t attempt,
-                       WorkerStream stream);
+  // disconnected worker of the same name is due at once; returns whether there
+  // is one.
+  absl::StatusOr<bool> Connect(const v1::Peer& peer, int64_t attempt,
+                               WorkerStream stream);
   // Grants a lease to a worker that stored state mentions.
   void Expect(const v1::Peer& peer);
   // Renews the lease of the worker on that stream and returns it, if any.
@@ -77,8 +78,6 @@ class Leases {
   absl::flat_hash_set<std::string> TakeDoubted();
   // Makes a worker's lease due, if it is in doubt.
   void ConfirmDeath(const std::string& incarnation);
-  // Whether Connect() has made a lease due.
-  bool any_replaced() const { return any_replaced_; }
   // Removes and returns the workers whose leases have ended.
   std::vector<Loss> TakeEnded(Step& step);
 
@@ -99,7 +98,6 @@ class Leases {
   absl::flat_hash_map<uint64_t, std::string> by_stream_;
   // Each name with its incarnations.
   std::set<std::pair<std::string, std::string>> by_name_;
-  bool any_replaced_ = false;
   absl::Time now_ = absl::InfiniteFuture();
   absl::Time clock_;
   // When any worker last spoke, and whether the silence since is of all of

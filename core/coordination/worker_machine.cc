@@ -34,7 +34,8 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
                        step);
     DropClaimsOf(peer.incarnation(), step);
   }
-  MUSTER_RETURN_IF_ERROR(
+  MUSTER_ASSIGN_OR_RETURN(
+      const bool replaces,
       leases_.Connect(peer, hello.attempt(), std::move(stream)));
 
   auto welcome = std::make_shared<v1::AttachResponse>();
@@ -58,7 +59,7 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
   }
   for (auto& [key, group] : groups_.all())
     group.Resync(peer.incarnation(), roll, step);
-  if (leases_.any_replaced()) EndLeases(step);
+  if (replaces) EndLeases(step);
   return absl::OkStatus();
 }
 

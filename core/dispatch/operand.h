@@ -28,15 +28,17 @@ enum class Access : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };
 inline bool Reads(Access access) { return access != Access::kWrite; }
 inline bool Writes(Access access) { return access != Access::kRead; }
 
-// An order to copy part of a tensor into the staging window, or out of it.
+// An order to a rank to copy the same range of elements from one place to
+// another. A place is a tensor's position among those of its call, or kWindow.
 struct CopyOrder {
+  static constexpr uint32_t kWindow = ~uint32_t{0};
+
   uint64_t work_id;
   int64_t first_element;
   int64_t elements;
   int64_t window_offset;
-  // The tensor's position among those of its call.
-  uint32_t tensor;
-  uint32_t into_window;
+  uint32_t from;
+  uint32_t to;
 };
 
 struct Operand;
@@ -70,6 +72,17 @@ struct Operand {
   template <typename T>
   absl::Span<T> values() const {
     return {reinterpret_cast<T*>(data), static_cast<size_t>(count)};
+  }
+
+  // The order to copy some of it into the window, or out of that.
+  CopyOrder Staging(int64_t first, int64_t elements, int64_t window_offset,
+                    bool into_window) const {
+    return {work_id,
+            first,
+            elements,
+            window_offset,
+            into_window ? tensor : CopyOrder::kWindow,
+            into_window ? CopyOrder::kWindow : tensor};
   }
 
   // Null while the tensor is behind `stager`, as only the topmost kernel sees.

@@ -87,6 +87,9 @@ struct Operator {
     Endpoint (*source)(const Call& call, int size, Endpoint output) = nullptr;
     // The one output that an input goes to. Null if it goes to several.
     Endpoint (*target)(const Call& call, int size, Endpoint input) = nullptr;
+    // Whether an output is a plain copy of its source, which the rank that has
+    // both may then make itself.
+    bool copies = false;
   };
 
   // Such as "broadcast(Team team, Tensor(rw)[] tensors, Rank root_rank) ->

@@ -19,6 +19,7 @@ Endpoint Transpose(const Call& /*call*/, int /*size*/, Endpoint end) {
 const Operator& DefineExchange(Operator op) {
   op.tensors = {{"inputs", Access::kRead, /*uneven=*/true},
                 {"outputs", Access::kWrite, /*uneven=*/true}};
+  op.routes.copies = true;
   return Dispatcher::Global().Define(std::move(op));
 }
 

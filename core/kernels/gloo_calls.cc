@@ -64,7 +64,7 @@ void Configure(Options& options, const Team& team, const Operand& array,
 // with large pieces.
 Algorithm ChooseAlgorithm(int workers, int64_t bytes) {
   constexpr int kMostLeft = 7;
-  constexpr int64_t kLargePiece = int64_t{256} << 10;
+  constexpr int64_t kLargePiece = int64_t{512} << 10;
   const int left = workers >> std::countr_zero(static_cast<unsigned>(workers));
   return left <= kMostLeft && bytes <= workers * kLargePiece ? Algorithm::BCUBE
                                                              : Algorithm::RING;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "core/base/bulk_copy.h"
 #include "core/base/bytes.h"
 #include "core/base/status.h"
 
@@ -91,16 +92,23 @@ void CopyAll(const Team& team, const Copies& copies) {
     longest = std::max(longest, copy.bytes);
     total += copy.bytes;
   }
+  // A call of one slice may well be in the cache.
+  const bool bulk = team.first > 0 || team.step != Roster::kRest;
   // Block by block, so that a source with several targets is read from memory
   // once.
+  const auto copy_block = [&](int64_t first, int64_t count) {
+    for (const Copy& copy : copies) {
+      if (copy.from == copy.to || first >= copy.bytes) continue;
+      const int64_t bytes = std::min(count, copy.bytes - first);
+      if (bulk) {
+        BulkCopy(copy.to + first, copy.from + first, bytes);
+      } else {
+        std::memmove(copy.to + first, copy.from + first, bytes);
+      }
+    }
+  };
   ForEachBlock(team, longest, 1 + total / std::max<int64_t>(longest, 1),
-               [&](int64_t first, int64_t count) {
-                 for (const Copy& copy : copies) {
-                   if (copy.from != copy.to && first < copy.bytes)
-                     std::memmove(copy.to + first, copy.from + first,
-                                  std::min(count, copy.bytes - first));
-                 }
-               });
+               copy_block);
 }
 
 absl::Status CopyAlongRoutes(const Operator& op, KeySet /*keys*/,

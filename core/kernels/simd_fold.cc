@@ -3,6 +3,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/base/bulk_copy.h"
+
 // Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/kernels/simd_fold.cc"
@@ -223,7 +225,8 @@ template <typename In, typename Out, ReduceOp kOp, int kVectors, class D>
 HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const int64_t divisor = fold.op == ReduceOp::kAvg ? fold.divisor : 1;
-  const absl::Span<const std::byte* const> rest = fold.inputs.subspan(1);
+  const absl::Span<const std::byte* const> inputs = fold.inputs;
+  const absl::Span<const std::byte* const> rest = inputs.subspan(1);
   const absl::Span<std::byte* const> outputs = fold.outputs;
   const In* const leftmost = reinterpret_cast<const In*>(fold.inputs[0]);
   constexpr bool kInHalves = std::is_same_v<In, BFloat16> &&
@@ -237,6 +240,15 @@ HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
     }
   };
   for (; at + kVectors * lanes <= end; at += kVectors * lanes) {
+    if constexpr (kVectors > 1) {
+      for (const std::byte* input : inputs) {
+        const std::byte* ahead = input + at * sizeof(In) + kPrefetchBytes;
+#pragma GCC unroll 4
+        for (size_t line = 0; line < kVectors * lanes * sizeof(In);
+             line += kCacheLineBytes)
+          __builtin_prefetch(ahead + line);
+      }
+    }
     hn::Vec<D> partial[kVectors];
 #pragma GCC unroll 4
     for (int i = 0; i < kVectors; ++i) partial[i] = load(leftmost + at, i);

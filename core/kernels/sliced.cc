@@ -55,9 +55,39 @@ class Slice {
     std::vector<CopyOrder> emptying;
   };
 
+  // What a rank hands to itself, it copies once instead of three times through
+  // the window. Those operands are emptied, which only the local kernel allows:
+  // the others go by the roster, or check the numbers.
+  std::vector<CopyOrder> TakeOwnParts(size_t local, Window& window) {
+    const Operator::Routes& routes = op_.routes;
+    if (!routes.copies || team_.layout.workers() > 1 || team_.checks.any())
+      return {};
+    std::vector<CopyOrder> orders;
+    const int rank = team_.layout.local_ranks()[local];
+    OperandList& outputs = TensorsOf(stack_, kOutputs)[local];
+    for (int index = 0; index < std::ssize(outputs); ++index) {
+      const Endpoint source =
+          routes.source(team_.call, team_.layout.size(), {rank, index});
+      if (source.rank != rank) continue;
+      Operand& input = TensorsOf(stack_, kInputs)[local][source.index];
+      Operand& output = outputs[index];
+      const int64_t count = team_.InSlice(output.count);
+      if (input.stager == nullptr || output.stager == nullptr || count == 0)
+        continue;
+      window.stager = output.stager;
+      orders.push_back(
+          {output.work_id, team_.first, count, 0, input.tensor, output.tensor});
+      output.count = 0;
+      // Otherwise other ranks need it too.
+      if (routes.target != nullptr) input.count = 0;
+    }
+    return orders;
+  }
+
   // Narrows one rank's operands to the slice, and orders those that are staged.
   void Cut(size_t local, int64_t offset) {
     Window window;
+    const std::vector<CopyOrder> own = TakeOwnParts(local, window);
     std::vector<CopyOrder> filling;
     for (size_t parameter = 0; parameter < op_.tensors.size(); ++parameter) {
       for (Operand& operand : TensorsOf(stack_, parameter)[local]) {
@@ -70,18 +100,21 @@ class Slice {
         if (operand.stager != nullptr && count > 0) {
           window.stager = operand.stager;
           if (Reads(operand.access))
-            filling.push_back({operand.work_id, team_.first, count, offset,
-                               operand.tensor, true});
+            filling.push_back(operand.Staging(team_.first, count, offset,
+                                              /*into_window=*/true));
           if (Writes(operand.access))
-            window.emptying.push_back({operand.work_id, team_.first, count,
-                                       offset, operand.tensor, false});
+            window.emptying.push_back(operand.Staging(
+                team_.first, count, offset, /*into_window=*/false));
           offset += Padded(count * SizeOf(operand.dtype));
         }
         operand = {data, count, operand.dtype, operand.access, {count}};
       }
     }
     if (window.stager == nullptr) return;
-    window.ticket = window.stager->Order(filling);
+    // The kernels need not wait for the rank's own parts.
+    filling.insert(filling.end(), own.begin(), own.end());
+    window.ticket =
+        window.stager->Order(filling) - static_cast<uint32_t>(own.size());
     windows_.push_back(std::move(window));
   }
 

@@ -3,9 +3,9 @@
 // has made are then handed to the ranks.
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
+#include "core/base/bulk_copy.h"
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 
@@ -19,17 +19,16 @@ absl::Status Stage(const Team& team, const Operand& tensor, std::byte* data,
   const int64_t size = SizeOf(tensor.dtype);
   const int64_t step = Stager::kWindowBytes / size;
   for (int64_t first = 0; first < tensor.count; first += step) {
-    const CopyOrder order = {
-        tensor.work_id, first,      std::min(step, tensor.count - first), 0,
-        tensor.tensor,  into_worker};
+    const CopyOrder order = tensor.Staging(
+        first, std::min(step, tensor.count - first), 0, into_worker);
     // On the way out, this waits for the rank to have emptied the window.
     if (!stager.Await(stager.Order({&order, into_worker ? 1U : 0U}),
                       team.cancelled))
       return absl::AbortedError("the work was aborted");
     if (into_worker) {
-      std::memcpy(data + first * size, stager.window(), order.elements * size);
+      BulkCopy(data + first * size, stager.window(), order.elements * size);
     } else {
-      std::memcpy(stager.window(), data + first * size, order.elements * size);
+      BulkCopy(stager.window(), data + first * size, order.elements * size);
       stager.Order({&order, 1});
     }
   }

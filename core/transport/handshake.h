@@ -13,7 +13,7 @@
 namespace muster {
 
 // Covers all that workers send each other, and the algorithms that they run.
-inline constexpr uint16_t kPeerVersion = 3;
+inline constexpr uint16_t kPeerVersion = 4;
 
 // What a worker must know to call the other workers of a generation. A call
 // starts with:

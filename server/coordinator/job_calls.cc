@@ -44,18 +44,21 @@ void JobCalls::Entry::Hold(int64_t bytes) {
 
 void JobCalls::Entry::Idle() {
   absl::MutexLock lock(&calls_.mutex_);
-  Count& count = calls_.counts_[job_];
-  count.bytes -= std::exchange(bytes_, 0);
-  if (std::exchange(is_use_, false)) {
-    --count.uses;
-    calls_.used_.insert(job_);
-  }
+  Release(calls_.counts_[job_]);
 }
 
 JobCalls::Entry::~Entry() {
-  Idle();
   absl::MutexLock lock(&calls_.mutex_);
-  if (--calls_.counts_[job_].calls == 0) calls_.counts_.erase(job_);
+  const auto count = calls_.counts_.find(job_);
+  Release(count->second);
+  if (--count->second.calls == 0) calls_.counts_.erase(count);
+}
+
+void JobCalls::Entry::Release(Count& count) {
+  count.bytes -= std::exchange(bytes_, 0);
+  if (!std::exchange(is_use_, false)) return;
+  --count.uses;
+  calls_.used_.insert(job_);
 }
 
 }  // namespace muster

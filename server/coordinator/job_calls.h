@@ -39,6 +39,8 @@ class JobCalls {
     Entry(JobCalls& calls, std::string job, bool is_use)
         : calls_(calls), job_(std::move(job)), is_use_(is_use) {}
 
+    void Release(Count& count) ABSL_EXCLUSIVE_LOCKS_REQUIRED(calls_.mutex_);
+
     JobCalls& calls_;
     const std::string job_;
     bool is_use_;

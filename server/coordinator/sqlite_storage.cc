@@ -134,8 +134,10 @@ class SqliteStorage final : public Storage {
       return SystemError("cannot mark the folder of ", Quoted(path_));
     MUSTER_ASSIGN_OR_RETURN(delete_,
                             Prepare("DELETE FROM state WHERE key = ?"));
+    // Unlike a replacement, an update leaves the index's pages alone.
     MUSTER_ASSIGN_OR_RETURN(
-        put_, Prepare("INSERT OR REPLACE INTO state VALUES (?, ?, ?)"));
+        put_, Prepare("INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT (key) "
+                      "DO UPDATE SET value = ?2, checksum = ?3"));
     return absl::OkStatus();
   }
 

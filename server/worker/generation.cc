@@ -56,21 +56,22 @@ Generation::Generation(const Facilities& facilities,
       queue_(members_.size(), Now()),
       log_(group_, layout_, facilities.worker_name,
            FromProto(assignment.report_interval()), facilities.keeps_ledger),
-      transfers_(
-          {facilities.loop, mesh_, setting_, group_.generation(), members_,
-           log_, [this](const v1::Fault& fault) { Fail(fault); },
-           [this](const v1::Fault& fault, absl::Duration timeout) {
-             appeal_.Lodge(NewsOf(fault), timeout);
-           },
-           [this] { report_timer_.FireBy(Now() + log_.report_interval()); }}),
+      transfers_({facilities.loop, mesh_, setting_, group_.generation(),
+                  members_, log_,
+                  [this](const v1::Fault& fault) { Fail(fault); },
+                  [this](const v1::Fault& fault, absl::Duration timeout) {
+                    appeal_.Lodge(NewsOf(fault), timeout);
+                  },
+                  [this] { reporter_.NoteNews(Now()); }}),
+      reporter_({facilities.loop, log_, queue_, running_,
+                 [this](v1::Report& report) { transfers_.AddTo(report); },
+                 facilities.tell_coordinator}),
       inquiry_(facilities.loop, mesh_,
                [this](const Findings& findings) { Decide(findings); }),
       appeal_(facilities.loop, facilities.tell_coordinator,
               [this](const v1::Fault& fault) { Fail(fault); }),
       deadline_timer_(facilities.loop, [this] { CheckDeadlines(); }),
-
-      resume_timer_(facilities.loop, [this] { Advance(); }),
-      report_timer_(facilities.loop, [this] { Report(Occasion::kRoutine); }) {
+      resume_timer_(facilities.loop, [this] { Advance(); }) {
   std::vector<int> gone;
   for (size_t local = 0; local < members_.size(); ++local) {
     if (members_[local] == nullptr) {
@@ -99,7 +100,7 @@ bool Generation::deserted() const {
 void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {
   deadline_timer_.FireBy(submission->time +
                          submission->call.timeout.value_or(timeout_));
-  report_timer_.FireBy(submission->time + log_.report_interval());
+  reporter_.NoteNews(submission->time);
   const size_t local = layout_.LocalIndex(rank);
   if (submission->call.is_transfer()) {
     queue_.NoteActivity(local, submission->time);
@@ -212,7 +213,7 @@ void Generation::Retire(bool succeeded) {
                 succeeded);
   }
   if (!queue_.empty()) deadline_timer_.FireBy(now + timeout_);
-  report_timer_.FireBy(now + log_.report_interval());
+  reporter_.NoteNews(now);
 }
 
 // Time.
@@ -338,6 +339,14 @@ absl::Status Generation::OnMessage(int peer,
   if (message.has_answer() || message.notice().last())
     inquiry_.OnAnswer(peer, message.answer());
   return absl::OkStatus();
+}
+
+v1::Standing Generation::AnswerRollCall() {
+  reporter_.Flush();
+  v1::Standing standing =
+      StandingOf(group_.generation(), layout_, members_, queue_, transfers_);
+  if (!agreement_.done()) standing.set_awaited_peer(agreement_.awaited());
+  return standing;
 }
 
 void Generation::OnPeerDone(int peer, const v1::Fault& fault, bool deserted) {
@@ -493,46 +502,15 @@ void Generation::Close() {
 
   while (!queue_.empty()) Retire(/*succeeded=*/false);
   transfers_.Close();
-  Report(Occasion::kEnd);
+  reporter_.Finish(*end_);
   for (Member*& member : members_) {
     if (member != nullptr) std::exchange(member, nullptr)->End(*end_);
   }
   inquiry_.Cancel();
   appeal_.Cancel();
-  for (EventLoop::Timer* timer :
-       {&deadline_timer_, &resume_timer_, &report_timer_})
-    timer->Cancel();
+  deadline_timer_.Cancel();
+  resume_timer_.Cancel();
   facilities_.loop.Post(on_over_);
-}
-
-// The ledger.
-
-void Generation::ReportAgain() {
-  log_.Rewind();
-  if (!end_.has_value()) report_timer_.FireBy(Now());
-}
-
-v1::Standing Generation::AnswerRollCall() {
-  if (report_timer_.is_set()) Report(Occasion::kRollCall);
-  v1::Standing standing =
-      StandingOf(group_.generation(), layout_, members_, queue_, transfers_);
-  if (!agreement_.done()) standing.set_awaited_peer(agreement_.awaited());
-  return standing;
-}
-
-void Generation::Report(Occasion occasion) {
-  report_timer_.Cancel();
-  const bool brief = occasion == Occasion::kRoutine && log_.PutsOffPending();
-  if (brief && !queue_.empty())
-    report_timer_.FireBy(Now() + log_.report_interval());
-  v1::AttachRequest message;
-  *message.mutable_report() =
-      log_.MakeReport(brief ? nullptr : &queue_, running_,
-                      end_.has_value() ? &*end_ : nullptr, Now());
-  transfers_.AddTo(*message.mutable_report());
-  message.mutable_report()->set_last(occasion == Occasion::kEnd);
-  if (!message.report().works().empty() || !message.report().totals().empty())
-    facilities_.tell_coordinator(std::move(message));
 }
 
 }  // namespace muster

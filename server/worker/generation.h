@@ -5,10 +5,9 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
-
-#include <set>
 
 #include "absl/container/flat_hash_set.h"
 #include "core/base/thread_cache.h"
@@ -19,6 +18,7 @@
 #include "server/worker/departures.h"
 #include "server/worker/inquiry.h"
 #include "server/worker/member.h"
+#include "server/worker/reporter.h"
 #include "server/worker/transfers.h"
 #include "server/worker/work_log.h"
 
@@ -95,7 +95,7 @@ class Generation final : private Mesh::Listener {
   void SetTimeout(absl::Duration timeout);
   // Asks the coordinator to do that on all workers, and does it here at once.
   void ProposeTimeout(absl::Duration timeout);
-  void ReportAgain();
+  void ReportAgain() { reporter_.Repeat(); }
   // Reports what is new, and says where the local ranks stand.
   v1::Standing AnswerRollCall();
   const WorkLog& log() const { return log_; }
@@ -127,8 +127,6 @@ class Generation final : private Mesh::Listener {
                         absl::string_view cause);
   v1::GenerationFault NewsOf(const v1::Fault& fault) const;
   void Close();
-  enum class Occasion { kRoutine, kRollCall, kEnd };
-  void Report(Occasion occasion);
 
   const Facilities& facilities_;
   const v1::Group group_;
@@ -151,6 +149,7 @@ class Generation final : private Mesh::Listener {
   absl::Time head_start_;
   // Whether it is on another thread.
   bool running_ = false;
+  Reporter reporter_;
 
   // The peers that are done with the generation.
   absl::flat_hash_set<int> peers_gone_;
@@ -165,9 +164,7 @@ class Generation final : private Mesh::Listener {
   std::optional<v1::Fault> end_;
 
   EventLoop::Timer deadline_timer_;
-
   EventLoop::Timer resume_timer_;
-  EventLoop::Timer report_timer_;
 };
 
 }  // namespace muster

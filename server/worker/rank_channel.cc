@@ -174,9 +174,10 @@ void RankChannel::Carry(const Operand& tensor, int64_t first, int64_t elements,
                         uint32_t lane, bool into_worker,
                         std::function<void()> done) {
   carrying_.push_back(std::move(done));
-  Send(kCopyRecord, BytesOf(CopyOrder{tensor.work_id, first, elements,
-                                      slot(lane, into_worker) - shared_.window,
-                                      tensor.tensor, into_worker}));
+  Send(kCopyRecord,
+       BytesOf(tensor.Staging(first, elements,
+                              slot(lane, into_worker) - shared_.window,
+                              into_worker)));
 }
 
 bool RankChannel::TakeCarried() {

@@ -1,8 +1,8 @@
 #include "server/worker/transfers.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "core/base/bulk_copy.h"
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
 #include "core/base/status.h"
@@ -264,13 +264,13 @@ absl::Status Transfers::OnChunk(size_t local, const TransferFrame& frame) {
     busy_.insert(local);
   };
   if (output.stager == nullptr) {
-    std::memmove(output.data + frame.header.first_element * size,
-                 frame.body.data(), frame.body.size());
+    BulkCopy(output.data + frame.header.first_element * size, frame.body.data(),
+             std::ssize(frame.body));
     free_lane();
   } else {
     Courier& courier = *setting_.members[local]->courier();
-    std::memcpy(courier.slot(index, /*into_worker=*/false), frame.body.data(),
-                frame.body.size());
+    BulkCopy(courier.slot(index, /*into_worker=*/false), frame.body.data(),
+             std::ssize(frame.body));
     lane->filled = true;
     courier.Carry(output, frame.header.first_element, frame.header.elements,
                   index, /*into_worker=*/false, [this, free_lane] {

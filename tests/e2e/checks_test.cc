@@ -55,6 +55,19 @@ TEST(ChecksTest, FirstRankToBringANonFiniteNumberIsNamedWithItsBucket) {
   }
 }
 
+TEST(ChecksTest, PartThatARankHandsToItselfIsCheckedToo) {
+  const Cluster cluster({.workers = 1});
+  const Ranks ranks(cluster, "00", [&](Rank& rank) {
+    rank.options.group_options.check_finite = true;
+    std::vector<float> sent(1'000'000);
+    std::vector<float> received(sent.size());
+    if (rank.rank == 1) sent.back() = NAN;
+    const Group group = rank.Join();
+    EXPECT_THAT(group.AllToAll(Tensor::Of(received), Tensor::Of(sent)),
+                AllOf(FailsWith(Code::kDataLoss, "a NaN"), Blames("rank 1")));
+  });
+}
+
 TEST(ChecksTest, VariablesTurnThemOnAndGoodWorksPass) {
   const Cluster cluster({.workers = 2});
   const Ranks ranks(cluster, "01b", [&](Rank& rank) {

@@ -259,7 +259,7 @@ TEST(BenchTest, PrintsALineForEachSize) {
 TEST(BenchTest, MeasuresAndChecksEveryOperator) {
   for (const char* op :
        {"reduce", "broadcast", "allgather", "gather", "scatter",
-        "reduce_scatter", "alltoall", "send", "barrier"}) {
+        "reduce_scatter", "alltoall", "send", "barrier", "all_reduce"}) {
     const Outcome outcome = Execute(
         Muster({"bench", op, "-n", "3", "--bytes", "60", "--time", "1ms"}));
     EXPECT_EQ(outcome.code, 0) << op << ": " << outcome.err;

@@ -1,10 +1,10 @@
 // Inputs on which other libraries have given wrong values.
 
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
-#include <cstring>
-
+#include "tests/support/guarded_tensor.h"
 #include "tests/support/ranks.h"
 #include "tests/support/reference.h"
 
@@ -201,6 +201,41 @@ TEST(ValuesTest, AllGatherTakesItsInputFromItsOwnPartOfTheOutput) {
         std::vector<int> expected(3 * count);
         std::iota(expected.begin(), expected.end(), 0);
         EXPECT_TRUE(all.values<int>() == absl::MakeSpan(expected));
+      }
+    }
+  });
+}
+
+TEST(ValuesTest, OwnPartOfALargeExchangeArrivesBetweenAnyKindsOfMemory) {
+  RunGroup("00", [](const Group& group) {
+    constexpr Memory kKinds[] = {Memory::kHeap, Memory::kShared,
+                                 Memory::kStrided};
+    std::mt19937_64 random(group.rank());
+    // Rank 1's own part is the shortest, and ends in an earlier slice.
+    const auto rows = [](int from, int to) { return 500 - 200 * (from + to); };
+    const auto part = [&](int from, int to) {
+      std::vector<int64_t> values(int64_t{401} * rows(from, to));
+      std::iota(values.begin(), values.end(), 1'000'000 * (2 * from + to));
+      return std::string(reinterpret_cast<const char*>(values.data()),
+                         sizeof(int64_t) * values.size());
+    };
+    for (const Memory read : kKinds) {
+      for (const Memory written : kKinds) {
+        std::vector<GuardedTensor> inputs;
+        std::vector<GuardedTensor> outputs;
+        for (const int peer : {0, 1}) {
+          const Shape shape = {rows(group.rank(), peer), 401};
+          const std::string sent = part(group.rank(), peer);
+          inputs.emplace_back(DType::kInt64, shape, sent, read, random);
+          outputs.emplace_back(DType::kInt64, shape,
+                               std::string(sent.size(), '-'), written, random);
+        }
+        ASSERT_OK(group.AllToAll({outputs[0].tensor(), outputs[1].tensor()},
+                                 {inputs[0].tensor(), inputs[1].tensor()}));
+        for (const int peer : {0, 1}) {
+          EXPECT_TRUE(inputs[peer].Holds(part(group.rank(), peer)));
+          EXPECT_TRUE(outputs[peer].Holds(part(peer, group.rank())));
+        }
       }
     }
   });

@@ -167,6 +167,7 @@ void AddCollective(Command bench, Collective collective) {
   command
       .Add("--job", flags->launch.job,
            "The job's name; by default a unique one")
+      .As("NAME")
       .OrEnv("MUSTER_JOB");
   auto sizes = command.AddSizes(
       "--bytes", flags->sizes,
@@ -193,7 +194,10 @@ void AddCollective(Command bench, Collective collective) {
 }  // namespace
 
 void AddBenchCommand(Command muster) {
-  const Command bench = muster.Subcommand("bench", "Measure a collective");
+  Command bench = muster.Subcommand("bench", "Measure a collective");
+  bench.Footer(
+      "Example:\n  muster bench allreduce --ranks 4 --bytes 8,1MiB --time "
+      "500ms");
   for (size_t i = 0; i < bench::kCollectiveNames.size(); ++i)
     AddCollective(bench, static_cast<Collective>(i));
 }

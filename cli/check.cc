@@ -276,7 +276,7 @@ void AddCheckCommand(Command muster) {
                                       "Verify a collective across the workers, "
                                       "and name a slow or unreachable one");
   command.AddSize("--bytes", flags->bytes,
-                  "The size at which bandwidth is measured; by default 8MiB");
+                  "The size at which bandwidth is measured");
   command
       .Add("--slow-factor", flags->slow_factor,
            "A worker is slow if its best pair takes this many times as long as "

@@ -29,11 +29,12 @@ absl::Status PrivateCluster::Start(const std::string& job, int workers,
     unsetenv("MUSTER_TOKEN");
 
   // A socket's path is short, and TMPDIR may leave no room for one.
-  const std::string base = GetEnv("TMPDIR");
+  std::string base = GetEnv("TMPDIR");
+  if (!base.empty()) base = std::filesystem::absolute(base);
   std::string folder =
       (base.empty() || base.size() > sizeof(sockaddr_un::sun_path) - 40
            ? "/tmp"
-           : std::filesystem::absolute(base).string()) +
+           : base) +
       "/muster-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr)
     return SystemError("cannot create ", Quoted(folder));

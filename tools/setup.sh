@@ -4,9 +4,13 @@
 CACHE=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
 ENVS=$CACHE/envs
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # need_debian PACKAGE...
 need_debian() {
-  local package missing=() as_root=()
+  local package missing=()
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
@@ -17,9 +21,8 @@ need_debian() {
     exit 1
   fi
   echo "dev: installing ${missing[*]}" >&2
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
@@ -74,6 +77,7 @@ need_torch() {
 need_unpacked() {
   [[ -d $ENVS/$1/usr/bin ]] && return 0
   echo "dev: unpacking $1" >&2
+  as_root apt-get update -qq >&2
   mkdir -p "$ENVS/$1"
   (
     cd "$ENVS/$1" || exit

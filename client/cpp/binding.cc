@@ -20,14 +20,16 @@ bool IsOwnPart(const Call& call, int64_t input, int64_t output, int rank,
 }
 
 // Otherwise the result would depend on whether the tensors are copied or used
-// in place. Strided tensors can interleave, and are not judged.
+// in place. Strided tensors can interleave, so only their first element counts.
 absl::Status CheckOverlaps(const Call& call, const TensorList& tensors,
                            int rank, int size) {
   std::vector<std::tuple<const std::byte*, const std::byte*, int64_t>> spans;
   for (int64_t i = 0; i < std::ssize(tensors); ++i) {
-    if (tensors[i].contiguous() && tensors[i].count() > 0)
-      spans.emplace_back(tensors[i].data(),
-                         tensors[i].data() + tensors[i].bytes(), i);
+    const Tensor& tensor = tensors[i];
+    if (tensor.count() == 0) continue;
+    const int64_t bytes =
+        tensor.contiguous() ? tensor.bytes() : SizeOf(tensor.dtype());
+    spans.emplace_back(tensor.data(), tensor.data() + bytes, i);
   }
   std::sort(spans.begin(), spans.end());
   const int64_t first_output = call.list_sizes[0];

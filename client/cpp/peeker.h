@@ -10,14 +10,15 @@
 
 namespace muster {
 
-// Keeps a Store.Peek stream open for quick reads. It neither waits nor retries,
-// and leaves every error to the call that follows it. Thread-safe.
+// Keeps a Store.Peek stream open for quick reads. It waits half a second at
+// most, does not retry, and leaves every error to the call that follows it.
+// Thread-safe.
 class Peeker {
  public:
   explicit Peeker(std::shared_ptr<CoordinatorClient> client);
   ~Peeker();
 
-  // Has no values if another thread is asking, or if no answer comes at once.
+  // Has no values if another thread is asking, or if no answer comes in time.
   v1::PeekResponse Ask(const v1::PeekRequest& request);
 
  private:

@@ -148,7 +148,6 @@ void SharedMembership::Reap() {
                                    ? "a rank has no room for an output: "
                                    : "the channel to the worker is damaged: ",
                                status.message())),
-
         /*worker_has_let_go=*/false);
   }
   absl::MutexLock lock(&mutex_);

@@ -188,18 +188,13 @@ absl::StatusOr<int64_t> Store::Count() const {
 
 absl::StatusOr<std::vector<std::string>> Store::List(
     const std::string& prefix) const {
-  std::vector<std::string> keys;
   v1::ListRequest request;
+  request.set_job(job_);
   request.set_prefix(prefix);
-  do {
-    MUSTER_ASSIGN_OR_RETURN(
-        *request.mutable_page_token(),
-        Call(&Stub::List, request, [&](const v1::ListResponse& page) {
-          keys.insert(keys.end(), page.keys().begin(), page.keys().end());
-          return page.next_page_token();
-        }));
-  } while (!request.page_token().empty());
-  return keys;
+  MUSTER_RETURN_IF_ERROR(CheckSendable(request));
+  MUSTER_ASSIGN_OR_RETURN(const v1::ListResponse all,
+                          client_->ListAll(&Stub::List, request, timeout_));
+  return std::vector<std::string>(all.keys().begin(), all.keys().end());
 }
 
 absl::Status Store::QueuePush(const std::string& key,

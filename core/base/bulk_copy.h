@@ -10,8 +10,7 @@ namespace muster {
 inline constexpr int64_t kPrefetchBytes = 2048;
 inline constexpr int64_t kCacheLineBytes = 64;
 
-// Copies memory that is unlikely to be in this core's cache, which memcpy does
-// more slowly. The two may be the same, but any other overlap gives garbage.
+// As memmove, but faster for memory that is not in this core's cache.
 void BulkCopy(void* to, const void* from, int64_t bytes);
 
 }  // namespace muster

@@ -87,8 +87,8 @@ struct Operator {
     Endpoint (*source)(const Call& call, int size, Endpoint output) = nullptr;
     // The one output that an input goes to. Null if it goes to several.
     Endpoint (*target)(const Call& call, int size, Endpoint input) = nullptr;
-    // Whether an output is a plain copy of its source, which the rank that has
-    // both may then make itself.
+    // Whether an output is a plain copy of its `source`. A rank that has both
+    // may then copy it itself, and the local kernel finds that output empty.
     bool copies = false;
   };
 

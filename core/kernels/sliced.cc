@@ -35,32 +35,40 @@ class Slice {
   int64_t end() const { return team_.first + team_.step; }
 
   absl::Status Run(KeySet keys) {
-    const auto filled = [&](const Window& window) {
-      return window.stager->Await(window.ticket, team_.cancelled);
-    };
-    if (team_.cancelled ||
-        !std::all_of(windows_.begin(), windows_.end(), filled))
-      return absl::AbortedError("the work was aborted");
+    if (team_.cancelled) return absl::AbortedError("the work was aborted");
+    MUSTER_RETURN_IF_ERROR(Await(&Window::filled));
     MUSTER_RETURN_IF_ERROR(Redispatch(op_, keys, stack_));
     // Nobody waits for the last of these: the completion queues behind them.
     for (const Window& window : windows_) window.stager->Order(window.emptying);
-    return absl::OkStatus();
+    // The next work may write an input in place.
+    return Await(&Window::inputs_read);
   }
 
  private:
   struct Window {
     Stager* stager = nullptr;
-    // For when the half is ready.
-    uint32_t ticket = 0;
+    // Tickets for when the half is ready, and the rank's own parts are too.
+    uint32_t filled = 0;
+    uint32_t inputs_read = 0;
     std::vector<CopyOrder> emptying;
   };
+
+  absl::Status Await(uint32_t Window::*ticket) const {
+    const auto done = [&](const Window& window) {
+      return window.stager->Await(window.*ticket, team_.cancelled);
+    };
+    return std::all_of(windows_.begin(), windows_.end(), done)
+               ? absl::OkStatus()
+               : absl::AbortedError("the work was aborted");
+  }
 
   // What a rank hands to itself, it copies once instead of three times through
   // the window. Those operands are emptied, which only the local kernel allows:
   // the others go by the roster, or check the numbers.
   std::vector<CopyOrder> TakeOwnParts(size_t local, Window& window) {
     const Operator::Routes& routes = op_.routes;
-    if (!routes.copies || team_.layout.workers() > 1 || team_.checks.any())
+    if (!op_.routed() || !routes.copies || team_.layout.workers() > 1 ||
+        team_.checks.any())
       return {};
     std::vector<CopyOrder> orders;
     const int rank = team_.layout.local_ranks()[local];
@@ -111,10 +119,9 @@ class Slice {
       }
     }
     if (window.stager == nullptr) return;
-    // The kernels need not wait for the rank's own parts.
     filling.insert(filling.end(), own.begin(), own.end());
-    window.ticket =
-        window.stager->Order(filling) - static_cast<uint32_t>(own.size());
+    window.inputs_read = window.stager->Order(filling);
+    window.filled = window.inputs_read - static_cast<uint32_t>(own.size());
     windows_.push_back(std::move(window));
   }
 

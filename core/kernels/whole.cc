@@ -45,7 +45,7 @@ absl::Status HandOver(const Team& team, size_t local, const Operand& made) {
                           team.workspace.AddOutput(local, made));
   if (output.stager != nullptr)
     return Stage(team, output, made.data, /*into_worker=*/false);
-  std::copy_n(made.data, made.bytes(), output.data);
+  BulkCopy(output.data, made.data, made.bytes());
   return absl::OkStatus();
 }
 

@@ -242,8 +242,8 @@ void Generation::ProposeTimeout(absl::Duration timeout) {
   SetTimeout(timeout);
 }
 
-// The timer is only ever moved forward here, so a work that ends in time costs
-// no more than a comparison.
+// The timer is not put off when a work ends, so one that ends in time costs no
+// more than a comparison.
 void Generation::CheckDeadlines() {
   const absl::Time next_transfer = transfers_.CheckDeadlines(timeout_);
   const auto [deadline, timeout] = queue_.NextDeadline(timeout_);

@@ -42,7 +42,7 @@ struct WorkerOptions {
   // How long the collectives that are under way may take as it stops.
   absl::Duration drain_time = absl::Seconds(10);
   // Called on another thread if the coordinator will never accept this worker.
-  std::function<void(const absl::Status&)> on_refused;
+  std::function<void(const absl::Status&)> on_refused = [](const auto&) {};
 };
 
 // A worker that serves from Start() until it is destroyed. It does not need the

@@ -89,6 +89,7 @@ TEST(MistakesTest, WhatHasNoMeaningIsRefusedByNameAndLeavesTheGroupUsable) {
     std::vector<std::complex<float>> complex(4);
     const Tensor ints = Tensor::Of(integers);
     const Tensor reals = Tensor::Of(floats);
+    const Tensor evens(integers.data(), DType::kInt32, {2}, {2});
     const std::vector<std::pair<Work, const char*>> refusals = {
         {group.AllReduce(Tensor::Of(complex), {.reduce_op = ReduceOp::kMax}),
          "reduce op max has no meaning for complex64"},
@@ -122,6 +123,9 @@ TEST(MistakesTest, WhatHasNoMeaningIsRefusedByNameAndLeavesTheGroupUsable) {
         {group.AllToAll(ints, ints), "overlap"},
         {group.AllGather(ints, ints.Rows(2 - 2 * group.rank(), 2)), "overlap"},
         {group.AllReduceCoalesced({ints, ints}), "overlap"},
+        {group.AllGather({evens, evens},
+                         Tensor(floats.data(), DType::kInt32, {2})),
+         "overlap"},
         {group.CallBoxed("allredcue", ints),
          "operator \"allredcue\" is unknown"},
         {group.CallBoxed("topk", reals, {.arguments = {{"K", 1}}}),

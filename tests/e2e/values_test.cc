@@ -241,6 +241,24 @@ TEST(ValuesTest, OwnPartOfALargeExchangeArrivesBetweenAnyKindsOfMemory) {
   });
 }
 
+TEST(ValuesTest, InputIsReadBeforeTheNextWorkWritesItInPlace) {
+  RunGroup("00", [](const Group& group) {
+    constexpr int64_t kCount = 300'000;
+    const Tensor shared = AllocateShared(DType::kInt32, {2 * kCount}).value();
+    // Backwards, so that its end is what an allreduce writes first.
+    const Tensor evens(&shared.values<int>()[2 * kCount - 2], DType::kInt32,
+                       {kCount}, {-2});
+    for (int round = 1; round <= 5; ++round) {
+      std::ranges::fill(shared.values<int>(), round);
+      std::vector<int> gathered(2 * kCount);
+      const Work read = group.AllGather(Tensor::Of(gathered), evens);
+      ASSERT_OK(group.AllReduce(shared));
+      ASSERT_OK(read);
+      ASSERT_EQ(std::ranges::count(gathered, round), 2 * kCount);
+    }
+  });
+}
+
 TEST(ValuesTest, WorksOnOneTensorSeeEachOthersResultsOnAnyMemory) {
   OnLayouts(2, [](const Group& group) {
     for (const int64_t count : {4, 800'000}) {

@@ -44,7 +44,7 @@ class Pool:
         while True:
             try:
                 self._tasks.get()()
-            except Exception:
+            except BaseException:
                 traceback.print_exc()
             with self._changed:
                 self._busy -= 1

@@ -24,5 +24,19 @@ TEST(BulkCopyTest, CopiesAnyRangeAndNothingElse) {
   }
 }
 
+TEST(BulkCopyTest, RangesMayOverlap) {
+  std::mt19937_64 random(2);
+  constexpr int64_t kBytes = 2 * kPrefetchBytes;
+  std::string before(3 * kBytes, 0);
+  std::generate(before.begin(), before.end(), std::ref(random));
+  for (const int64_t shift : {-3000, -64, -1, 0, 1, 64, 3000}) {
+    std::string memory = before;
+    BulkCopy(&memory[kBytes + shift], &memory[kBytes], kBytes);
+    EXPECT_TRUE(memory == std::string(before).replace(kBytes + shift, kBytes,
+                                                      before, kBytes, kBytes))
+        << shift;
+  }
+}
+
 }  // namespace
 }  // namespace muster

@@ -24,7 +24,10 @@ class Lifeline:
     def create(cls) -> "Lifeline":
         """In a new folder that only this user can enter, and that the server removes."""
         # A socket's path is short, and TMPDIR may leave no room for one.
-        base = None if len(os.fsencode(tempfile.gettempdir())) < 64 else "/tmp"
+        # `muster why --local` looks there and in /tmp, but not where TEMP or TMP point.
+        base = tempfile.gettempdir()
+        if len(os.fsencode(base)) >= 64 or not os.environ.get("TMPDIR"):
+            base = "/tmp"
         folder = tempfile.mkdtemp(prefix="muster-", dir=base)
         os.mkfifo(f"{folder}/lifeline")
         return cls(folder)

@@ -59,12 +59,19 @@ HWY_INLINE void StoreBits(D /*d*/, V bits, uint16_t* to) {
              to);
 }
 
-// Drops the low kBits of each lane, rounding to nearest and ties to even.
+// Rounds each lane to nearest and ties to even, for its low kBits to be
+// dropped.
+template <int kBits, class DU>
+HWY_INLINE auto Round(DU du, hn::Vec<DU> bits) {
+  constexpr uint32_t kHalf = 1U << (kBits - 1);
+  const auto odd = hn::TestBit(bits, hn::Set(du, 2 * kHalf));
+  return hn::Add(
+      bits, hn::IfThenElse(odd, hn::Set(du, kHalf), hn::Set(du, kHalf - 1)));
+}
+
 template <int kBits, class DU>
 HWY_INLINE auto RoundOff(DU du, hn::Vec<DU> bits) {
-  const auto odd = hn::And(hn::ShiftRight<kBits>(bits), hn::Set(du, 1));
-  return hn::ShiftRight<kBits>(
-      hn::Add(hn::Add(bits, odd), hn::Set(du, (1U << (kBits - 1)) - 1)));
+  return hn::ShiftRight<kBits>(Round<kBits>(du, bits));
 }
 
 template <>
@@ -93,10 +100,10 @@ struct Format<BFloat16> {
   static HWY_INLINE void StoreHalves(D /*d*/, const hn::Vec<D>* halves,
                                      BFloat16* to) {
     const hn::RebindToUnsigned<D> du;
-    hn::StoreU(
-        hn::Or(RoundOff<16>(du, hn::BitCast(du, halves[0])),
-               hn::ShiftLeft<16>(RoundOff<16>(du, hn::BitCast(du, halves[1])))),
-        du, reinterpret_cast<uint32_t*>(to));
+    hn::StoreU(hn::OrAnd(RoundOff<16>(du, hn::BitCast(du, halves[0])),
+                         Round<16>(du, hn::BitCast(du, halves[1])),
+                         hn::Set(du, 0xffff0000)),
+               du, reinterpret_cast<uint32_t*>(to));
   }
 };
 
@@ -219,6 +226,19 @@ HWY_INLINE V Finish(D d, V v, int64_t divisor) {
   }
 }
 
+// Rules out NaNs in several vectors with one comparison, that of their sum.
+template <int kVectors, class D>
+HWY_INLINE bool MayHoldNaN(D d, const hn::Vec<D>* vectors) {
+  if constexpr (std::is_floating_point_v<hn::TFromD<D>> && kVectors > 1) {
+    auto sum = hn::Add(vectors[0], vectors[1]);
+#pragma GCC unroll 8
+    for (int i = 2; i < kVectors; ++i) sum = hn::Add(sum, vectors[i]);
+    return !hn::AllTrue(d, hn::Eq(sum, sum));
+  } else {
+    return true;
+  }
+}
+
 // Folds as many whole steps of kVectors as fit, and returns where it stopped.
 // The partial results stay in registers across all inputs.
 template <typename In, typename Out, ReduceOp kOp, int kVectors, class D>
@@ -243,27 +263,29 @@ HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
     if constexpr (kVectors > 1) {
       for (const std::byte* input : inputs) {
         const std::byte* ahead = input + at * sizeof(In) + kPrefetchBytes;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (size_t line = 0; line < kVectors * lanes * sizeof(In);
              line += kCacheLineBytes)
           __builtin_prefetch(ahead + line);
       }
     }
     hn::Vec<D> partial[kVectors];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) partial[i] = load(leftmost + at, i);
     for (const std::byte* input : rest) {
       const In* from = reinterpret_cast<const In*>(input) + at;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int i = 0; i < kVectors; ++i)
         partial[i] = Combine<kOp>(d, partial[i], load(from, i));
     }
-#pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i)
-      partial[i] = Finish(d, partial[i], divisor);
+    if (divisor != 1 || MayHoldNaN<kVectors>(d, partial)) {
+#pragma GCC unroll 8
+      for (int i = 0; i < kVectors; ++i)
+        partial[i] = Finish(d, partial[i], divisor);
+    }
     for (std::byte* output : outputs) {
       Out* to = reinterpret_cast<Out*>(output) + at;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int i = 0; i < kVectors; i += kStride) {
         if constexpr (kInHalves) {
           Format<Out>::StoreHalves(d, &partial[i], to + i * lanes);
@@ -279,7 +301,11 @@ HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
 template <typename In, typename Out, ReduceOp kOp>
 void FoldWith(const Fold& fold, int64_t first, int64_t end) {
   using T = typename Format<In>::Accumulator;
-  first = FoldSteps<In, Out, kOp, 4>(hn::ScalableTag<T>(), fold, first, end);
+  // Between narrow floats, a step takes as many bytes as any other.
+  constexpr int kVectors =
+      sizeof(In) < sizeof(T) && sizeof(Out) < sizeof(T) ? 8 : 4;
+  first =
+      FoldSteps<In, Out, kOp, kVectors>(hn::ScalableTag<T>(), fold, first, end);
   FoldSteps<In, Out, kOp, 1>(hn::CappedTag<T, 1>(), fold, first, end);
 }
 

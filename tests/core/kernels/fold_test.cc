@@ -76,6 +76,25 @@ TEST_P(FoldTest,
   }
 }
 
+TEST_P(FoldTest, ALoneNaNGetsThePlainBitsInEveryLane) {
+  // More than the widest step and its tail.
+  constexpr size_t kCount = 200;
+  for (const DType dtype :
+       {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64}) {
+    const std::vector<Bits> ones(kCount, reference::Encode(dtype, 1));
+    const Bits all_set = ~Bits{0} >> (64 - 8 * SizeOf(dtype));
+    for (size_t at = 0; at < kCount; ++at) {
+      std::vector<Bits> tainted = ones;
+      tainted[at] = all_set;
+      std::vector<Bits> expected(kCount, reference::Encode(dtype, 2));
+      expected[at] = reference::Encode(dtype, std::nan(""));
+      ASSERT_TRUE(Run(ReduceOp::kSum, dtype, dtype, {ones, tainted}) ==
+                  expected)
+          << NameOf(dtype) << " at " << at;
+    }
+  }
+}
+
 TEST_P(FoldTest, AnyBitsReduceAsTheReferenceDoes) {
   std::mt19937_64 random(7);
   for (const auto& [dtype, op] : reference::AllReductions()) {

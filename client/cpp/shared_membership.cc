@@ -25,7 +25,7 @@ constexpr absl::Duration kBusyInterval = absl::Milliseconds(250);
 constexpr absl::Duration kIdleInterval = absl::Seconds(1);
 
 // A rank that waits for a larger work leaves its core to the worker at once.
-constexpr int64_t kMaxPolledBytes = int64_t{512} << 10;
+constexpr int64_t kMaxPolledBytes = kSliceBytes;
 
 }  // namespace
 

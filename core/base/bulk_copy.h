@@ -2,6 +2,7 @@
 #define MUSTER_CORE_BASE_BULK_COPY_H_
 
 #include <cstdint>
+#include <cstring>
 
 namespace muster {
 
@@ -9,9 +10,24 @@ namespace muster {
 // prefetching stops at the end of each page, and shared memory has small ones.
 inline constexpr int64_t kPrefetchBytes = 2048;
 inline constexpr int64_t kCacheLineBytes = 64;
+// A pass over so much pushes its own start out of the cache. The size that a
+// processor reports is no guide: that is the sum over all its cores.
+inline constexpr int64_t kUncachedBytes = int64_t{32} << 20;
 
-// As memmove, but faster for memory that is not in this core's cache.
+// These all do what memmove does, and differ in speed alone.
+using CopyFunction = void (*)(void* to, const void* from, int64_t bytes);
+
+// For memory that may well be in this core's cache.
+inline void CachedCopy(void* to, const void* from, int64_t bytes) {
+  std::memmove(to, from, bytes);
+}
+
+// For memory that is not, and a target that is read soon. It prefetches both.
 void BulkCopy(void* to, const void* from, int64_t bytes);
+
+// For a pass of kUncachedBytes. It writes past the cache, and so need not read
+// the target first.
+void StreamCopy(void* to, const void* from, int64_t bytes);
 
 }  // namespace muster
 

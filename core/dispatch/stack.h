@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "core/base/bulk_copy.h"
 #include "core/base/compute_pool.h"
 #include "core/dispatch/roster.h"
 
@@ -66,6 +67,8 @@ struct Team {
   // The slice that the operands on the stack are.
   int64_t first = 0;
   int64_t step = Roster::kRest;
+  // The fastest way to copy them, which depends on what the caches hold.
+  CopyFunction copy = CachedCopy;
 };
 
 // One tensor parameter for all ranks that a kernel works for, in rank order. A

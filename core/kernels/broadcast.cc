@@ -1,5 +1,7 @@
 // broadcast and broadcast_coalesced.
 
+#include <utility>
+
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 #include "core/dispatch/rules.h"
@@ -23,7 +25,7 @@ void AddCopies(const Ends& ends, Copies& copies) {
 absl::Status CopyOne(const Operator& op, KeySet /*keys*/, Stack& stack) {
   Copies copies;
   AddCopies(Ends(TensorsOf(stack, 0)), copies);
-  CopyAll(TeamOf(stack), copies);
+  CopyAll(TeamOf(stack), std::move(copies));
   return ReturnOutputs(op, stack);
 }
 
@@ -31,7 +33,7 @@ absl::Status CopyEach(const Operator& op, KeySet /*keys*/, Stack& stack) {
   Copies copies;
   for (size_t index = 0; index < TeamOf(stack).call.operands.size(); ++index)
     AddCopies(Ends(TensorsOf(stack, 0), index), copies);
-  CopyAll(TeamOf(stack), copies);
+  CopyAll(TeamOf(stack), std::move(copies));
   return ReturnOutputs(op, stack);
 }
 

@@ -1,11 +1,10 @@
 #include "core/kernels/local.h"
 
 #include <algorithm>
-#include <cstring>
+#include <tuple>
+#include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "core/base/bulk_copy.h"
 #include "core/base/bytes.h"
 #include "core/base/status.h"
 
@@ -17,16 +16,14 @@ constexpr int64_t kMinParallelBytes = int64_t{512} << 10;
 // A block stays in a core's cache, and leaves the cores little to wait for.
 constexpr int64_t kBlockBytes = int64_t{128} << 10;
 
-// Calls body(first, count) on blocks that cover `count` elements. `weight` is
-// the bytes that it touches for each element.
-void ForEachBlock(const Team& team, int64_t count, int64_t weight,
-                  absl::FunctionRef<void(int64_t, int64_t)> body) {
-  if (count == 0) return;
-  if (count * weight < kMinParallelBytes) return body(0, count);
-  const int64_t block = RoundUp(kBlockBytes / weight + 1, 1024);
-  team.pool.ParallelFor(
-      RoundUp(count, block) / block, team.may_block,
-      [&](int64_t i) { body(i * block, std::min(block, count - i * block)); });
+// Carries out each copy from its byte `first`, for at most `count`.
+void CopyRange(const Team& team, absl::Span<const Copy> copies, int64_t first,
+               int64_t count) {
+  for (const Copy& copy : copies) {
+    if (copy.from != copy.to && first < copy.bytes)
+      team.copy(copy.to + first, copy.from + first,
+                std::min(count, copy.bytes - first));
+  }
 }
 
 }  // namespace
@@ -75,40 +72,42 @@ Reduction Reduction::Of(const Operator& op, Stack& stack, int64_t operands) {
 }
 
 void Reduction::Run(const Team& team, const Ends& ends) const {
-  if (ends.outputs.empty()) return;
+  if (ends.outputs.empty() || ends.count == 0) return;
   const Fold fold = {op,          ends.input_type, ends.output_type,
                      ends.inputs, ends.outputs,    divisor,
                      factor};
-  ForEachBlock(team, ends.count,
-               SizeOf(ends.input_type) *
-                   (std::ssize(ends.inputs) + std::ssize(ends.outputs)),
-               [&](int64_t first, int64_t count) { fold.Run(first, count); });
+  // The bytes that are touched for each element.
+  const int64_t weight = SizeOf(ends.input_type) *
+                         (std::ssize(ends.inputs) + std::ssize(ends.outputs));
+  if (ends.count * weight < kMinParallelBytes) return fold.Run(0, ends.count);
+  const int64_t block = RoundUp(kBlockBytes / weight + 1, 1024);
+  team.pool.ParallelFor(
+      RoundUp(ends.count, block) / block, team.may_block, [&](int64_t i) {
+        fold.Run(i * block, std::min(block, ends.count - i * block));
+      });
 }
 
-void CopyAll(const Team& team, const Copies& copies) {
-  int64_t longest = 0;
-  int64_t total = 0;
-  for (const Copy& copy : copies) {
-    longest = std::max(longest, copy.bytes);
-    total += copy.bytes;
+void CopyAll(const Team& team, Copies copies) {
+  int64_t touched = 0;
+  for (const Copy& copy : copies) touched += 2 * copy.bytes;
+  if (touched < kMinParallelBytes)
+    return CopyRange(team, copies, 0, kMinParallelBytes);
+
+  // A block is a range of one source, which is read from memory once for all
+  // its targets. Blocks across sources would have runs too short to prefetch.
+  constexpr int64_t kRange = kBlockBytes / 2;
+  std::sort(copies.begin(), copies.end(), [](const Copy& a, const Copy& b) {
+    return std::tie(a.from, b.bytes) < std::tie(b.from, a.bytes);
+  });
+  std::vector<std::pair<absl::Span<const Copy>, int64_t>> blocks;
+  for (size_t begin = 0, end = 0; begin < copies.size(); begin = end) {
+    while (end < copies.size() && copies[end].from == copies[begin].from) ++end;
+    for (int64_t first = 0; first < copies[begin].bytes; first += kRange)
+      blocks.emplace_back(absl::MakeSpan(&copies[begin], end - begin), first);
   }
-  // A call of one slice may well be in the cache.
-  const bool bulk = team.first > 0 || team.step != Roster::kRest;
-  // Block by block, so that a source with several targets is read from memory
-  // once.
-  const auto copy_block = [&](int64_t first, int64_t count) {
-    for (const Copy& copy : copies) {
-      if (copy.from == copy.to || first >= copy.bytes) continue;
-      const int64_t bytes = std::min(count, copy.bytes - first);
-      if (bulk) {
-        BulkCopy(copy.to + first, copy.from + first, bytes);
-      } else {
-        std::memmove(copy.to + first, copy.from + first, bytes);
-      }
-    }
-  };
-  ForEachBlock(team, longest, 1 + total / std::max<int64_t>(longest, 1),
-               copy_block);
+  team.pool.ParallelFor(std::ssize(blocks), team.may_block, [&](int64_t i) {
+    CopyRange(team, blocks[i].first, blocks[i].second, kRange);
+  });
 }
 
 absl::Status CopyAlongRoutes(const Operator& op, KeySet /*keys*/,
@@ -125,7 +124,7 @@ absl::Status CopyAlongRoutes(const Operator& op, KeySet /*keys*/,
            outputs[index].data, outputs[index].bytes()});
     }
   }
-  CopyAll(team, copies);
+  CopyAll(team, std::move(copies));
   return ReturnOutputs(op, stack);
 }
 

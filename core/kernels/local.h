@@ -65,7 +65,7 @@ struct Copy {
 using Copies = absl::InlinedVector<Copy, 8>;
 
 // On several cores if that pays. Memory may be copied onto itself.
-void CopyAll(const Team& team, const Copies& copies);
+void CopyAll(const Team& team, Copies copies);
 
 // The local kernel of any routed operator that only moves data.
 absl::Status CopyAlongRoutes(const Operator& op, KeySet keys, Stack& stack);

@@ -10,11 +10,22 @@
 #include <optional>
 #include <vector>
 
+#include "core/base/bulk_copy.h"
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 
 namespace muster {
 namespace {
+
+int64_t TotalBytes(const Operator& op, Stack& stack) {
+  int64_t bytes = 0;
+  for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter) {
+    for (const OperandList& list : TensorsOf(stack, parameter)) {
+      for (const Operand& operand : list) bytes += operand.bytes();
+    }
+  }
+  return bytes;
+}
 
 // One slice, from the order to fill its half of the windows to the order to
 // empty it.
@@ -25,8 +36,14 @@ class Slice {
     team_.first = first;
     team_.step = team_.roster.StepAt(first);
     stack_[0] = &team_;
+    const bool large = TotalBytes(op, stack_) >= kUncachedBytes;
     for (size_t local = 0; local < team_.layout.local_ranks().size(); ++local)
       Cut(local, half * kSliceBytes);
+    if (!windows_.empty() || team_.layout.workers() > 1) {
+      team_.copy = BulkCopy;
+    } else if (large) {
+      team_.copy = StreamCopy;
+    }
   }
   Slice(const Slice&) = delete;
   Slice& operator=(const Slice&) = delete;

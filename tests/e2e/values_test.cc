@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/base/bulk_copy.h"
 #include "tests/support/guarded_tensor.h"
 #include "tests/support/ranks.h"
 #include "tests/support/reference.h"
@@ -238,6 +239,27 @@ TEST(ValuesTest, OwnPartOfALargeExchangeArrivesBetweenAnyKindsOfMemory) {
         }
       }
     }
+  });
+}
+
+TEST(ValuesTest, ExchangeThatOutgrowsTheCacheIsExactOffAnyLine) {
+  RunGroup("00", [](const Group& group) {
+    // Each of the four tensors has two such parts.
+    constexpr int64_t kPart = kUncachedBytes / 8 / 4 + 3;
+    const auto allocate = [] {
+      return AllocateShared(DType::kInt32, {2 * kPart + 2}).value();
+    };
+    const Tensor input = allocate().View(0, {2 * kPart});
+    const Tensor output = allocate();
+    std::iota(input.values<int>().begin(), input.values<int>().end(),
+              2 * kPart * group.rank());
+    std::ranges::fill(output.values<int>(), -1);
+    ASSERT_OK(group.AllToAll(output.View(1, {2 * kPart}), input));
+    std::vector<int> expected(2 * kPart + 2, -1);
+    for (const int peer : {0, 1})
+      std::iota(&expected[1 + peer * kPart], &expected[1 + (peer + 1) * kPart],
+                (2 * peer + group.rank()) * kPart);
+    EXPECT_TRUE(output.values<int>() == absl::MakeSpan(expected));
   });
 }
 

@@ -9,7 +9,9 @@
 namespace muster {
 namespace {
 
-TEST(BulkCopyTest, CopiesAnyRangeAndNothingElse) {
+class BulkCopyTest : public testing::TestWithParam<CopyFunction> {};
+
+TEST_P(BulkCopyTest, CopiesAnyRangeAndNothingElse) {
   std::mt19937_64 random(1);
   std::string source(3 * kPrefetchBytes, 0);
   std::generate(source.begin(), source.end(), std::ref(random));
@@ -19,24 +21,30 @@ TEST(BulkCopyTest, CopiesAnyRangeAndNothingElse) {
     std::string target(source.size(), '-');
     const std::string expected =
         std::string(target).replace(to, bytes, source, from, bytes);
-    BulkCopy(&target[to], &source[from], bytes);
+    GetParam()(&target[to], &source[from], bytes);
     ASSERT_TRUE(target == expected) << bytes;
   }
 }
 
-TEST(BulkCopyTest, RangesMayOverlap) {
+TEST_P(BulkCopyTest, RangesMayOverlap) {
   std::mt19937_64 random(2);
   constexpr int64_t kBytes = 2 * kPrefetchBytes;
   std::string before(3 * kBytes, 0);
   std::generate(before.begin(), before.end(), std::ref(random));
   for (const int64_t shift : {-3000, -64, -1, 0, 1, 64, 3000}) {
     std::string memory = before;
-    BulkCopy(&memory[kBytes + shift], &memory[kBytes], kBytes);
+    GetParam()(&memory[kBytes + shift], &memory[kBytes], kBytes);
     EXPECT_TRUE(memory == std::string(before).replace(kBytes + shift, kBytes,
                                                       before, kBytes, kBytes))
         << shift;
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Ways, BulkCopyTest,
+                         testing::Values(BulkCopy, StreamCopy),
+                         [](const auto& info) {
+                           return info.param == BulkCopy ? "Bulk" : "Stream";
+                         });
 
 }  // namespace
 }  // namespace muster

@@ -1,7 +1,6 @@
 #include "core/kernels/local.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -15,6 +14,8 @@ namespace {
 constexpr int64_t kMinParallelBytes = int64_t{512} << 10;
 // A block stays in a core's cache, and leaves the cores little to wait for.
 constexpr int64_t kBlockBytes = int64_t{128} << 10;
+// A copy is cut into multiples of this, however many targets its source has.
+constexpr int64_t kMinRunBytes = int64_t{16} << 10;
 
 // Carries out each copy from its byte `first`, for at most `count`.
 void CopyRange(const Team& team, absl::Span<const Copy> copies, int64_t first,
@@ -95,18 +96,27 @@ void CopyAll(const Team& team, Copies copies) {
 
   // A block is a range of one source, which is read from memory once for all
   // its targets. Blocks across sources would have runs too short to prefetch.
-  constexpr int64_t kRange = kBlockBytes / 2;
-  std::sort(copies.begin(), copies.end(), [](const Copy& a, const Copy& b) {
-    return std::tie(a.from, b.bytes) < std::tie(b.from, a.bytes);
-  });
-  std::vector<std::pair<absl::Span<const Copy>, int64_t>> blocks;
+  struct Block {
+    absl::Span<const Copy> copies;
+    int64_t first;
+    int64_t count;
+  };
+  std::vector<Block> blocks;
+  std::sort(copies.begin(), copies.end(),
+            [](const Copy& a, const Copy& b) { return a.from < b.from; });
   for (size_t begin = 0, end = 0; begin < copies.size(); begin = end) {
-    while (end < copies.size() && copies[end].from == copies[begin].from) ++end;
-    for (int64_t first = 0; first < copies[begin].bytes; first += kRange)
-      blocks.emplace_back(absl::MakeSpan(&copies[begin], end - begin), first);
+    int64_t longest = 0;
+    for (; end < copies.size() && copies[end].from == copies[begin].from; ++end)
+      longest = std::max(longest, copies[end].bytes);
+    const auto alike = absl::MakeConstSpan(&copies[begin], end - begin);
+    const int64_t count =
+        std::max(kMinRunBytes,
+                 RoundUp(kBlockBytes / (1 + std::ssize(alike)), kMinRunBytes));
+    for (int64_t first = 0; first < longest; first += count)
+      blocks.push_back({alike, first, count});
   }
   team.pool.ParallelFor(std::ssize(blocks), team.may_block, [&](int64_t i) {
-    CopyRange(team, blocks[i].first, blocks[i].second, kRange);
+    CopyRange(team, blocks[i].copies, blocks[i].first, blocks[i].count);
   });
 }
 

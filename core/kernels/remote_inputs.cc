@@ -61,10 +61,9 @@ absl::Status SendAlongRoutes(const Operator& op, Stack& stack) {
         {input->data,
          std::exchange(next[worker], next[worker] + input->bytes()),
          input->bytes()});
-  CopyAll(team, copies);
+  CopyAll(team, std::exchange(copies, {}));
   GlooAllToAll(team, sent, received);
 
-  copies.clear();
   next = received.Starts();
   std::sort(arriving.begin(), arriving.end());
   for (const auto& [rank, index, output] : arriving) {
@@ -72,7 +71,7 @@ absl::Status SendAlongRoutes(const Operator& op, Stack& stack) {
     copies.push_back({std::exchange(from, from + output->bytes()), output->data,
                       output->bytes()});
   }
-  CopyAll(team, copies);
+  CopyAll(team, std::move(copies));
   return ReturnOutputs(op, stack);
 }
 

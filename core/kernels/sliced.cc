@@ -39,7 +39,9 @@ class Slice {
     const bool large = TotalBytes(op, stack_) >= kUncachedBytes;
     for (size_t local = 0; local < team_.layout.local_ranks().size(); ++local)
       Cut(local, half * kSliceBytes);
-    if (!windows_.empty() || team_.layout.workers() > 1) {
+    // Ranks, Gloo and the checks read at once what a kernel has written.
+    if (!windows_.empty() || team_.layout.workers() > 1 ||
+        team_.checks.results) {
       team_.copy = BulkCopy;
     } else if (large) {
       team_.copy = StreamCopy;

@@ -263,6 +263,25 @@ TEST(ValuesTest, ExchangeThatOutgrowsTheCacheIsExactOffAnyLine) {
   });
 }
 
+TEST(ValuesTest, PartsThatBeginAtOneAddressEachArriveWhole) {
+  RunGroup("00", [](const Group& group) {
+    constexpr int64_t kCount = 100'000;
+    const Tensor input = AllocateShared(DType::kInt32, {kCount}).value();
+    std::iota(input.values<int>().begin(), input.values<int>().end(),
+              kCount * group.rank());
+    // Rank 0 gets the first element, and rank 1 all.
+    const int64_t count = group.rank() == 0 ? 1 : kCount;
+    std::vector<int> got[] = {std::vector<int>(count), std::vector<int>(count)};
+    ASSERT_OK(group.AllToAll({Tensor::Of(got[0]), Tensor::Of(got[1])},
+                             {input.View(0, {1}), input}));
+    for (const int peer : {0, 1}) {
+      std::vector<int> expected(count);
+      std::iota(expected.begin(), expected.end(), kCount * peer);
+      EXPECT_TRUE(got[peer] == expected) << peer;
+    }
+  });
+}
+
 TEST(ValuesTest, InputIsReadBeforeTheNextWorkWritesItInPlace) {
   RunGroup("00", [](const Group& group) {
     constexpr int64_t kCount = 300'000;

@@ -13,8 +13,8 @@ namespace muster {
 struct Wait {
   enum Kind { kCollective, kTransfer, kJoin, kCommit, kFailure };
 
-  Kind kind;
-  const v1::Group* group;
+  Kind kind = kCollective;
+  const v1::Group* group = nullptr;
   // Null unless it is a work. That of the one who has waited longest.
   const v1::Standing::Pending* work = nullptr;
   absl::Duration waited;

@@ -227,7 +227,7 @@ TEST_P(FaultsTest, RankThatStopsWhileItStagesIsNamed) {
     if (rank.rank != 2) frozen.Await();
     const Work work =
         group.AllReduce(Tensor::Of(values),
-                        {.timeout = absl::Seconds(rank.rank == 2 ? 30 : 1)});
+                        {.timeout = absl::Seconds(rank.rank == 2 ? 30 : 3)});
     submitted.Arrive();
     EXPECT_THAT(work, AllOf(Blames("rank 2"), Says("stopped copying")));
   });

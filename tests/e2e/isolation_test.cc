@@ -92,10 +92,11 @@ TEST(IsolationTest,
   // Together they ask for 12 GiB.
   for (int i = 0; i < 200; ++i)
     streams.push_back(stub.Watch(&contexts.emplace_back(), request));
-  EXPECT_TRUE(Eventually(
-      [&] { return !store.WithTimeout(absl::ZeroDuration()).Count().ok(); }));
-  EXPECT_THAT(store.WithTimeout(absl::ZeroDuration()).Count(),
-              Says("replies that nobody reads"));
+  // While the coordinator fills them, it may not answer in time at all.
+  EXPECT_TRUE(Eventually([&] {
+    return testing::Value(store.WithTimeout(absl::ZeroDuration()).Count(),
+                          Says("replies that nobody reads"));
+  }));
   EXPECT_OK(StoreOf(cluster, "other").Set("key", "value"));
   EXPECT_LT(KibibytesOf(cluster.coordinator().pid(), "VmRSS"), 2 << 20);
 

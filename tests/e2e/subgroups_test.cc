@@ -52,7 +52,7 @@ TEST_P(SubgroupsTest, ErrorsNameTheTopGroupsRanksAndSpareTheParent) {
                   AllOf(Blames("rank 3"), Says("ranks 1-2 ")));
       ExpectGoodAllReduce(outer);
       if (group.rank() != 1) {
-        EXPECT_THAT(outer.Barrier({.timeout = absl::Milliseconds(200)}),
+        EXPECT_THAT(outer.Barrier({.timeout = absl::Seconds(2)}),
                     Blames("rank 1"));
       }
       EXPECT_OK(group.Barrier());

@@ -16,20 +16,27 @@ void AnnotateIgnoreReadsEnd(const char* file, int line);
 
 const char* __tsan_default_options() {
   return "halt_on_error=1 die_after_fork=0 report_thread_leaks=0 "
-         "detect_deadlocks=0 history_size=7";
+         "detect_deadlocks=0 history_size=7 suppress_equal_addresses=0";
 }
 
 const char* __tsan_default_suppressions() {
-  // gRPC hands calls from thread to thread by atomics, and Abseil counts
-  // references by them. A work that is submitted over gRPC ends only after the
-  // worker has got it.
-  return "race:muster::CollectivesClient::Submit\n"
+  // gRPC hands calls and TLS buffers from thread to thread by atomics, and
+  // Abseil counts references and guards statics by them. A work that is
+  // submitted over gRPC ends only after the worker has got it. gRPC's own
+  // copies are not recorded at all: each race that is suppressed makes the next
+  // slower, and a large tensor has thousands.
+  return "called_from_lib:libgrpc.so\n"
+         "race:muster::CollectivesClient::Submit\n"
          "race:grpc::internal::CallOpSet\n"
          "race:libabsl_random\n"
+         "race:libabsl_strerror\n"
          "race:libgrpc\n"
          "race:grpc::SerializationTraits\n"
          "race:libgpr\n"
+         "race:libssl\n"
+         "race:libcrypto\n"
          "race:libabsl_status\n"
+         "race:Status::Unref\n"
          "race:libabsl_cord\n";
 }
 }

@@ -21,7 +21,7 @@ def measure(setting: Setting, ranks: int, operator: str) -> dict[str, Times]:
     }
     if operator in BESIDE_MPI:
         subjects[MPI] = partial(on_mpi, setting, task)
-    return take_turns(1, subjects)
+    return take_turns(setting.passes, subjects)
 
 
 def run(setting: Setting) -> None:

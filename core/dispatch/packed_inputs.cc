@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/bulk_copy.h"
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
 
@@ -66,7 +67,9 @@ void PackInputs(Stack& stack, std::byte* packed) {
     for (const OperandList& list : TensorsOf(stack, parameter)) {
       for (const Operand& operand : list) {
         if (!Reads(operand.access)) continue;
-        packed = std::copy_n(operand.data, operand.bytes(), packed);
+        if (operand.count > 0)
+          CachedCopy(packed, operand.data, operand.bytes());
+        packed += operand.bytes();
         // The padding travels too, and must not show another job's leftovers.
         packed = std::fill_n(packed, Padded(operand.bytes()) - operand.bytes(),
                              std::byte{0});

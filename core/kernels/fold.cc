@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "absl/container/inlined_vector.h"
+#include "core/base/bulk_copy.h"
 #include "core/kernels/simd_fold.h"
 #include "core/tensor/floats.h"
 
@@ -90,8 +90,8 @@ class BlockFold {
       StoreFloat(fold_.output_type, next_[i], Bytes(partial_) + i);
     const int64_t size = SizeOf(fold_.output_type);
     for (std::byte* output : fold_.outputs)
-      std::memcpy(output + first * size, to_float8 ? partial_ : next_,
-                  count * size);
+      CachedCopy(output + first * size, to_float8 ? partial_ : next_,
+                 count * size);
   }
 
   const Fold& fold_;

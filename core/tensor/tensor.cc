@@ -1,11 +1,10 @@
 #include "core/tensor/tensor.h"
 
 #include <algorithm>
-#include <cstring>
-
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
+#include "core/base/bulk_copy.h"
 #include "core/base/log.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -178,14 +177,14 @@ void Tensor::ForEachRun(int64_t first, int64_t count, Copy copy) const {
 
 void Tensor::Pack(int64_t first, int64_t count, std::byte* packed) const {
   ForEachRun(first, count, [=](std::byte* memory, int64_t at, int64_t bytes) {
-    std::memcpy(packed + at, memory, bytes);
+    CachedCopy(packed + at, memory, bytes);
   });
 }
 
 void Tensor::Unpack(int64_t first, int64_t count,
                     const std::byte* packed) const {
   ForEachRun(first, count, [=](std::byte* memory, int64_t at, int64_t bytes) {
-    std::memcpy(memory, packed + at, bytes);
+    CachedCopy(memory, packed + at, bytes);
   });
 }
 

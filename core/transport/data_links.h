@@ -13,6 +13,7 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
+#include "core/base/bulk_copy.h"
 #include "core/base/fd.h"
 #include "core/transport/handshake.h"
 
@@ -22,9 +23,9 @@ namespace muster {
 // to, which the lower of the two opens at first use. The thread that runs the
 // algorithm moves the bytes itself, straight between socket and tensor.
 //
-// A message is `uint64 tag | uint64 length | bytes`. Messages between two
-// workers match in order, and both fields must be what the receiver expects.
-// After any error the links are of no more use.
+// A message is `uint64 tag | uint64 length | 48 zeros | bytes`. Messages
+// between two workers match in order, and both fields must be what the receiver
+// expects. After any error the links are of no more use.
 class DataLinks {
  public:
   struct Transfer {
@@ -61,7 +62,10 @@ class DataLinks {
   struct Header {
     uint64_t tag;
     uint64_t bytes;
+    // Linux often starts a message on a fresh page, as a tensor starts.
+    std::byte padding[48] = {};
   };
+  static_assert(sizeof(Header) % kLeastFastLead == 0);
   struct Progress {
     Transfer transfer;
     Header header;

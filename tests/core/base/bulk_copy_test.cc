@@ -40,11 +40,25 @@ TEST_P(BulkCopyTest, RangesMayOverlap) {
   }
 }
 
+TEST_P(BulkCopyTest, TheTargetMayLieAnywhereInItsPage) {
+  std::mt19937_64 random(3);
+  constexpr int64_t kPage = 4096;
+  constexpr int64_t kBytes = kPage + 5;
+  std::string before(4 * kPage, 0);
+  std::generate(before.begin(), before.end(), std::ref(random));
+  for (int64_t to = 2 * kPage - 64; to <= 2 * kPage + 64; ++to) {
+    std::string memory = before;
+    GetParam()(&memory[to], memory.data(), kBytes);
+    ASSERT_TRUE(memory ==
+                std::string(before).replace(to, kBytes, before, 0, kBytes))
+        << to;
+  }
+}
+
+constexpr const char* kWays[] = {"Bulk", "Cached", "Stream"};
 INSTANTIATE_TEST_SUITE_P(Ways, BulkCopyTest,
-                         testing::Values(BulkCopy, StreamCopy),
-                         [](const auto& info) {
-                           return info.param == BulkCopy ? "Bulk" : "Stream";
-                         });
+                         testing::Values(BulkCopy, CachedCopy, StreamCopy),
+                         [](const auto& info) { return kWays[info.index]; });
 
 }  // namespace
 }  // namespace muster

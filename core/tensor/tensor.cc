@@ -12,6 +12,21 @@
 namespace muster {
 namespace {
 
+// A process's address space. Within it, no offset into a tensor overflows.
+constexpr int64_t kMaxSpanBytes = int64_t{1} << 47;
+
+// The tensor must not be empty.
+bool SpansTooFar(DType dtype, const Shape& shape, const Shape& strides) {
+  int64_t room = kMaxSpanBytes / SizeOf(dtype) - 1;
+  for (size_t d = 0; d < strides.size(); ++d) {
+    if (shape[d] == 1) continue;
+    const int64_t most = room / (shape[d] - 1);
+    if (strides[d] > most || strides[d] < -most) return true;
+    room -= std::abs(strides[d]) * (shape[d] - 1);
+  }
+  return false;
+}
+
 bool IsRowMajor(const Shape& shape, const Shape& strides) {
   int64_t expected = 1;
   for (size_t d = shape.size(); d-- > 0;) {
@@ -75,6 +90,10 @@ Tensor::Tensor(void* data, DType dtype, Shape shape, Shape strides,
   } else if (data == nullptr && *count > 0) {
     status_ =
         Invalid("the data of ", DescribeTensor(dtype_, shape_), " is null");
+  } else if (*count > 0 && SpansTooFar(dtype_, shape_, strides)) {
+    status_ = Invalid("strides [", absl::StrJoin(strides, ", "), "] of ",
+                      DescribeTensor(dtype_, shape_), " span more than ",
+                      FormatBytes(kMaxSpanBytes));
   } else {
     count_ = *count;
     if (count_ > 0 && !strides.empty() && !IsRowMajor(shape_, strides))

@@ -43,6 +43,22 @@ TEST(TensorTest, AnyRangeOfAnyStridedViewPacksInRowMajorOrder) {
   }
 }
 
+TEST(TensorTest, StridesPastTheAddressSpaceAreAnError) {
+  float value = 0;
+  const auto check = [&](const Shape& shape, const Shape& strides) {
+    return Tensor(&value, DType::kFloat32, shape, strides).Check();
+  };
+  constexpr int64_t kHalf = int64_t{1} << 44;
+  EXPECT_OK(check({2, 2}, {kHalf, 1 - kHalf}));
+  EXPECT_THAT(check({2, 2}, {kHalf, -kHalf}), Says("span more than 128 TiB"));
+  for (const int64_t stride : {INT64_MIN, INT64_MAX}) {
+    EXPECT_THAT(check({3}, {stride}), Says("span more than"));
+    // These strides are never taken.
+    EXPECT_OK(check({1, 2}, {stride, 0}));
+    EXPECT_OK(check({3, 0}, {stride, 1}));
+  }
+}
+
 TEST(TensorTest, ViewOutsideItsTensorIsAnError) {
   std::vector<float> values(6);
   EXPECT_OK(Tensor::Of(values).View(2, {2, 2}).Check());

@@ -256,9 +256,11 @@ TEST(WhyTest, JobOf16384RanksTakesFewLines) {
   const Cluster cluster({.workers = 0, .coordinator_flags = {"--lease", "5m"}});
   const Process fleet(
       {"tests/fleet/stuck", cluster.address(), "16384", "32", "1", "9999"});
-  cluster.AwaitCli({"why", "fleet"}, "at fault: rank 9999\n");
+  // One process answers for all workers. On a slow machine it is sometimes too
+  // late, and that round calls them dead.
   const std::vector<std::string> lines = absl::StrSplit(
-      cluster.Cli({"why", "fleet"}).out, '\n', absl::SkipEmpty());
+      cluster.AwaitCli({"why", "fleet"}, "at fault: rank 9999\n"), '\n',
+      absl::SkipEmpty());
   EXPECT_THAT(
       lines,
       ElementsAre(

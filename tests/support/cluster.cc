@@ -66,13 +66,14 @@ Variables Cluster::variables() const {
   return variables;
 }
 
-void Cluster::AwaitCli(const Arguments& arguments,
-                       const std::string& words) const {
+std::string Cluster::AwaitCli(const Arguments& arguments,
+                              const std::string& words) const {
   Outcome last;
   EXPECT_TRUE(Eventually([&] {
     return (last = Cli(arguments)).out.find(words) != std::string::npos;
   })) << words
       << " is not in: " << last.out << last.err;
+  return last.out;
 }
 
 Arguments Cluster::GrpcurlCommand(const std::string& method,

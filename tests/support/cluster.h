@@ -52,8 +52,9 @@ class Cluster {
   Outcome Cli(const Arguments& arguments, const std::string& input = "") const {
     return Execute(Muster(arguments), variables(), input);
   }
-  // Polls until the command's output has these words.
-  void AwaitCli(const Arguments& arguments, const std::string& words) const;
+  // Polls until the command's output has these words, and returns it.
+  std::string AwaitCli(const Arguments& arguments,
+                       const std::string& words) const;
   // The command that calls a method, such as "Store/Get", through grpcurl. One
   // of Collectives goes to worker 0.
   Arguments GrpcurlCommand(const std::string& method,

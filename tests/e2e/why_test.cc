@@ -256,15 +256,16 @@ TEST(WhyTest, JobOf16384RanksTakesFewLines) {
   const Cluster cluster({.workers = 0, .coordinator_flags = {"--lease", "5m"}});
   const Process fleet(
       {"tests/fleet/stuck", cluster.address(), "16384", "32", "1", "9999"});
-  // One process answers for all workers. On a slow machine it is sometimes too
-  // late, and that round calls them dead.
+  // Not every round hears all the workers: they learn of the group one by one,
+  // and on a slow machine the one process that plays them all can be late.
   const std::vector<std::string> lines = absl::StrSplit(
-      cluster.AwaitCli({"why", "fleet"}, "at fault: rank 9999\n"), '\n',
-      absl::SkipEmpty());
+      cluster.AwaitCli({"why", "fleet"}, "ranks 0-9998, 10000-16383  waited"),
+      '\n', absl::SkipEmpty());
   EXPECT_THAT(
       lines,
       ElementsAre(
-          HasSubstr("ABSENT: rank 9999 has not arrived at allreduce #1"),
+          AllOf(HasSubstr("ABSENT: rank 9999 has not arrived at allreduce #1"),
+                testing::EndsWith("at fault: rank 9999")),
           HasSubstr("ranks 0-9998, 10000-16383  waited 1m for rank 9999"),
           HasSubstr("on node-19, pid 4271, sleeping; last work allreduce(")));
 }

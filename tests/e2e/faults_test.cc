@@ -188,6 +188,9 @@ TEST_P(FaultsTest, AbsentRankIsNamedAtTheCallsOwnTimeout) {
   Latch failed;
   Run([&](Rank& rank) {
     const Group group = rank.Join();
+    // They start together: the evidence leaves out a rank that has waited for
+    // less than half the timeout.
+    EXPECT_OK(group.Barrier());
     if (rank.rank == 2) failed.Await(3);
     EXPECT_THAT(
         group.Barrier({.timeout = absl::Seconds(1)}),

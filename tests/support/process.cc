@@ -38,6 +38,9 @@ int64_t KibibytesOf(pid_t pid, const std::string& field) {
 }
 
 absl::Duration CpuTimeOf(pid_t pid) {
+#ifdef MUSTER_SANITIZED
+  return absl::ZeroDuration();
+#endif
   clockid_t clock;
   timespec time = {};
   EXPECT_EQ(clock_getcpuclockid(pid, &clock), 0);

@@ -1,3 +1,5 @@
+load("//tools:cc.bzl", "muster_library")
+
 cc_library(
     name = "survey",
     srcs = ["survey.cc"],
@@ -25,8 +27,8 @@ genrule(
     cmd = "sed -n 's/^version = /#define MUSTER_VERSION /p' $< >$@",
 )
 
-cc_binary(
-    name = "muster",
+muster_library(
+    name = "commands",
     srcs = glob(
         [
             "*.cc",
@@ -37,10 +39,8 @@ cc_binary(
             "trace_events.*",
         ],
     ) + [":version"],
-    visibility = [
-        "//tests:__subpackages__",
-        "//tools:__pkg__",
-    ],
+    # CLI11 alone takes as long to compile as a batch.
+    alone = ["command.cc"],
     deps = [
         ":survey",
         ":trace_events",
@@ -52,8 +52,18 @@ cc_binary(
         "//proto:dispatch_grpc",
         "//proto:ledger_grpc",
         "//proto:rendezvous_grpc",
+        "//proto:store_grpc",
         "//server/coordinator",
         "//server/serving",
         "//server/worker",
     ],
+)
+
+cc_binary(
+    name = "muster",
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__pkg__",
+    ],
+    deps = [":commands"],
 )

@@ -23,7 +23,7 @@ using bench::Collective;
 
 constexpr int64_t kMaxBytes = int64_t{4} << 30;
 
-struct Flags {
+struct BenchFlags {
   Collective collective;
   LaunchOptions launch = {.ranks = 2};
   std::vector<int64_t> sizes = {8, 64 << 10, 1 << 20, 25 << 20};
@@ -71,7 +71,7 @@ absl::Status Call(const Group& group, Collective collective,
   return group.Barrier().Wait();
 }
 
-absl::StatusOr<bench::Result> Measure(const Group& group, const Flags& flags,
+absl::StatusOr<bench::Result> Measure(const Group& group, const BenchFlags& flags,
                                       DType dtype, const bench::Trial& trial) {
   const auto allocate = [&](int64_t count) {
     return flags.memory == "heap" || count == 0
@@ -92,7 +92,7 @@ absl::StatusOr<bench::Result> Measure(const Group& group, const Flags& flags,
       flags.time);
 }
 
-absl::StatusOr<int> RunRank(const Flags& flags, DType dtype) {
+absl::StatusOr<int> RunRank(const BenchFlags& flags, DType dtype) {
   MUSTER_ASSIGN_OR_RETURN(const Group group, Join("bench"));
   Table table(
       {"       BYTES", "      MEDIAN", "     FASTEST", "  GB/S A RANK"});
@@ -123,7 +123,7 @@ absl::StatusOr<int> RunRank(const Flags& flags, DType dtype) {
   return 0;
 }
 
-absl::StatusOr<int> RunAll(Flags flags, DType dtype) {
+absl::StatusOr<int> RunAll(BenchFlags flags, DType dtype) {
   for (const int64_t bytes : flags.sizes) {
     if (bytes <= 0 || bytes > kMaxBytes || bytes % SizeOf(dtype) != 0)
       return Invalid("--bytes has ", bytes,
@@ -154,7 +154,7 @@ absl::StatusOr<int> RunAll(Flags flags, DType dtype) {
 }
 
 void AddCollective(Command bench, Collective collective) {
-  const auto flags = std::make_shared<Flags>(Flags{collective});
+  const auto flags = std::make_shared<BenchFlags>(BenchFlags{collective});
   if (collective == Collective::kBarrier) flags->sizes = {8};
   Command command =
       bench.Subcommand(NameOf(collective), "Measure and check this operator");

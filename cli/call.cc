@@ -14,7 +14,7 @@
 namespace muster {
 namespace {
 
-struct Flags {
+struct CallFlags {
   std::string op;
   std::vector<std::string> tensors;
   std::string dtype = "float32";
@@ -34,7 +34,7 @@ std::vector<std::string> ReduceOps() {
   return names;
 }
 
-absl::StatusOr<v1::BoxedCall> CallWithoutTensors(const Flags& flags) {
+absl::StatusOr<v1::BoxedCall> CallWithoutTensors(const CallFlags& flags) {
   v1::BoxedCall call;
   call.set_operator_(Printable(
       absl::StrReplaceAll(absl::AsciiStrToLower(flags.op), {{"-", "_"}})));
@@ -59,7 +59,7 @@ absl::StatusOr<v1::BoxedCall> CallWithoutTensors(const Flags& flags) {
 }
 
 // One for each rank.
-absl::StatusOr<std::vector<v1::BoxedCall>> MakeCalls(const Flags& flags,
+absl::StatusOr<std::vector<v1::BoxedCall>> MakeCalls(const CallFlags& flags,
                                                      int size) {
   MUSTER_ASSIGN_OR_RETURN(const v1::BoxedCall common,
                           CallWithoutTensors(flags));
@@ -131,7 +131,7 @@ void PrintResults(const v1::CallResponse& response) {
   table.Print();
 }
 
-absl::StatusOr<int> Run(const Flags& flags) {
+absl::StatusOr<int> Run(const CallFlags& flags) {
   const bool json = flags.dispatch.client.json;
   MUSTER_ASSIGN_OR_RETURN(const DispatchClient client,
                           DispatchClient::Connect(flags.dispatch));
@@ -153,7 +153,7 @@ absl::StatusOr<int> Run(const Flags& flags) {
 }  // namespace
 
 void AddCallCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<CallFlags>();
   Command command = muster.Subcommand(
       "call",
       "Call an operator with each worker as a rank, or list the operators");

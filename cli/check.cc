@@ -23,7 +23,7 @@ constexpr int64_t kLongCount = int64_t{3} << 17;
 constexpr int kLatencyRepeats = 51;
 constexpr int kBandwidthRepeats = 5;
 
-struct Flags {
+struct CheckFlags {
   int64_t bytes = int64_t{8} << 20;
   int slow_factor = 3;
   int expect = 0;
@@ -137,7 +137,7 @@ absl::StatusOr<absl::Duration> Time(const DispatchClient& client,
          2;
 }
 
-void Measure(const DispatchClient& client, const Flags& flags,
+void MeasurePair(const DispatchClient& client, const CheckFlags& flags,
              PairResult& pair) {
   const absl::StatusOr<absl::Duration> latency =
       Time(client, pair, 8, kLatencyRepeats);
@@ -167,7 +167,7 @@ absl::Status AwaitWorkers(const DispatchClient& client, int count) {
   }
 }
 
-absl::StatusOr<Findings> Check(const Flags& flags) {
+absl::StatusOr<Findings> Check(const CheckFlags& flags) {
   if (flags.bytes < 1) return Invalid("--bytes must be positive");
   MUSTER_ASSIGN_OR_RETURN(const DispatchClient client,
                           DispatchClient::Connect(flags.dispatch));
@@ -188,13 +188,13 @@ absl::StatusOr<Findings> Check(const Flags& flags) {
   MUSTER_RETURN_IF_ERROR(Verify(client, findings));
 
   findings.pairs = ChoosePairs(findings.workers);
-  for (PairResult& pair : findings.pairs) Measure(client, flags, pair);
+  for (PairResult& pair : findings.pairs) MeasurePair(client, flags, pair);
   // A worker is called slow only if it is so twice.
   const std::map<std::string, std::string> suspects =
       FindSlow(findings.pairs, flags.slow_factor);
   for (PairResult& pair : findings.pairs) {
     if (suspects.contains(pair.first) || suspects.contains(pair.second))
-      Measure(client, flags, pair);
+      MeasurePair(client, flags, pair);
   }
   findings.slow = FindSlow(findings.pairs, flags.slow_factor);
   std::erase_if(findings.slow, [&](const auto& entry) {
@@ -271,7 +271,7 @@ void PrintJson(const Findings& findings, int64_t bytes) {
 }  // namespace
 
 void AddCheckCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<CheckFlags>();
   Command command = muster.Subcommand("check",
                                       "Verify a collective across the workers, "
                                       "and name a slow or unreachable one");

@@ -18,12 +18,12 @@
 namespace muster {
 namespace {
 
-struct Flags {
+struct TraceFlags {
   JobFlags target;
   std::string output;
 };
 
-absl::Status WriteTrace(const Flags& flags) {
+absl::Status WriteTrace(const TraceFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
   const absl::Duration timeout = flags.target.client.timeout;
   auto request = About<v1::ListWorksRequest>(job);
@@ -64,7 +64,7 @@ absl::Status WriteTrace(const Flags& flags) {
 }  // namespace
 
 void AddTraceCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<TraceFlags>();
   Command command = muster.Subcommand(
       "trace", "Write a job's works as a trace that Perfetto opens");
   flags->target.AddTo(command, "The job");

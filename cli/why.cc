@@ -11,12 +11,12 @@
 namespace muster {
 namespace {
 
-struct Flags {
+struct WhyFlags {
   JobFlags target;
   absl::Duration patience = absl::Seconds(1);
 };
 
-absl::Status AskWhy(const Flags& flags) {
+absl::Status AskWhy(const WhyFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
   auto request = About<v1::WhyRequest>(job);
   *request.mutable_patience() = ToProto(flags.patience);
@@ -41,7 +41,7 @@ absl::Status AskWhy(const Flags& flags) {
 }  // namespace
 
 void AddWhyCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<WhyFlags>();
   Command command = muster.Subcommand(
       "why", "Tell why a job is stuck or has failed, and who is at fault");
   flags->target.AddTo(command, "The job");

@@ -21,7 +21,7 @@ using Stub = v1::Ledger::Stub;
 
 constexpr int kTableRows = 40;
 
-struct Flags : JobFlags {
+struct WorksFlags : JobFlags {
   std::string group;
   int rank = -1;
   std::string state;
@@ -32,7 +32,7 @@ struct Flags : JobFlags {
 
 class WorksView {
  public:
-  WorksView(const Flags& flags, CoordinatorClient& client)
+  WorksView(const WorksFlags& flags, CoordinatorClient& client)
       : flags_(flags), client_(client) {
     filter_.set_group(flags.group);
     if (flags.rank >= 0) filter_.set_rank(flags.rank);
@@ -123,11 +123,11 @@ class WorksView {
   absl::Status Follow(int64_t revision) {
     auto request = MakeRequest<v1::WatchWorksRequest>();
     request.set_after_revision(revision);
-    return client_.Stream(&Stub::WatchWorks, request, flags_.client.timeout,
+    return client_.Stream(&Stub::AsyncWatchWorks, request, flags_.client.timeout,
                           [&](const v1::WatchWorksResponse& news) {
                             request.set_after_revision(news.revision());
                             Print(news.works());
-                            return true;
+                            return FlushOutput().ok();
                           });
   }
 
@@ -153,14 +153,14 @@ class WorksView {
     if (!flags_.client.json) table_.Print();
   }
 
-  const Flags& flags_;
+  const WorksFlags& flags_;
   CoordinatorClient& client_;
   v1::WorkFilter filter_;
   Table table_{{"GROUP", "GEN", "SEQ", "RANK", "SIGNATURE", "BYTES", "DURATION",
                 "WAITED", "STATE", "CALL SITE"}};
 };
 
-absl::Status Show(Flags flags) {
+absl::Status Show(WorksFlags flags) {
   if (!flags.group.empty())
     MUSTER_RETURN_IF_ERROR(CheckName("group", flags.group));
   if (flags.summary &&
@@ -175,7 +175,7 @@ absl::Status Show(Flags flags) {
 }  // namespace
 
 void AddWorksCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<WorksFlags>();
   Command command =
       muster.Subcommand("works", "Show a job's works from the ledger");
   flags->AddTo(command, "The job");

@@ -46,6 +46,7 @@ check_sources() {
   check mypy "$LINT/mypy" --no-error-summary bench client/python examples tools
   check shellcheck "$LINT/shellcheck" --external-sources "${SHELL_SCRIPTS[@]}"
   check clang-tidy bazel build --keep_going --noshow_progress --show_result=0 \
+    --aspects_parameters="clang_tidy=$ENVS/clang-tidy/bin/clang-tidy" \
     --aspects=//tools:clang_tidy.bzl%clang_tidy --output_groups=clang_tidy //... //bench/programs:mpi
   if ((${#failed[@]})); then
     echo "lint failed: ${failed[*]}" >&2

@@ -1,11 +1,14 @@
+load("//tools:cc.bzl", "muster_library")
+
 package(default_visibility = ["//:client_users"])
 
-cc_library(
+muster_library(
     name = "c",
     srcs = glob(["*.cc"]) + ["boundary.h"],
     hdrs = ["muster.h"],
     deps = [
         "//client/cpp:environment",
+        "//client/cpp:fork_guard",
         "//client/cpp:group",
         "//client/cpp:store",
     ],

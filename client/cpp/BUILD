@@ -1,6 +1,8 @@
+load("//tools:cc.bzl", "muster_library")
+
 package(default_visibility = ["//:client_users"])
 
-cc_library(
+muster_library(
     name = "group",
     srcs = [
         "attachment.cc",
@@ -23,6 +25,8 @@ cc_library(
         "hooks.cc",
         "membership.cc",
         "membership.h",
+        "memory_order.cc",
+        "memory_order.h",
         "placer.cc",
         "placer.h",
         "shared_membership.cc",
@@ -48,13 +52,15 @@ cc_library(
     ],
 )
 
-cc_library(
+muster_library(
     name = "store",
     srcs = [
         "meeting.cc",
         "peeker.cc",
         "peeker.h",
         "store.cc",
+        "withdrawals.cc",
+        "withdrawals.h",
     ],
     hdrs = ["store.h"],
     deps = [
@@ -65,10 +71,16 @@ cc_library(
     ],
 )
 
-cc_library(
+muster_library(
     name = "coordinator_client",
-    srcs = ["coordinator_client.cc"],
-    hdrs = ["coordinator_client.h"],
+    srcs = [
+        "cancellation.cc",
+        "coordinator_client.cc",
+    ],
+    hdrs = [
+        "cancellation.h",
+        "coordinator_client.h",
+    ],
     deps = [
         ":environment",
         ":fork_guard",
@@ -76,7 +88,7 @@ cc_library(
     ],
 )
 
-cc_library(
+muster_library(
     name = "environment",
     srcs = [
         "environment.cc",
@@ -93,6 +105,5 @@ cc_library(
     name = "fork_guard",
     srcs = ["fork_guard.cc"],
     hdrs = ["fork_guard.h"],
-    visibility = ["//visibility:private"],
     deps = ["//core/base"],
 )

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxCalls = 64;
 constexpr int64_t kMaxCallsOfJob = 16;
 constexpr int kMaxRepeat = 10000;
-constexpr absl::Duration kDefaultTimeout = absl::Seconds(30);
+constexpr absl::Duration kDefaultCallTimeout = absl::Seconds(30);
 // What the errands of a call may add up to, and its outputs.
 constexpr int64_t kMaxCallBytes = int64_t{48} << 20;
 // How long a worker may take to answer once its time is up, or another has
@@ -124,7 +124,7 @@ absl::Status DispatchMachine::Start(const v1::CallRequest& request,
                                     Step& step) {
   MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
   const absl::Duration timeout =
-      request.has_timeout() ? FromProto(request.timeout()) : kDefaultTimeout;
+      request.has_timeout() ? FromProto(request.timeout()) : kDefaultCallTimeout;
   MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Peer> workers,
                           ChooseWorkers(request));

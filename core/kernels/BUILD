@@ -1,3 +1,5 @@
+load("//tools:cc.bzl", "muster_library")
+
 package(default_visibility = ["//:core_users"])
 
 cc_library(
@@ -43,7 +45,7 @@ cc_library(
 )
 
 # The kernels that only a worker runs.
-cc_library(
+muster_library(
     name = "kernels",
     srcs = [
         "checked.cc",

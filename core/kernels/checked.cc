@@ -148,7 +148,7 @@ absl::Status RunChecked(const Operator& op, KeySet keys, Stack& stack) {
              : absl::OkStatus();
 }
 
-const auto fallback = Dispatcher::Global().RegisterFallback(
+const auto checked_fallback = Dispatcher::Global().RegisterFallback(
     DispatchKey::kChecked, RunChecked, __FILE__);
 
 }  // namespace

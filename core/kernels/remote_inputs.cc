@@ -102,9 +102,9 @@ absl::Status OpenEnvelope(const Operator& op, KeySet keys, Stack& stack) {
   return RedispatchWithAllInputs(op, keys, stack, TeamOf(stack).envelope);
 }
 
-const auto gloo = Dispatcher::Global().RegisterFallback(DispatchKey::kGloo,
+const auto gloo_fallback = Dispatcher::Global().RegisterFallback(DispatchKey::kGloo,
                                                         UseGloo, __FILE__);
-const auto envelope = Dispatcher::Global().RegisterFallback(
+const auto envelope_fallback = Dispatcher::Global().RegisterFallback(
     DispatchKey::kEnvelope, OpenEnvelope, __FILE__);
 
 }  // namespace

@@ -162,7 +162,7 @@ absl::Status RunInSlices(const Operator& op, KeySet keys, Stack& stack) {
   }
 }
 
-const auto fallback = Dispatcher::Global().RegisterFallback(
+const auto sliced_fallback = Dispatcher::Global().RegisterFallback(
     DispatchKey::kSliced, RunInSlices, __FILE__);
 
 }  // namespace

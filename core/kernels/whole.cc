@@ -84,7 +84,7 @@ absl::Status RunWhole(const Operator& op, KeySet keys, Stack& stack) {
   return absl::OkStatus();
 }
 
-const auto fallback = Dispatcher::Global().RegisterFallback(DispatchKey::kWhole,
+const auto whole_fallback = Dispatcher::Global().RegisterFallback(DispatchKey::kWhole,
                                                             RunWhole, __FILE__);
 
 }  // namespace

@@ -1,3 +1,5 @@
+load("//tools:cc.bzl", "muster_library")
+
 cc_library(
     name = "storage",
     hdrs = ["storage.h"],
@@ -8,7 +10,7 @@ cc_library(
     ],
 )
 
-cc_library(
+muster_library(
     name = "coordinator",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

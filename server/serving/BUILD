@@ -1,4 +1,6 @@
-cc_library(
+load("//tools:cc.bzl", "muster_library")
+
+muster_library(
     name = "serving",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),

@@ -1,3 +1,5 @@
+load("//tools:cc.bzl", "muster_library")
+
 RANK_CHANNEL = [
     "member.h",
     "rank_channel.h",
@@ -15,7 +17,7 @@ cc_library(
     ],
 )
 
-cc_library(
+muster_library(
     name = "worker",
     srcs = glob(
         ["*.cc"],

@@ -9,13 +9,13 @@
 namespace muster {
 namespace {
 
-std::vector<std::string> Lines(const Arguments& command) {
+std::vector<std::string> LinesPrintedBy(const Arguments& command) {
   return absl::StrSplit(Execute(command).out, '\n', absl::SkipEmpty());
 }
 
 TEST(GrpcurlTest, ListsAndDescribesWithComments) {
   const Cluster cluster({.workers = 0});
-  EXPECT_THAT(Lines(GrpcurlWith({cluster.address(), "list"})),
+  EXPECT_THAT(LinesPrintedBy(GrpcurlWith({cluster.address(), "list"})),
               testing::IsSupersetOf({"grpc.health.v1.Health",
                                      "muster.v1.Ledger", "muster.v1.Rendezvous",
                                      "muster.v1.Store", "muster.v1.Workers"}));
@@ -41,10 +41,10 @@ TEST(GrpcurlTest, HealthNeedsNoTokenAndEveryOtherRpcDoes) {
   int methods = 0;
   for (const std::string& address :
        {cluster.address(), cluster.worker_address(0)}) {
-    for (const std::string& service : Lines(GrpcurlWith({address, "list"}))) {
+    for (const std::string& service : LinesPrintedBy(GrpcurlWith({address, "list"}))) {
       if (!service.starts_with("muster.")) continue;
       for (const std::string& method :
-           Lines(GrpcurlWith({address, "list", service}))) {
+           LinesPrintedBy(GrpcurlWith({address, "list", service}))) {
         const auto call = [&](const std::string& token) {
           return Execute(GrpcurlWith({"-H", "authorization: Bearer " + token,
                                       "-d", "{}", address, method}));

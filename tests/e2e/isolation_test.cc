@@ -11,7 +11,7 @@
 namespace muster {
 namespace {
 
-Store StoreOf(const Cluster& cluster, const std::string& job) {
+Store StoreOfJob(const Cluster& cluster, const std::string& job) {
   return Store::Connect({cluster.address(), job}).value();
 }
 
@@ -27,7 +27,7 @@ TEST(IsolationTest, KeysBytesAndGroups) {
       {.coordinator_flags = {"--job-keys", "3", "--job-bytes", "1MiB",
                              "--job-groups", "2", "--keep-jobs", "7d"}});
   const Ranks ranks(cluster, "0", [&](Rank& rank) {
-    const Store store = StoreOf(cluster, kJob);
+    const Store store = StoreOfJob(cluster, kJob);
     EXPECT_OK(store.MultiSet({{"a", ""}, {"b", ""}}));
     EXPECT_OK(store.QueuePush("q", ""));
     EXPECT_THAT(store.Add("c", 1),
@@ -37,7 +37,7 @@ TEST(IsolationTest, KeysBytesAndGroups) {
     EXPECT_OK(store.Set("a", "changed"));
     EXPECT_OK(store.QueuePop("q"));
     EXPECT_OK(store.Add("c", 1));
-    EXPECT_OK(StoreOf(cluster, "other").Set("a", ""));
+    EXPECT_OK(StoreOfJob(cluster, "other").Set("a", ""));
 
     const Group first = rank.Join("first");
     const Group second = rank.Join("second");
@@ -81,7 +81,7 @@ TEST(IsolationTest, RanksWorksAndSharedMemory) {
 TEST(IsolationTest,
      ClientThatNeverReadsHoldsBoundedMemoryAndStallsOnlyItsOwnJob) {
   Cluster cluster({.workers = 0});
-  const Store store = StoreOf(cluster, kJob);
+  const Store store = StoreOfJob(cluster, kJob);
   for (int i = 0; i < 8; ++i)
     ASSERT_OK(store.Set(std::to_string(i), std::string(8 << 20, 'x')));
   v1::Store::Stub stub(Dial(cluster.address()));
@@ -97,7 +97,7 @@ TEST(IsolationTest,
     return testing::Value(store.WithTimeout(absl::ZeroDuration()).Count(),
                           Says("replies that nobody reads"));
   }));
-  EXPECT_OK(StoreOf(cluster, "other").Set("key", "value"));
+  EXPECT_OK(StoreOfJob(cluster, "other").Set("key", "value"));
   EXPECT_LT(KibibytesOf(cluster.coordinator().pid(), "VmRSS"), 2 << 20);
 
   for (grpc::ClientContext& context : contexts) context.TryCancel();

@@ -9,12 +9,12 @@
 namespace muster {
 namespace {
 
-constexpr int kWorkers = 4;
+constexpr int kTrialWorkers = 4;
 constexpr int kTrialsPerGroup = 44;
 
 // 1 to 6 ranks in turn, each on any worker and over either way.
 RankLayout DrawLayout(int number, std::mt19937_64& random) {
-  const uint64_t workers = 1 + random() % kWorkers;
+  const uint64_t workers = 1 + random() % kTrialWorkers;
   RankLayout layout;
   while (std::ssize(layout) <= number % 6)
     layout +=
@@ -33,7 +33,7 @@ int64_t DrawBytes(std::mt19937_64& random) {
 class PropertyTest : public testing::TestWithParam<int> {};
 
 TEST_P(PropertyTest, RandomCallsInRandomGroupsAgreeWithTheReference) {
-  const Cluster cluster({.workers = kWorkers});
+  const Cluster cluster({.workers = kTrialWorkers});
   std::mt19937_64 random(GetParam());
   const auto reductions = reference::AllReductions();
   const std::vector<std::string> operators = TrialOperators();

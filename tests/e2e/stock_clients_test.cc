@@ -24,7 +24,7 @@ bool Fits(absl::Span<const std::string> output,
   return false;
 }
 
-std::vector<std::string> Lines(absl::string_view text) {
+std::vector<std::string> LinesOf(absl::string_view text) {
   return absl::StrSplit(text, '\n', absl::SkipEmpty());
 }
 
@@ -58,7 +58,7 @@ TEST(StockClientsTest, CookbookRunsAsWritten) {
   const std::vector<std::string> outputs =
       absl::StrSplit(outcome.out, "====\n");
   for (size_t i = 0; i < expected.size(); ++i)
-    EXPECT_TRUE(Fits(Lines(outputs.at(i)), Lines(expected[i])))
+    EXPECT_TRUE(Fits(LinesOf(outputs.at(i)), LinesOf(expected[i])))
         << outputs[i] << "is not\n"
         << expected[i];
 }
@@ -94,16 +94,16 @@ TEST(StockClientsTest, ReferenceNamesEveryRpcAndOperator) {
   for (const std::string& address :
        {cluster.address(), cluster.worker_address(0)}) {
     for (const std::string& service :
-         Lines(Execute(GrpcurlWith({address, "list"})).out)) {
+         LinesOf(Execute(GrpcurlWith({address, "list"})).out)) {
       if (!service.starts_with("muster.")) continue;
       for (const std::string& method :
-           Lines(Execute(GrpcurlWith({address, "list", service})).out))
+           LinesOf(Execute(GrpcurlWith({address, "list", service})).out))
         EXPECT_THAT(api,
                     HasSubstr("`" + method.substr(service.size() + 1) + "`"));
     }
   }
   const std::string operators = ReadFile("docs/operators.md");
-  for (const std::string& line : Lines(cluster.Cli({"call"}).out)) {
+  for (const std::string& line : LinesOf(cluster.Cli({"call"}).out)) {
     if (line[0] == ' ') continue;
     EXPECT_THAT(operators,
                 HasSubstr("`" + line.substr(0, line.find('(')) + "`"));

@@ -11,7 +11,7 @@ namespace muster {
 namespace {
 
 // More chunks than there are lanes.
-constexpr int kLarge = 1'000'000;
+constexpr int kLargeTransfer = 1'000'000;
 
 class TransfersTest : public testing::TestWithParam<const char*> {
  protected:
@@ -56,7 +56,7 @@ TEST_P(TransfersTest, TagsPickTheSendAndEqualTagsKeepTheirOrder) {
 TEST_P(TransfersTest, AnySourceTellsWhoSentAndMayLeaveTheSizeOpen) {
   Run([](const Group& group) {
     if (group.rank() != 0) {
-      const std::vector<int> values(static_cast<size_t>(group.rank()) * kLarge,
+      const std::vector<int> values(static_cast<size_t>(group.rank()) * kLargeTransfer,
                                     group.rank());
       EXPECT_OK(group.Send(Tensor::Of(values), 0));
       return;
@@ -68,7 +68,7 @@ TEST_P(TransfersTest, AnySourceTellsWhoSentAndMayLeaveTheSizeOpen) {
       const int source = receive.source_rank().value();
       sources.insert(source);
       EXPECT_EQ(std::ranges::count(got.at(0).values<int>(), source),
-                source * kLarge);
+                source * kLargeTransfer);
     }
     EXPECT_THAT(sources, ElementsAre(1, 2));
   });
@@ -76,13 +76,13 @@ TEST_P(TransfersTest, AnySourceTellsWhoSentAndMayLeaveTheSizeOpen) {
 
 TEST_P(TransfersTest, PollingAloneSeesAReceiveComplete) {
   Run([](const Group& group) {
-    std::vector<int> values(kLarge, group.rank());
+    std::vector<int> values(kLargeTransfer, group.rank());
     if (group.rank() == 1) return;
     const Work work = group.rank() == 0 ? group.Recv(Tensor::Of(values), 2)
                                         : group.Send(Tensor::Of(values), 0);
     ASSERT_TRUE(Eventually([&] { return work.IsCompleted(); }));
     EXPECT_TRUE(work.IsSuccess());
-    EXPECT_EQ(std::ranges::count(values, 2), kLarge);
+    EXPECT_EQ(std::ranges::count(values, 2), kLargeTransfer);
   });
 }
 
@@ -92,12 +92,12 @@ TEST_P(TransfersTest, UnmatchedOnesHoldUpNothing) {
     const int previous = (group.rank() + 2) % 3;
     // More than the arena holds, and a receive that is larger than the window.
     const std::vector<int> small(20'000, group.rank());
-    std::vector<int> large(size_t{2} * kLarge);
+    std::vector<int> large(size_t{2} * kLargeTransfer);
     std::vector<Work> waiting = {
         group.Recv(Tensor::Of(large), previous, {.tag = 2})};
     for (int i = 0; i < 200; ++i)
       waiting.push_back(group.Send(Tensor::Of(small), next, {.tag = 1}));
-    ExpectGoodAllReduce(group, kLarge);
+    ExpectGoodAllReduce(group, kLargeTransfer);
     ExpectGoodAllReduce(group, 100'000);
 
     // And a collective that waits holds up no transfer.
@@ -156,7 +156,7 @@ TEST_P(TransfersTest, RankThatLeavesFailsOnlyTheTransfersThatNeedIt) {
       return left.Arrive();
     }
     left.Await();
-    std::vector<int> values(kLarge, group.rank());
+    std::vector<int> values(kLargeTransfer, group.rank());
     EXPECT_OK(group.rank() == 0 ? group.Recv(Tensor::Of(values))
                                 : group.Send(Tensor::Of(values), 0));
     exchanged.Arrive();
@@ -217,7 +217,7 @@ TEST(TransfersWorkerTest, SenderThatStopsHoldsUpNoOther) {
   const Cluster cluster;
   Ranks ranks(cluster, "000", [&](Rank& rank) {
     const Group group = rank.Join();
-    std::vector<int> values(size_t{2} * kLarge);
+    std::vector<int> values(size_t{2} * kLargeTransfer);
     if (rank.rank == 1) {
       group.Send(Tensor::Of(values), 0);
       EXPECT_OK(group.Barrier());

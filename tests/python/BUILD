@@ -1,4 +1,9 @@
 MORE_DATA = {
+    "durability_test.py": [
+        "samples/sqlite_version2.db",
+        "servers.py",
+        "//docs:operations.md",
+    ],
     "chart_test.py": [
         "kubelet.py",
         "kubernetes.py",

@@ -1,6 +1,7 @@
+load("//tools:cc.bzl", "muster_library")
 load("//tests:defs.bzl", "muster_tests")
 
-cc_library(
+muster_library(
     name = "simulation",
     testonly = True,
     srcs = [

@@ -1,9 +1,11 @@
+load("//tools:cc.bzl", "muster_library")
+
 package(
     default_testonly = True,
     default_visibility = ["//tests:__subpackages__"],
 )
 
-cc_library(
+muster_library(
     name = "support",
     srcs = [
         "reference.cc",
@@ -20,7 +22,7 @@ cc_library(
     ],
 )
 
-cc_library(
+muster_library(
     name = "processes",
     srcs = [
         "certificates.cc",
@@ -50,4 +52,10 @@ cc_library(
         "//client/cpp:group",
         "//client/cpp:store",
     ],
+)
+
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    deps = ["//third_party:gtest"],
 )

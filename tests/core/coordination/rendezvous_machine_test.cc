@@ -4,7 +4,7 @@
 namespace muster {
 namespace {
 
-using M = RendezvousMachine;
+using R = RendezvousMachine;
 
 class RendezvousMachineTest : public testing::Test, protected Rig {
  protected:
@@ -46,7 +46,7 @@ class RendezvousMachineTest : public testing::Test, protected Rig {
     return std::exchange(heard_[name], "");
   }
   v1::Group Get() {
-    return Call(state->rendezvous, &M::GetGroup, "group: 'g'")->group();
+    return Call(state->rendezvous, &R::GetGroup, "group: 'g'")->group();
   }
 
   void FormOnTwoWorkers() {
@@ -147,11 +147,11 @@ TEST_F(RendezvousMachineTest, NewcomersAloneSitOutTheLastCall) {
   const std::string join =
       "group: 'g' elasticity { min_size: 2 max_size: 4 last_call { seconds: 3 "
       "} }";
-  const auto first = Call(state->rendezvous, &M::JoinGroup, join);
+  const auto first = Call(state->rendezvous, &R::JoinGroup, join);
   Pass(absl::Seconds(5));
-  Call(state->rendezvous, &M::JoinGroup, join);
+  Call(state->rendezvous, &R::JoinGroup, join);
   Pass(absl::Seconds(2));
-  Call(state->rendezvous, &M::JoinGroup, join);
+  Call(state->rendezvous, &R::JoinGroup, join);
   EXPECT_TRUE(first.waiting());
   Pass(absl::Seconds(1));
   EXPECT_EQ(first.get()->group().size(), 3);
@@ -160,7 +160,7 @@ TEST_F(RendezvousMachineTest, NewcomersAloneSitOutTheLastCall) {
 TEST_F(RendezvousMachineTest, MemberWithoutAWorkerKeepsItsPlaceByPolling) {
   const auto join = [&](const std::string& lineage, const std::string& id) {
     return Call(
-        state->rendezvous, &M::JoinGroup,
+        state->rendezvous, &R::JoinGroup,
         absl::StrCat(
             "group: 'g' elasticity { min_size: 1 max_size: 2 } member_id: '",
             id, "' lineage { id: '", lineage, "' }"));
@@ -170,7 +170,7 @@ TEST_F(RendezvousMachineTest, MemberWithoutAWorkerKeepsItsPlaceByPolling) {
   const auto again = join("y", "y2");
   for (int second = 0; second < 30; ++second) {
     EXPECT_TRUE(
-        Call(state->rendezvous, &M::PollGroup, "group: 'g' member_id: 'x1'")
+        Call(state->rendezvous, &R::PollGroup, "group: 'g' member_id: 'x1'")
             ->should_reform());
     Pass(absl::Seconds(1));
   }
@@ -232,11 +232,11 @@ TEST_F(ElasticMachineTest, FaultThatWasLostComesWithTheNextGreeting) {
 
 TEST_F(RendezvousMachineTest, SilentMemberWithoutAWorkerIsNewsToTheOthers) {
   for (const std::string id : {"x", "y"})
-    Call(state->rendezvous, &M::JoinGroup,
+    Call(state->rendezvous, &R::JoinGroup,
          "group: 'g' elasticity { min_size: 1 max_size: 2 } member_id: '" + id +
              "'");
   const auto poll = [&](const std::string& id) {
-    return Call(state->rendezvous, &M::PollGroup,
+    return Call(state->rendezvous, &R::PollGroup,
                 "group: 'g' member_id: '" + id + "'")
         ->should_reform();
   };
@@ -277,10 +277,10 @@ TEST_F(RendezvousMachineTest, NameIsTakenOverOnlyFromADisconnectedWorker) {
 TEST_F(RendezvousMachineTest, NewsOfAnOldGenerationSparesTheNewOne) {
   FormOnTwoWorkers();
   const std::string abort = "group: 'g' request_id: 'once'";
-  ASSERT_OK(Call(state->rendezvous, &M::AbortGroup, abort));
+  ASSERT_OK(Call(state->rendezvous, &R::AbortGroup, abort));
   Claim("a", 0, "n0");
   Claim("a", 1, "n1");
-  ASSERT_OK(Call(state->rendezvous, &M::AbortGroup, abort));
+  ASSERT_OK(Call(state->rendezvous, &R::AbortGroup, abort));
   Send("b", "fault { job: 'j' group: 'g' generation_id: 'id-1' fault {} }");
   Send("b", "leave { job: 'j' group: 'g' member_id: 'm0' }");
   EXPECT_EQ(Get().generation().number(), 2);
@@ -290,19 +290,19 @@ TEST_F(RendezvousMachineTest, NewsOfAnOldGenerationSparesTheNewOne) {
 
 TEST_F(RendezvousMachineTest,
        DeclaredGroupFixesItsSizeAndDeletingItFailsThoseWhoWait) {
-  ASSERT_OK(Call(state->rendezvous, &M::CreateGroup, "group: 'g' size: 3"));
-  EXPECT_THAT(Call(state->rendezvous, &M::CreateGroup, "group: 'g' size: 3"),
+  ASSERT_OK(Call(state->rendezvous, &R::CreateGroup, "group: 'g' size: 3"));
+  EXPECT_THAT(Call(state->rendezvous, &R::CreateGroup, "group: 'g' size: 3"),
               FailsWith(Code::kAlreadyExists, "\"g\""));
   Restart();
   EXPECT_THAT(
-      Call(state->rendezvous, &M::JoinGroup, "group: 'g' size: 2").get(),
+      Call(state->rendezvous, &R::JoinGroup, "group: 'g' size: 2").get(),
       Says("has size 3"));
   const auto waiting =
-      Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2");
+      Call(state->rendezvous, &R::JoinGroup, "group: 'g' rank: 2");
   EXPECT_THAT(
-      Call(state->rendezvous, &M::JoinGroup, "group: 'g' rank: 2").get(),
+      Call(state->rendezvous, &R::JoinGroup, "group: 'g' rank: 2").get(),
       FailsWith(Code::kAlreadyExists, "claimed twice"));
-  ASSERT_OK(Call(state->rendezvous, &M::DeleteGroup, "group: 'g'"));
+  ASSERT_OK(Call(state->rendezvous, &R::DeleteGroup, "group: 'g'"));
   EXPECT_THAT(waiting.get(), FailsWith(Code::kAborted, "deleted"));
   Pass(absl::Seconds(1));
   EXPECT_THAT(rows, IsEmpty());
@@ -310,18 +310,18 @@ TEST_F(RendezvousMachineTest,
 
 TEST_F(RendezvousMachineTest, GroupsArePaged) {
   for (const char* name : {"a", "b", "c"})
-    ASSERT_OK(Call(state->rendezvous, &M::CreateGroup,
+    ASSERT_OK(Call(state->rendezvous, &R::CreateGroup,
                    absl::StrCat("size: 1 group: '", name, "'")));
   const v1::ListGroupsResponse first =
-      *Call(state->rendezvous, &M::ListGroups, "page_size: 2");
+      *Call(state->rendezvous, &R::ListGroups, "page_size: 2");
   v1::ListGroupsRequest next;
   next.set_page_token(first.next_page_token());
   const v1::ListGroupsResponse second =
-      *Call(state->rendezvous, &M::ListGroups, next.ShortDebugString());
+      *Call(state->rendezvous, &R::ListGroups, next.ShortDebugString());
   EXPECT_EQ(first.groups_size(), 2);
   EXPECT_EQ(second.groups(0).name(), "c");
   EXPECT_EQ(second.next_page_token(), "");
-  EXPECT_THAT(Call(state->rendezvous, &M::ListGroups, "page_token: 'made up'"),
+  EXPECT_THAT(Call(state->rendezvous, &R::ListGroups, "page_token: 'made up'"),
               Says("page_token"));
 }
 

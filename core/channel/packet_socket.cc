@@ -29,9 +29,12 @@ absl::StatusOr<Fd> Open(const std::string& path, decltype(connect) use,
                    sizeof(address.sun_path) - 1, " bytes");
   }
   std::memcpy(address.sun_path, path.data(), path.size());
+  if (IsAbstract(path)) address.sun_path[0] = '\0';
+  // Every byte of an abstract name counts, so it must not be padded.
+  const socklen_t size = offsetof(sockaddr_un, sun_path) + path.size();
   Fd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (!fd.valid() || use(fd.get(), reinterpret_cast<sockaddr*>(&address),
-                         sizeof(address)) != 0) {
+  if (!fd.valid() ||
+      use(fd.get(), reinterpret_cast<sockaddr*>(&address), size) != 0) {
     return SystemError("cannot ", verb, " ", Quoted(path));
   }
   return fd;
@@ -44,7 +47,7 @@ absl::StatusOr<Fd> ConnectToWorker(const std::string& path) {
 }
 
 absl::StatusOr<Fd> ListenForRanks(const std::string& path) {
-  if (struct stat file; lstat(path.c_str(), &file) == 0) {
+  if (struct stat file; !IsAbstract(path) && lstat(path.c_str(), &file) == 0) {
     // Only a socket that nothing listens on refuses a connection.
     if (!S_ISSOCK(file.st_mode) || ConnectToWorker(path).ok() ||
         errno != ECONNREFUSED) {
@@ -57,6 +60,13 @@ absl::StatusOr<Fd> ListenForRanks(const std::string& path) {
   if (listen(fd.get(), SOMAXCONN) != 0)
     return SystemError("cannot listen on ", Quoted(path));
   return fd;
+}
+
+ucred PeerOf(const Fd& socket) {
+  ucred peer = {.uid = static_cast<uid_t>(-1)};
+  socklen_t size = sizeof(peer);
+  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
 }
 
 bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet,

@@ -1,6 +1,8 @@
 #ifndef MUSTER_CORE_CHANNEL_PACKET_SOCKET_H_
 #define MUSTER_CORE_CHANNEL_PACKET_SOCKET_H_
 
+#include <sys/socket.h>
+
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -30,6 +32,15 @@ bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet,
 absl::StatusOr<bool> ReceivePacket(const Fd& socket,
                                    google::protobuf::MessageLite& packet,
                                    Fd& attachment);
+
+// The process at the other end, as it was when it connected or listened.
+ucred PeerOf(const Fd& socket);
+
+// A path that starts with "@" names a socket in Linux's abstract namespace. It
+// has no file, so nothing can delete it and it leaves nothing behind.
+inline bool IsAbstract(const std::string& path) {
+  return path.starts_with('@');
+}
 
 }  // namespace muster
 

@@ -17,6 +17,8 @@ namespace {
 // Replicas may disagree on the leader for a moment. No call goes in circles.
 constexpr char kRelayedHeader[] = "muster-relayed";
 
+}  // namespace
+
 // One call, between its caller and the leader. Each way, it reads a message
 // only once it has written the last. It owns itself.
 class Relay final : public grpc::ServerGenericBidiReactor {
@@ -101,8 +103,6 @@ class Relay final : public grpc::ServerGenericBidiReactor {
   bool open_ ABSL_GUARDED_BY(mutex_) = true;
 };
 
-}  // namespace
-
 class Follower::Service final : public grpc::CallbackGenericService {
  public:
   explicit Service(const Gate& gate) : gate_(gate) {}
@@ -127,7 +127,7 @@ class Follower::Service final : public grpc::CallbackGenericService {
     // code.
     absl::Status status =
         context->method().starts_with("/muster.v1.")
-            ? gate_.Identify(TokenOf(*context)).status()
+            ? gate_.Identify(*context).status()
             : absl::UnimplementedError("there is no such service");
     if (context->client_metadata().contains(kRelayedHeader))
       status.Update(absl::UnavailableError("the leader is changing"));

@@ -164,7 +164,7 @@ class WorkersService final
 
   Reactor* Attach(grpc::CallbackServerContext* context) override {
     return Attachment::Start(machines_, examiner_, messages_,
-                             gate_.Admit(TokenOf(*context), Need::kServe));
+                             gate_.Admit(*context, Need::kServe));
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "server/serving/gate.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <functional>
 #include <vector>
@@ -8,6 +10,8 @@
 #include "absl/time/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "proto/rpc/rpc.h"
+#include "server/serving/socket_owner.h"
 #include "server/serving/token.h"
 
 namespace muster {
@@ -43,6 +47,35 @@ class Gate::Checker {
   absl::flat_hash_map<std::string, Grant> good_ ABSL_GUARDED_BY(mutex_);
 };
 
+struct Gate::RpcAddresses {
+  absl::Mutex mutex;
+  std::vector<HostPort> list ABSL_GUARDED_BY(mutex);
+};
+
+namespace {
+
+absl::Status CheckIsOwner(const absl::StatusOr<uid_t>& user) {
+  constexpr char kRule[] =
+      "this server has no token, so it serves only the user who started it, "
+      "and root";
+  constexpr char kRemedy[] = "; start it with MUSTER_TOKEN to share it";
+  if (!user.ok()) {
+    // The owner's client is to try again if the server is out of descriptors.
+    return {absl::IsResourceExhausted(user.status())
+                ? absl::StatusCode::kUnavailable
+                : absl::StatusCode::kPermissionDenied,
+            absl::StrCat(kRule, ". It cannot tell who is calling: ",
+                         user.status().message(), kRemedy)};
+  }
+  if (*user == geteuid() || *user == 0) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      absl::StrCat(kRule, ". The caller is user ", *user, kRemedy));
+}
+
+}  // namespace
+
+Gate::Gate() : rpc_addresses_(std::make_shared<RpcAddresses>()) {}
+
 absl::Status Pass::Allows(Need need, absl::string_view job) const {
   if (need == Need::kCatalog) return absl::OkStatus();
   if (!(need == Need::kRead    ? reads_
@@ -77,9 +110,13 @@ absl::StatusOr<Gate> Gate::Make(Options options) {
   return gate;
 }
 
-absl::StatusOr<Pass> Gate::Identify(absl::string_view token) const {
+absl::StatusOr<Pass> Gate::Identify(absl::string_view token,
+                                    FindUser user) const {
   Pass pass;
-  if (checker_ == nullptr) return pass;
+  if (checker_ == nullptr) {
+    if (!options_.insecure) MUSTER_RETURN_IF_ERROR(CheckIsOwner(user()));
+    return pass;
+  }
   if (token.empty())
     return absl::UnauthenticatedError(
         "the server needs a token: set MUSTER_TOKEN, or send \"authorization: "
@@ -98,10 +135,32 @@ absl::StatusOr<Pass> Gate::Identify(absl::string_view token) const {
   return pass;
 }
 
-absl::Status Gate::Admit(absl::string_view token, Need need,
+absl::StatusOr<Pass> Gate::Identify(const grpc::ServerContextBase& call) const {
+  // The handshake has checked the caller's certificate.
+  if (checker_ == nullptr && options_.mutual_tls) return Pass();
+  return Identify(TokenOf(call), [&] { return UserOf(call); });
+}
+
+absl::Status Gate::Admit(const grpc::ServerContextBase& call, Need need,
                          absl::string_view job) const {
-  MUSTER_ASSIGN_OR_RETURN(const Pass pass, Identify(token));
+  MUSTER_ASSIGN_OR_RETURN(const Pass pass, Identify(call));
   return pass.Allows(need, job);
+}
+
+void Gate::SetRpcAddresses(std::vector<HostPort> addresses) const {
+  absl::MutexLock lock(&rpc_addresses_->mutex);
+  rpc_addresses_->list = std::move(addresses);
+}
+
+absl::StatusOr<uid_t> Gate::UserOf(const grpc::ServerContextBase& call) const {
+  MUSTER_ASSIGN_OR_RETURN(const HostPort client,
+                          HostPort::Parse(PeerAddressOf(call)));
+  absl::StatusOr<uid_t> user = absl::NotFoundError("the server is starting");
+  absl::ReaderMutexLock lock(&rpc_addresses_->mutex);
+  for (const HostPort& server : rpc_addresses_->list) {
+    if (!user.ok()) user = OwnerOfTcpClient(client, server);
+  }
+  return user;
 }
 
 std::string Gate::issuer() const {

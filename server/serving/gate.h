@@ -1,13 +1,21 @@
 #ifndef MUSTER_SERVER_SERVING_GATE_H_
 #define MUSTER_SERVER_SERVING_GATE_H_
 
+#include <sys/types.h>
+
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "core/base/net.h"
 #include "core/base/tls_context.h"
+
+namespace grpc {
+class ServerContextBase;
+}  // namespace grpc
 
 namespace muster {
 
@@ -46,25 +54,36 @@ class Pass {
 class Gate {
  public:
   struct Options {
-    // Any token of the cluster. With none, no call needs one.
+    // Any token of the cluster. Without one, the server serves only the user
+    // who started it, and root.
     std::string token;
     // All three files, or none.
     TlsFiles tls;
     // Whether clients must show a certificate.
     bool mutual_tls = false;
-    // Allows listening beyond loopback with neither.
+    // Without a token, lets everyone in, and allows listening beyond loopback.
     bool insecure = false;
   };
 
-  // One that lets everyone in.
-  Gate() = default;
+  // Finds the user who is calling. It is called only if that decides.
+  using FindUser = absl::FunctionRef<absl::StatusOr<uid_t>()>;
+
+  // A gate with the default options.
+  Gate();
   static absl::StatusOr<Gate> Make(Options options);
 
-  // Fails with UNAUTHENTICATED.
-  absl::StatusOr<Pass> Identify(absl::string_view token) const;
-  // Or with PERMISSION_DENIED.
-  absl::Status Admit(absl::string_view token, Need need,
+  // Returns what the caller may do. Fails with UNAUTHENTICATED for a bad token,
+  // and with PERMISSION_DENIED for another user of a server without a token.
+  absl::StatusOr<Pass> Identify(absl::string_view token, FindUser user) const;
+  absl::StatusOr<Pass> Identify(const grpc::ServerContextBase& call) const;
+
+  // Also fails with PERMISSION_DENIED if the caller may not do what it needs.
+  absl::Status Admit(const grpc::ServerContextBase& call, Need need,
                      absl::string_view job = "") const;
+
+  // Tells the gate and its copies where their gRPC server listens. gRPC does
+  // not tell a call its own end of the connection.
+  void SetRpcAddresses(std::vector<HostPort> addresses) const;
 
   // Fails if listening there would open the server to other hosts by mistake.
   absl::Status MayListenOn(const HostPort& address) const;
@@ -81,10 +100,14 @@ class Gate {
 
  private:
   class Checker;
+  struct RpcAddresses;
+
+  absl::StatusOr<uid_t> UserOf(const grpc::ServerContextBase& call) const;
 
   Options options_;
   std::shared_ptr<TlsContext> tls_;
   std::shared_ptr<Checker> checker_;
+  std::shared_ptr<RpcAddresses> rpc_addresses_;
 };
 
 }  // namespace muster

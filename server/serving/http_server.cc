@@ -7,8 +7,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/time/clock.h"
+#include "core/base/log.h"
 #include "core/base/status.h"
 #include "httplib.h"
+#include "server/serving/socket_owner.h"
 
 namespace muster {
 namespace {
@@ -32,7 +34,14 @@ absl::StatusOr<std::string> Get(const Route& route, const Gate& gate,
     return absl::PermissionDeniedError(
         "the server needs a client's certificate");
   HttpRequest admitted = {request.path, request.params, TokenOf(request)};
-  MUSTER_ASSIGN_OR_RETURN(admitted.pass, gate.Identify(admitted.token));
+  const auto user = [&] {
+    return OwnerOfTcpClient({request.remote_addr, request.remote_port},
+                            {request.local_addr, request.local_port});
+  };
+  // Without a token, the certificate is all that a client needs.
+  if (!gate.mutual_tls() || !gate.token().empty()) {
+    MUSTER_ASSIGN_OR_RETURN(admitted.pass, gate.Identify(admitted.token, user));
+  }
   return route.get(admitted);
 }
 
@@ -79,7 +88,11 @@ Route MetricsRoute(std::function<Metrics()> measure) {
           [measure = std::move(measure)](
               const HttpRequest& request) -> absl::StatusOr<std::string> {
             MUSTER_RETURN_IF_ERROR(request.pass.Allows(Need::kRead));
-            return measure().ToText();
+            Metrics metrics = measure();
+            metrics.Add("muster_log_dropped_lines_total",
+                        "Lines of the log that standard error did not take.",
+                        static_cast<double>(DroppedLogLines()));
+            return metrics.ToText();
           }};
 }
 

@@ -45,7 +45,17 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
     if (named.service != nullptr) builder.RegisterService(named.service.get());
   }
   if (others != nullptr) builder.RegisterCallbackGenericService(others);
+  const auto tell_gate = [&] {
+    std::vector<HostPort> addresses;
+    addresses.reserve(resolved.size());
+    for (const Address& each : resolved)
+      addresses.push_back({each.ToHostPort().host, address.port});
+    gate.SetRpcAddresses(std::move(addresses));
+  };
+  // Calls can come at once to a port that is known, and port 0 is known later.
+  tell_gate();
   server->server_ = builder.BuildAndStart();
+  tell_gate();
   if (server->server_ == nullptr)
     return absl::UnavailableError("cannot listen on " + requested);
   for (const std::string& name : names)

@@ -150,7 +150,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
       Context* context, v1::UploadResponse* response) override {
     // Its job is in its first message.
     auto* call = new UploadCall(*reception_, *response->mutable_work());
-    absl::StatusOr<Pass> pass = gate_.Identify(TokenOf(*context));
+    absl::StatusOr<Pass> pass = gate_.Identify(*context);
     pass.ok() ? call->Start(*std::move(pass)) : call->End(pass.status());
     return call;
   }
@@ -237,7 +237,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
   Call* Serve(Context& context, GuestName name, Start start) {
     auto* call = new Call(*reception_);
     if (const absl::Status admitted =
-            gate_.Admit(TokenOf(context), Need::kWrite, name.job);
+            gate_.Admit(context, Need::kWrite, name.job);
         !admitted.ok()) {
       call->End(admitted);
       return call;

@@ -122,8 +122,10 @@ void Session::ReturnUnmapped() {
 
 absl::Status Session::Join(const wire::v1::RankPacket::Join& join,
                            const Fd& memory) {
-  MUSTER_RETURN_IF_ERROR(
-      gate_.Admit(join.token(), Need::kWrite, join.request().job()));
+  MUSTER_ASSIGN_OR_RETURN(const Pass pass, gate_.Identify(join.token(), [&] {
+    return PeerOf(socket_).uid;
+  }));
+  MUSTER_RETURN_IF_ERROR(pass.Allows(Need::kWrite, join.request().job()));
   if (join.channel_version() != kChannelVersion) {
     return absl::FailedPreconditionError(
         absl::StrCat("the SDK speaks version ", join.channel_version(),
@@ -185,10 +187,7 @@ void Session::Admit(Generation& generation, int rank) {
 // The pid that a rank claims is that of its own namespace. This is 0 if the
 // worker's does not show it.
 std::string Session::ProcessState() const {
-  ucred peer = {};
-  socklen_t size = sizeof(peer);
-  getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return muster::ProcessState(peer.pid);
+  return muster::ProcessState(PeerOf(socket_).pid);
 }
 
 void Session::Refuse(const absl::Status& error) {

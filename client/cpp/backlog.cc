@@ -11,9 +11,23 @@ PendingWork::PendingWork(Identity identity, Call bound_call,
                          TensorList operands)
     : WorkState(std::move(identity)),
       PlacedCall{std::move(bound_call), std::move(operands)},
-      id(IdOf(this->identity().sequence_number, call.is_transfer())),
       bytes(call.bytes()),
-      start(Now()) {}
+      start(Now()) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Access access = call.operands[i].access;
+    AddUse(tensors[i], Reads(access), Writes(access));
+  }
+}
+
+void PendingWork::Block() {
+  blocked = true;
+  if (!call.is_transfer() || Reads(call.operands[0].access)) return;
+  // Without the memory for this, it waits like any other work.
+  if (absl::StatusOr<Tensor> own =
+          AllocateHeap(tensors[0].dtype(), tensors[0].shape());
+      own.ok())
+    destination = std::exchange(tensors[0], *std::move(own));
+}
 
 absl::Status PendingWork::AddOutput(const Operand& model) {
   MUSTER_ASSIGN_OR_RETURN(tensors.emplace_back(),
@@ -32,61 +46,55 @@ TensorList PendingWork::Outputs() const {
 
 void Backlog::Add(std::shared_ptr<PendingWork> work) {
   if (!work->call.is_transfer()) return collectives_.push_back(std::move(work));
-  unsent_transfers_.push_back(work.get());
-  transfers_[unsent_transfers_.back()->id] = std::move(work);
+  const Lane lane = LaneOf(work->call);
+  (work->is_held() || held_transfers_.contains(lane) ? held_transfers_[lane]
+                                                     : unsent_transfers_)
+      .push_back(work.get());
+  const int64_t number = work->identity().sequence_number;
+  transfers_[number] = std::move(work);
 }
 
-bool Backlog::IsBeingWritten(const Tensor& tensor) const {
-  if (being_written_.empty() || tensor.count() == 0) return false;
-  const auto [begin, end] = tensor.extent();
-  const auto after = being_written_.lower_bound(end);
-  return after != being_written_.begin() && std::prev(after)->second > begin;
+void Backlog::Resume(const PendingWork& work) {
+  if (!work.call.is_transfer()) return;
+  const auto lane = held_transfers_.find(LaneOf(work.call));
+  if (lane == held_transfers_.end()) return;
+  std::deque<PendingWork*>& held = lane->second;
+  for (; !held.empty() && !held.front()->is_held(); held.pop_front())
+    unsent_transfers_.push_back(held.front());
+  if (held.empty()) held_transfers_.erase(lane);
 }
 
 PendingWork* Backlog::NextCollective() const {
-  if (sent_ == collectives_.size()) return nullptr;
-  PendingWork* next = collectives_[sent_].get();
-  return std::any_of(
-             next->tensors.begin(), next->tensors.end(),
-             [&](const Tensor& tensor) { return IsBeingWritten(tensor); })
+  return sent_ == collectives_.size() || collectives_[sent_]->is_held()
              ? nullptr
-             : next;
+             : collectives_[sent_].get();
 }
 
 void Backlog::MarkSent(PendingWork& work) {
-  if (work.call.is_transfer()) return unsent_transfers_.pop_front();
+  if (work.call.is_transfer()) {
+    work.id = PendingWork::IdOf(transfers_sent_++, /*transfer=*/true);
+    sent_transfers_[work.id] = &work;
+    return unsent_transfers_.pop_front();
+  }
+  work.id =
+      PendingWork::IdOf(work.identity().sequence_number, /*transfer=*/false);
   ++sent_;
   bytes_sent_ += work.bytes;
-  absl::InlinedVector<PendingWork::Range, 1> ranges;
-  for (size_t i = 0; i < work.tensors.size(); ++i) {
-    if (Writes(work.call.operands[i].access) && work.tensors[i].count() > 0)
-      ranges.push_back(work.tensors[i].extent());
-  }
-  std::sort(ranges.begin(), ranges.end());
-  for (const PendingWork::Range& range : ranges) {
-    if (work.ranges.empty() || work.ranges.back().second < range.first)
-      work.ranges.push_back(range);
-    work.ranges.back().second =
-        std::max(work.ranges.back().second, range.second);
-  }
-  being_written_.insert(work.ranges.begin(), work.ranges.end());
 }
 
 PendingWork* Backlog::FindSent(uint64_t id) const {
   if (sent_ > 0 && collectives_.front()->id == id)
     return collectives_.front().get();
-  const auto transfer = transfers_.find(id);
-  return transfer != transfers_.end() && (unsent_transfers_.empty() ||
-                                          id < unsent_transfers_.front()->id)
-             ? transfer->second.get()
-             : nullptr;
+  const auto transfer = sent_transfers_.find(id);
+  return transfer == sent_transfers_.end() ? nullptr : transfer->second;
 }
 
 std::shared_ptr<PendingWork> Backlog::Remove(const PendingWork& work) {
-  if (work.call.is_transfer())
-    return std::move(transfers_.extract(work.id).mapped());
-  for (const PendingWork::Range& range : work.ranges)
-    being_written_.erase(range.first);
+  if (work.call.is_transfer()) {
+    sent_transfers_.erase(work.id);
+    return std::move(
+        transfers_.extract(work.identity().sequence_number).mapped());
+  }
   --sent_;
   bytes_sent_ -= work.bytes;
   std::shared_ptr<PendingWork> removed = std::move(collectives_.front());
@@ -97,11 +105,12 @@ std::shared_ptr<PendingWork> Backlog::Remove(const PendingWork& work) {
 std::vector<std::shared_ptr<PendingWork>> Backlog::RemoveAll() {
   std::vector<std::shared_ptr<PendingWork>> all(collectives_.begin(),
                                                 collectives_.end());
-  for (auto& [id, work] : std::exchange(transfers_, {}))
+  for (auto& [number, work] : std::exchange(transfers_, {}))
     all.push_back(std::move(work));
   collectives_.clear();
+  held_transfers_.clear();
   unsent_transfers_.clear();
-  being_written_.clear();
+  sent_transfers_.clear();
   sent_ = 0;
   bytes_sent_ = 0;
   return all;

@@ -6,41 +6,65 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "client/cpp/memory_order.h"
 #include "client/cpp/placer.h"
 #include "core/work/work_state.h"
 
 namespace muster {
 
 // A work that a rank has submitted, until it ends.
-class PendingWork : public WorkState, public PlacedCall {
+class PendingWork : public WorkState,
+                    public PlacedCall,
+                    public MemoryOrder::User {
  public:
-  using Range = std::pair<const std::byte*, const std::byte*>;
+  // How a work has succeeded on the worker.
+  struct Outcome {
+    absl::Duration duration;
+    std::optional<int> source_rank;
+  };
 
-  // Unique among a rank's collectives and transfers.
-  static uint64_t IdOf(int64_t sequence_number, bool transfer) {
-    return 2 * static_cast<uint64_t>(sequence_number) + (transfer ? 1 : 0);
+  // Unique among a rank's collectives and transfers. `position` counts those of
+  // its kind that went to the worker before it.
+  static uint64_t IdOf(int64_t position, bool transfer) {
+    return 2 * static_cast<uint64_t>(position) + (transfer ? 1 : 0);
   }
 
   PendingWork(Identity identity, Call bound_call, TensorList operands);
 
   // Allocates an output that the rank did not bring, as its next tensor.
   absl::Status AddOutput(const Operand& model);
+
   // The tensors that the work writes.
   TensorList Outputs() const;
 
-  const uint64_t id;
+  // For a work that must wait for its turn in the MemoryOrder. A receive goes
+  // ahead into a tensor of its own, since the send that it waits for may be
+  // waiting for the peer's receive in the same way.
+  void Block();
+
+  // Whether it must not go to the worker yet.
+  bool is_held() const { return blocked && !destination.has_value(); }
+
+  // Set when it goes to the worker.
+  uint64_t id = 0;
   const int64_t bytes;
   const absl::Time start;
-  // What a collective that is under way writes.
-  absl::InlinedVector<Range, 1> ranges;
+
+  // Until its turn. The membership's mutex guards this and `early_outcome`.
+  bool blocked = false;
+  // The caller's tensor of a receive that has gone ahead, and that receive's
+  // outcome if its data has come before its turn.
+  std::optional<Tensor> destination;
+  std::optional<Outcome> early_outcome;
 };
 
 // A rank's pending works, and which of them may go to the worker. Collectives
-// go and end in order; transfers go in order, wait for no collective, and end
-// in any. Not thread-safe.
+// go and end in order. Transfers end in any order, and one that is held back
+// delays only those with the same peer and tag. Not thread-safe.
 class Backlog {
  public:
   // A work that is late. A collective with a timeout of its own is named, since
@@ -56,15 +80,20 @@ class Backlog {
   }
   // The size of the collectives that are under way.
   int64_t bytes_sent() const { return bytes_sent_; }
+  int64_t collectives_submitted() const { return submitted_[0]; }
+  // Null if none is pending.
+  std::shared_ptr<PendingWork> last_collective() const {
+    return collectives_.empty() ? nullptr : collectives_.back();
+  }
 
   int64_t NextSequenceNumber(bool transfer) {
     return submitted_[transfer ? 1 : 0]++;
   }
   void Add(std::shared_ptr<PendingWork> work);
+  // `work` is no longer held.
+  void Resume(const PendingWork& work);
 
-  // The first that is not sent, or null. A collective is held back while an
-  // earlier one writes memory that it uses, so collectives see each other's
-  // results whatever memory they are on.
+  // The next that may go to the worker, or null.
   PendingWork* NextCollective() const;
   PendingWork* NextTransfer() const {
     return unsent_transfers_.empty() ? nullptr : unsent_transfers_.front();
@@ -80,17 +109,25 @@ class Backlog {
   std::optional<Overdue> FindOverdue(absl::Duration group_timeout) const;
 
  private:
-  bool IsBeingWritten(const Tensor& tensor) const;
+  // A transfer's operator, peer and tag.
+  using Lane = std::tuple<const Operator*, int64_t, int64_t>;
+  static Lane LaneOf(const Call& call) {
+    return {call.op, call.scalars[0], call.scalars[1]};
+  }
 
   int64_t submitted_[2] = {};
+
   // The first `sent_` have gone to the worker.
   std::deque<std::shared_ptr<PendingWork>> collectives_;
   size_t sent_ = 0;
   int64_t bytes_sent_ = 0;
-  // The outputs of those, as ranges that do not overlap.
-  std::map<const std::byte*, const std::byte*> being_written_;
-  std::map<uint64_t, std::shared_ptr<PendingWork>> transfers_;
+
+  // By sequence number. Each is also in one of the three below.
+  std::map<int64_t, std::shared_ptr<PendingWork>> transfers_;
+  std::map<Lane, std::deque<PendingWork*>> held_transfers_;
   std::deque<PendingWork*> unsent_transfers_;
+  std::map<uint64_t, PendingWork*> sent_transfers_;
+  int64_t transfers_sent_ = 0;
 };
 
 }  // namespace muster

@@ -149,11 +149,9 @@ class GrpcMembership final : public Membership {
     mutex_.Lock();
     const std::shared_ptr<PendingWork> removed = backlog_.Remove(*work);
     mutex_.Unlock();
-    TensorList outputs = work->Outputs();
-    work->tensors.clear();
-    work->Finish(std::move(outputs), FromProto(done.duration()),
-                 done.has_source_rank() ? std::optional(done.source_rank())
-                                        : std::nullopt);
+    Succeed(*work, {FromProto(done.duration()),
+                    done.has_source_rank() ? std::optional(done.source_rank())
+                                           : std::nullopt});
     return absl::OkStatus();
   }
 
@@ -199,11 +197,9 @@ class GrpcMembership final : public Membership {
 
     mutex_.Lock();
     if (!fault.has_value()) fault = FaultOfBrokenStream(status);
-    end_ = fault;
-    const std::vector<std::shared_ptr<PendingWork>> failed =
-        backlog_.RemoveAll();
+    const PendingWorks failed = MarkEnded(*fault);
     mutex_.Unlock();
-    for (const auto& work : failed) Fail(*work, *fault);
+    Fail(failed, *fault);
     watcher.join();
     ended_.Notify();
     if (!status.ok()) return;

@@ -9,7 +9,6 @@
 #include "client/cpp/copy_orders.h"
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
-#include "core/base/log.h"
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -26,6 +25,19 @@ constexpr absl::Duration kIdleInterval = absl::Seconds(1);
 
 // A rank that waits for a larger work leaves its core to the worker at once.
 constexpr int64_t kMaxPolledBytes = kSliceBytes;
+
+// Moves the works' shared buffers to memory that the worker has not mapped.
+absl::Status TakeBackBuffers(
+    const std::vector<std::shared_ptr<PendingWork>>& works) {
+  absl::Status status;
+  absl::flat_hash_set<SharedBuffer*> remapped;
+  for (const auto& work : works) {
+    for (const auto& [buffer, id] : work->buffers) {
+      if (remapped.insert(buffer.get()).second) status.Update(buffer->Remap());
+    }
+  }
+  return status;
+}
 
 }  // namespace
 
@@ -207,40 +219,38 @@ absl::Status SharedMembership::Complete(const Success& success) {
   const std::shared_ptr<PendingWork> work = backlog_.Remove(*sent);
   placer_.Collect(*work);
   lock.Release();
-  TensorList outputs = work->Outputs();
-  work->tensors.clear();
-  work->buffers.clear();
-  work->Finish(std::move(outputs), absl::Nanoseconds(success.duration_ns),
-               success.source_rank == kNone
-                   ? std::nullopt
-                   : std::optional<int>(success.source_rank));
+  Succeed(*work, {absl::Nanoseconds(success.duration_ns),
+                  success.source_rank == kNone
+                      ? std::nullopt
+                      : std::optional<int>(success.source_rank)});
   return absl::OkStatus();
 }
 
 void SharedMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
   absl::ReleasableMutexLock lock(&mutex_);
   if (end_.has_value()) return;
-  end_ = fault;
-  const std::vector<std::shared_ptr<PendingWork>> failed = backlog_.RemoveAll();
-
+  const PendingWorks failed = MarkEnded(fault);
   lock.Release();
   // The watching thread wakes. A worker that has ended the generation keeps the
   // rank's place while the socket is open; any other sees a death.
   shutdown(attachment_.socket->fd().get(),
            worker_has_let_go ? SHUT_RD : SHUT_RDWR);
 
-  absl::flat_hash_set<SharedBuffer*> remapped;
-  for (const auto& work : failed) {
-    for (const auto& [buffer, id] : work->buffers) {
-      if (worker_has_let_go || !remapped.insert(buffer.get()).second) continue;
-      if (const absl::Status status = buffer->Remap(); !status.ok())
-        Log(LogLevel::kError,
-            "a frozen worker may still write to a buffer: ", status.message());
-    }
-  }
-  for (const auto& work : failed) Fail(*work, fault);
-
+  v1::Fault told = fault;
+  if (const absl::Status status =
+          worker_has_let_go ? absl::OkStatus() : TakeBackBuffers(failed);
+      !status.ok())
+    absl::StrAppend(told.mutable_cause(),
+                    ". The worker may still write to the shared tensors of the "
+                    "pending works, so do not use those "
+                    "again; moving them out of its reach failed: ",
+                    status.message());
+  Fail(failed, told);
   ended_.Notify();
+  WakeWaiters();
+}
+
+void SharedMembership::WakeWaiters() {
   ++shared_.events;
   FutexWakeAll(shared_.events);
 }

@@ -39,6 +39,7 @@ class SharedMembership final : public Membership {
 
   // Completing.
   void Await(PendingWork& work, absl::Time deadline) override;
+  void WakeWaiters() override;
   void Reap();
   absl::Status Handle(const Record& record)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);

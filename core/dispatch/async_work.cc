@@ -42,9 +42,7 @@ bool AsyncWork::agreed_locally() const {
 void AsyncWork::AppendPayload(std::string& payload) {
   std::string shapes;
   for (const Call* call : calls_) Roster::Encode(*call, shapes);
-  // The workers compare what they have checked over Gloo.
-  const bool rides =
-      !setting_.checks.any() && RidesInEnvelope(calls_, setting_.layout.size());
+  const bool rides = RidesInEnvelope(calls_, setting_.layout.size());
   ByteWriter(payload).Put(
       PayloadHeader{static_cast<uint32_t>(shapes.size()), rides});
   shapes.resize(Padded(std::ssize(shapes)));
@@ -104,8 +102,12 @@ absl::Status AsyncWork::Plan(absl::Span<const absl::string_view> payloads) {
   }
   keys_ = ChooseKeys(*calls_[0], setting_.layout.workers(), rides, sliced);
   if (setting_.checks.any()) keys_ = keys_.With(DispatchKey::kChecked);
+  // The workers compare what they have checked over Gloo.
+  const bool uses_gloo =
+      keys_.Has(DispatchKey::kGloo) ||
+      (setting_.checks.any() && setting_.layout.workers() > 1);
   quick_ = !sliced && !adds_outputs && !keys_.Has(DispatchKey::kWhole) &&
-           !keys_.Has(DispatchKey::kGloo) && bytes <= kMaxQuickBytes;
+           !uses_gloo && bytes <= kMaxQuickBytes;
   return absl::OkStatus();
 }
 

@@ -156,13 +156,6 @@ std::pair<const std::byte*, const std::byte*> Tensor::extent() const {
   return {data_ + first * SizeOf(dtype_), data_ + (last + 1) * SizeOf(dtype_)};
 }
 
-bool Tensor::repeats_elements() const {
-  for (size_t d = 0; d < strides_.size(); ++d) {
-    if (strides_[d] == 0 && shape_[d] > 1) return true;
-  }
-  return false;
-}
-
 void Tensor::RequireContiguous(DType dtype) const {
   if (dtype != dtype_ || !contiguous()) {
     Die(Invalid("values<", NameOf(dtype), ">() of a ",

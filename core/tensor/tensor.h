@@ -57,6 +57,8 @@ class Tensor {
   const Shape& shape() const { return shape_; }
   int64_t count() const { return count_; }
   int64_t bytes() const { return count_ == 0 ? 0 : count_ * SizeOf(dtype_); }
+  // In elements, one for each dimension. Empty if the tensor is contiguous.
+  const Shape& strides() const { return strides_; }
   bool contiguous() const { return strides_.empty(); }
   const std::shared_ptr<void>& owner() const { return owner_; }
 
@@ -77,9 +79,6 @@ class Tensor {
   // The first byte of its memory and the one after the last. It must not be
   // empty.
   std::pair<const std::byte*, const std::byte*> extent() const;
-  // Whether a stride of zero makes several elements share their memory.
-  bool repeats_elements() const;
-
   // Copy `count` elements, from the `first` in row-major order on, out of the
   // tensor into packed memory, and back.
   void Pack(int64_t first, int64_t count, std::byte* packed) const;

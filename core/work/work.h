@@ -21,8 +21,9 @@ std::vector<int> AtFault(const absl::Status& error);
 
 // A handle to one asynchronous collective or transfer of one rank. Copies share
 // the work, and it goes on when all are gone. Until it has completed, its
-// tensors must stay alive, and only later collectives of the same group may use
-// those of a collective. Thread-safe.
+// tensors must stay alive, and the program itself must leave them alone. Other
+// works may use them: works that share memory take effect in the order in which
+// the process submitted them. Thread-safe.
 class Work {
  public:
   explicit Work(std::shared_ptr<WorkState> state) : state_(std::move(state)) {}

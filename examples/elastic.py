@@ -53,6 +53,9 @@ def main() -> None:
     # The weights, and then the number of the next step.
     state = np.zeros(FEATURES + 1)
     while True:
+        if group.state_lost:
+            # A real job would load its last checkpoint here, and call group.mark_restored().
+            sys.exit(f"all ranks with the state of step {group.committed_step} are gone")
         lacks_state = group.rank in group.new_ranks
         try:
             if group.new_ranks:
@@ -61,9 +64,6 @@ def main() -> None:
                 state = received
             lacks_state = False
             first_step = int(state[-1])
-            if group.committed_step not in (None, first_step - 1):
-                # A real job would load its last checkpoint here.
-                say(f"all ranks with the state of step {group.committed_step} are gone")
             if group.rank == 0:
                 say(f"generation {group.generation}: {group.size} ranks at step {first_step}")
 

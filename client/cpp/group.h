@@ -53,9 +53,12 @@ struct Decision {
 // Where a call takes a tensor for each rank, their sizes may differ, and one
 // tensor stands for size() equal parts of it; SplitRows() makes unequal ones.
 // Where it takes outputs, they may be left out, as in AllGather({}, input): the
-// work then makes them as large as they must be, and its Result() has them. An
-// output may be the same memory as the rank's own input for it, but must
-// overlap no other tensor.
+// work then makes them as large as they must be, and its Result() has them.
+//
+// A byte that a call writes must belong to one element of one of its tensors,
+// or the call is refused. The exception is that an output may be the very same
+// view as the rank's own input for it. Works that share memory, in any groups
+// of the process, take effect in the order in which they were submitted.
 class Group {
  public:
   const std::string& job() const;
@@ -72,6 +75,12 @@ class Group {
   // The last step that an earlier generation committed.
   std::optional<int64_t> committed_step() const;
 
+  // True if a step was committed and no rank has its state any more. Works,
+  // Commit(), Subgroup() and Reform() then fail with FAILED_PRECONDITION until
+  // the program has loaded a checkpoint and says so with MarkRestored().
+  bool state_lost() const;
+  void MarkRestored() const;
+
   // Leaves this generation, failed or not, and waits for the next. In an
   // elastic group that has the survivors, in their order, and then newcomers;
   // the dead are not waited for. In any other, each rank keeps its number, and
@@ -81,7 +90,9 @@ class Group {
 
   // Votes on whether a step counts, and waits for the decision: yes if all
   // ranks voted success, and no if one did not or the generation ended first.
-  // Wait for the step's works first; after one has failed, the vote is no.
+  // It first waits for the pending collectives of the group and its subgroups.
+  // If any of their works has failed since the last vote, the vote is no. If a
+  // rank has submitted a collective that another has not, the generation ends.
   // Steps must not go back, and one that was refused can be tried again. It
   // waits for a coordinator that is down, for the group's timeout and the
   // join's together. After an error the decision is unknown: call it again, or
@@ -159,8 +170,7 @@ class Group {
                CallSite site = CallSite::Current()) const;
 
   // A send completes when a receive has its data. Sends to one rank with one
-  // tag arrive in order. A transfer is in no order with other works, so none of
-  // those may write its tensor meanwhile, or read that of a receive.
+  // tag arrive in order.
   Work Send(const Tensor& input, int destination_rank,
             const TransferOptions& options = {},
             CallSite site = CallSite::Current()) const;

@@ -12,6 +12,22 @@
 
 namespace muster {
 
+namespace {
+
+// Commit() waits this long for pending collectives before it asks the
+// coordinator whether the other ranks have submitted them at all.
+constexpr absl::Duration kCommitPatience = absl::Milliseconds(50);
+
+bool HasLostState(const Enrolment& enrolment) {
+  const v1::Seat& seat = enrolment.seat;
+  const auto& runs = seat.new_rank_runs();
+  // A subgroup's state is its parent's.
+  return !enrolment.request.has_parent() && seat.has_committed_step() &&
+         runs.size() == 2 && runs[0] == 0 && runs[1] == seat.size() - 1;
+}
+
+}  // namespace
+
 class Membership::OwnWork final : public PendingWork {
  public:
   OwnWork(Identity identity, std::shared_ptr<Membership> membership, Call call,
@@ -30,9 +46,30 @@ class Membership::OwnWork final : public PendingWork {
         absl::StrCat(identity().op_type, " #", identity().sequence_number));
   }
 
+  void OnTurn() override { membership_->Resume(*this); }
+
+  void OnInputFailed() override {
+    membership_->Abort(absl::StrCat(
+        identity().op_type, " #", identity().sequence_number,
+        " reads a tensor that an earlier work has failed to write"));
+  }
+
  private:
   const std::shared_ptr<Membership> membership_;
 };
+
+Membership::Membership(Enrolment enrolment)
+    : enrolment_(std::move(enrolment)), state_lost_(HasLostState(enrolment_)) {}
+
+absl::Status Membership::CheckState() const {
+  if (!state_lost_) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("group ", Quoted(enrolment_.request.group()),
+                   " has committed step ", seat().committed_step(),
+                   ", but all ranks that had its state are gone; load a "
+                   "checkpoint, and then call "
+                   "mark_restored() (MarkRestored() in C++) on each rank"));
+}
 
 Work Membership::Refuse(absl::string_view op_type,
                         const absl::Status& error) const {
@@ -50,6 +87,7 @@ Work Membership::Submit(Call call, TensorList tensors, CallSite site) {
   if (status.ok())
     status = BindTensors(call, tensors, seat().rank(), seat().size());
   if (status.ok()) status = context.Check();
+  if (status.ok()) status = CheckState();
   if (!status.ok()) return Refuse(op_type, status);
 
   absl::MutexLock lock(&mutex_);
@@ -63,12 +101,47 @@ Work Membership::Submit(Call call, TensorList tensors, CallSite site) {
   auto work = std::make_shared<OwnWork>(std::move(identity), shared_from_this(),
                                         std::move(call), std::move(tensors));
   if (end_.has_value()) {
-    Fail(*work, *end_);
+    NoteFailure();
+    Finish(*work, *end_);
   } else {
+    if (!MemoryOrder::Global().Enter(work)) work->Block();
     backlog_.Add(work);
     Pump();
   }
   return Work(std::move(work));
+}
+
+void Membership::Resume(PendingWork& work) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  work.blocked = false;
+  if (const std::optional<PendingWork::Outcome> outcome = work.early_outcome) {
+    lock.Release();
+    Succeed(work, *outcome);
+    WakeWaiters();
+  } else if (!end_.has_value()) {
+    backlog_.Resume(work);
+    Pump();
+  }
+}
+
+void Membership::Succeed(PendingWork& work,
+                         const PendingWork::Outcome& outcome) {
+  if (work.destination.has_value()) {
+    absl::ReleasableMutexLock lock(&mutex_);
+    if (work.blocked) {
+      work.early_outcome = outcome;
+      return;
+    }
+    lock.Release();
+    work.destination->Unpack(0, work.destination->count(),
+                             work.tensors[0].data());
+    work.tensors[0] = *std::exchange(work.destination, std::nullopt);
+  }
+  TensorList outputs = work.Outputs();
+  work.tensors.clear();
+  work.buffers.clear();
+  MemoryOrder::Global().Release(work);
+  work.Finish(std::move(outputs), outcome.duration, outcome.source_rank);
 }
 
 absl::Status Membership::SetTimeout(absl::Duration timeout) {
@@ -83,21 +156,74 @@ void Membership::Abort(absl::string_view reason) {
 }
 
 void Membership::Leave() {
-  if (!fork_guard_.in_child()) SendLeaveAndWait(/*keep_place=*/false);
+  if (fork_guard_.in_child()) return;
+  // Otherwise the run would count as finished, and the next generation would
+  // start from nothing without an error.
+  if (state_lost_)
+    SendAbort(
+        "all ranks that had the state are gone, and no checkpoint was "
+        "restored");
+  SendLeaveAndWait(/*keep_place=*/false);
 }
 
 absl::StatusOr<Enrolment> Membership::Withdraw(const ReformOptions& options) {
   MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
 
+  MUSTER_RETURN_IF_ERROR(CheckState());
   MUSTER_ASSIGN_OR_RETURN(Enrolment next, enrolment_.Next(options, timeout()));
   if (voter_.in_doubt()) next.request.mutable_lineage()->set_lacks_state(true);
   SendLeaveAndWait(/*keep_place=*/true);
   return next;
 }
 
+bool Membership::is_active() {
+  if (fork_guard_.in_child()) return false;
+  absl::MutexLock lock(&mutex_);
+  return !quitting_ && !end_.has_value();
+}
+
+void Membership::Adopt(const std::shared_ptr<Membership>& subgroup) {
+  subgroup->failures_->parent = failures_;
+  absl::MutexLock lock(&mutex_);
+  std::erase_if(children_, [](const auto& child) { return child.expired(); });
+  children_.push_back(subgroup->weak_from_this());
+}
+
+void Membership::Tally(Vote& vote, std::vector<Work>& pending) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  if (!end_.has_value())
+    vote.submitted[enrolment_.request.group()] =
+        backlog_.collectives_submitted();
+  if (std::shared_ptr<PendingWork> last = backlog_.last_collective())
+    pending.emplace_back(std::move(last));
+  const std::vector<std::weak_ptr<Membership>> children = children_;
+  lock.Release();
+  for (const std::weak_ptr<Membership>& child : children) {
+    if (const std::shared_ptr<Membership> alive = child.lock())
+      alive->Tally(vote, pending);
+  }
+}
+
 absl::StatusOr<Decision> Membership::Commit(int64_t step, bool success) {
   MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
-  return voter_.Commit(step, success && !any_failed_, timeout());
+  MUSTER_RETURN_IF_ERROR(CheckState());
+  Vote vote = {.step = step};
+  std::vector<Work> pending;
+  Tally(vote, pending);
+  bool reported = false;
+  for (const Work& work : success ? pending : std::vector<Work>()) {
+    work.Wait(kCommitPatience).IgnoreError();
+    if (!work.IsCompleted() && !std::exchange(reported, true))
+      voter_.ReportPending(vote);
+    work.Wait().IgnoreError();
+  }
+  // A subgroup's failure spoils one attempt at a step. The group's own has
+  // ended the generation.
+  const int64_t failures = failures_->count;
+  vote.success = success && !any_failed_ && failures == failures_voted_on_;
+  absl::StatusOr<Decision> decision = voter_.Commit(vote, timeout());
+  if (decision.ok() && !decision->committed) failures_voted_on_ = failures;
+  return decision;
 }
 
 absl::StatusOr<int> Membership::CountNewcomers() {
@@ -111,12 +237,34 @@ absl::Duration Membership::worker_patience() const {
 
 absl::StatusOr<int> Membership::CountSubgroup(const std::vector<int>& ranks) {
   MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
+  MUSTER_RETURN_IF_ERROR(CheckState());
   absl::MutexLock lock(&mutex_);
   return ++subgroups_[ranks];
 }
 
-void Membership::Fail(PendingWork& work, const v1::Fault& fault) {
+void Membership::NoteFailure() {
   any_failed_ = true;
+  for (FailureCount* each = failures_.get(); each != nullptr;
+       each = each->parent.get())
+    ++each->count;
+}
+
+Membership::PendingWorks Membership::MarkEnded(const v1::Fault& fault) {
+  end_ = fault;
+  // Commit() must not see an empty backlog before it sees the failure.
+  if (backlog_.size() > 0) NoteFailure();
+  return backlog_.RemoveAll();
+}
+
+void Membership::Fail(const PendingWorks& works, const v1::Fault& fault) {
+  std::vector<MemoryOrder::User*> users;
+  users.reserve(works.size());
+  for (const auto& work : works) users.push_back(work.get());
+  MemoryOrder::Global().Fail(users);
+  for (const auto& work : works) Finish(*work, fault);
+}
+
+void Membership::Finish(PendingWork& work, const v1::Fault& fault) const {
   work.buffers.clear();
   work.Finish(
       WorkError(work.identity().op_type, work.identity().sequence_number,

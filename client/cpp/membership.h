@@ -41,23 +41,48 @@ class Membership : public std::enable_shared_from_this<Membership> {
   absl::StatusOr<Decision> Commit(int64_t step, bool success);
   absl::StatusOr<int> CountNewcomers();
 
+  // Makes the works of `subgroup`, which has none yet, count for Commit().
+  void Adopt(const std::shared_ptr<Membership>& subgroup);
+
+  // See Group::state_lost(). The check fails while that is true.
+  bool state_lost() const { return state_lost_; }
+  absl::Status CheckState() const;
+  void MarkRestored() { state_lost_ = false; }
+
+  // Whether the generation is still running, as far as this rank knows.
+  bool is_active();
+
   // How many subgroups of these ranks it has asked for, this one included.
   absl::StatusOr<int> CountSubgroup(const std::vector<int>& ranks);
 
  protected:
-  explicit Membership(Enrolment enrolment) : enrolment_(std::move(enrolment)) {}
+  using PendingWorks = std::vector<std::shared_ptr<PendingWork>>;
 
-  // There is a new work in the backlog.
+  explicit Membership(Enrolment enrolment);
+
+  // There may be a work in the backlog that can go to the worker.
   virtual void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
   virtual void Await(PendingWork& work, absl::Time deadline) {
     work.WorkState::Await(deadline);
   }
+  // A work has completed without any news from the worker.
+  virtual void WakeWaiters() {}
+
   // The three calls above, once they have passed their checks.
   virtual void SendTimeout(absl::Duration timeout) = 0;
   virtual void SendAbort(const std::string& reason) = 0;
   virtual void SendLeaveAndWait(bool keep_place) = 0;
 
-  void Fail(PendingWork& work, const v1::Fault& fault);
+  // For a work that has left the backlog, and whose outputs are in its tensors.
+  void Succeed(PendingWork& work, const PendingWork::Outcome& outcome)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Ends the generation for this rank, and empties the backlog. The works must
+  // be passed to Fail() once nothing can touch their tensors.
+  PendingWorks MarkEnded(const v1::Fault& fault)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Fail(const PendingWorks& works, const v1::Fault& fault)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   // How long the worker may be silent while works are pending.
   absl::Duration worker_patience() const;
   v1::Fault BlameWorker(v1::Fault::Kind kind, absl::string_view what) const;
@@ -71,10 +96,30 @@ class Membership : public std::enable_shared_from_this<Membership> {
  private:
   class OwnWork;
 
+  // How often works have failed in a group or in any of its subgroups.
+  struct FailureCount {
+    std::atomic<int64_t> count = 0;
+    std::shared_ptr<FailureCount> parent;
+  };
+
+  void Resume(PendingWork& work);
+  void NoteFailure();
+  void Finish(PendingWork& work, const v1::Fault& fault) const;
+
+  // Adds the number of collectives submitted, and the last that is pending, of
+  // this group and of all its subgroups.
+  void Tally(Vote& vote, std::vector<Work>& pending);
+
   const ForkGuard fork_guard_;
   const Enrolment enrolment_;
   Voter voter_{enrolment_};
+  std::atomic<bool> state_lost_;
   std::atomic<bool> any_failed_ = false;
+  const std::shared_ptr<FailureCount> failures_ =
+      std::make_shared<FailureCount>();
+  // That count as of the last vote that ended in a no.
+  std::atomic<int64_t> failures_voted_on_ = 0;
+  std::vector<std::weak_ptr<Membership>> children_ ABSL_GUARDED_BY(mutex_);
   std::map<std::vector<int>, int> subgroups_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -29,19 +29,35 @@ absl::StatusOr<std::shared_ptr<CoordinatorClient>> Voter::Connect() {
   return client_;
 }
 
-absl::StatusOr<Decision> Voter::Commit(int64_t step, bool success,
-                                       absl::Duration group_timeout) {
-  MUSTER_ASSIGN_OR_RETURN(const auto client, Connect());
+v1::CommitRequest Voter::MakeRequest(const Vote& vote) const {
   v1::CommitRequest request;
   request.set_job(enrolment_.request.job());
   request.set_group(enrolment_.request.group());
   request.set_generation_id(enrolment_.seat.generation_id());
   request.set_rank(enrolment_.seat.rank());
-  request.set_step(step);
-  request.set_success(success);
+  request.set_step(vote.step);
+  request.set_success(vote.success);
+  request.mutable_submitted()->insert(vote.submitted.begin(),
+                                      vote.submitted.end());
+  absl::MutexLock lock(&mutex_);
+  request.set_attempt(vote.step == refused_step_ ? refusals_ : 0);
+  return request;
+}
+
+void Voter::ReportPending(const Vote& vote) {
+  v1::CommitRequest request = MakeRequest(vote);
+  request.set_pending(true);
+  if (const auto client = Connect(); client.ok())
+    (*client)->Call(&Stub::Commit, request, absl::Seconds(1)).IgnoreError();
+}
+
+absl::StatusOr<Decision> Voter::Commit(const Vote& vote,
+                                       absl::Duration group_timeout) {
+  MUSTER_ASSIGN_OR_RETURN(const auto client, Connect());
+  const v1::CommitRequest request = MakeRequest(vote);
+  const int64_t step = vote.step;
   mutex_.Lock();
-  request.set_attempt(step == refused_step_ ? refusals_ : 0);
-  const bool was_in_doubt = std::exchange(in_doubt_, in_doubt_ || success);
+  const bool was_in_doubt = std::exchange(in_doubt_, in_doubt_ || vote.success);
   mutex_.Unlock();
 
   const absl::StatusOr<v1::CommitResponse> answer = client->Call(

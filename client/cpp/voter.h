@@ -2,7 +2,9 @@
 #define MUSTER_CLIENT_CPP_VOTER_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
@@ -12,6 +14,14 @@ namespace muster {
 
 class CoordinatorClient;
 
+// What a rank says of a step.
+struct Vote {
+  int64_t step = 0;
+  bool success = false;
+  // How many collectives it has submitted, by the name of the group.
+  std::map<std::string, int64_t> submitted;
+};
+
 // A rank's calls of the coordinator about its generation. They do not go
 // through its worker, so that a rank whose worker has died still learns what
 // was decided. Thread-safe.
@@ -19,8 +29,12 @@ class Voter {
  public:
   explicit Voter(const Enrolment& enrolment) : enrolment_(enrolment) {}
 
-  absl::StatusOr<Decision> Commit(int64_t step, bool success,
+  absl::StatusOr<Decision> Commit(const Vote& vote,
                                   absl::Duration group_timeout);
+  // Tells the coordinator which collectives the rank waits for before it votes,
+  // so that one that is missing elsewhere fails at once. If the coordinator is
+  // out of reach, the collective's timeout finds that.
+  void ReportPending(const Vote& vote);
   absl::StatusOr<int> CountNewcomers();
 
   // Whether a step may have counted without its knowledge.
@@ -28,6 +42,7 @@ class Voter {
 
  private:
   absl::StatusOr<std::shared_ptr<CoordinatorClient>> Connect();
+  v1::CommitRequest MakeRequest(const Vote& vote) const;
 
   const Enrolment& enrolment_;
   mutable absl::Mutex mutex_;

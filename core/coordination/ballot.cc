@@ -34,6 +34,7 @@ void Ballot::Reset() {
   if (generation.has_committed_step())
     decision_.set_committed_step(generation.committed_step());
   votes_.clear();
+  submitted_ = {};
 }
 
 void Ballot::Load(wire::v1::StoredDecision decision) {
@@ -65,6 +66,13 @@ void Ballot::Vote(const v1::CommitRequest& request,
   if (generation.has_fault() || Covers(decision_, request))
     return step.Reply(std::move(caller),
                       Recall(decision_, request, generation.fault()));
+
+  if (const absl::Status status =
+          submitted_.Add(request, TopRank(lineup_.members()[request.rank()]));
+      !status.ok())
+    return step.Reply(std::move(caller), status);
+  if (request.pending())
+    return step.Reply(std::move(caller), v1::CommitResponse());
 
   if (!open()) opened_ = clock;
   const Question question = {request.step(), request.attempt()};
@@ -151,6 +159,8 @@ std::optional<v1::Fault> Ballot::FindDisagreement() const {
 
 std::optional<v1::Fault> Ballot::Count(bool should_grow, absl::Time clock,
                                        Step& step) {
+  if (std::optional<v1::Fault> fault = submitted_.FindMismatch(lineup_.size()))
+    return fault;
   if (!open()) return std::nullopt;
   if (std::ssize(votes_) < lineup_.size()) return FindAbsence(clock);
   if (std::optional<v1::Fault> fault = FindDisagreement()) return fault;
@@ -183,6 +193,7 @@ void Ballot::Close(Step& step) {
 
 void Ballot::Answer(const v1::CommitResponse& answer, Step& step) {
   votes_.clear();
+  submitted_ = {};
   for (auto& [id, caller] : std::exchange(waiting_, {}))
     step.Reply(std::move(caller), answer);
 }

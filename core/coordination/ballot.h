@@ -8,6 +8,7 @@
 
 #include "core/coordination/lineup.h"
 #include "core/coordination/step.h"
+#include "core/coordination/submission_counts.h"
 #include "core/diagnosis/situation.h"
 #include "muster/wire/v1/storage.pb.h"
 
@@ -70,6 +71,7 @@ class Ballot {
   int64_t decisions_ = 0;
   // By rank.
   std::map<int, Choice> votes_;
+  SubmissionCounts submitted_;
   absl::Time opened_;
   std::map<uint64_t, Caller<v1::CommitResponse>> waiting_;
 };

@@ -64,6 +64,13 @@ bool RunStep(const Group& group, uint64_t step) {
 
 // Returns whether the rank has the state.
 bool RunGeneration(const Group& group, State& state) {
+  const auto step =
+      static_cast<uint64_t>(group.committed_step().value_or(-1) + 1);
+  if (group.state_lost()) {
+    // A real job would load a checkpoint.
+    if (state.step != step) state = {step, 0};
+    group.MarkRestored();
+  }
   const std::vector<int> new_ranks = group.new_ranks();
   if (!new_ranks.empty()) {
     std::vector<uint64_t> words = {state.step, state.hash};
@@ -71,11 +78,6 @@ bool RunGeneration(const Group& group, State& state) {
       return group.rank() < new_ranks.front();
     state = {words[0], words[1]};
   }
-  const auto step =
-      static_cast<uint64_t>(group.committed_step().value_or(-1) + 1);
-  // All who had the state are gone. A real job would load a checkpoint.
-  if (std::ssize(new_ranks) == group.size() && state.step != step)
-    state = {step, 0};
   Require(state.step == step,
           "the state is not that of the last committed step");
   while (true) {

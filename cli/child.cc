@@ -21,7 +21,8 @@ std::string OwnPath() {
 
 absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
                                  const Environment& variables,
-                                 int orphan_signal, const Fd& output) {
+                                 int orphan_signal, const Fd& input,
+                                 const Fd& output) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (const std::string& argument : command)
@@ -50,6 +51,7 @@ absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
     sigprocmask(SIG_SETMASK, &none, nullptr);
     for (const auto& [name, value] : variables)
       setenv(name.c_str(), value.c_str(), /*replace=*/1);
+    if (input.valid()) dup2(input.get(), STDIN_FILENO);
     if (output.valid()) dup2(output.get(), STDOUT_FILENO);
     if (getppid() == parent) execvp(arguments[0], arguments.data());
     const int error = errno;

@@ -19,12 +19,13 @@ std::string OwnPath();
 
 // Starts a program in a process group of its own, so that a terminal's Ctrl-C
 // reaches it only through this process, and with `variables` added to the
-// environment. It gets `orphan_signal` if this process dies. If `output` is
-// valid, that is its standard output. It reads no terminal. The caller must
-// have one thread.
+// environment. It gets `orphan_signal` if this process dies. If `input` and
+// `output` are valid, they are its standard input and output. It reads no
+// terminal. The caller must have one thread.
 absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
                                  const Environment& variables,
-                                 int orphan_signal, const Fd& output = Fd());
+                                 int orphan_signal, const Fd& input = Fd(),
+                                 const Fd& output = Fd());
 
 }  // namespace muster
 

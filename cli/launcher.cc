@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <poll.h>
+#include <sys/signalfd.h>
 #include <algorithm>
 #include <csignal>
 #include <cstring>
@@ -9,8 +11,9 @@
 #include <map>
 #include <optional>
 
+#include "absl/strings/ascii.h"
 #include "cli/child.h"
-#include "cli/private_cluster.h"
+#include "client/cpp/private_servers.h"
 #include "core/base/clock.h"
 #include "core/base/net.h"
 #include "core/base/process.h"
@@ -40,11 +43,13 @@ class Supervisor {
  public:
   explicit Supervisor(const LaunchOptions& options) : options_(options) {
     sigemptyset(&signals_);
-    for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP})
+    for (const int signal :
+         {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE})
       sigaddset(&signals_, signal);
     // If this is ignored, as a parent may have left it, exit codes are lost.
     std::signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals_, nullptr);
+    received_ = Fd(signalfd(-1, &signals_, SFD_CLOEXEC | SFD_NONBLOCK));
   }
   ~Supervisor() { SignalAll(SIGKILL); }
 
@@ -54,18 +59,18 @@ class Supervisor {
     return Start(static_cast<int>(ranks_.size()) - 1);
   }
 
-  int Wait(PrivateCluster& cluster) {
+  // `servers` may be null.
+  int Wait(const PrivateServers* servers) {
     for (Reap(); !running_.empty(); Reap()) {
-      if (!stopping_) cluster.Tend();
-      const timespec timeout = absl::ToTimespec(
-          std::clamp(deadline_ - Now(), absl::ZeroDuration(), absl::Hours(1)));
-      if (const int signal = sigtimedwait(&signals_, nullptr, &timeout);
-          signal > 0 && signal != SIGCHLD) {
-        exit_code_ = 128 + signal;
-        Stop(signal);
-      } else if (Now() >= deadline_) {
-        Stop(SIGTERM);
-      }
+      pollfd events[] = {
+          {received_.get(), POLLIN},
+          {servers == nullptr ? -1 : servers->notices().get(), POLLIN}};
+      poll(events, std::size(events), PollTimeout(deadline_));
+      if (events[1].revents != 0 && !PassOnNotice(*servers)) servers = nullptr;
+      if (signalfd_siginfo signal;
+          read(received_.get(), &signal, sizeof(signal)) > 0)
+        OnSignal(static_cast<int>(signal.ssi_signo));
+      if (Now() >= deadline_) Stop(SIGTERM);
     }
     return exit_code_;
   }
@@ -75,6 +80,29 @@ class Supervisor {
     Environment variables;
     int starts = 0;
   };
+
+  // Returns false if no more will come.
+  static bool PassOnNotice(const PrivateServers& servers) {
+    const absl::StatusOr<std::optional<std::string>> notice =
+        servers.TakeNotice();
+    if (const auto text =
+            notice.value_or("the supervisor of the private servers has died"))
+      std::cerr << absl::StrCat("muster: ", *text, "\n");
+    return notice.ok();
+  }
+
+  void OnSignal(int signal) {
+    // The reader of the output may be gone, as `tee` is after Ctrl-C. The ranks
+    // still get their time to stop.
+    if (signal == SIGCHLD || signal == SIGPIPE) return;
+    // Schedulers announce a preemption with these, and the job may go on.
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      for (const auto& [process, rank] : running_) kill(process, signal);
+      return;
+    }
+    exit_code_ = 128 + signal;
+    Stop(signal);
+  }
 
   absl::Status Start(int rank) {
     Environment& variables = ranks_[rank].variables;
@@ -144,11 +172,36 @@ class Supervisor {
   std::vector<Rank> ranks_;
   int restarts_ = 0;
   sigset_t signals_;
+  Fd received_;
   std::map<pid_t, int> running_;
   int exit_code_ = 0;
   bool stopping_ = false;
   absl::Time deadline_ = absl::InfiniteFuture();
 };
+
+// Adds the variables by which ranks reach the coordinator.
+absl::StatusOr<std::unique_ptr<PrivateServers>> StartPrivateServers(
+    const LaunchOptions& options, Environment& variables) {
+  // A scoped token is for another cluster.
+  const std::string token(absl::StripAsciiWhitespace(GetEnv("MUSTER_TOKEN")));
+  MUSTER_ASSIGN_OR_RETURN(
+      std::unique_ptr<PrivateServers> servers,
+      PrivateServers::Start(
+          {.job = variables["MUSTER_JOB"],
+           .key = RandomId(),
+           .program = OwnPath(),
+           .workers = options.workers,
+           .token = token.starts_with(kScopedTokenPrefix) ? "" : token,
+           .http = options.http}));
+  const PrivateServers::Settings& settings = servers->settings();
+  variables["MUSTER_COORDINATOR"] = settings.coordinator;
+  if (settings.tls.on())
+    variables["MUSTER_TLS_SERVER_NAME"] = settings.tls.server_name;
+  if (!settings.dashboard.empty())
+    std::cerr << absl::StrCat("muster: dashboard at ", settings.dashboard,
+                              "\n");
+  return servers;
+}
 
 }  // namespace
 
@@ -163,14 +216,10 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
       {"MASTER_ADDR", "127.0.0.1"}};
   MUSTER_RETURN_IF_ERROR(CheckName("job", variables["MUSTER_JOB"]));
 
-  PrivateCluster cluster;
+  std::unique_ptr<PrivateServers> servers;
   Supervisor supervisor(options);
-  std::vector<std::string> sockets = {GetEnv("MUSTER_WORKER")};
-  if (sockets[0].empty()) {
-    MUSTER_RETURN_IF_ERROR(
-        cluster.Start(variables["MUSTER_JOB"], options.workers, options.http));
-    sockets = cluster.sockets();
-    variables["MUSTER_COORDINATOR"] = cluster.coordinator();
+  if (GetEnv("MUSTER_WORKER").empty()) {
+    MUSTER_ASSIGN_OR_RETURN(servers, StartPrivateServers(options, variables));
   } else if (!options.http.empty()) {
     return Invalid(
         "--http is for a private coordinator, but MUSTER_WORKER is set; give "
@@ -186,7 +235,8 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
   for (int worker = 0, rank = 0; worker < options.workers; ++worker) {
     const int block = options.ranks / options.workers +
                       (worker < options.ranks % options.workers ? 1 : 0);
-    variables["MUSTER_WORKER"] = sockets[worker];
+    if (servers != nullptr)
+      variables["MUSTER_WORKER"] = servers->settings().socket(worker);
     variables["LOCAL_WORLD_SIZE"] = absl::StrCat(block);
     for (int local = 0; local < block; ++local, ++rank) {
       variables["RANK"] = absl::StrCat(rank);
@@ -194,7 +244,14 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
       MUSTER_RETURN_IF_ERROR(supervisor.Add(variables));
     }
   }
-  return supervisor.Wait(cluster);
+  const int exit_code = supervisor.Wait(servers.get());
+  if (servers != nullptr) {
+    servers->ReleaseAndWait();
+    if (exit_code != 0)
+      std::cerr << absl::StrCat("muster: the log of the private servers is ",
+                                servers->settings().log, "\n");
+  }
+  return exit_code;
 }
 
 }  // namespace muster

@@ -1,11 +1,9 @@
 #include "cli/lifeline.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <filesystem>
-
-#include "cli/private_jobs.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
 
@@ -17,8 +15,7 @@ absl::Status Lifeline::Open(const std::string& path) {
   if (!fifo_.valid() || fstat(fifo_.get(), &file) != 0)
     return SystemError("cannot open ", Quoted(path));
   if (!S_ISFIFO(file.st_mode))
-    return Invalid("the lifeline ", Quoted(path), " is no FIFO");
-  path_ = path;
+    return Invalid("the lifeline ", Quoted(path), " is not a FIFO");
   // What kills its starter's process group must spare it. A new session would
   // too, but Linux schedules each as a unit, and waiters could not yield to it.
   setpgid(0, 0);
@@ -27,10 +24,12 @@ absl::Status Lifeline::Open(const std::string& path) {
 
 void Lifeline::Watch(std::function<bool()> is_needed,
                      std::function<void()> stop) {
-  if (path_.empty()) return;
+  if (!fifo_.valid()) return;
   watcher_ = std::thread(
       [this, is_needed = std::move(is_needed), stop = std::move(stop)] {
-        while (!done_.WaitForNotificationWithTimeout(absl::Milliseconds(100))) {
+        while (!done_.WaitForNotificationWithTimeout(absl::Milliseconds(10))) {
+          pollfd hang_up = {fifo_.get(), POLLIN};
+          poll(&hang_up, 1, /*timeout=*/250);
           if (char byte; read(fifo_.get(), &byte, 1) == 0 && !is_needed())
             return stop();
         }
@@ -41,16 +40,6 @@ void Lifeline::StopWatching() {
   if (!watcher_.joinable()) return;
   done_.Notify();
   watcher_.join();
-}
-
-Lifeline::~Lifeline() {
-  StopWatching();
-  if (path_.empty()) return;
-  unlink(path_.c_str());
-  const std::filesystem::path folder =
-      std::filesystem::path(path_).parent_path();
-  unlink((folder / kSettingsFile).c_str());
-  rmdir(folder.c_str());
 }
 
 }  // namespace muster

@@ -12,12 +12,10 @@
 namespace muster {
 
 // Ties a server to the processes that it was started for. Each keeps a FIFO
-// open for writing, which the system closes however it ends.
+// open for writing, which the system closes however the process ends.
 class Lifeline {
  public:
-  Lifeline() = default;
-  // Removes the FIFO, and its folder if that is then empty.
-  ~Lifeline();
+  ~Lifeline() { StopWatching(); }
 
   // Someone must have it open for writing already, or it counts as cut.
   absl::Status Open(const std::string& path);
@@ -28,7 +26,6 @@ class Lifeline {
   void StopWatching();
 
  private:
-  std::string path_;
   Fd fifo_;
   absl::Notification done_;
   std::thread watcher_;

@@ -159,6 +159,8 @@ absl::Status ShowStatus(const JobFlags& flags) {
   } else {
     if (workers.ok()) {
       PrintWorkers(*workers);
+      if (!job.log.empty())
+        PrintLine("The log of the private servers is " + Printable(job.log));
       PrintLine("");
     }
     PrintGroups(groups, job.name);

@@ -43,6 +43,7 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
         ],
         "muster/wire/v1/etcd": [],
         "muster/wire/v1/peer": [":common"],
+        "muster/wire/v1/private_servers": [],
         "muster/wire/v1/status": [],
         "muster/wire/v1/storage": [":rendezvous"],
         "muster/wire/v1/token": [],

@@ -23,6 +23,8 @@ muster_library(
         "group.cc",
         "grpc_membership.cc",
         "hooks.cc",
+        "joined_groups.cc",
+        "joined_groups.h",
         "membership.cc",
         "membership.h",
         "memory_order.cc",
@@ -33,6 +35,8 @@ muster_library(
         "shared_membership.h",
         "voter.cc",
         "voter.h",
+        "worker_address.cc",
+        "worker_address.h",
     ],
     hdrs = [
         "group.h",
@@ -42,6 +46,7 @@ muster_library(
         ":coordinator_client",
         ":environment",
         ":fork_guard",
+        ":private_servers",
         "//core/bucket",
         "//core/channel",
         "//core/kernels:operators",
@@ -106,4 +111,16 @@ cc_library(
     srcs = ["fork_guard.cc"],
     hdrs = ["fork_guard.h"],
     deps = ["//core/base"],
+)
+
+cc_library(
+    name = "private_servers",
+    srcs = ["private_servers.cc"],
+    hdrs = ["private_servers.h"],
+    deps = [
+        ":environment",
+        ":fork_guard",
+        "//core/channel",
+        "//proto:private_servers",
+    ],
 )

@@ -6,6 +6,8 @@
 #include "absl/strings/match.h"
 #include "client/cpp/environment.h"
 #include "client/cpp/launchers.h"
+#include "client/cpp/private_servers.h"
+#include "client/cpp/worker_address.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/net.h"
@@ -24,11 +26,16 @@ absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
                          .cancelled = options.cancelled,
                          .tls = options.tls};
   v1::JoinGroupRequest& request = enrolment.request;
-  MUSTER_ASSIGN_OR_RETURN(enrolment.worker,
-                          GivenOrEnv(options.worker, "MUSTER_WORKER",
-                                     "worker's socket or address"));
+  const std::string worker =
+      options.worker.empty() ? GetEnv("MUSTER_WORKER") : options.worker;
+  if (!worker.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(
+        enrolment.worker, ParseWorkerAddress(worker, options.tls.OrEnv().on()));
+  }
   MUSTER_ASSIGN_OR_RETURN(enrolment.token, TokenOrEnv(options.token));
-  MUSTER_ASSIGN_OR_RETURN(*request.mutable_job(), JobOrEnv(options.job));
+  MUSTER_ASSIGN_OR_RETURN(*request.mutable_job(), worker.empty()
+                                                      ? LocalJob(options.job)
+                                                      : JobOrEnv(options.job));
   if (!options.elasticity.has_value()) {
     MUSTER_ASSIGN_OR_RETURN(const Place place,
                             PlaceOrEnv(options.rank, options.size));
@@ -70,6 +77,16 @@ absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
   request.mutable_options()->set_verify_results(verify_results);
   request.mutable_process()->set_host(HostName());
   request.mutable_process()->set_pid(getpid());
+  if (!worker.empty()) return enrolment;
+
+  MUSTER_ASSIGN_OR_RETURN(
+      enrolment.private_servers,
+      PrivateServers::Start({.job = request.job(), .tls = options.tls}));
+  const PrivateServers::Settings& settings =
+      enrolment.private_servers->settings();
+  enrolment.worker = settings.socket(0);
+  enrolment.token = settings.token;
+  enrolment.tls = settings.tls;
   return enrolment;
 }
 
@@ -84,6 +101,7 @@ absl::StatusOr<Enrolment> Enrolment::Next(const ReformOptions& options,
   Enrolment next = {worker,       token,           request,
                     join_timeout, Now() + timeout, options.cancelled};
   next.tls = tls;
+  next.private_servers = private_servers;
   // An elastic group keeps this order even if the coordinator has forgotten it.
   next.request.set_rank(seat.rank());
   if (!options.lacks_state)
@@ -124,9 +142,6 @@ absl::Status Enrolment::AwaitWorker(
                     ": ", trouble.message()));
 }
 
-bool Enrolment::over_grpc() const {
-  return !absl::StrContains(worker, '/') && absl::StrContains(worker, ':') &&
-         HostPort::Parse(worker).ok();
-}
+bool Enrolment::over_grpc() const { return IsGrpcAddress(worker); }
 
 }  // namespace muster

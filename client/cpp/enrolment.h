@@ -1,6 +1,7 @@
 #ifndef MUSTER_CLIENT_CPP_ENROLMENT_H_
 #define MUSTER_CLIENT_CPP_ENROLMENT_H_
 
+#include <memory>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -10,6 +11,8 @@
 #include "muster/v1/rendezvous.pb.h"
 
 namespace muster {
+
+class PrivateServers;
 
 // How much longer than a timeout a worker may take to answer, before it counts
 // as frozen.
@@ -47,6 +50,8 @@ struct Enrolment {
   v1::Seat seat;
   // Not yet checked: a rank on the socket may never need them.
   TlsFiles tls;
+  // Null unless the rank was given no worker. It keeps them running.
+  std::shared_ptr<PrivateServers> private_servers;
 };
 
 }  // namespace muster

@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "client/cpp/joined_groups.h"
 #include "client/cpp/membership.h"
+#include "client/cpp/private_servers.h"
 #include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -42,6 +44,7 @@ absl::StatusOr<std::shared_ptr<Membership>> Enrol(
     const Enrolment& enrolment, std::shared_ptr<Membership> parent) {
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Membership> membership,
                           JoinWorker(enrolment));
+  NoteJoined(*membership);
   // Works keep the membership alive, but only groups keep the rank in it.
   return std::shared_ptr<Membership>(
       membership.get(),
@@ -49,6 +52,25 @@ absl::StatusOr<std::shared_ptr<Membership>> Enrol(
         membership->Leave();
         parent.reset();
       });
+}
+
+// The missing ranks of a join that has timed out may be waiting on other
+// servers.
+absl::Status WithHintOnPrivateServers(const absl::Status& error,
+                                      const PrivateServers::Settings& servers) {
+  if (!absl::IsDeadlineExceeded(error)) return error;
+  absl::Status hinted(
+      error.code(),
+      absl::StrCat(error.message(),
+                   "\nMUSTER_WORKER is not set, so only ranks of job ",
+                   Quoted(servers.job),
+                   " on this host can join. Give all ranks the same job. The "
+                   "log of its servers is ",
+                   servers.log));
+  error.ForEachPayload([&](absl::string_view type, const absl::Cord& payload) {
+    hinted.SetPayload(type, payload);
+  });
+  return hinted;
 }
 
 // Such as "train/0,2", and "train/0,2#2" for the second of the same ranks.
@@ -68,9 +90,14 @@ std::string SubgroupName(const std::string& parent,
 absl::StatusOr<Group> Join(const std::string& name,
                            const JoinOptions& options) {
   MUSTER_ASSIGN_OR_RETURN(Enrolment enrolment, Enrolment::Make(name, options));
-  MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
-                          Enrol(enrolment, nullptr));
-  return Group(std::move(membership));
+  MUSTER_RETURN_IF_ERROR(CheckNotJoined(enrolment));
+  absl::StatusOr<std::shared_ptr<Membership>> membership =
+      Enrol(enrolment, nullptr);
+  if (membership.ok()) return Group(*std::move(membership));
+  return enrolment.private_servers == nullptr
+             ? membership.status()
+             : WithHintOnPrivateServers(membership.status(),
+                                        enrolment.private_servers->settings());
 }
 
 absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
@@ -98,12 +125,14 @@ absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
       Enrolment::Make(options.name.empty() ? SubgroupName(name(), ranks, count)
                                            : options.name,
                       join));
+  MUSTER_RETURN_IF_ERROR(CheckNotJoined(enrolment));
   v1::Parent& link = *enrolment.request.mutable_parent();
   link.set_group(name());
   link.set_generation_id(parent.seat.generation_id());
   link.mutable_ranks()->Assign(ranks.begin(), ranks.end());
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
                           Enrol(enrolment, membership_));
+  membership_->Adopt(membership);
   return Group(std::move(membership));
 }
 
@@ -144,6 +173,9 @@ std::optional<int64_t> Group::committed_step() const {
   return seat.has_committed_step() ? std::optional(seat.committed_step())
                                    : std::nullopt;
 }
+
+bool Group::state_lost() const { return membership_->state_lost(); }
+void Group::MarkRestored() const { membership_->MarkRestored(); }
 
 const std::string& Group::job() const {
   return membership_->enrolment().request.job();

@@ -44,7 +44,8 @@ struct JoinOptions {
   std::optional<int> rank;  // RANK
   std::optional<int> size;  // WORLD_SIZE
   std::string job;          // MUSTER_JOB
-  // MUSTER_WORKER: the path of its socket, or HOST:PORT to use gRPC.
+  // MUSTER_WORKER: the path of its socket, or HOST:PORT to use gRPC. With
+  // neither, the ranks of one host share private servers that the first starts.
   std::string worker;
   std::string token;  // MUSTER_TOKEN
   // Of the ranks' timeouts, the shortest wins. A group that was declared at the

@@ -1,5 +1,6 @@
 #include "core/base/tls_context.h"
 
+#include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
@@ -7,6 +8,7 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/status.h"
@@ -51,6 +53,28 @@ absl::Status TlsContext::CheckServesBothSides() {
   return Invalid("the TLS certificate ", Quoted(files_.cert),
                  " must allow both serverAuth and clientAuth, since servers "
                  "call each other");
+}
+
+std::string TlsContext::AnyOwnName() {
+  const std::shared_ptr<SSL_CTX> context = Current();
+  const std::unique_ptr<GENERAL_NAMES, decltype(&GENERAL_NAMES_free)> names(
+      static_cast<GENERAL_NAMES*>(
+          X509_get_ext_d2i(SSL_CTX_get0_certificate(context.get()),
+                           NID_subject_alt_name, nullptr, nullptr)),
+      GENERAL_NAMES_free);
+  for (int i = 0; i < sk_GENERAL_NAME_num(names.get()); ++i) {
+    const GENERAL_NAME& name = *sk_GENERAL_NAME_value(names.get(), i);
+    if (name.type != GEN_DNS && name.type != GEN_IPADD) continue;
+    const std::string bytes(reinterpret_cast<const char*>(name.d.ia5->data),
+                            name.d.ia5->length);
+    if (name.type == GEN_DNS)
+      return absl::StrReplaceAll(bytes, {{"*", "muster"}});
+    char address[INET6_ADDRSTRLEN];
+    if (bytes.size() == 4 || bytes.size() == 16)
+      return inet_ntop(bytes.size() == 4 ? AF_INET : AF_INET6, bytes.data(),
+                       address, sizeof(address));
+  }
+  return "";
 }
 
 absl::StatusOr<std::shared_ptr<SSL_CTX>> TlsContext::Read() const {

@@ -29,6 +29,10 @@ class TlsContext {
   // Fails unless the certificate, which there must be, allows both uses.
   absl::Status CheckServesBothSides();
 
+  // A DNS name or IP address for which the certificate is valid. Empty if it
+  // lists none.
+  std::string AnyOwnName();
+
   // Gives the files to a context that a library has made.
   absl::Status Configure(ssl_ctx_st* context) const;
 

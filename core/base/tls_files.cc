@@ -9,7 +9,8 @@ namespace muster {
 TlsFiles TlsFiles::OrEnv() const {
   return {ca.empty() ? GetEnv("MUSTER_TLS_CA") : ca,
           cert.empty() ? GetEnv("MUSTER_TLS_CERT") : cert,
-          key.empty() ? GetEnv("MUSTER_TLS_KEY") : key};
+          key.empty() ? GetEnv("MUSTER_TLS_KEY") : key,
+          server_name.empty() ? GetEnv("MUSTER_TLS_SERVER_NAME") : server_name};
 }
 
 absl::Status TlsFiles::Check() const {

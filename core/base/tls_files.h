@@ -7,9 +7,6 @@
 
 namespace muster {
 
-inline constexpr const char* kTlsVariables[] = {
-    "MUSTER_TLS_CA", "MUSTER_TLS_CERT", "MUSTER_TLS_KEY"};
-
 // The paths of PEM files. They are read again when they change.
 struct TlsFiles {
   // These, with each that is empty taken from its variable.
@@ -27,6 +24,9 @@ struct TlsFiles {
   // MUSTER_TLS_CERT and MUSTER_TLS_KEY: this side's chain and its key.
   std::string cert;
   std::string key;
+  // MUSTER_TLS_SERVER_NAME: the name that a server's certificate must have, if
+  // that is not the name by which the server is called.
+  std::string server_name;
 };
 
 }  // namespace muster

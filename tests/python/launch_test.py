@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ranks import PATIENCE, eventually
+from ranks import PATIENCE, eventually, servers_with
 
 SCRIPT = """
 import os, sys, time, torch, torch.distributed as dist
@@ -39,7 +39,7 @@ def free_port():
 
 
 class Run:
-    """torchrun agents. The servers of their ranks make their folders in this run's."""
+    """torchrun agents. The servers of their ranks inherit this run's TMPDIR."""
 
     def __init__(self, stack, mode, agents, variables=None):
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
@@ -65,14 +65,7 @@ class Run:
         return all(agent.wait(2 * PATIENCE) == 0 for agent in self.agents)
 
     def servers(self):
-        """The subcommand of each."""
-        found = []
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
-            with contextlib.suppress(OSError):
-                words = path.read_text(errors="replace").split("\0")
-                if any(word.startswith(f"{self.folder}/muster-") for word in words):
-                    found.append(words[1])
-        return sorted(found)
+        return sorted(servers_with(f"TMPDIR={self.folder}").values())
 
     def leaves_nothing(self):
         return eventually(lambda: not self.servers() and not list(self.folder.glob("muster-*")))
@@ -100,12 +93,12 @@ def test_each_agent_gets_a_worker_and_the_servers_go_with_their_last_rank():
         pids = [
             int(re.search(r"pid (\d+) attempt 0 sum 4", line)[1]) for line in sorted(run.lines())
         ]
-        assert run.servers() == ["coordinator", "worker", "worker"]
+        assert run.servers() == ["coordinator", *["private-servers"] * 2, *["worker"] * 2]
 
         # Rank 0 started the coordinator and a worker, and rank 2 the other.
         for rank in (0, 2, 1):
             os.killpg(pids[rank], signal.SIGKILL)
-        eventually(lambda: run.servers() == ["coordinator", "worker"])
+        eventually(lambda: run.servers() == ["coordinator", *["private-servers"] * 2, "worker"])
         os.killpg(pids[3], signal.SIGKILL)
         assert run.leaves_nothing()
 
@@ -154,6 +147,7 @@ def test_worker_variable_uses_that_service(cluster):
         flags = [
             "--rdzv-backend=muster",
             f"--rdzv-endpoint={cluster.address}",
+            "--rdzv-id=run",
             "--nproc-per-node=2",
             "--local-addr=127.0.0.1",
         ]

@@ -1,12 +1,15 @@
 """Real servers, and a forked process for each rank. The test's own process never uses Muster."""
 
+import contextlib
 import multiprocessing
 import os
 import re
+import signal
 import subprocess
 import tempfile
 import time
 import traceback
+from pathlib import Path
 
 FORK = multiprocessing.get_context("fork")
 # Far beyond what any test needs, and short of a hang.
@@ -17,7 +20,8 @@ class Cluster:
     def __init__(self, workers):
         self._folder = tempfile.TemporaryDirectory(dir="/tmp")
         self._servers = []
-        self.address = self._start("coordinator", "--listen", "127.0.0.1:0").split()[-1]
+        flags = "--listen", "127.0.0.1:0", "--data", f"{self._folder.name}/data"
+        self.address = self._start("coordinator", *flags).split()[-1]
         self.sockets = [f"{self._folder.name}/w{i}" for i in range(workers)]
         lines = [
             self._start("worker", "--coordinator", self.address, "--socket", socket)
@@ -50,6 +54,12 @@ class Cluster:
             else self.worker_addresses[ord(worker) - ord("a")]
         )
         return {"MUSTER_WORKER": address, "MUSTER_JOB": "job", "MUSTER_COORDINATOR": self.address}
+
+    def freeze_worker(self, worker):
+        pid = self._servers[1 + worker].pid
+        os.kill(pid, signal.SIGSTOP)
+        threads = Path(f"/proc/{pid}/task")
+        eventually(lambda: all("(stopped)" in p.read_text() for p in threads.glob("*/status")))
 
     def cli(self, *arguments):
         command = ["muster", *arguments, "--coordinator", self.address]
@@ -98,6 +108,26 @@ def eventually(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return result
+
+
+def processes_with(variable):
+    """The words of each process that was started with this NAME=VALUE, by its id."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if variable in (folder / "environ").read_text(errors="replace").split("\0"):
+                found[int(folder.name)] = (
+                    (folder / "cmdline").read_text(errors="replace").split("\0")
+                )
+    return found
+
+
+def servers_with(variable):
+    """The subcommand of each of Muster's servers among those."""
+    kinds = {"coordinator", "worker", "private-servers"}
+    return {
+        pid: words[1] for pid, words in processes_with(variable).items() if kinds & set(words[1:2])
+    }
 
 
 def with_torch(body, backend="muster", **options):

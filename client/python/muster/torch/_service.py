@@ -7,14 +7,14 @@ import os
 import secrets
 import socket
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
 
 from muster._errors import Code, Error
-from muster.torch._servers import Lifeline, start_server
+from muster._servers import PrivateServers
 
 
 @dataclass
@@ -22,12 +22,11 @@ class Service:
     job: str
     worker: str
     token: str | None = None
-    lifelines: list[Lifeline] = field(default_factory=list)
+    servers: PrivateServers | None = None
 
     def release(self) -> None:
         """Servers that were started for this go once all their ranks have called it, or died."""
-        while self.lifelines:
-            self.lifelines.pop().close()
+        self.servers = None
 
 
 class _Session:
@@ -106,12 +105,13 @@ def blame(cause: str, ranks: list[int], code: Code) -> Error:
 def _describe_rank() -> dict[str, object]:
     with open("/proc/sys/kernel/random/boot_id") as file:
         machine = file.read()
-    network, files = (os.stat(f"/proc/self/ns/{kind}").st_ino for kind in ("net", "mnt"))
+    network = os.stat("/proc/self/ns/net").st_ino
     return {
         "network": f"{machine} {network}",
         # Ranks with the same value share a worker.
-        "agent": f"{machine} {network} {files} {os.getuid()} {os.environ.get('GROUP_RANK')}",
-        "has_worker": bool(os.environ.get("MUSTER_WORKER")),
+        "agent": f"{machine} {network} {os.geteuid()} {os.environ.get('GROUP_RANK')}",
+        "MUSTER_WORKER": bool(os.environ.get("MUSTER_WORKER")),
+        "MUSTER_TLS_CA": bool(os.environ.get("MUSTER_TLS_CA")),
     }
 
 
@@ -119,61 +119,54 @@ def _publish(session: _Session, key: str, rank: int, make: Any) -> None:
     """Puts what `make` returns, or why it failed, so that no other rank waits in vain."""
     try:
         session.put(key, make())
-    except (OSError, Error) as cause:
-        error = (
-            cause
-            if isinstance(cause, Error)
-            else blame(f"a server did not start: {cause}", [rank], Code.UNAVAILABLE)
-        )
+    except Error as cause:
+        error = cause if cause.at_fault else blame(str(cause), [rank], Code.UNAVAILABLE)
         session.put(key, {"error": str(error), "at_fault": error.at_fault})
 
 
-def _make_plan(session: _Session, size: int, service: Service) -> dict[str, object]:
+def _hold_servers(session: _Session, plan: Any, starter: int, service: Service) -> None:
+    """Starts the servers of the ranks that share a worker with `starter`, unless they run."""
+    service.servers = PrivateServers(
+        plan["job"],
+        f"{session.id}/{starter}",
+        f"{socket.gethostname()}-rank{starter}",
+        plan["coordinator"],
+        plan["tls_server_name"],
+        plan["token"],
+        plan["other_hosts"],
+    )
+
+
+def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]:
+    """Rank 0's part: it starts the coordinator, with its own worker."""
     ranks = [session.get(f"rank/{rank}", rank) for rank in range(size)]
-    if odd := [r for r in range(size) if ranks[r]["has_worker"] != ranks[0]["has_worker"]]:
-        raise blame(
-            "MUSTER_WORKER is set on some ranks and not on others", odd, Code.FAILED_PRECONDITION
-        )
-    if ranks[0]["has_worker"]:
-        return {}
+    for variable in ["MUSTER_WORKER"] if service.worker else ["MUSTER_WORKER", "MUSTER_TLS_CA"]:
+        if odd := [r for r in range(size) if ranks[r][variable] != ranks[0][variable]]:
+            raise blame(
+                f"{variable} is set on some ranks and not on others", odd, Code.FAILED_PRECONDITION
+            )
+    plan: dict[str, Any] = {"job": service.job or f"torch-{session.id}"}
+    if service.worker:
+        return plan
 
     first_of_agent: dict[str, int] = {}
-    starters = [first_of_agent.setdefault(rank["agent"], r) for r, rank in enumerate(ranks)]
-    one_host = all(rank["network"] == ranks[0]["network"] for rank in ranks)
-    listen = "127.0.0.1:0" if one_host else "[::]:0" if socket.has_dualstack_ipv6() else "0.0.0.0:0"
-    token = secrets.token_hex(32)
-    service.lifelines.append(Lifeline.create())
-    port = start_server(
-        ["coordinator", "--listen", listen], service.lifelines[-1], token
-    ).rpartition(":")[2]
-    hosts = ["127.0.0.1"] if one_host else [os.environ.get("MASTER_ADDR"), socket.gethostname()]
+    plan.update(
+        starters=[first_of_agent.setdefault(rank["agent"], r) for r, rank in enumerate(ranks)],
+        other_hosts=any(rank["network"] != ranks[0]["network"] for rank in ranks),
+        # Without a token the servers serve only this user, which is enough for one agent.
+        token=secrets.token_hex(32) if len(first_of_agent) > 1 else "",
+        coordinator="",
+        tls_server_name="",
+    )
+    _hold_servers(session, plan, 0, service)
+    assert service.servers is not None
+    own_host, _, port = service.servers.coordinator.rpartition(":")
+    hosts = (
+        [os.environ.get("MASTER_ADDR"), socket.gethostname()] if plan["other_hosts"] else [own_host]
+    )
     addresses = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host in hosts if host]
-    return {
-        "coordinator": ",".join(addresses),
-        "token": token,
-        "listen": listen,
-        "starters": starters,
-    }
-
-
-def _start_worker(plan: Any, rank: int, service: Service) -> dict[str, object]:
-    lifeline = Lifeline.create()
-    service.lifelines.append(lifeline)
-    arguments = ["worker", "--coordinator", plan["coordinator"], "--peer-listen", plan["listen"]]
-    arguments += [
-        "--socket",
-        f"{lifeline.folder}/socket",
-        "--name",
-        f"{socket.gethostname()}-rank{rank}",
-    ]
-    start_server(arguments, lifeline, plan["token"])
-    # For `muster why --local`.
-    with open(f"{lifeline.folder}/settings", "w", encoding="utf-8") as settings:
-        settings.write(
-            f"MUSTER_JOB={plan['job']}\nMUSTER_COORDINATOR={plan['coordinator']}\n"
-            f"MUSTER_WORKER={lifeline.folder}/socket\nMUSTER_TOKEN={plan['token']}\n"
-        )
-    return {"folder": lifeline.folder}
+    plan.update(coordinator=",".join(addresses), tls_server_name=service.servers.tls_server_name)
+    return plan
 
 
 def find_service(store: Any, rank: int, size: int, timeout: timedelta) -> Service:
@@ -183,24 +176,25 @@ def find_service(store: Any, rank: int, size: int, timeout: timedelta) -> Servic
     session = _Session(store, rank, size, timeout)
     try:
         if rank == 0:
-            job = service.job or f"torch-{session.id}"
-            _publish(session, "plan", 0, lambda: {"job": job, **_make_plan(session, size, service)})
+            _publish(session, "plan", 0, lambda: _make_plan(session, size, service))
         plan = session.get("plan", 0)
         service.job = plan["job"]
         if service.worker:
             return service
 
         starter = plan["starters"][rank]
+
+        def start_worker() -> dict[str, object]:
+            _hold_servers(session, plan, starter, service)
+            return {}
+
+        # Every rank hears of a worker that did not start beside it.
         if rank == starter:
-            _publish(session, f"worker/{rank}", rank, lambda: _start_worker(plan, rank, service))
-        folder = session.get(f"worker/{starter}", starter)["folder"]
-        try:
-            service.lifelines.append(Lifeline(folder))
-        except OSError:
-            raise blame(
-                "the rank that started this worker has gone", [starter], Code.ABORTED
-            ) from None
-        service.worker, service.token = f"{folder}/socket", plan["token"]
+            _publish(session, f"worker/{rank}", rank, start_worker)
+        session.get(f"worker/{starter}", starter)
+        _hold_servers(session, plan, starter, service)
+        assert service.servers is not None
+        service.worker, service.token = service.servers.worker, plan["token"]
         return service
     except BaseException:
         service.release()

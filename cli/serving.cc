@@ -8,9 +8,15 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "cli/listen_address.h"
 #include "cli/output.h"
+#include "cli/state_folder.h"
 #include "core/base/log.h"
+#include "core/base/process.h"
 #include "core/base/status.h"
+#include "core/base/thread_limit.h"
 
 namespace muster {
 namespace {
@@ -24,12 +30,29 @@ const std::vector<std::string>& LogLevels() {
   return *levels;
 }
 
-sigset_t StopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  return signals;
+// How many threads a server starts, but for a worker's compute pool.
+int ThreadsNeeded(bool serves_http) {
+  constexpr int kOwnThreads = 9;
+  constexpr int kHttpThreads = 17;
+  // gRPC sizes two pools by the machine's cores, whatever the process may use.
+  const int cores = static_cast<int>(sysconf(_SC_NPROCESSORS_CONF));
+  const int of_grpc =
+      5 + std::clamp(cores, 2, 32) + std::clamp(cores / 2, 2, 16);
+  return kOwnThreads + of_grpc + (serves_http ? kHttpThreads : 0);
+}
+
+// Ends Serve(), from any thread. It is not SIGTERM, which may be ignored.
+void StopServing() { kill(getpid(), SIGRTMIN); }
+
+// The folder for the coordinator's state. Empty if that is in memory or in
+// etcd.
+absl::StatusOr<std::string> DataFolder(const CoordinatorFlags& flags,
+                                       bool has_etcd) {
+  const int choices =
+      int{!flags.data.empty()} + int{has_etcd} + int{flags.in_memory};
+  if (choices > 1)
+    return Invalid("give only one of --data, --etcd and --in-memory");
+  return choices == 1 ? flags.data : StateFolder();
 }
 
 }  // namespace
@@ -39,7 +62,9 @@ void ServerFlags::AddTo(Command command) {
   AddTlsFlags(command, tls);
   command.Add("--tls-mutual", mutual_tls,
               "Let in only clients with a certificate of that CA");
-  command.Add("--insecure", insecure, "Listen beyond loopback without a token");
+  command.Add(
+      "--insecure", insecure,
+      "Without a token, serve every user, and allow addresses beyond loopback");
   command.Add("--log-level", log_level, "The least that is logged")
       .OneOf(LogLevels());
   command.Add("--log-format", log_format, "How it is logged")
@@ -51,8 +76,10 @@ void ServerFlags::AddTo(Command command) {
   command
       .Add("--lifeline", lifeline,
            "Stop once nobody has this FIFO open for writing, and no other "
-           "worker is attached; then remove it")
+           "worker is attached")
       .As("PATH");
+  command.Add("--ignore-signals", ignores_signals,
+              "Serve on after SIGINT and SIGTERM, until the lifeline ends");
 }
 
 void CoordinatorFlags::AddTo(Command command) {
@@ -62,15 +89,20 @@ void CoordinatorFlags::AddTo(Command command) {
       .As("HOST:PORT");
   command
       .Add("--data", data,
-           "Keep keys and groups in this folder, not only in memory")
+           "Keep keys and groups in this folder; by default in "
+           "$XDG_STATE_HOME/muster")
       .As("DIR");
+  command.Add(
+      "--in-memory", in_memory,
+      "Keep nothing on disk, and so lose all keys and groups at a restart");
   command.Add("--lease", policy.lease,
               "How long a worker may be silent before its ranks count as lost");
   command.Add("--stall-time", policy.stall_time,
               "How long a job may be stuck before the log says why");
-  command.Add(
+  keep_jobs = command.Add(
       "--keep-jobs", policy.keep_jobs,
-      "How long a job's keys and groups stay after its last use; inf for ever");
+      "Delete every job this long after its last use. Without it, your keys "
+      "stay until you delete them, and what Muster made itself stays for 24h");
   command
       .Add("--job-keys", policy.job_keys,
            "The most keys and queued values of one job")
@@ -88,8 +120,14 @@ void WorkerFlags::AddTo(Command command) {
       .Required();
   command
       .Add("--peer-listen", peer_listen,
-           "The address for other workers; 0.0.0.0 or [::] for other hosts")
+           "The address for other workers; 0.0.0.0 or [::] for other hosts. By "
+           "default the host of --listen")
       .As("HOST:PORT");
+  command
+      .Add("--interface", interface,
+           "The network interface for other workers, such as eth1. With a "
+           "wildcard in --peer-listen, the default is GLOO_SOCKET_IFNAME")
+      .As("NAME");
   command
       .Add("--name", name,
            "The worker's unique name; by default its host and peer port")
@@ -126,10 +164,21 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
       LogLevels().begin()));
   if (flags.log_format == "json") LogAsJson();
   if (!flags.http.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(http_, HostPort::Parse(flags.http));
+    MUSTER_ASSIGN_OR_RETURN(http_, ListenAddress(flags.http, gate_));
   }
-  const sigset_t signals = StopSignals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  if (flags.ignores_signals && flags.lifeline.empty())
+    return Invalid(
+        "--ignore-signals needs --lifeline, or nothing would stop the server");
+  sigemptyset(&stop_signals_);
+  sigaddset(&stop_signals_, SIGRTMIN);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (flags.ignores_signals) {
+      std::signal(signal, SIG_IGN);
+    } else {
+      sigaddset(&stop_signals_, signal);
+    }
+  }
+  pthread_sigmask(SIG_BLOCK, &stop_signals_, nullptr);
   // Neither a closed log nor a limit on file sizes may end a server.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -137,18 +186,20 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+  MUSTER_RETURN_IF_ERROR(CheckRoomForThreads(ThreadsNeeded(http_.has_value())));
+  LogInBackground();
   return absl::OkStatus();
 }
 
 std::function<void(const absl::Status&)> ServerProcess::Failure() {
   return [this](const absl::Status& failure) {
     failure_ = failure;
-    kill(getpid(), SIGTERM);
+    StopServing();
   };
 }
 
 absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
-  MUSTER_ASSIGN_OR_RETURN(HostPort listen, HostPort::Parse(flags.listen));
+  MUSTER_ASSIGN_OR_RETURN(HostPort listen, ListenAddress(flags.listen, gate_));
   if (flags.policy.lease < absl::Seconds(1) ||
       flags.policy.lease > absl::Hours(1))
     return Invalid("--lease is ", absl::FormatDuration(flags.policy.lease),
@@ -163,11 +214,13 @@ absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
                    "; it must be at least 1s");
   if (flags.policy.job_bytes < 1 || flags.policy.job_bytes > int64_t{1} << 50)
     return Invalid("--job-bytes must be from 1 B to 1 PiB");
-  CoordinatorOptions options = {std::move(listen), flags.data, gate_,
-                                flags.policy};
+  CoordinatorOptions options = {
+      .listen = std::move(listen), .gate = gate_, .policy = flags.policy};
+  if (flags.keep_jobs.has_value() && flags.keep_jobs->given())
+    options.policy.keep_leftovers = flags.policy.keep_jobs;
   MUSTER_ASSIGN_OR_RETURN(options.etcd, flags.etcd.Read());
-  if (options.etcd.has_value() && !flags.data.empty())
-    return Invalid("give --data or --etcd, not both");
+  MUSTER_ASSIGN_OR_RETURN(options.data,
+                          DataFolder(flags, options.etcd.has_value()));
   options.advertise = flags.etcd.advertise;
   options.on_failure = Failure();
   options.http = http_;
@@ -175,24 +228,40 @@ absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
     options.more_services = {worker_->MakeService()};
     options.more_metrics = [this] { return worker_->Measure(); };
   }
-  MUSTER_ASSIGN_OR_RETURN(coordinator_, Coordinator::Start(std::move(options)));
-  return absl::OkStatus();
+  const std::string default_folder = flags.data.empty() ? options.data : "";
+  absl::StatusOr<std::unique_ptr<Coordinator>> started =
+      Coordinator::Start(std::move(options));
+  if (started.ok()) {
+    coordinator_ = *std::move(started);
+  } else if (!default_folder.empty() &&
+             absl::StrContains(started.status().message(), default_folder)) {
+    return {started.status().code(),
+            absl::StrCat(started.status().message(),
+                         "; that is the default folder, so choose another with "
+                         "--data, or pass --in-memory")};
+  }
+  return started.status();
 }
 
 absl::Status ServerProcess::MakeWorker(const WorkerFlags& flags,
-                                       const std::string& listen) {
-  WorkerOptions options = {.socket = flags.socket,
-                           .name = flags.name,
-                           .gate = gate_,
-                           .tensor_memory = flags.tensor_memory,
-                           .job_limits = flags.job_limits,
-                           .keeps_ledger = !flags.no_ledger,
-                           .drain_time = flags.drain_time};
+                                       const std::string& listen,
+                                       bool shares_port) {
+  MUSTER_RETURN_IF_ERROR(
+      CheckRoomForThreads(ThreadsNeeded(http_.has_value()) + CpuLimit()));
+  WorkerOptions options = {
+      .socket = std::string(absl::StripAsciiWhitespace(flags.socket)),
+      .name = flags.name,
+      .gate = gate_,
+      .tensor_memory = flags.tensor_memory,
+      .job_limits = flags.job_limits,
+      .keeps_ledger = !flags.no_ledger,
+      .drain_time = flags.drain_time};
 
-  MUSTER_ASSIGN_OR_RETURN(options.peer_listen,
-                          HostPort::Parse(flags.peer_listen));
-  if (!listen.empty()) {
-    MUSTER_ASSIGN_OR_RETURN(options.listen, HostPort::Parse(listen));
+  MUSTER_ASSIGN_OR_RETURN(
+      options.peer_listen,
+      PeerListenAddress(flags.peer_listen, flags.interface, listen, gate_));
+  if (!shares_port) {
+    MUSTER_ASSIGN_OR_RETURN(options.listen, ListenAddress(listen, gate_));
     options.http = http_;
   }
   options.on_refused = Failure();
@@ -227,15 +296,14 @@ absl::StatusOr<int> ServerProcess::Serve() {
                                  worker_->options().http->ToString(),
                                  "/metrics"));
   }
-  const sigset_t signals = StopSignals();
   lifeline_.Watch(
       [this] {
         return coordinator_ != nullptr &&
                coordinator_->attached_workers() > (worker_ != nullptr ? 1 : 0);
       },
-      [] { kill(getpid(), SIGTERM); });
+      StopServing);
   int received = 0;
-  sigwait(&signals, &received);
+  sigwait(&stop_signals_, &received);
   lifeline_.StopWatching();
   if (worker_ != nullptr) worker_->Stop();
   coordinator_.reset();

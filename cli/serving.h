@@ -1,6 +1,7 @@
 #ifndef MUSTER_CLI_SERVING_H_
 #define MUSTER_CLI_SERVING_H_
 
+#include <csignal>
 #include <functional>
 #include <string>
 
@@ -25,6 +26,7 @@ struct ServerFlags {
   std::string log_format = "text";
   std::string http;
   std::string lifeline;
+  bool ignores_signals = false;
 };
 
 struct CoordinatorFlags {
@@ -32,7 +34,9 @@ struct CoordinatorFlags {
 
   std::string listen = kDefaultCoordinator;
   std::string data;
+  bool in_memory = false;
   Policy policy;
+  std::optional<Command::Flag> keep_jobs;
   // Not a flag of `up`.
   EtcdFlags etcd;
 };
@@ -41,7 +45,8 @@ struct WorkerFlags {
   void AddTo(Command command);
 
   std::string socket;
-  std::string peer_listen = "127.0.0.1:0";
+  std::string peer_listen;
+  std::string interface;
   std::string name;
   int64_t tensor_memory = 0;
   JobLimits job_limits;
@@ -55,9 +60,10 @@ class ServerProcess {
  public:
   // Must come before any thread is started.
   absl::Status Prepare(const ServerFlags& flags);
-  // With an empty `listen`, the worker shares the port of a coordinator that is
-  // started next.
-  absl::Status MakeWorker(const WorkerFlags& flags, const std::string& listen);
+  // `listen` is its gRPC address. If it `shares_port`, that is the address of a
+  // coordinator that is started next.
+  absl::Status MakeWorker(const WorkerFlags& flags, const std::string& listen,
+                          bool shares_port);
   absl::Status StartCoordinator(const CoordinatorFlags& flags);
   absl::Status StartWorker(const std::string& coordinators);
 
@@ -73,6 +79,7 @@ class ServerProcess {
   Gate gate_;
   std::optional<HostPort> http_;
   Lifeline lifeline_;
+  sigset_t stop_signals_;
   // Written before the signal that ends Serve(), and read after the servers.
   absl::Status failure_;
   // The coordinator may measure it.

@@ -160,11 +160,11 @@ TEST(RunTest, SetsTheVariablesAndDealsRanksInBlocks) {
            "[a,b]", "--json"}),
       {{"TMPDIR", folder.path()}});
   EXPECT_EQ(outcome.code, 0) << outcome.err;
-  EXPECT_THAT(Lines(outcome.out),
-              testing::UnorderedElementsAre(
-                  "0/3 0/2 worker-0.sock 127.0.0.1 [a,b] --json",
-                  "1/3 1/2 worker-0.sock 127.0.0.1 [a,b] --json",
-                  "2/3 0/1 worker-1.sock 127.0.0.1 [a,b] --json"));
+  EXPECT_THAT(
+      Lines(outcome.out),
+      testing::UnorderedElementsAre("0/3 0/2 worker-0 127.0.0.1 [a,b] --json",
+                                    "1/3 1/2 worker-0 127.0.0.1 [a,b] --json",
+                                    "2/3 0/1 worker-1 127.0.0.1 [a,b] --json"));
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
 }
 

@@ -38,7 +38,12 @@ Cluster::~Cluster() {
 void Cluster::StartCoordinator() {
   coordinator_.reset();
   Arguments command = Muster({"coordinator", "--listen", address_});
-  if (options_.durable) command.insert(command.end(), {"--data", data()});
+  const Arguments& flags = options_.coordinator_flags;
+  if (options_.durable) {
+    command.insert(command.end(), {"--data", data()});
+  } else if (std::count(flags.begin(), flags.end(), "--etcd") == 0) {
+    command.push_back("--in-memory");
+  }
   command.insert(command.end(), options_.coordinator_flags.begin(),
                  options_.coordinator_flags.end());
   coordinator_ = std::make_unique<Process>(command, options_.variables);

@@ -37,17 +37,6 @@ int64_t KibibytesOf(pid_t pid, const std::string& field) {
   return std::stoll(status.substr(status.find(field + ":") + field.size() + 1));
 }
 
-absl::Duration CpuTimeOf(pid_t pid) {
-#ifdef MUSTER_SANITIZED
-  return absl::ZeroDuration();
-#endif
-  clockid_t clock;
-  timespec time = {};
-  EXPECT_EQ(clock_getcpuclockid(pid, &clock), 0);
-  clock_gettime(clock, &time);
-  return absl::DurationFromTimespec(time);
-}
-
 void Freeze(pid_t pid) {
   kill(pid, SIGSTOP);
   EXPECT_TRUE(Eventually([&] {
@@ -70,7 +59,8 @@ Process::Process(const Arguments& command, const Variables& variables,
                  const std::string& input) {
   WriteFile(folder_ / "in", input);
   // All is prepared here, since the test may have other threads.
-  Arguments words = {"env"};
+  // No two servers share the default folder, and none uses the real one.
+  Arguments words = {"env", "XDG_STATE_HOME=" + folder_ / "state"};
   for (const auto& [name, value] : variables)
     words.push_back(absl::StrCat(name, "=", value));
   words.insert(words.end(), command.begin(), command.end());

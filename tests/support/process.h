@@ -25,9 +25,6 @@ int CountInProc(pid_t pid, const std::string& folder);
 // A field of /proc/PID/status that counts KiB, such as "VmRSS". Under a
 // sanitizer, whose own memory would drown the process's, 0.
 int64_t KibibytesOf(pid_t pid, const std::string& field);
-// The time on a core of all its threads that are alive. Under a sanitizer,
-// whose own checks would count, 0.
-absl::Duration CpuTimeOf(pid_t pid);
 // Sends SIGSTOP and waits until all its threads have stopped.
 void Freeze(pid_t pid);
 

@@ -23,6 +23,21 @@ STAGING_MEBIBYTES = 15
 LARGE = (16 << 20, 256 << 20)
 
 
+def idle_percent(setting: Setting) -> float:
+    """Of a worker with a hundred groups."""
+    with contextlib.ExitStack() as stack:
+        worker, socket = start_worker(stack, setting, start_coordinator(stack, setting)[1])
+        job = {"WORLD_SIZE": "2", "MUSTER_JOB": "idle", "MUSTER_WORKER": socket}
+        command = [setting.python, PROGRAMS / "idle_groups.py"]
+        for rank in [start(stack, *command, RANK=str(rank), **job) for rank in (0, 1)]:
+            next_line(rank)
+        # The worker first reports the works.
+        time.sleep(1)
+        before = cpu_seconds(worker)
+        time.sleep(WAITS)
+        return 100 * (cpu_seconds(worker) - before) / WAITS
+
+
 def run(setting: Setting) -> None:
     with contextlib.ExitStack() as stack:
         worker, socket = start_worker(stack, setting, start_coordinator(stack, setting)[1])
@@ -43,6 +58,7 @@ def run(setting: Setting) -> None:
         rows = [
             ["A rank that waits a second, % of a core", at_most(100 * of_rank / WAITS, 2)],
             ["Its worker, % of a core", at_most(100 * (cpu_seconds(worker) - before) / WAITS, 2)],
+            ["An idle worker with 100 groups, % of a core", at_most(idle_percent(setting), 1)],
         ]
         idle = peak_mebibytes(worker)
         for size in LARGE:

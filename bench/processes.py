@@ -88,6 +88,8 @@ def make_folder(stack: contextlib.ExitStack) -> str:
 def start_coordinator(
     stack: contextlib.ExitStack, setting: Setting, *flags: str, ip: str = "127.0.0.1"
 ) -> tuple[Process, str]:
+    if not {"--data", "--etcd"} & set(flags):
+        flags += ("--in-memory",)
     process = start(stack, setting.muster, "coordinator", "--listen", f"{ip}:0", *flags)
     return process, next_line(process).split()[-1]
 

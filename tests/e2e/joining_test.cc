@@ -232,9 +232,7 @@ TEST(JoiningTest, WorkerOnAWildcardAdvertisesItsRouteToTheCoordinator) {
                        worker.AwaitOutput("peer port 0.0.0.0:([0-9]+)\n"));
 }
 
-// What it costs is counted in CPU time and memory, which a busy machine leaves
-// alone.
-TEST(JoiningTest, IdleWorkerWithAHundredGroupsIsCheapAndSoIsWaiting) {
+TEST(JoiningTest, WorkerWithAHundredGroupsNeedsLittleMemory) {
   Cluster cluster({.workers = 2});
   Latch joined;
   Latch measured;
@@ -249,23 +247,7 @@ TEST(JoiningTest, IdleWorkerWithAHundredGroupsIsCheapAndSoIsWaiting) {
     EXPECT_OK(groups[0].Barrier());
   });
   joined.Await(3);
-  // The worker is idle once it has reported all that.
-  cluster.AwaitCli({"works"}, "barrier()");
-  const pid_t worker = cluster.worker(0).pid();
-  const absl::Duration span = absl::Seconds(3);
-  const absl::Duration worker_before = CpuTimeOf(worker);
-  const absl::Duration rank_before = CpuTimeOf(ranks.pid(0));
-  absl::SleepFor(span);
-  const double worker_share =
-      absl::FDivDuration(CpuTimeOf(worker) - worker_before, span);
-  const double rank_share =
-      absl::FDivDuration(CpuTimeOf(ranks.pid(0)) - rank_before, span);
-  std::cout << "worker: " << 100 * worker_share << "% of a core, "
-            << KibibytesOf(worker, "VmRSS") / 1024
-            << " MiB; waiting rank: " << 100 * rank_share << "%\n";
-  EXPECT_LT(worker_share, 0.01);
-  EXPECT_LT(rank_share, 0.02);
-  EXPECT_LT(KibibytesOf(worker, "VmRSS"), 100 << 10);
+  EXPECT_LT(KibibytesOf(cluster.worker(0).pid(), "VmRSS"), 100 << 10);
   measured.Arrive();
 }
 

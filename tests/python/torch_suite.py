@@ -1,6 +1,6 @@
 """Runs PyTorch's own distributed tests on a backend, and writes each one's outcome as JSON.
 
-    torch_suite.py BACKEND OUTPUT [PATTERN]
+    torch_suite.py BACKEND OUTPUT [TEST...]
 
 The suite skips by the backend's name, so it is told "gloo", and the name is swapped where a group
 is made. A skip counts as no pass.
@@ -16,7 +16,7 @@ import tempfile
 import types
 import unittest
 
-backend, output, *patterns = sys.argv[1:]
+backend, output, *names = sys.argv[1:]
 folder = tempfile.mkdtemp(dir=os.environ.get("TEST_TMPDIR"))
 os.environ.update(BACKEND="gloo", WORLD_SIZE="3", TEMP_DIR=folder)
 sys.modules["expecttest"] = types.SimpleNamespace(TestCase=unittest.TestCase)
@@ -49,7 +49,7 @@ class Suite(distributed_test.TestDistBackend, distributed_test.DistributedTest._
 
 outcomes = {}
 for name in unittest.TestLoader().getTestCaseNames(Suite):
-    if all(pattern in name for pattern in patterns):
+    if name in names or not names:
         result = unittest.TestResult()
         unittest.TestSuite([Suite(name)]).run(result)
         problems = [text for _, text in result.failures + result.errors]

@@ -5,7 +5,7 @@ cc_binary(
     deps = ["//tests/support:processes"],
 )
 
-# Alone, since it holds the replicas to their deadline.
+# Alone, since the replicas lose their two-second leases on a busy machine.
 sh_test(
     name = "failover_test",
     timeout = "moderate",

@@ -179,7 +179,8 @@ class FailoverTest : public testing::Test {
     return HasFailure() ? 1 : 0;
   }
 
-  // After `fault`, every client and the job must go on within 5 s.
+  // After `fault`, every client and the job must go on. `./dev bench failover`
+  // reads the time that this prints.
   void Survive(const char* what, const StoreLoad& load,
                const std::function<void()>& fault) {
     load.AwaitCalls(20);
@@ -187,9 +188,8 @@ class FailoverTest : public testing::Test {
     fault();
     load.AwaitCalls(3);
     steps_.Await(steps_.count() + 4);
-    const absl::Duration outage = Now() - start;
-    std::cout << what << ": back after " << outage << std::endl;
-    EXPECT_LT(outage, absl::Seconds(5)) << what;
+    std::cout << what << ": back after " << absl::ToDoubleSeconds(Now() - start)
+              << " s" << std::endl;
   }
 
   TempFolder folder_;

@@ -8,7 +8,9 @@ from pathlib import Path
 import between_workers
 import coordinator
 import cost
+import failover
 import growth
+import isolation
 import ledger
 import one_worker
 import operators
@@ -24,7 +26,9 @@ SUITES = {
     "pytorch": pytorch.run,
     "cost": cost.run,
     "coordinator": coordinator.run,
+    "isolation": isolation.run,
     "recovery": recovery.run,
+    "failover": failover.run,
     "ledger": ledger.run,
 }
 

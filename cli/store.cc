@@ -1,5 +1,6 @@
 #include "client/cpp/store.h"
 
+#include <csignal>
 #include <iostream>
 #include <iterator>
 #include <memory>
@@ -17,7 +18,7 @@
 namespace muster {
 namespace {
 
-struct Flags {
+struct StoreFlags {
   std::string job;
   ClientFlags client;
   std::string key;
@@ -44,7 +45,7 @@ std::string JsonValueField(const std::string& bytes) {
 // One run of a subcommand. Its methods print a result and return the exit code.
 class Invocation {
  public:
-  Invocation(const Flags& flags, Store store)
+  Invocation(const StoreFlags& flags, Store store)
       : flags(flags), store(std::move(store)) {}
 
   absl::StatusOr<int> Done(const absl::Status& status) const {
@@ -79,6 +80,23 @@ class Invocation {
     return 0;
   }
 
+  absl::StatusOr<int> Pop() const {
+    MUSTER_ASSIGN_OR_RETURN(
+        const Store::Popped popped,
+        store.QueuePopWithReceipt(flags.key, !flags.no_wait));
+    // A closed pipe must not end the process before the value is back.
+    std::signal(SIGPIPE, SIG_IGN);
+    Value(popped.value).IgnoreError();
+    const absl::Status printed = FlushOutput();
+    if (printed.ok()) return 0;
+    const absl::Status returned = store.QueueReturn(flags.key, popped.receipt);
+    return absl::DataLossError(absl::StrCat(
+        printed.message(),
+        returned.ok() ? "; the value is back at the front of the queue"
+                      : "; the value could not be put back either: ",
+        returned.message()));
+  }
+
   absl::StatusOr<int> List() const {
     MUSTER_ASSIGN_OR_RETURN(const std::vector<std::string> keys,
                             store.List(flags.key));
@@ -103,11 +121,11 @@ class Invocation {
                                    ? " = " + Printable(*change.value)
                                    : " deleted"));
       }
-      return true;
+      return FlushOutput().ok();
     }));
   }
 
-  const Flags& flags;
+  const StoreFlags& flags;
   const Store store;
 
  private:
@@ -120,7 +138,7 @@ class Invocation {
 // What a subcommand takes first.
 enum class Takes { kNothing, kKey, kKeys, kKeyAndValue, kPrefix };
 
-Command AddAction(Command parent, const std::shared_ptr<Flags>& flags,
+Command AddAction(Command parent, const std::shared_ptr<StoreFlags>& flags,
                   const std::string& name, const std::string& about,
                   Takes takes,
                   absl::StatusOr<int> (*action)(const Invocation&)) {
@@ -160,7 +178,7 @@ Command AddAction(Command parent, const std::shared_ptr<Flags>& flags,
 }  // namespace
 
 void AddStoreCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<StoreFlags>();
   flags->client.timeout = absl::Seconds(30);
   Command store =
       muster.Subcommand("store", "Read and write a job's keys and queues");
@@ -221,9 +239,7 @@ void AddStoreCommand(Command muster) {
     return run.Done(run.store.QueuePush(run.flags.key, run.flags.value));
   });
   add("pop", "Wait for a queue's first value, and take it", Takes::kKey,
-      [](Run run) {
-        return run.Value(run.store.QueuePop(run.flags.key, !run.flags.no_wait));
-      })
+      [](Run run) { return run.Pop(); })
       .Add("--no-wait", flags->no_wait, "Fail if the queue is empty");
   add("length", "Print a queue's length", Takes::kKey, [](Run run) {
     return run.Number("length", run.store.QueueLength(run.flags.key));

@@ -19,6 +19,8 @@ constexpr absl::Duration kLongestPause = absl::Milliseconds(200);
 constexpr absl::Duration kSearchTime = absl::Milliseconds(500);
 // A wait that is longer than this is worth a line in the log.
 constexpr absl::Duration kQuietWait = absl::Seconds(2);
+// Keepalives end a call within this time after its connection has broken.
+constexpr absl::Duration kLongestSilence = absl::Minutes(1);
 
 }  // namespace
 
@@ -38,12 +40,33 @@ absl::StatusOr<std::shared_ptr<CoordinatorClient>> CoordinatorClient::Create(
           std::move(secret))));
 }
 
-CoordinatorClient::Connection CoordinatorClient::Connect() {
-  absl::MutexLock lock(&mutex_);
-  if (connection_ == nullptr)
-    connection_ =
-        std::make_shared<Endpoints::Connection>(endpoints_.Next(kSearchTime));
-  return connection_;
+CoordinatorClient::Connection CoordinatorClient::Found() const {
+  return search_.valid() && search_.wait_for(std::chrono::seconds(0)) ==
+                                std::future_status::ready
+             ? search_.get()
+             : nullptr;
+}
+
+CoordinatorClient::Connection CoordinatorClient::Connect(
+    Cancellation& cancellation) {
+  std::shared_future<Connection> search;
+  {
+    absl::MutexLock lock(&mutex_);
+    // If no thread can be started, get() below does the search.
+    if (!search_.valid())
+      search_ = std::async([this]() -> Connection {
+        return std::make_shared<Endpoints::Connection>(
+            endpoints_.Next(kSearchTime));
+      });
+    search = search_;
+  }
+  while (!cancellation.Poll()) {
+    if (search.wait_for(absl::ToChronoNanoseconds(
+            std::min(cancellation.TimeToPoll(), kSearchTime))) !=
+        std::future_status::timeout)
+      return search.get();
+  }
+  return nullptr;
 }
 
 absl::Status CoordinatorClient::CheckCallTimeout(absl::Duration timeout) {
@@ -52,10 +75,8 @@ absl::Status CoordinatorClient::CheckCallTimeout(absl::Duration timeout) {
 }
 
 std::shared_ptr<grpc::Channel> CoordinatorClient::ReadyChannel() {
-  // Its holder may be searching.
-  if (!mutex_.TryLock()) return nullptr;
-  const Connection connection = connection_;
-  mutex_.Unlock();
+  absl::MutexLock lock(&mutex_);
+  const Connection connection = Found();
   return connection != nullptr && !connection->is_one_of_several &&
                  connection->channel->GetState(false) == GRPC_CHANNEL_READY
              ? connection->channel
@@ -64,7 +85,7 @@ std::shared_ptr<grpc::Channel> CoordinatorClient::ReadyChannel() {
 
 void CoordinatorClient::Forget(const Connection& failed) {
   absl::MutexLock lock(&mutex_);
-  if (connection_ == failed) connection_ = nullptr;
+  if (Found() == failed) search_ = {};
 }
 
 void CoordinatorClient::Attempt::SetDeadline() {
@@ -72,19 +93,36 @@ void CoordinatorClient::Attempt::SetDeadline() {
       absl::ToChronoTime(absl::Now() + time_left + kAnswerGrace));
 }
 
+bool CoordinatorClient::Attempt::Await(grpc::CompletionQueue& queue) {
+  const Cancellation::Event event = cancellation.Await(queue);
+  if (event == Cancellation::Event::kNone) {
+    context.TryCancel();
+    Cancellation().Await(queue);
+  }
+  return event == Cancellation::Event::kSucceeded;
+}
+
 absl::Status CoordinatorClient::Retry(
-    absl::Duration timeout, absl::FunctionRef<grpc::Status(Attempt&)> call) {
+    absl::Duration timeout, Cancellation& cancellation,
+    absl::FunctionRef<grpc::Status(Attempt&)> call) {
   MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
   MUSTER_RETURN_IF_ERROR(CheckCallTimeout(timeout));
   absl::Time since = Now();
+  // The earliest time at which a failed attempt may have taken effect.
+  std::optional<absl::Time> in_doubt_since;
   bool logged = false;
   absl::Duration pause = kFirstPause;
   for (absl::Duration left = timeout;;
        left = std::max(since + timeout - Now(), absl::ZeroDuration())) {
-    const Connection connection = Connect();
-    Attempt attempt = {connection->channel, left};
+    const Connection connection = Connect(cancellation);
+    MUSTER_RETURN_IF_ERROR(cancellation.status());
+    Attempt attempt = {connection->channel, cancellation, left};
+    if (in_doubt_since.has_value()) attempt.retry_age = Now() - *in_doubt_since;
     SetToken(attempt.context, token_);
     absl::Status status = FromGrpc(call(attempt));
+    MUSTER_RETURN_IF_ERROR(cancellation.status());
+    if (absl::IsUnimplemented(status) && status.message().empty())
+      return NotACoordinator(connection->name);
     // The coordinator's own timeouts are in time; this is gRPC's.
     const bool unanswered = absl::IsDeadlineExceeded(status) &&
                             Now() > since + timeout + kAnswerGrace / 2;
@@ -94,6 +132,10 @@ absl::Status CoordinatorClient::Retry(
       return status;
 
     Forget(connection);
+    // A call that waited on a sound connection had not been answered by then.
+    if (!in_doubt_since.has_value())
+      in_doubt_since =
+          attempt.waits ? std::max(since, Now() - kLongestSilence) : since;
     if (attempt.got_through) since = Now();
     const std::string awaited =
         absl::StrCat("coordinator ", connection->name.ToString(), ": ",
@@ -103,7 +145,7 @@ absl::Status CoordinatorClient::Retry(
           "waited ", absl::FormatDuration(timeout), " for ", awaited));
     if (Now() > since + kQuietWait && !std::exchange(logged, true))
       Log(LogLevel::kWarning, "waiting for ", awaited);
-    absl::SleepFor(std::min(pause, since + timeout - Now()));
+    cancellation.SleepFor(std::min(pause, since + timeout - Now()));
     pause = std::min(2 * pause, kLongestPause);
   }
 }

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <random>
 
+#include "absl/cleanup/cleanup.h"
 #include "client/cpp/coordinator_client.h"
 #include "client/cpp/store.h"
+#include "client/cpp/withdrawals.h"
 #include "core/base/clock.h"
 #include "core/base/process.h"
 #include "core/base/secret.h"
@@ -16,7 +18,7 @@
 namespace muster {
 namespace {
 
-using Stub = v1::Rendezvous::Stub;
+using RendezvousStub = v1::Rendezvous::Stub;
 
 // Up to here, callers without a rank try the lowest first, and so get them in
 // the order in which they come.
@@ -42,24 +44,45 @@ v1::JoinGroupRequest NewClaim(const std::string& job,
 
 }  // namespace
 
+// A claim lapses with its call, unless its generation has formed meanwhile.
+void Store::WithdrawClaim(const std::string& group,
+                          const std::string& member_id) const {
+  auto request = About<v1::LeaveGroupRequest>(job_, group);
+  request.set_member_id(member_id);
+  withdrawals_->Start([client = client_, request](absl::Duration timeout) {
+    const absl::Status status =
+        client->Call(&RendezvousStub::LeaveGroup, request, timeout).status();
+    return absl::IsNotFound(status) ? absl::OkStatus() : status;
+  });
+}
+
 absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
                                            std::optional<int> rank) const {
   const absl::Time deadline = Now() + timeout_;
+  Cancellation cancellation(cancelled_);
+  withdrawals_->Await(timeout_, cancellation);
+  MUSTER_RETURN_IF_ERROR(cancellation.status());
   const auto leave = [&](const std::string& member_id) {
     auto request = About<v1::LeaveGroupRequest>(job_, group);
     request.set_member_id(member_id);
-    return client_->Call(&Stub::LeaveGroup, request, timeout_).status();
+    return client_
+        ->Call(&RendezvousStub::AsyncLeaveGroup, request, timeout_,
+               cancellation)
+        .status();
   };
   v1::JoinGroupRequest request = NewClaim(job_, group);
   request.set_size(size);
   request.set_rank(rank.value_or(
       size <= kFewRanks ? 0 : static_cast<int>(std::random_device()() % size)));
+  const absl::Cleanup withdraw_if_cancelled = [&] {
+    if (!cancellation.status().ok()) WithdrawClaim(group, request.member_id());
+  };
 
   while (true) {
     const absl::Duration left =
         std::max(deadline - Now(), absl::ZeroDuration());
-    const absl::StatusOr<v1::JoinGroupResponse> joined =
-        client_->Call(&Stub::JoinGroup, request, left);
+    const absl::StatusOr<v1::JoinGroupResponse> joined = client_->Call(
+        &RendezvousStub::AsyncJoinGroup, request, left, cancellation);
     if (joined.ok()) {
       MUSTER_RETURN_IF_ERROR(leave(request.member_id()));
       return Meeting{joined->group().generation().id(), request.rank()};
@@ -69,8 +92,9 @@ absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
 
     MUSTER_ASSIGN_OR_RETURN(
         const v1::GetGroupResponse found,
-        client_->Call(&Stub::GetGroup, About<v1::GetGroupRequest>(job_, group),
-                      timeout_));
+        client_->Call(&RendezvousStub::AsyncGetGroup,
+                      About<v1::GetGroupRequest>(job_, group), timeout_,
+                      cancellation));
     const auto& waiting = found.group().waiting();
     const auto is_claimed = [&] {
       return std::binary_search(waiting.begin(), waiting.end(), request.rank());
@@ -95,10 +119,15 @@ absl::StatusOr<Store::Attendance> Store::Attend(
   request.mutable_elasticity()->set_min_size(min_size);
   request.mutable_elasticity()->set_max_size(max_size);
   *request.mutable_elasticity()->mutable_last_call() = ToProto(last_call);
-  MUSTER_ASSIGN_OR_RETURN(const v1::JoinGroupResponse joined,
-                          client_->Call(&Stub::JoinGroup, request, timeout_));
-  return Attendance{{joined.group().generation().id(), joined.rank()},
-                    joined.group().size(),
+  Cancellation cancellation(cancelled_);
+  const absl::Duration left = withdrawals_->Await(timeout_, cancellation);
+  MUSTER_RETURN_IF_ERROR(cancellation.status());
+  const absl::StatusOr<v1::JoinGroupResponse> joined = client_->Call(
+      &RendezvousStub::AsyncJoinGroup, request, left, cancellation);
+  if (!cancellation.status().ok()) WithdrawClaim(group, request.member_id());
+  MUSTER_RETURN_IF_ERROR(joined.status());
+  return Attendance{{joined->group().generation().id(), joined->rank()},
+                    joined->group().size(),
                     request.member_id()};
 }
 
@@ -106,8 +135,10 @@ absl::StatusOr<bool> Store::Poll(const std::string& group,
                                  const std::string& member_id) const {
   auto request = About<v1::PollGroupRequest>(job_, group);
   request.set_member_id(member_id);
+  Cancellation cancellation(cancelled_);
   MUSTER_ASSIGN_OR_RETURN(const v1::PollGroupResponse news,
-                          client_->Call(&Stub::PollGroup, request, timeout_));
+                          client_->Call(&RendezvousStub::AsyncPollGroup,
+                                        request, timeout_, cancellation));
   return news.should_reform();
 }
 
@@ -116,12 +147,17 @@ absl::Status Store::Retire(const std::string& group,
   auto request = About<v1::LeaveGroupRequest>(job_, group);
   request.set_member_id(member_id);
   request.set_finished(true);
-  return client_->Call(&Stub::LeaveGroup, request, timeout_).status();
+  Cancellation cancellation(cancelled_);
+  return client_
+      ->Call(&RendezvousStub::AsyncLeaveGroup, request, timeout_, cancellation)
+      .status();
 }
 
 absl::StatusOr<int> Store::WaitingToMeet(const std::string& group) const {
+  Cancellation cancellation(cancelled_);
   const absl::StatusOr<v1::GetGroupResponse> found = client_->Call(
-      &Stub::GetGroup, About<v1::GetGroupRequest>(job_, group), timeout_);
+      &RendezvousStub::AsyncGetGroup, About<v1::GetGroupRequest>(job_, group),
+      timeout_, cancellation);
   if (absl::IsNotFound(found.status())) return 0;
   MUSTER_RETURN_IF_ERROR(found.status());
   return found->group().waiting_size();

@@ -1,6 +1,5 @@
 #include "client/cpp/peeker.h"
 
-#include <chrono>
 #include <utility>
 
 #include "core/base/clock.h"
@@ -8,7 +7,7 @@
 
 namespace muster {
 
-constexpr std::chrono::milliseconds kPatience(250);
+constexpr absl::Duration kPatience = absl::Milliseconds(250);
 // A coordinator that has not answered in time is spared further streams.
 constexpr absl::Duration kRest = absl::Seconds(2);
 
@@ -31,25 +30,25 @@ class Peeker::Stream {
   }
 
   // This comes first. Once either has failed, the stream is of no more use.
-  bool AwaitStart() { return Await(1); }
-  bool Exchange(const v1::PeekRequest& request, v1::PeekResponse& response) {
+  bool AwaitStart(Cancellation& cancellation) { return Await(1, cancellation); }
+  bool Exchange(const v1::PeekRequest& request, v1::PeekResponse& response,
+                Cancellation& cancellation) {
     call_->Read(&response_, this);
     call_->Write(request, this);
-    if (!Await(2)) return false;
+    if (!Await(2, cancellation)) return false;
     response = std::move(response_);
     return true;
   }
 
  private:
-  bool Await(int operations) {
-    const auto deadline = std::chrono::system_clock::now() + kPatience;
-    bool ok = true;
-    for (void* tag = nullptr; ok && operations > 0; --operations) {
-      if (queue_.AsyncNext(&tag, &ok, deadline) !=
-          grpc::CompletionQueue::GOT_EVENT)
+  bool Await(int operations, Cancellation& cancellation) {
+    for (const absl::Time deadline = Now() + kPatience; operations > 0;
+         --operations) {
+      if (cancellation.Await(queue_, deadline) !=
+          Cancellation::Event::kSucceeded)
         return false;
     }
-    return ok;
+    return true;
   }
 
   grpc::CompletionQueue queue_;
@@ -66,23 +65,24 @@ Peeker::Peeker(std::shared_ptr<CoordinatorClient> client)
 
 Peeker::~Peeker() = default;
 
-bool Peeker::Open() {
+bool Peeker::Open(Cancellation& cancellation) {
   if (stream_ != nullptr) return true;
   std::shared_ptr<grpc::Channel> channel = client_->ReadyChannel();
   if (channel == nullptr) return false;
   stream_ = std::make_unique<Stream>(std::move(channel), client_->token());
-  return stream_->AwaitStart();
+  return stream_->AwaitStart(cancellation);
 }
 
-v1::PeekResponse Peeker::Ask(const v1::PeekRequest& request) {
+v1::PeekResponse Peeker::Ask(const v1::PeekRequest& request,
+                             Cancellation& cancellation) {
   v1::PeekResponse response;
   if (fork_guard_.in_child() || !mutex_.TryLock()) return response;
   if (const absl::Time start = Now();
       start >= rests_until_ &&
-      !(Open() && stream_->Exchange(request, response))) {
+      !(Open(cancellation) &&
+        stream_->Exchange(request, response, cancellation))) {
     stream_ = nullptr;
-    if (Now() - start >= absl::FromChrono(kPatience))
-      rests_until_ = Now() + kRest;
+    if (Now() - start >= kPatience) rests_until_ = Now() + kRest;
   }
   mutex_.Unlock();
   return response;

@@ -19,12 +19,13 @@ class Peeker {
   ~Peeker();
 
   // Has no values if another thread is asking, or if no answer comes in time.
-  v1::PeekResponse Ask(const v1::PeekRequest& request);
+  v1::PeekResponse Ask(const v1::PeekRequest& request,
+                       Cancellation& cancellation);
 
  private:
   class Stream;
 
-  bool Open() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Open(Cancellation& cancellation) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const ForkGuard fork_guard_;
   const std::shared_ptr<CoordinatorClient> client_;

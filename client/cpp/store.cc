@@ -3,6 +3,7 @@
 #include "client/cpp/coordinator_client.h"
 #include "client/cpp/launchers.h"
 #include "client/cpp/peeker.h"
+#include "client/cpp/withdrawals.h"
 #include "core/base/clock.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
@@ -33,6 +34,15 @@ template <typename Request>
 Request ForKeys(const std::vector<std::string>& keys) {
   Request request;
   request.mutable_keys()->Assign(keys.begin(), keys.end());
+  return request;
+}
+
+v1::QueueReturnRequest ForReceipt(const std::string& job,
+                                  const std::string& key,
+                                  const std::string& receipt) {
+  auto request = ForKey<v1::QueueReturnRequest>(key);
+  request.set_job(job);
+  request.set_pop_request_id(receipt);
   return request;
 }
 
@@ -77,6 +87,7 @@ absl::StatusOr<Store> Store::Connect(const StoreOptions& options) {
   MUSTER_ASSIGN_OR_RETURN(store.job_, JobOrEnv(options.job));
   MUSTER_RETURN_IF_ERROR(CheckName("job", store.job_));
   store.peeker_ = ForkGuard::Share(std::make_unique<Peeker>(store.client_));
+  store.withdrawals_ = std::make_shared<Withdrawals>();
   store.timeout_ = options.timeout;
   return store;
 }
@@ -87,36 +98,53 @@ Store Store::WithTimeout(absl::Duration timeout) const {
   return store;
 }
 
+Store Store::WithCancellation(std::function<bool()> cancelled) const {
+  Store store = *this;
+  store.cancelled_ = std::move(cancelled);
+  return store;
+}
+
 template <typename Method, typename Request, typename Pick>
-auto Store::Call(Method method, Request request, Pick pick) const {
+auto Store::Call(Method method, Request request, Pick pick,
+                 absl::Duration timeout, Cancellation& cancellation) const {
   request.set_job(job_);
-  if constexpr (requires { request.request_id(); })
-    request.set_request_id(NewRequestId());
+  if constexpr (requires { request.request_id(); }) {
+    if (request.request_id().empty()) request.set_request_id(NewRequestId());
+  }
   const absl::Status sendable = CheckSendable(request);
-  auto response = sendable.ok()
-                      ? client_->Call(method, std::move(request), timeout_)
-                      : sendable;
+  auto response = sendable.ok() ? client_->Call(method, std::move(request),
+                                                timeout, cancellation)
+                                : sendable;
   using Result = absl::StatusOr<decltype(pick(*response))>;
   return response.ok() ? Result(pick(*response)) : Result(response.status());
 }
 
+template <typename Method, typename Request, typename Pick>
+auto Store::Call(Method method, Request request, Pick pick) const {
+  Cancellation cancellation(cancelled_);
+  return Call(method, std::move(request), pick, timeout_, cancellation);
+}
+
 absl::Status Store::Set(const std::string& key,
                         const std::string& value) const {
-  return Call(&Stub::Set, ForValue<v1::SetRequest>(key, value), kNothing)
+  return Call(&Stub::AsyncSet, ForValue<v1::SetRequest>(key, value), kNothing)
       .status();
 }
 
 absl::StatusOr<std::string> Store::Get(const std::string& key) const {
-  if (std::vector<std::string> values = Peek({key}); !values.empty())
+  Cancellation cancellation(cancelled_);
+  if (std::vector<std::string> values = Peek({key}, cancellation);
+      !values.empty())
     return std::move(values[0]);
-  return Call(&Stub::Get, ForKey<v1::GetRequest>(key), kValue);
+  return Call(&Stub::AsyncGet, ForKey<v1::GetRequest>(key), kValue, timeout_,
+              cancellation);
 }
 
 absl::StatusOr<int64_t> Store::Add(const std::string& key,
                                    int64_t amount) const {
   auto request = ForKey<v1::AddRequest>(key);
   request.set_amount(amount);
-  return Call(&Stub::Add, std::move(request),
+  return Call(&Stub::AsyncAdd, std::move(request),
               std::mem_fn(&v1::AddResponse::value));
 }
 
@@ -126,49 +154,61 @@ absl::StatusOr<std::string> Store::CompareSet(
   auto request = ForKey<v1::CompareSetRequest>(key);
   request.set_expected(expected);
   request.set_desired(desired);
-  return Call(&Stub::CompareSet, std::move(request), kValue);
+  return Call(&Stub::AsyncCompareSet, std::move(request), kValue);
 }
 
 absl::Status Store::Append(const std::string& key,
                            const std::string& value) const {
-  return Call(&Stub::Append, ForValue<v1::AppendRequest>(key, value), kNothing)
+  return Call(&Stub::AsyncAppend, ForValue<v1::AppendRequest>(key, value),
+              kNothing)
       .status();
 }
 
 absl::StatusOr<bool> Store::Delete(const std::string& key) const {
-  return Call(&Stub::Delete, ForKey<v1::DeleteRequest>(key),
+  return Call(&Stub::AsyncDelete, ForKey<v1::DeleteRequest>(key),
               std::mem_fn(&v1::DeleteResponse::deleted));
 }
 
 absl::StatusOr<bool> Store::Check(const std::vector<std::string>& keys) const {
-  return Call(&Stub::Check, ForKeys<v1::CheckRequest>(keys),
+  return Call(&Stub::AsyncCheck, ForKeys<v1::CheckRequest>(keys),
               std::mem_fn(&v1::CheckResponse::present));
 }
 
 absl::Status Store::Wait(const std::vector<std::string>& keys) const {
-  return Call(&Stub::Wait, ForKeys<v1::WaitRequest>(keys), kNothing).status();
+  return Call(&Stub::AsyncWait, ForKeys<v1::WaitRequest>(keys), kNothing)
+      .status();
 }
 
 absl::StatusOr<std::vector<std::string>> Store::MultiGet(
     const std::vector<std::string>& keys) const {
-  if (std::vector<std::string> values = Peek(keys); !values.empty())
+  Cancellation cancellation(cancelled_);
+  if (std::vector<std::string> values = Peek(keys, cancellation);
+      !values.empty())
     return values;
-  return Call(&Stub::MultiGet, ForKeys<v1::MultiGetRequest>(keys),
-              [](const v1::MultiGetResponse& response) {
-                return std::vector<std::string>(response.values().begin(),
-                                                response.values().end());
-              });
+  return Call(
+      &Stub::AsyncMultiGet, ForKeys<v1::MultiGetRequest>(keys),
+      [](const v1::MultiGetResponse& response) {
+        return std::vector<std::string>(response.values().begin(),
+                                        response.values().end());
+      },
+      timeout_, cancellation);
 }
 
 std::vector<std::string> Store::Peek(
     const std::vector<std::string>& keys) const {
+  Cancellation cancellation(cancelled_);
+  return Peek(keys, cancellation);
+}
+
+std::vector<std::string> Store::Peek(const std::vector<std::string>& keys,
+                                     Cancellation& cancellation) const {
   auto request = ForKeys<v1::PeekRequest>(keys);
   request.set_job(job_);
   // A bad timeout is refused whether or not the keys are there.
   if (!CheckSendable(request).ok() ||
       !CoordinatorClient::CheckCallTimeout(timeout_).ok())
     return {};
-  v1::PeekResponse response = peeker_->Ask(request);
+  v1::PeekResponse response = peeker_->Ask(request, cancellation);
   return {std::make_move_iterator(response.mutable_values()->begin()),
           std::make_move_iterator(response.mutable_values()->end())};
 }
@@ -178,11 +218,11 @@ absl::Status Store::MultiSet(
   v1::MultiSetRequest request;
   for (const auto& [key, value] : entries)
     *request.add_entries() = ForValue<v1::KeyValue>(key, value);
-  return Call(&Stub::MultiSet, std::move(request), kNothing).status();
+  return Call(&Stub::AsyncMultiSet, std::move(request), kNothing).status();
 }
 
 absl::StatusOr<int64_t> Store::Count() const {
-  return Call(&Stub::Count, v1::CountRequest(),
+  return Call(&Stub::AsyncCount, v1::CountRequest(),
               std::mem_fn(&v1::CountResponse::count));
 }
 
@@ -192,34 +232,71 @@ absl::StatusOr<std::vector<std::string>> Store::List(
   request.set_job(job_);
   request.set_prefix(prefix);
   MUSTER_RETURN_IF_ERROR(CheckSendable(request));
-  MUSTER_ASSIGN_OR_RETURN(const v1::ListResponse all,
-                          client_->ListAll(&Stub::List, request, timeout_));
+  Cancellation cancellation(cancelled_);
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::ListResponse all,
+      client_->ListAll(&Stub::AsyncList, request, timeout_, cancellation));
   return std::vector<std::string>(all.keys().begin(), all.keys().end());
 }
 
 absl::Status Store::QueuePush(const std::string& key,
                               const std::string& value) const {
-  return Call(&Stub::QueuePush, ForValue<v1::QueuePushRequest>(key, value),
+  return Call(&Stub::AsyncQueuePush, ForValue<v1::QueuePushRequest>(key, value),
               kNothing)
       .status();
 }
 
 absl::StatusOr<std::string> Store::QueuePop(const std::string& key,
                                             bool block) const {
+  MUSTER_ASSIGN_OR_RETURN(Popped popped, QueuePopWithReceipt(key, block));
+  return std::move(popped.value);
+}
+
+absl::StatusOr<Store::Popped> Store::QueuePopWithReceipt(const std::string& key,
+                                                         bool block) const {
+  Cancellation cancellation(cancelled_);
+  const absl::Duration left = withdrawals_->Await(timeout_, cancellation);
+  MUSTER_RETURN_IF_ERROR(cancellation.status());
+  std::string receipt = NewRequestId();
   auto request = ForKey<v1::QueuePopRequest>(key);
   request.set_block(block);
-  return Call(&Stub::QueuePop, std::move(request), kValue);
+  request.set_request_id(receipt);
+  absl::StatusOr<std::string> value = Call(
+      &Stub::AsyncQueuePop, std::move(request), kValue, left, cancellation);
+  if (value.ok()) return Popped{*std::move(value), std::move(receipt)};
+  // The coordinator may have taken a value whose reply did not get here.
+  if (absl::IsCancelled(value.status()) || absl::IsUnavailable(value.status()))
+    withdrawals_->Start(
+        [client = client_,
+         undo = ForReceipt(job_, key, receipt)](absl::Duration timeout) {
+          return client->Call(&Stub::QueueReturn, undo, timeout).status();
+        });
+  return value.status();
+}
+
+absl::Status Store::QueueReturn(const std::string& key,
+                                const std::string& receipt) const {
+  if (!IsUtf8(receipt)) return Invalid(Quoted(receipt), " is not a receipt");
+  MUSTER_ASSIGN_OR_RETURN(
+      const bool returned,
+      Call(&Stub::AsyncQueueReturn, ForReceipt(job_, key, receipt),
+           std::mem_fn(&v1::QueueReturnResponse::returned)));
+  if (returned) return absl::OkStatus();
+  return absl::NotFoundError(absl::StrCat(
+      "the coordinator keeps no value for receipt ", Quoted(receipt),
+      ", which may have expired; push the value to queue ", Quoted(key),
+      " instead"));
 }
 
 absl::StatusOr<int64_t> Store::QueueLength(const std::string& key) const {
-  return Call(&Stub::QueueLength, ForKey<v1::QueueLengthRequest>(key),
+  return Call(&Stub::AsyncQueueLength, ForKey<v1::QueueLengthRequest>(key),
               std::mem_fn(&v1::QueueLengthResponse::length));
 }
 
 absl::Status Store::Barrier(const std::string& key, int64_t size) const {
   auto request = ForKey<v1::BarrierRequest>(key);
   request.set_size(size);
-  return Call(&Stub::Barrier, std::move(request), kNothing).status();
+  return Call(&Stub::AsyncBarrier, std::move(request), kNothing).status();
 }
 
 absl::Status Store::Watch(
@@ -230,7 +307,8 @@ absl::Status Store::Watch(
   request.set_prefix(prefix);
   MUSTER_RETURN_IF_ERROR(CheckSendable(request));
   return client_->Stream(
-      &Stub::Watch, request, timeout_, [&](const v1::WatchResponse& message) {
+      &Stub::AsyncWatch, request, timeout_,
+      [&](const v1::WatchResponse& message) {
         if (message.has_revision())
           request.set_after_revision(message.revision());
         return std::all_of(
@@ -241,7 +319,8 @@ absl::Status Store::Watch(
                                              : std::optional(change.value()),
                             change.revision()});
             });
-      });
+      },
+      Cancellation(cancelled_));
 }
 
 }  // namespace muster

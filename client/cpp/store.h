@@ -15,8 +15,10 @@
 
 namespace muster {
 
+class Cancellation;
 class CoordinatorClient;
 class Peeker;
+class Withdrawals;
 
 // What is not set here comes from the variable named, which `muster run` sets.
 struct StoreOptions {
@@ -36,7 +38,8 @@ struct StoreOptions {
 //
 // A wait that runs out fails with DEADLINE_EXCEEDED and says what it waited
 // for. If the coordinator stays out of reach, a call fails with UNAVAILABLE and
-// may have taken effect or not.
+// may have taken effect or not. A write fails with UNKNOWN if it is retried so
+// late that the coordinator cannot tell whether it has taken effect.
 class Store {
  public:
   struct Change {
@@ -44,6 +47,12 @@ class Store {
     // None if the key was deleted.
     std::optional<std::string> value;
     int64_t revision;
+  };
+
+  struct Popped {
+    std::string value;
+    // For QueueReturn().
+    std::string receipt;
   };
 
   struct Meeting {
@@ -65,6 +74,13 @@ class Store {
   // The same store with another timeout.
   Store WithTimeout(absl::Duration timeout) const;
   absl::Duration timeout() const { return timeout_; }
+
+  // The same store with calls that can be cancelled. A call that waits asks
+  // `cancelled` at least ten times a second, on the caller's thread, and fails
+  // with CANCELLED once it returns true. A cancelled QueuePop() takes nothing,
+  // and a cancelled Meet() or Attend() withdraws its claim. Any other write may
+  // have taken effect or not.
+  Store WithCancellation(std::function<bool()> cancelled) const;
 
   absl::Status Set(const std::string& key, const std::string& value) const;
   // Waits for the key.
@@ -103,6 +119,13 @@ class Store {
   // Without `block`, an empty queue gives NOT_FOUND.
   absl::StatusOr<std::string> QueuePop(const std::string& key,
                                        bool block = true) const;
+  // QueuePop() for a caller that may fail to pass the value on.
+  absl::StatusOr<Popped> QueuePopWithReceipt(const std::string& key,
+                                             bool block = true) const;
+  // Puts a popped value back at the front of its queue. Doing so twice changes
+  // nothing. A receipt is good for ten minutes; see docs/limits.md.
+  absl::Status QueueReturn(const std::string& key,
+                           const std::string& receipt) const;
   absl::StatusOr<int64_t> QueueLength(const std::string& key) const;
 
   // Waits until `size` callers have come to this key, which serves once.
@@ -141,11 +164,21 @@ class Store {
   // Completes the request, makes the call, and returns pick(response).
   template <typename Method, typename Request, typename Pick>
   auto Call(Method method, Request request, Pick pick) const;
+  template <typename Method, typename Request, typename Pick>
+  auto Call(Method method, Request request, Pick pick, absl::Duration timeout,
+            Cancellation& cancellation) const;
+  std::vector<std::string> Peek(const std::vector<std::string>& keys,
+                                Cancellation& cancellation) const;
+  // Makes sure that a claim whose caller has given up holds no rank.
+  void WithdrawClaim(const std::string& group,
+                     const std::string& member_id) const;
 
   std::shared_ptr<CoordinatorClient> client_;
   std::shared_ptr<Peeker> peeker_;
+  std::shared_ptr<Withdrawals> withdrawals_;
   std::string job_;
   absl::Duration timeout_;
+  std::function<bool()> cancelled_;
 };
 
 }  // namespace muster

@@ -5,9 +5,6 @@
 
 namespace muster {
 
-// A watch is a use, so after this long there is none to resume.
-constexpr absl::Duration kKeepHistory = absl::Minutes(10);
-
 absl::Status DurableState::Load(absl::string_view key,
                                 absl::string_view value) {
   const auto damaged = [&] {
@@ -23,7 +20,11 @@ absl::Status DurableState::Load(absl::string_view key,
   const std::string name(key.substr(separator + 1));
   switch (const auto kind = static_cast<RowKind>(key[0])) {
     case RowKind::kRevision:
+    case RowKind::kMark:
     case RowKind::kValue:
+    case RowKind::kOtherValue:
+    case RowKind::kAppended:
+    case RowKind::kMeeting:
     case RowKind::kQueueItem:
     case RowKind::kHistory:
       if (!keys.Load(kind, job, name, value)) break;
@@ -46,10 +47,11 @@ absl::Status DurableState::Load(absl::string_view key,
       group->ballot().Load(std::move(decision));
       return absl::OkStatus();
     }
+    case RowKind::kForgottenReplies:
     case RowKind::kReply: {
       wire::v1::StoredReply reply;
       if (!parse(reply)) break;
-      replies.Load(job, name, std::move(reply));
+      replies.Load(kind, job, name, std::move(reply));
       return absl::OkStatus();
     }
   }
@@ -61,6 +63,7 @@ void DurableState::Tick(Step& step) {
   workers.Tick(step);
   rendezvous.Tick(step);
   dispatch.Tick(step);
+  jobs.Tick(step);
 }
 
 void DurableState::FailAll(const absl::Status& error, Step& step) {
@@ -69,36 +72,6 @@ void DurableState::FailAll(const absl::Status& error, Step& step) {
   store.waiting().FailAll(error, step);
   rendezvous.FailAll(error, step);
   dispatch.FailAll(error, step);
-}
-
-std::vector<std::string> DurableState::Sweep(
-    const std::set<std::string>& called, Step& step) {
-  replies.Expire(step);
-  std::map<std::string, absl::Time> last_used;
-  const auto note = [&](const std::string& job, bool in_use) {
-    const auto known = last_used_.find(job);
-    absl::Time& time =
-        last_used
-            .try_emplace(job,
-                         known == last_used_.end() ? step.now : known->second)
-            .first->second;
-    if (in_use || called.contains(job)) time = step.now;
-  };
-  for (const auto& [name, job] : keys.jobs()) note(name, /*in_use=*/false);
-  for (const auto& [key, group] : groups.all())
-    note(group.record().job(), group.in_use());
-
-  std::vector<std::string> removed;
-  for (const auto& [job, time] : last_used) {
-    if (step.now - time >= kKeepHistory) keys.DropHistory(job, step.writes);
-    if (step.now - time < keep_jobs_) continue;
-    keys.RemoveJob(job, step.writes);
-    groups.RemoveJob(job, step);
-    removed.push_back(job);
-  }
-  for (const std::string& job : removed) last_used.erase(job);
-  last_used_ = std::move(last_used);
-  return removed;
 }
 
 }  // namespace muster

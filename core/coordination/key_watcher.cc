@@ -18,8 +18,8 @@ int64_t AddChange(const std::string& key, const KeySpace::Value& value,
   v1::KeyChange& change = *response.add_changes();
   change.set_key(key);
   change.set_revision(value.revision);
-  change.set_deleted(value.bytes == nullptr);
-  if (value.bytes != nullptr) change.set_value(*value.bytes);
+  change.set_deleted(value.deleted());
+  if (!value.deleted()) change.set_value(std::string(value.bytes()));
   return KeySpace::Cost(key, change.value().size());
 }
 

@@ -11,8 +11,11 @@ namespace muster {
 struct Policy {
   // How long a worker may be silent.
   absl::Duration lease = absl::Seconds(10);
-  // How long a job stays after its last use.
-  absl::Duration keep_jobs = absl::Hours(24);
+  // How long a job that its user named stays after its last use.
+  absl::Duration keep_jobs = absl::InfiniteDuration();
+  // The same for what Muster made by itself: jobs with generated names, groups
+  // that nobody declared, ledgers, and the keys of meetings.
+  absl::Duration keep_leftovers = absl::Hours(24);
   // How long a job may be stuck before the log says why.
   absl::Duration stall_time = absl::Seconds(30);
   // The most that one job may have. A value in a queue counts as a key.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -24,7 +25,7 @@ struct Caller {
 // One step of a state machine: the time going in, and its effects coming out.
 // The machines themselves read no clock, take no lock and do no I/O.
 struct Step {
-  // Runs once all writes so far are durable, with OK, or once they are lost.
+  // Runs once the writes so far are durable, with OK, or once they are lost.
   using Output = absl::AnyInvocable<void(const absl::Status& durable)>;
 
   template <typename Response>
@@ -47,6 +48,8 @@ struct Step {
 
   absl::Time now;
   WriteBatch writes;
+  // Set if the outputs show this job's store, and so wait for its changes too.
+  std::string store_job;
   std::vector<Output> outputs;
   // For the log.
   std::vector<std::string> warnings;

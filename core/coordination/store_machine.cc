@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "core/coordination/generated_names.h"
 
 namespace muster {
 namespace {
@@ -14,72 +15,57 @@ constexpr size_t kMaxPeekBytes = size_t{64} << 10;
 constexpr size_t kMaxMultiGetBytes = size_t{60} << 20;
 constexpr size_t kMaxCounterDigits = 64;
 
-// The topic of a job's watchers is the job's name alone.
-std::string Topic(const std::string& job, const std::string& key) {
+}  // namespace
+
+std::string StoreMachine::Topic(const std::string& job,
+                                const std::string& key) {
   return job + '\0' + key;
 }
 
-template <typename Request>
-std::vector<std::string> KeysOf(const Request& request) {
-  if constexpr (requires { request.key(); }) {
-    return {request.key()};
-  } else if constexpr (requires { request.keys(); }) {
-    return {request.keys().begin(), request.keys().end()};
-  } else {
-    std::vector<std::string> keys;
-    for (const v1::KeyValue& entry : request.entries())
-      keys.push_back(entry.key());
-    return keys;
-  }
-}
-
-absl::Status CheckValue(const std::string& key, const std::string& value) {
-  if (value.size() <= kMaxValueBytes) return absl::OkStatus();
-  return Invalid("the value for key ", Quoted(key), " has ", value.size(),
+absl::Status StoreMachine::CheckValue(const std::string& key, size_t bytes) {
+  if (bytes <= kMaxValueBytes) return absl::OkStatus();
+  return Invalid("the value for key ", Quoted(key), " has ", bytes,
                  " bytes; the limit is ", kMaxValueBytes);
 }
 
-absl::Status TimedOut(absl::Duration timeout, const std::string& job,
-                      absl::string_view what) {
+absl::Status StoreMachine::TimedOut(absl::Duration timeout,
+                                    const std::string& job,
+                                    absl::string_view what) {
   return absl::DeadlineExceededError(
       absl::StrCat("waited ", absl::FormatDuration(timeout), " in job ",
                    Quoted(job), " for ", what));
 }
 
-}  // namespace
-
-template <typename Response>
-Response StoreMachine::AtRevision() const {
-  Response response;
-  response.set_revision(keys_.revision());
-  return response;
-}
-
-template <typename Request>
-absl::Status StoreMachine::CheckKeys(const Request& request) {
-  for (const std::string& key : KeysOf(request)) {
-    if (key.size() > kMaxKeyBytes)
-      return Invalid("a key has ", key.size(), " bytes; the limit is ",
-                     kMaxKeyBytes);
-  }
-  return CheckName("job", request.job());
+void StoreMachine::WakeWatchers(const std::string& job, Step& step) {
+  waiting_.Wake(job, step);
 }
 
 template <typename Request>
 void StoreMachine::Announce(const Request& request, Step& step) {
-  for (const std::string& key : KeysOf(request)) {
+  if (waiting_.size() == 0) return;
+  ForEachKey(request, [&](const std::string& key) {
+    const std::string topic = Topic(request.job(), key);
     // A barrier's waiters wake only when the counter has reached their size.
-    waiting_.Wake(Topic(request.job(), key), step,
-                  Counter(request.job(), key).value_or(0));
+    if (waiting_.IsAwaited(topic))
+      waiting_.Wake(topic, step, Counter(request.job(), key).value_or(0));
+  });
+  WakeWatchers(request.job(), step);
+}
+
+void StoreMachine::NoteMeeting(const std::string& job, const std::string& key,
+                               Step& step) {
+  const absl::string_view prefix = PossibleMeetingOf(key);
+  if (prefix.empty() || keys_.job(job).meetings.contains(prefix)) return;
+  for (const std::string& id : LatestMeetings(groups_, job)) {
+    if (id == prefix) keys_.AddMeeting(job, id, step.writes);
   }
-  waiting_.Wake(request.job(), step);
 }
 
 template <typename Response, typename Request, typename Apply>
 absl::StatusOr<Response> StoreMachine::Write(const Request& request, Step& step,
                                              Apply apply,
-                                             absl::Duration may_wait) {
-  MUSTER_RETURN_IF_ERROR(CheckKeys(request));
+                                             const WriteTraits& traits) {
+  MUSTER_RETURN_IF_ERROR(Enter(request, step));
   const int64_t before = keys_.revision();
   absl::StatusOr<Response> result = replies_.Once<Response>(
       request, step,
@@ -89,36 +75,26 @@ absl::StatusOr<Response> StoreMachine::Write(const Request& request, Step& step,
         response.set_revision(keys_.revision());
         return response;
       },
-      may_wait);
-  if (keys_.revision() != before) Announce(request, step);
+      traits);
+  if (keys_.revision() == before) return result;
+  ForEachKey(request, [&](const std::string& key) {
+    NoteMeeting(request.job(), key, step);
+  });
+  Announce(request, step);
   return result;
 }
 
-void StoreMachine::AddGrowth(const std::string& job, const std::string& key,
-                             const std::string& value,
-                             KeySpace::Growth& growth) const {
-  const std::string* old = keys_.Find(job, key);
-  growth.bytes += KeySpace::Cost(key, value.size()) -
-                  (old == nullptr ? 0 : KeySpace::Cost(key, old->size()));
-  growth.keys += old == nullptr ? 1 : 0;
-}
-
 absl::Status StoreMachine::Put(const std::string& job, const std::string& key,
-                               std::string value, Step& step) {
-  MUSTER_RETURN_IF_ERROR(CheckValue(key, value));
-  KeySpace::Growth growth;
-  AddGrowth(job, key, value, growth);
-  MUSTER_RETURN_IF_ERROR(keys_.Begin(job, growth, step.writes));
-  keys_.Put(job, key, std::move(value), step.writes);
-  return absl::OkStatus();
+                               const std::string& value, Step& step) {
+  MUSTER_RETURN_IF_ERROR(CheckValue(key, value.size()));
+  return keys_.Put(job, {{&key, &value}}, step.writes);
 }
 
 absl::StatusOr<int64_t> StoreMachine::Counter(const std::string& job,
                                               const std::string& key) const {
-  const std::string* text = keys_.Find(job, key);
+  const absl::string_view text = keys_.Find(job, key).value_or("0");
   int64_t counter = 0;
-  if (text == nullptr ||
-      (text->size() <= kMaxCounterDigits && absl::SimpleAtoi(*text, &counter)))
+  if (text.size() <= kMaxCounterDigits && absl::SimpleAtoi(text, &counter))
     return counter;
   return absl::FailedPreconditionError(absl::StrCat(
       "the value of key ", Quoted(key), " is not a 64-bit integer"));
@@ -136,7 +112,7 @@ absl::StatusOr<int64_t> StoreMachine::AddTo(const std::string& job,
 
 bool StoreMachine::Has(const std::string& job, const std::string& key,
                        bool queues_count) const {
-  return keys_.Find(job, key) != nullptr ||
+  return keys_.Find(job, key).has_value() ||
          (queues_count && keys_.job(job).queues.contains(key));
 }
 
@@ -161,13 +137,12 @@ absl::StatusOr<v1::CompareSetResponse> StoreMachine::CompareSet(
     const v1::CompareSetRequest& request, Step& step) {
   return Write<v1::CompareSetResponse>(
       request, step, [&](v1::CompareSetResponse& response) {
-        const std::string* current = keys_.Find(request.job(), request.key());
-        response.set_swapped(current == nullptr
-                                 ? request.expected().empty()
-                                 : *current == request.expected());
-        response.set_value(response.swapped()   ? request.desired()
-                           : current == nullptr ? request.expected()
-                                                : *current);
+        const std::optional<absl::string_view> current =
+            keys_.Find(request.job(), request.key());
+        response.set_swapped(current.value_or("") == request.expected());
+        response.set_value(response.swapped() ? request.desired()
+                                              : std::string(current.value_or(
+                                                    request.expected())));
         return response.swapped()
                    ? Put(request.job(), request.key(), request.desired(), step)
                    : absl::OkStatus();
@@ -177,62 +152,63 @@ absl::StatusOr<v1::CompareSetResponse> StoreMachine::CompareSet(
 absl::StatusOr<v1::AppendResponse> StoreMachine::Append(
     const v1::AppendRequest& request, Step& step) {
   return Write<v1::AppendResponse>(request, step, [&](auto&) {
-    const std::string* current = keys_.Find(request.job(), request.key());
-    return Put(
-        request.job(), request.key(),
-        current == nullptr ? request.value() : *current + request.value(),
-        step);
+    const size_t before =
+        keys_.Find(request.job(), request.key()).value_or("").size();
+    MUSTER_RETURN_IF_ERROR(
+        CheckValue(request.key(), before + request.value().size()));
+    return keys_.Append(request.job(), request.key(), request.value(),
+                        step.writes);
   });
 }
 
 absl::StatusOr<v1::DeleteResponse> StoreMachine::Delete(
     const v1::DeleteRequest& request, Step& step) {
-  return Write<v1::DeleteResponse>(
-      request, step, [&](v1::DeleteResponse& response) {
-        response.set_deleted(
-            Has(request.job(), request.key(), /*queues_count=*/false));
-        if (!response.deleted()) return absl::OkStatus();
-        MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), {}, step.writes));
-        keys_.Put(request.job(), request.key(), std::nullopt, step.writes);
-        return absl::OkStatus();
-      });
+  const auto erase = [&](v1::DeleteResponse& response) {
+    response.set_deleted(
+        Has(request.job(), request.key(), /*queues_count=*/false));
+    if (!response.deleted()) return absl::OkStatus();
+    // The history may hold copies of the value.
+    if (replies_.IsShortOfRoom(step.now))
+      keys_.DropHistory(request.job(), step.writes);
+    keys_.Erase(request.job(), request.key(), step.writes);
+    return absl::OkStatus();
+  };
+  return Write<v1::DeleteResponse>(request, step, erase, {.deletes = true});
 }
 
 absl::StatusOr<v1::MultiSetResponse> StoreMachine::MultiSet(
     const v1::MultiSetRequest& request, Step& step) {
   return Write<v1::MultiSetResponse>(request, step, [&](auto&) {
-    std::map<std::string, const std::string*> last;
-    for (const v1::KeyValue& entry : request.entries()) {
-      MUSTER_RETURN_IF_ERROR(CheckValue(entry.key(), entry.value()));
-      last[entry.key()] = &entry.value();
+    // From the last to the first, since the last of duplicates wins.
+    std::vector<KeySpace::KeyValue> entries;
+    for (auto entry = request.entries().rbegin();
+         entry != request.entries().rend(); ++entry) {
+      MUSTER_RETURN_IF_ERROR(CheckValue(entry->key(), entry->value().size()));
+      entries.emplace_back(&entry->key(), &entry->value());
     }
-    if (last.empty()) return absl::OkStatus();
-    KeySpace::Growth growth;
-    for (const auto& [key, value] : last)
-      AddGrowth(request.job(), key, *value, growth);
-    MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), growth, step.writes));
-    for (const auto& [key, value] : last)
-      keys_.Put(request.job(), key, *value, step.writes);
-    return absl::OkStatus();
+    if (entries.empty()) return absl::OkStatus();
+    std::stable_sort(entries.begin(), entries.end(),
+                     [](auto a, auto b) { return *a.first < *b.first; });
+    entries.erase(
+        std::unique(entries.begin(), entries.end(),
+                    [](auto a, auto b) { return *a.first == *b.first; }),
+        entries.end());
+    return keys_.Put(request.job(), entries, step.writes);
   });
 }
 
 absl::StatusOr<v1::QueuePushResponse> StoreMachine::QueuePush(
     const v1::QueuePushRequest& request, Step& step) {
   return Write<v1::QueuePushResponse>(request, step, [&](auto&) {
-    MUSTER_RETURN_IF_ERROR(CheckValue(request.key(), request.value()));
-    MUSTER_RETURN_IF_ERROR(
-        keys_.Begin(request.job(),
-                    {KeySpace::Cost(request.key(), request.value().size()), 1},
-                    step.writes));
-    keys_.Push(request.job(), request.key(), request.value(), step.writes);
-    return absl::OkStatus();
+    MUSTER_RETURN_IF_ERROR(CheckValue(request.key(), request.value().size()));
+    return keys_.Push(request.job(), request.key(), request.value(),
+                      step.writes);
   });
 }
 
 absl::StatusOr<v1::CheckResponse> StoreMachine::Check(
-    const v1::CheckRequest& request, Step& /*step*/) {
-  MUSTER_RETURN_IF_ERROR(CheckKeys(request));
+    const v1::CheckRequest& request, Step& step) {
+  MUSTER_RETURN_IF_ERROR(Enter(request, step));
   auto response = AtRevision<v1::CheckResponse>();
   response.set_present(std::all_of(request.keys().begin(), request.keys().end(),
                                    [&](const std::string& key) {
@@ -243,30 +219,30 @@ absl::StatusOr<v1::CheckResponse> StoreMachine::Check(
 }
 
 absl::StatusOr<v1::PeekResponse> StoreMachine::Peek(
-    const v1::PeekRequest& request, Step& /*step*/) {
-  MUSTER_RETURN_IF_ERROR(CheckKeys(request));
+    const v1::PeekRequest& request, Step& step) {
+  MUSTER_RETURN_IF_ERROR(Enter(request, step));
   auto response = AtRevision<v1::PeekResponse>();
   size_t bytes = 0;
   for (const std::string& key : request.keys()) {
-    const std::string* value = keys_.Find(request.job(), key);
-    if (value == nullptr || (bytes += value->size()) > kMaxPeekBytes)
+    const auto value = keys_.Find(request.job(), key);
+    if (!value.has_value() || (bytes += value->size()) > kMaxPeekBytes)
       return AtRevision<v1::PeekResponse>();
-    response.add_values(*value);
+    response.add_values(value->data(), value->size());
   }
   return response;
 }
 
 absl::StatusOr<v1::CountResponse> StoreMachine::Count(
-    const v1::CountRequest& request, Step& /*step*/) {
-  MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
+    const v1::CountRequest& request, Step& step) {
+  MUSTER_RETURN_IF_ERROR(Enter(request, step));
   auto response = AtRevision<v1::CountResponse>();
   response.set_count(std::ssize(keys_.job(request.job()).values));
   return response;
 }
 
 absl::StatusOr<v1::ListResponse> StoreMachine::List(
-    const v1::ListRequest& request, Step& /*step*/) {
-  MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
+    const v1::ListRequest& request, Step& step) {
+  MUSTER_RETURN_IF_ERROR(Enter(request, step));
   MUSTER_ASSIGN_OR_RETURN(const int page_size, PageSizeOf(request));
   MUSTER_ASSIGN_OR_RETURN(const std::string start, PageStartOf(request));
   auto response = AtRevision<v1::ListResponse>();
@@ -284,27 +260,17 @@ absl::StatusOr<v1::ListResponse> StoreMachine::List(
   return response;
 }
 
-absl::StatusOr<v1::QueueLengthResponse> StoreMachine::QueueLength(
-    const v1::QueueLengthRequest& request, Step& /*step*/) {
-  MUSTER_RETURN_IF_ERROR(CheckKeys(request));
-  auto response = AtRevision<v1::QueueLengthResponse>();
-  const auto& queues = keys_.job(request.job()).queues;
-  if (const auto queue = queues.find(request.key()); queue != queues.end())
-    response.set_length(std::ssize(queue->second));
-  return response;
-}
-
 template <typename Request, typename Response, typename Fill>
 void StoreMachine::AwaitKeys(const Request& request, Caller<Response> caller,
                              Step& step, Fill fill) {
   constexpr bool kQueuesCount = std::is_same_v<Request, v1::WaitRequest>;
   const absl::StatusOr<absl::Duration> timeout = TimeoutOf(request);
   if (!timeout.ok()) return step.Reply(std::move(caller), timeout.status());
-  if (absl::Status status = CheckKeys(request); !status.ok())
+  if (absl::Status status = Enter(request, step); !status.ok())
     return step.Reply(std::move(caller), status);
 
-  const auto wanted =
-      std::make_shared<const std::vector<std::string>>(KeysOf(request));
+  const auto wanted = std::make_shared<std::vector<std::string>>();
+  ForEachKey(request, [&](const std::string& key) { wanted->push_back(key); });
   // Each try goes round once from the key that it last waited for, so that a
   // wait for n keys costs about n in all.
   auto attempt = [this, job = request.job(), wanted, fill,
@@ -339,7 +305,7 @@ void StoreMachine::Get(const v1::GetRequest& request,
   AwaitKeys(request, std::move(caller), step,
             [this](const std::string& job, const auto& wanted,
                    v1::GetResponse& response) {
-              response.set_value(*keys_.Find(job, wanted[0]));
+              response.set_value(std::string(*keys_.Find(job, wanted[0])));
               return absl::OkStatus();
             });
 }
@@ -357,47 +323,17 @@ void StoreMachine::MultiGet(const v1::MultiGetRequest& request,
                    v1::MultiGetResponse& response) {
               size_t bytes = 0;
               for (const std::string& key : wanted) {
-                const std::string& value = *keys_.Find(job, key);
+                const absl::string_view value = *keys_.Find(job, key);
                 bytes += value.size();
                 if (bytes > kMaxMultiGetBytes) {
                   return absl::ResourceExhaustedError(
                       absl::StrCat("the values together are over ",
                                    FormatBytes(kMaxMultiGetBytes)));
                 }
-                response.add_values(value);
+                response.add_values(value.data(), value.size());
               }
               return absl::OkStatus();
             });
-}
-
-void StoreMachine::QueuePop(const v1::QueuePopRequest& request,
-                            Caller<v1::QueuePopResponse> caller, Step& step) {
-  using Response = v1::QueuePopResponse;
-  const absl::StatusOr<absl::Duration> timeout = TimeoutOf(request);
-  if (!timeout.ok()) return step.Reply(std::move(caller), timeout.status());
-  if (absl::Status status = CheckKeys(request); !status.ok())
-    return step.Reply(std::move(caller), status);
-  const auto attempt = [this, request](Step& step) -> Attempt<Response> {
-    absl::StatusOr<Response> result = replies_.Once<Response>(
-        request, step, [&]() -> absl::StatusOr<Response> {
-          if (!keys_.job(request.job()).queues.contains(request.key())) {
-            return absl::NotFoundError(
-                absl::StrCat("queue ", Quoted(request.key()), " is empty"));
-          }
-          MUSTER_RETURN_IF_ERROR(keys_.Begin(request.job(), {}, step.writes));
-          auto response = AtRevision<Response>();
-          response.set_value(
-              keys_.Pop(request.job(), request.key(), step.writes));
-          return response;
-        });
-    if (request.block() && absl::IsNotFound(result.status()))
-      return Blocked{Topic(request.job(), request.key())};
-    return result;
-  };
-  waiting_.Add(std::move(caller), *timeout, step, attempt, [request, timeout] {
-    return TimedOut(*timeout, request.job(),
-                    "a value in queue " + Quoted(request.key()));
-  });
 }
 
 void StoreMachine::Barrier(const v1::BarrierRequest& request,
@@ -413,7 +349,7 @@ void StoreMachine::Barrier(const v1::BarrierRequest& request,
       [&](auto&) {
         return AddTo(request.job(), request.key(), 1, step).status();
       },
-      *timeout);
+      {.may_wait = *timeout});
   if (!arrival.ok()) return step.Reply(std::move(caller), std::move(arrival));
   const auto arrived = [this, request] {
     return Counter(request.job(), request.key()).value_or(0);
@@ -434,8 +370,7 @@ void StoreMachine::Barrier(const v1::BarrierRequest& request,
 
 void StoreMachine::Watch(const std::shared_ptr<Watcher>& watcher,
                          Caller<v1::WatchResponse> caller, Step& step) {
-  if (absl::Status status = CheckName("job", watcher->request().job());
-      !status.ok())
+  if (absl::Status status = Enter(watcher->request(), step); !status.ok())
     return step.Reply(std::move(caller), status);
   waiting_.Add(std::move(caller), absl::InfiniteDuration(), step,
                [this, watcher](Step&) -> Attempt<v1::WatchResponse> {

@@ -1,6 +1,7 @@
 #ifndef MUSTER_CORE_COORDINATION_STORE_MACHINE_H_
 #define MUSTER_CORE_COORDINATION_STORE_MACHINE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -13,14 +14,16 @@
 
 namespace muster {
 
+class GroupTable;
+
 // The Store service as a state machine; store.proto is its manual. Not
 // thread-safe.
 class StoreMachine {
  public:
   using Watcher = KeyWatcher;
 
-  StoreMachine(KeySpace& keys, ReplyLog& replies)
-      : keys_(keys), replies_(replies) {}
+  StoreMachine(KeySpace& keys, ReplyLog& replies, GroupTable& groups)
+      : keys_(keys), replies_(replies), groups_(groups) {}
 
   absl::StatusOr<v1::SetResponse> Set(const v1::SetRequest& request,
                                       Step& step);
@@ -36,6 +39,8 @@ class StoreMachine {
       const v1::MultiSetRequest& request, Step& step);
   absl::StatusOr<v1::QueuePushResponse> QueuePush(
       const v1::QueuePushRequest& request, Step& step);
+  absl::StatusOr<v1::QueueReturnResponse> QueueReturn(
+      const v1::QueueReturnRequest& request, Step& step);
 
   absl::StatusOr<v1::CheckResponse> Check(const v1::CheckRequest& request,
                                           Step& step);
@@ -62,28 +67,63 @@ class StoreMachine {
   void Watch(const std::shared_ptr<Watcher>& watcher,
              Caller<v1::WatchResponse> caller, Step& step);
 
+  // For a change to the job's keys that this class did not make.
+  void WakeWatchers(const std::string& job, Step& step);
   WaitList& waiting() { return waiting_; }
 
  private:
+  // The topic of a job's watchers is the job's name alone.
+  static std::string Topic(const std::string& job, const std::string& key);
+  static absl::Status TimedOut(absl::Duration timeout, const std::string& job,
+                               absl::string_view what);
+  static absl::Status CheckValue(const std::string& key, size_t bytes);
+
+  template <typename Function>
+  static void ForEachKey(const auto& request, Function function) {
+    if constexpr (requires { request.key(); }) {
+      function(request.key());
+    } else if constexpr (requires { request.keys(); }) {
+      for (const std::string& key : request.keys()) function(key);
+    } else if constexpr (requires { request.entries(); }) {
+      for (const v1::KeyValue& entry : request.entries()) function(entry.key());
+    }
+  }
+
   template <typename Response>
-  Response AtRevision() const;
-  // Checks a request's job and keys.
-  template <typename Request>
-  static absl::Status CheckKeys(const Request& request);
+  Response AtRevision() const {
+    Response response;
+    response.set_revision(keys_.revision());
+    return response;
+  }
+
+  // Every call starts with this. It checks the request's job and keys, and
+  // makes the reply wait until the job's changes are durable.
+  static absl::Status Enter(const auto& request, Step& step) {
+    size_t longest = 0;
+    ForEachKey(request, [&](const std::string& key) {
+      longest = std::max(longest, key.size());
+    });
+    if (longest > kMaxKeyBytes)
+      return Invalid("a key has ", longest, " bytes; the limit is ",
+                     kMaxKeyBytes);
+    MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
+    step.store_job = request.job();
+    return absl::OkStatus();
+  }
+
   // Runs `apply`, which fills in the response, once for each request id.
   template <typename Response, typename Request, typename Apply>
-  absl::StatusOr<Response> Write(
-      const Request& request, Step& step, Apply apply,
-      absl::Duration may_wait = absl::ZeroDuration());
+  absl::StatusOr<Response> Write(const Request& request, Step& step,
+                                 Apply apply, const WriteTraits& traits = {});
   // Waits for the request's keys, then lets `fill` complete the response.
   template <typename Request, typename Response, typename Fill>
   void AwaitKeys(const Request& request, Caller<Response> caller, Step& step,
                  Fill fill);
 
   absl::Status Put(const std::string& job, const std::string& key,
-                   std::string value, Step& step);
-  void AddGrowth(const std::string& job, const std::string& key,
-                 const std::string& value, KeySpace::Growth& growth) const;
+                   const std::string& value, Step& step);
+  // Records the meeting that the key belongs to, if any, so that it expires.
+  void NoteMeeting(const std::string& job, const std::string& key, Step& step);
 
   absl::StatusOr<int64_t> Counter(const std::string& job,
                                   const std::string& key) const;
@@ -97,6 +137,7 @@ class StoreMachine {
 
   KeySpace& keys_;
   ReplyLog& replies_;
+  GroupTable& groups_;
   WaitList waiting_;
 };
 

@@ -29,6 +29,11 @@ WaitList::Waiter WaitList::Remove(uint64_t id) {
   return waiter;
 }
 
+bool WaitList::IsAwaited(const std::string& topic) const {
+  const auto first = by_topic_.lower_bound({topic, Blocked().level, 0});
+  return first != by_topic_.end() && std::get<0>(*first) == topic;
+}
+
 void WaitList::Wake(const std::string& topic, Step& step, int64_t level) {
   std::vector<uint64_t> woken;
   const auto end = by_topic_.upper_bound(

@@ -52,6 +52,7 @@ class WaitList {
           step);
   }
 
+  bool IsAwaited(const std::string& topic) const;
   // Retries the calls blocked on `topic` at up to `level`: by level, then age.
   void Wake(const std::string& topic, Step& step,
             int64_t level = std::numeric_limits<int64_t>::min());

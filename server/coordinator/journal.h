@@ -4,20 +4,27 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <string>
 #include <thread>
 
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "core/coordination/step.h"
 #include "server/coordinator/storage.h"
+#include "server/coordinator/store_backlog.h"
 
 namespace muster {
 
-// Runs the steps of state machines one at a time, and lets their outputs go, in
-// order, only when all that was written before them is durable. Steps never
-// wait for storage: what they write during one commit goes into the next.
-// With shared storage every output waits for a commit, if only an empty one, so
-// that a leader who has been deposed shows nothing.
+// Runs the steps of state machines one at a time, and lets their outputs go
+// only when all that they may show is durable. Steps never wait for storage:
+// what they write during one commit goes into the next. With shared storage
+// every output waits for a commit, if only an empty one, so that a leader who
+// has been deposed shows nothing.
+//
+// Outputs go in order, except that those of a job's store also wait for the
+// job's backlog. A heavy backlog is written a part at a time. While other jobs
+// are active, it gets a third of the storage's time.
+//
 // Thread-safe.
 class Journal {
  public:
@@ -42,7 +49,15 @@ class Journal {
 
   void Hold(Step step) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Release() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteActivity(const std::string& job, absl::Time now)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // When the storage may next do long work for `job`, or for no job if null.
+  absl::Time NextTurnOf(const std::string* job) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CommitLoop();
+  void Commit(bool with_heavy_part) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Tidy() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void VoidAll(const absl::Status& error) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Storage* const storage_;
   const std::function<void(const absl::Status&, Step&)> recover_;
@@ -50,6 +65,7 @@ class Journal {
   absl::Mutex mutex_;
   absl::CondVar more_to_commit_;
   WriteBatch batch_ ABSL_GUARDED_BY(mutex_);
+  StoreBacklog backlog_ ABSL_GUARDED_BY(mutex_);
   bool commit_is_due_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t commits_started_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t commits_over_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -57,6 +73,14 @@ class Journal {
   // Whether a thread is running outputs. One at a time keeps them in order.
   bool releasing_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+
+  // The job whose store was last used, or empty if a group changed since. Then
+  // the time of that, and the last time that it was something else.
+  std::string active_job_ ABSL_GUARDED_BY(mutex_);
+  absl::Time active_time_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Time other_active_time_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Time rest_until_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  absl::Time next_tidy_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 
   std::thread committer_;
 };

@@ -77,25 +77,31 @@ void Machines::Recover(const absl::Status& error, Step& step) {
   if (!state.ok()) return storage_->shared() ? void() : Die(state.status());
   Log(LogLevel::kError,
       "a write failed, so the state was loaded again: ", error.message());
-  state_ = *std::move(state);
-  if (absl::IsResourceExhausted(error))
-    state_->replies.RefuseWrites(error, Now() + kFullDiskPause);
+  const std::unique_ptr<DurableState> earlier =
+      std::exchange(state_, *std::move(state));
+  state_->jobs.ContinueFrom(earlier->jobs);
+  state_->replies.ContinueFrom(earlier->replies);
+  if (!absl::IsResourceExhausted(error)) return;
+  // Deletions get a commit without other writes, unless this was one already.
+  const bool deletions_failed = !earlier->replies.Writable(step.now).ok();
+  state_->replies.RefuseWrites(error, Now() + kFullDiskPause, deletions_failed);
+  if (!deletions_failed) next_sweep_ = absl::InfinitePast();
 }
 
 void Machines::KeepTime() {
-  absl::Time next_sweep = absl::InfinitePast();
+  const absl::Duration sweep_interval = std::min(
+      {kSweepInterval, policy_.keep_jobs / 4, policy_.keep_leftovers / 4});
   while (!stopping_.WaitForNotificationWithTimeout(kTick)) {
-    std::vector<std::string> removed;
+    std::vector<std::string> expired;
     Apply<DurableState>([&](DurableState& state, Step& step) {
       state.Tick(step);
-      if (step.now < next_sweep) return;
-      next_sweep = step.now + std::min(kSweepInterval, policy_.keep_jobs / 4);
-      removed = state.Sweep(calls_.TakeUsed(), step);
+      if (step.now < next_sweep_) return;
+      next_sweep_ = step.now + sweep_interval;
+      expired = state.jobs.Sweep(calls_.TakeUsed(), step);
     });
-    for (const std::string& job : removed) {
-      Log(LogLevel::kInfo, "removing job ", Quoted(job),
-          ", which has been out of use for ",
-          absl::FormatDuration(policy_.keep_jobs));
+    for (const std::string& job : expired) {
+      Log(LogLevel::kInfo, "removing the expired data of job ", Quoted(job),
+          ", which is out of use");
       Apply<LedgerMachine>(
           [&](LedgerMachine& ledger, Step&) { ledger.Forget(job); });
     }

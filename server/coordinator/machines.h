@@ -35,10 +35,10 @@ class Machines {
       journal_.Apply([&](Step& step) {
         DurableState& state = *state_;
         state.leases.Advance(step.now);
-        step_function(
-            std::get<Machine&>(std::tie(state, state.store, state.rendezvous,
-                                        state.workers, state.dispatch)),
-            step);
+        step_function(std::get<Machine&>(
+                          std::tie(state, state.store, state.rendezvous,
+                                   state.workers, state.dispatch, state.jobs)),
+                      step);
       });
     }
   }
@@ -64,7 +64,9 @@ class Machines {
   const std::unique_ptr<Storage> storage_;
   const Policy policy_;
   JobCalls calls_;
+  // These two are used only within steps.
   std::unique_ptr<DurableState> state_;
+  absl::Time next_sweep_ = absl::InfinitePast();
   Journal journal_;
   // Apart, so that reports never wait for the disk or delay the store.
   LedgerMachine ledger_;

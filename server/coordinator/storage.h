@@ -27,8 +27,13 @@ class Storage {
   virtual absl::Status Load(Visit visit) = 0;
 
   // Returns once the batch is durable. After an error, all of it may be or
-  // none. A full disk gives RESOURCE_EXHAUSTED.
+  // none, or all up to a change of Stage::kPreparation or kCleanup. A full disk
+  // gives RESOURCE_EXHAUSTED.
   virtual absl::Status Commit(const WriteBatch& batch) = 0;
+
+  // Gives some of the room that deleted rows took back to the system, in a few
+  // milliseconds. Returns whether there is more.
+  virtual bool Tidy() { return false; }
 
   // Whether another coordinator can take it over. A commit, also an empty one,
   // then proves that none had. Once a load has failed, so does every commit.

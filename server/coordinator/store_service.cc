@@ -1,3 +1,4 @@
+#include "core/base/log.h"
 #include "muster/v1/store.grpc.pb.h"
 #include "server/coordinator/machine_service.h"
 #include "server/coordinator/services.h"
@@ -23,8 +24,26 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
   MUSTER_SERVE(List)
   MUSTER_SERVE(QueuePush)
   MUSTER_SERVE(QueuePop)
+  MUSTER_SERVE(QueueReturn)
   MUSTER_SERVE(QueueLength)
   MUSTER_SERVE(Barrier)
+
+  grpc::ServerUnaryReactor* DeleteJob(
+      grpc::CallbackServerContext* context, const v1::DeleteJobRequest* request,
+      v1::DeleteJobResponse* response) override {
+    using Response = v1::DeleteJobResponse;
+    return ServeWith(
+        *context, *request, *response, [&](Caller<Response> caller) {
+          caller.reply = [this, request, reply = std::move(caller.reply)](
+                             absl::StatusOr<Response> result) {
+            if (result.ok()) ForgetLedger(request->job());
+            reply(std::move(result));
+          };
+          machines().Apply<JobKeeper>([&](JobKeeper& jobs, Step& step) {
+            step.Reply(std::move(caller), jobs.DeleteJob(*request, step));
+          });
+        });
+  }
 
   grpc::ServerWriteReactor<v1::WatchResponse>* Watch(
       grpc::CallbackServerContext* context,
@@ -38,6 +57,12 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
   }
 
  private:
+  void ForgetLedger(const std::string& job) {
+    Log(LogLevel::kInfo, "job ", Quoted(job), " is deleted");
+    machines().Apply<LedgerMachine>(
+        [&](LedgerMachine& ledger, Step&) { ledger.Forget(job); });
+  }
+
   // Reads a request only once it has written the last answer. It owns itself.
   class PeekCall final
       : public grpc::ServerBidiReactor<v1::PeekRequest, v1::PeekResponse> {

@@ -168,6 +168,80 @@ TEST_F(StoreTest, AbsentCoordinatorIsNamed) {
                         "waited 200ms for coordinator " + cluster_.address()));
 }
 
+// A store whose calls are cancelled as they ask for the third time.
+Store Impatient(const Store& store) {
+  return store.WithCancellation(
+      [asked = std::make_shared<int>(0)] { return ++*asked == 3; });
+}
+
+TEST_F(StoreTest, EveryWaitCanBeCancelled) {
+  const auto expect_cancelled = [](const Store& store) {
+    const auto cancelled = FailsWith(Code::kCancelled, "cancelled");
+    EXPECT_THAT(Impatient(store).Get("key"), cancelled);
+    EXPECT_THAT(Impatient(store).MultiGet({"key"}), cancelled);
+    EXPECT_THAT(Impatient(store).Barrier("barrier", 9), cancelled);
+    EXPECT_THAT(Impatient(store).Watch("", [](auto&) { return true; }),
+                cancelled);
+    EXPECT_THAT(Impatient(store).QueuePop("queue"), cancelled);
+    EXPECT_THAT(Impatient(store).Meet("group", 2), cancelled);
+    EXPECT_THAT(Impatient(store).Attend("agents", "a", 2, 2, absl::Seconds(1)),
+                cancelled);
+  };
+  expect_cancelled(store_);
+  EXPECT_EQ(store_.WaitingToMeet("group").value(), 0);
+  cluster_.coordinator().Stop(SIGKILL);
+  expect_cancelled(store_);
+  // Their withdrawals end once the coordinator is back.
+  cluster_.StartCoordinator();
+  EXPECT_THAT(store_.QueuePop("queue", /*block=*/false),
+              FailsWith(Code::kNotFound, "is empty"));
+}
+
+TEST_F(StoreTest, PopThatIsCancelledWhileItsReplyIsOnTheWayTakesNothing) {
+  const Store late = store_.WithCancellation([&] {
+    EXPECT_OK(store_.QueuePush("queue", "first"));
+    EXPECT_TRUE(
+        Eventually([&] { return store_.QueueLength("queue").value() == 0; }));
+    EXPECT_OK(store_.QueuePush("queue", "second"));
+    return true;
+  });
+  EXPECT_THAT(late.QueuePop("queue"), FailsWith(Code::kCancelled, "cancelled"));
+  EXPECT_EQ(store_.QueuePop("queue").value(), "first");
+  EXPECT_EQ(store_.QueuePop("queue").value(), "second");
+}
+
+TEST_F(StoreTest, PopThatIsCancelledWhileTheCoordinatorIsFrozenTakesNothing) {
+  ASSERT_OK(store_.QueuePush("queue", "first"));
+  ASSERT_OK(store_.QueuePush("queue", "second"));
+  kill(cluster_.coordinator().pid(), SIGSTOP);
+  // The signal takes a moment to stop all threads.
+  while (Impatient(store_).Count().ok()) continue;
+  EXPECT_THAT(Impatient(store_).QueuePop("queue"),
+              FailsWith(Code::kCancelled, "cancelled"));
+  kill(cluster_.coordinator().pid(), SIGCONT);
+  EXPECT_EQ(store_.QueuePop("queue").value(), "first");
+}
+
+TEST_F(StoreTest, MeetingThatFormsAsItIsCancelledKeepsNoSeat) {
+  const Store late = store_.WithCancellation([&] {
+    EXPECT_OK(store_.Meet("group", 2, 1));
+    return true;
+  });
+  EXPECT_THAT(late.Meet("group", 2, 0),
+              FailsWith(Code::kCancelled, "cancelled"));
+  cluster_.AwaitCli({"status", kJob}, "ended");
+}
+
+TEST_F(StoreTest, ReceiptReturnsAValueOnce) {
+  ASSERT_OK(store_.QueuePush("queue", "value"));
+  const Store::Popped popped = store_.QueuePopWithReceipt("queue").value();
+  for (int i = 0; i < 2; ++i)
+    EXPECT_OK(store_.QueueReturn("queue", popped.receipt));
+  EXPECT_THAT(store_.QueueReturn("queue", "made up"),
+              FailsWith(Code::kNotFound, "keeps no value"));
+  EXPECT_EQ(store_.QueueLength("queue").value(), 1);
+}
+
 TEST_F(StoreTest, ThousandsOfClientsWaitOnAFewThreads) {
   constexpr int kClients = 2000;
   rlimit files;

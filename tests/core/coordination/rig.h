@@ -63,7 +63,7 @@ class Rig {
       now = std::min(end, now + absl::Milliseconds(500));
       Apply([&](Step& step) {
         state->Tick(step);
-        state->Sweep({}, step);
+        state->jobs.Sweep({}, step);
       });
     }
   }

@@ -190,7 +190,7 @@ TEST_F(StoreMachineTest, JobThatIsOutOfUseLeavesNoRow) {
   Pass(absl::Minutes(19));
   EXPECT_EQ(CountRows(RowKind::kValue), 1);
   Pass(absl::Minutes(2));
-  EXPECT_EQ(rows.size(), CountRows(RowKind::kRevision));
+  for (const auto& [key, value] : rows) EXPECT_EQ(JobOfRow(key), "") << key;
 }
 
 TEST_F(StoreMachineTest,
@@ -237,13 +237,211 @@ TEST_F(StoreMachineTest, WatcherThatFallsBehindIsToldSoButOneThatWaitsIsNot) {
   EXPECT_TRUE(Next(Watcher("after_revision: 5001")).waiting());
 }
 
-TEST(KeySpaceTest, FullJobTakesNoMoreButCanShrink) {
-  KeySpace keys({});
-  WriteBatch writes;
-  EXPECT_THAT(keys.Begin("j", {(int64_t{1} << 30) + 1}, writes),
-              FailsWith(Code::kResourceExhausted, "more than 1 GiB"));
-  EXPECT_THAT(writes, IsEmpty());
-  EXPECT_OK(keys.Begin("j", {}, writes));
+TEST_F(StoreMachineTest, FullJobTakesNoMoreButCanShrink) {
+  policy.job_bytes = 1024;
+  Restart();
+  const std::string value = "value: '" + std::string(600, 'x') + "'";
+  ASSERT_OK(Do(&M::Set, "key: 'a' " + value));
+  EXPECT_THAT(Do(&M::Set, "key: 'b' " + value),
+              FailsWith(Code::kResourceExhausted, "more than 1 KiB"));
+  EXPECT_EQ(CountRows(RowKind::kValue), 1);
+  EXPECT_OK(Do(&M::Delete, "key: 'a'"));
+}
+
+// Retries.
+
+TEST_F(StoreMachineTest, RetryAfterAnOutageOrAPauseGetsTheFirstReply) {
+  for (const bool restarts : {true, false}) {
+    const std::string add = absl::StrCat(
+        "key: '", restarts, "' amount: 1 request_id: '", restarts, "' ");
+    Pass(absl::Minutes(11));
+    ASSERT_OK(Do(&M::Add, add));
+    now += absl::Minutes(11);
+    if (restarts) Restart();
+    Pass(absl::Minutes(1));
+    EXPECT_EQ(Do(&M::Add, add + "retry_age { seconds: 720 }")->value(), 1);
+    // One whose first try never arrived takes effect.
+    EXPECT_OK(Do(&M::Set, absl::StrCat("request_id: 'lost", restarts,
+                                       "' retry_age { seconds: 720 }")));
+  }
+}
+
+TEST_F(StoreMachineTest, RetryWhoseReplyHasExpiredIsRefusedAsUnknown) {
+  ASSERT_OK(Do(&M::Add, "amount: 1 request_id: 'a'"));
+  Pass(absl::Minutes(11));
+  Restart();
+  EXPECT_THAT(
+      Do(&M::Add, "amount: 1 request_id: 'a' retry_age { seconds: 660 }"),
+      FailsWith(Code::kUnknown, "outcome of this write is unknown"));
+  EXPECT_EQ(Do(&M::Add, "amount: 1 request_id: 'b' retry_age { seconds: 9 }")
+                ->value(),
+            2);
+}
+
+TEST_F(StoreMachineTest, RetryWhoseReplyWasCrowdedOutIsRefusedAsUnknown) {
+  ASSERT_OK(Do(&M::Add, "amount: 1 request_id: 'a'"));
+  now += absl::Seconds(30);
+  Step flood = {now};
+  for (int i = 0; i < 262144; ++i)
+    state->replies.Keep("j", std::to_string(i), v1::SetResponse(), flood);
+  Apply([&](Step& step) {
+    std::copy_if(flood.writes.begin(), flood.writes.end(),
+                 std::back_inserter(step.writes), [](const RowChange& row) {
+                   return row.key[0] != 'r' || !row.value.has_value();
+                 });
+  });
+  Restart();
+  const std::string retry = "request_id: 'a' retry_age { seconds: 30 }";
+  EXPECT_THAT(Do(&M::Add, retry), FailsWith(Code::kUnknown, "is unknown"));
+  Apply([&](Step& step) {
+    EXPECT_OK(
+        state->store.Add(Parse<v1::AddRequest>("job: 'other' " + retry), step));
+  });
+}
+
+TEST_F(StoreMachineTest, RetriedPopMayWaitLongerThanRepliesAreKept) {
+  const auto pop = Do(&M::QueuePop,
+                      "block: true request_id: 'a' timeout { seconds: 7200 } "
+                      "retry_age { seconds: 700 }");
+  ASSERT_OK(Do(&M::QueuePush, "key: 'other' request_id: 'b'"));
+  Pass(absl::Minutes(11));
+  ASSERT_OK(Do(&M::QueuePush, "value: 'v'"));
+  EXPECT_EQ(pop.get()->value(), "v");
+}
+
+// Returning a value.
+
+TEST_F(StoreMachineTest, ReturnedValuesGoToTheFrontOnce) {
+  for (const char* value : {"a", "b", "c"})
+    ASSERT_OK(Do(&M::QueuePush, absl::StrCat("value: '", value, "'")));
+  ASSERT_OK(Do(&M::QueuePop, "request_id: 'a'").get());
+  ASSERT_OK(Do(&M::QueuePop, "request_id: 'b'").get());
+  EXPECT_THAT(Do(&M::QueueReturn, "key: 'other' pop_request_id: 'a'"),
+              Says("did not pop from queue"));
+  for (const char* id : {"b", "a", "b", "a"}) {
+    EXPECT_TRUE(Do(&M::QueueReturn, absl::StrCat("pop_request_id: '", id, "'"))
+                    ->returned());
+    Restart();
+  }
+  std::string values;
+  while (Do(&M::QueueLength, "")->length() > 0)
+    values += Do(&M::QueuePop, "").get()->value();
+  EXPECT_EQ(values, "abc");
+}
+
+TEST_F(StoreMachineTest, PopThatIsReturnedBeforeItHasAValueNeverTakesOne) {
+  const auto waiting = Do(&M::QueuePop, "block: true request_id: 'a'");
+  EXPECT_FALSE(Do(&M::QueueReturn, "pop_request_id: 'a'")->returned());
+  EXPECT_FALSE(waiting.waiting());
+  EXPECT_FALSE(Do(&M::QueueReturn, "pop_request_id: 'late'")->returned());
+  ASSERT_OK(Do(&M::QueuePush, ""));
+  EXPECT_FALSE(Do(&M::QueuePop, "request_id: 'late'").get().ok());
+  EXPECT_EQ(Do(&M::QueueLength, "")->length(), 1);
+}
+
+// Large values and large writes.
+
+TEST_F(StoreMachineTest, AppendsToALargeValueAreMergedAndCanBeWatched) {
+  std::string value(5000, 'v');
+  ASSERT_OK(Do(&M::Set, "value: '" + value + "'"));
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_OK(Do(&M::Append, absl::StrCat("value: '", i % 10, "'")));
+    absl::StrAppend(&value, i % 10);
+    if (i % 7 == 0) Restart();
+  }
+  EXPECT_LE(CountRows(RowKind::kAppended), 21);
+  for (const bool is_replaced : {false, true}) {
+    if (is_replaced) {
+      ASSERT_OK(Do(&M::Set, "value: 'new'"));
+    }
+    Restart();
+    const v1::WatchResponse news = *Next(Watcher("after_revision: 0")).get();
+    ASSERT_EQ(news.changes_size(), is_replaced ? 102 : 101);
+    for (int i = 0; i <= 100; ++i)
+      EXPECT_TRUE(news.changes(i).value() == value.substr(0, 5000 + i)) << i;
+  }
+  EXPECT_EQ(CountRows(RowKind::kAppended), 0);
+}
+
+TEST_F(StoreMachineTest, WatcherIsToldOfAnAppendWhoseStartIsNoLongerStored) {
+  ASSERT_OK(Do(&M::Set, "value: '" + std::string(5000, 'v') + "'"));
+  Pass(absl::Minutes(11));
+  ASSERT_OK(Do(&M::Append, "value: 'x'"));
+  ASSERT_OK(Do(&M::Set, "value: 'new'"));
+  for (int life = 0; life < 2; ++life) {
+    Restart();
+    EXPECT_THAT(Next(Watcher("after_revision: 1")).get(),
+                FailsWith(Code::kOutOfRange, "revision 1"));
+    EXPECT_OK(Next(Watcher("after_revision: 2")).get());
+    Pass(absl::Seconds(1));
+  }
+}
+
+// The store's keys and queues, and the changes that a watcher would get.
+std::string Describe(const KeySpace::Job& job) {
+  std::string text = absl::StrCat(job.bytes, " ", job.queued, "\n");
+  for (const auto& [key, entry] : job.values)
+    absl::StrAppend(&text, key, "=", entry.bytes(), "@", entry.revision, "\n");
+  for (const auto& [key, change] : job.history)
+    absl::StrAppend(&text, key, "@", change.revision, "\n");
+  return text;
+}
+
+TEST_F(StoreMachineTest, CrashAfterAnyPartOfALargeChangeLeavesAllOrNothing) {
+  const auto set_all = [&](int first, char fill) {
+    return [=, this](Step& step) {
+      auto request = Parse<v1::MultiSetRequest>("job: 'j'");
+      for (int i = first; i < first + 30; ++i) {
+        v1::KeyValue& entry = *request.add_entries();
+        entry.set_key(std::to_string(i));
+        entry.set_value(std::string(5000, fill));
+      }
+      ASSERT_OK(state->store.MultiSet(request, step));
+    };
+  };
+  const std::function<void(Step&)> changes[] = {
+      set_all(0, 'a'), set_all(10, 'b'), set_all(5, 'c'), [&](Step& step) {
+        ASSERT_OK(state->jobs.DeleteJob(Parse<v1::DeleteJobRequest>("job: 'j'"),
+                                        step));
+      }};
+  for (const auto& change : changes) {
+    ASSERT_OK(Do(&M::Append, "key: '12' value: 'x'"));
+    ASSERT_OK(Do(&M::QueuePush, ""));
+    const std::string before = Describe(state->keys.job("j"));
+    Step step = {now};
+    change(step);
+    const std::string after = Describe(state->keys.job("j"));
+    std::stable_sort(step.writes.begin(), step.writes.end(),
+                     [](auto& a, auto& b) { return a.stage < b.stage; });
+    bool took_effect = false;
+    for (auto row = step.writes.begin(); row != step.writes.end(); ++row) {
+      Apply([&](Step& part) { part.writes = {*row}; });
+      took_effect |= row->stage == Stage::kAtomic;
+      if (row->stage == Stage::kAtomic && row + 1 != step.writes.end() &&
+          row[1].stage == Stage::kAtomic)
+        continue;
+      Rig crashed;
+      crashed.rows = rows;
+      for (int life = 0; life < 2; ++life) {
+        crashed.Restart();
+        ASSERT_TRUE(Describe(crashed.state->keys.job("j")) ==
+                    (took_effect ? after : before));
+        crashed.Pass(absl::Seconds(1));
+      }
+      const KeySpace::Job& job = crashed.state->keys.job("j");
+      ASSERT_EQ(crashed.CountRows(RowKind::kMark), 0);
+      ASSERT_EQ(crashed.CountRows(RowKind::kValue) +
+                    crashed.CountRows(RowKind::kOtherValue),
+                job.values.size());
+    }
+  }
+}
+
+TEST_F(StoreMachineTest, WatcherOfADeletedJobIsTold) {
+  ASSERT_OK(Do(&M::Set, "key: 'k'"));
+  const auto news = Next(Watcher("after_revision: 1"));
+  ASSERT_OK(Call(state->jobs, &JobKeeper::DeleteJob, ""));
+  EXPECT_THAT(news.get(), FailsWith(Code::kOutOfRange, "revision 1"));
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include <sqlite3.h>
 
+#include <numeric>
+
 #include "absl/synchronization/notification.h"
-#include "core/coordination/durable_state.h"
+#include "core/base/status.h"
 #include "server/coordinator/journal.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temp_folder.h"
@@ -24,44 +26,13 @@ absl::Status Open(const TempFolder& folder, const WriteBatch& batch = {}) {
   return storage->Commit(batch);
 }
 
-// These bytes are what users have on disk. They must load in every later
-// release.
-TEST(SqliteStorageTest, FormatVersionOneLoads) {
-  const TempFolder folder;
-  RunSql(folder, R"(
-    PRAGMA application_id = 1299542900; PRAGMA user_version = 1;
-    CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB NOT NULL);
-    INSERT INTO state VALUES
-      (x'7600', x'33'),
-      (x'6b6a006b6579', x'0a0268691001'),
-      (x'716a007130303030303030303030303030303032', x'6974656d'),
-      (x'726a006964', x'0a156d75737465722e76312e416464526573706f6e7365120408031007'),
-      (x'676a0067', x'0a0c0a016a120167180428014001'))");
-  DurableState state([] { return "id"; });
-  // The first time upgrades it.
-  ASSERT_OK(Open(folder, {{RowKey(RowKind::kValue, "j", "new"), ""}}));
-  ASSERT_OK(OpenSqliteStorage(folder.path())
-                .value()
-                ->Load([&](absl::string_view key, absl::string_view value) {
-                  return state.Load(key, value);
-                }));
-  EXPECT_EQ(state.keys.job("j").forgotten, 3);
-  EXPECT_EQ(*state.keys.Find("j", "new"), "");
-  EXPECT_EQ(state.keys.revision(), 3);
-  EXPECT_EQ(*state.keys.Find("j", "key"), "hi");
-  Step step;
-  EXPECT_EQ(state.keys.Pop("j", "q", step.writes), "item");
-  v1::AddRequest retry;
-  retry.set_job("j");
-  retry.set_request_id("id");
-  EXPECT_EQ(state.store.Add(retry, step)->value(), 7);
-  EXPECT_EQ(state.rendezvous.ListGroups({}, step)->groups(0).size(), 4);
-}
-
 TEST(SqliteStorageTest, NewerForeignOrDamagedDatabaseIsRefusedAndLeftAlone) {
   const TempFolder newer;
   ASSERT_OK(Open(newer));
   RunSql(newer, "PRAGMA user_version = 99");
+  const TempFolder older;
+  ASSERT_OK(Open(older));
+  RunSql(older, "PRAGMA user_version = 1");
   const TempFolder foreign;
   RunSql(foreign, "CREATE TABLE notes (text)");
   const TempFolder damaged;
@@ -79,6 +50,7 @@ TEST(SqliteStorageTest, NewerForeignOrDamagedDatabaseIsRefusedAndLeftAlone) {
   WriteFile(torn / "muster.db",
             ReadFile(torn / "muster.db").replace(8192, 4096, 4096, '\0'));
   for (const auto& [folder, words] : {std::pair{&newer, "format version 99"},
+                                      {&older, "format version 1"},
                                       {&foreign, "not Muster's"},
                                       {&damaged, "not a database"},
                                       {&flipped, "is damaged"},
@@ -147,6 +119,69 @@ TEST(JournalTest, FailedCommitVoidsAllThatBuiltOnIt) {
   storage.outcome = absl::UnavailableError("disk full");
   EXPECT_EQ(RunSteps(storage), "recovered a-lost read-lost b-lost c-lost ");
   EXPECT_THAT(storage.sizes, ElementsAre(1));
+}
+
+// A step of a job's store that writes `rows` rows, and then notes its name.
+void WriteToStore(Journal& journal, const std::string& job, int rows,
+                  Stage stage, const std::string& name, std::string& outputs) {
+  journal.Apply([&](Step& step) {
+    step.store_job = job;
+    for (int i = 0; i < rows; ++i)
+      step.writes.push_back({RowKey(RowKind::kValue, job, "", i), "", stage});
+    step.outputs.push_back([&outputs, name](const absl::Status& durable) {
+      absl::StrAppend(&outputs, name, durable.ok() ? " " : "-lost ");
+    });
+  });
+}
+
+// A large write, and during its first commit a read of the same job, a write of
+// another job and a vote.
+std::string RunBesideALargeWrite(SlowStorage& storage) {
+  std::string outputs;
+  {
+    Journal journal(&storage, [](const absl::Status&, Step&) {});
+    WriteToStore(journal, "greedy", 100'000, Stage::kPreparation, "large",
+                 outputs);
+    storage.committing.WaitForNotification();
+    WriteToStore(journal, "greedy", 0, Stage::kAtomic, "read", outputs);
+    WriteToStore(journal, "other", 1, Stage::kAtomic, "other", outputs);
+    journal.Apply([&](Step& step) {
+      step.writes.push_back({RowKey(RowKind::kDecision, "third", "g"), ""});
+      step.outputs.push_back([&](const absl::Status& durable) {
+        absl::StrAppend(&outputs, "vote@", storage.sizes.size(),
+                        durable.ok() ? " " : "-lost ");
+      });
+    });
+    storage.proceed.Notify();
+  }
+  return outputs;
+}
+
+TEST(JournalTest, OtherJobsWaitForOnlyOneSmallPartOfALargeWrite) {
+  SlowStorage storage;
+  EXPECT_EQ(RunBesideALargeWrite(storage), "vote@2 other large read ");
+  EXPECT_THAT(storage.sizes, Each(testing::Le(1100)));
+  EXPECT_EQ(std::accumulate(storage.sizes.begin(), storage.sizes.end(), 0UL),
+            100'002);
+}
+
+TEST(JournalTest, FailedPartVoidsTheRestOfALargeWrite) {
+  SlowStorage storage;
+  storage.outcome = absl::UnavailableError("disk full");
+  EXPECT_EQ(RunBesideALargeWrite(storage),
+            "vote@1-lost large-lost read-lost other-lost ");
+  EXPECT_EQ(storage.sizes.size(), 1);
+}
+
+TEST(JournalTest, AtomicChangesAreNeverDivided) {
+  SlowStorage storage;
+  storage.proceed.Notify();
+  std::string outputs;
+  {
+    Journal journal(&storage, nullptr);
+    WriteToStore(journal, "job", 5000, Stage::kAtomic, "write", outputs);
+  }
+  EXPECT_THAT(storage.sizes, ElementsAre(5000));
 }
 
 }  // namespace

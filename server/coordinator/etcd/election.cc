@@ -17,11 +17,14 @@ absl::StatusOr<Election::Outcome> Election::Poll(
   MUSTER_ASSIGN_OR_RETURN(const Etcd::TransactionReply found,
                           client_.Transact(look, kLimit));
   const Etcd::Entry& format = EntryAt(found, 0);
-  if (!format.key().empty() && format.value() != absl::StrCat(kStorageVersion))
+  if (!format.key().empty() &&
+      format.value() != absl::StrCat(kStorageVersion) &&
+      format.value() != absl::StrCat(kOldestStorageVersion))
     return absl::FailedPreconditionError(
         absl::StrCat("the state under ", Quoted(keys_.prefix),
                      " in etcd has format version ", Printable(format.value()),
-                     ", and this Muster reads version ", kStorageVersion));
+                     ", and this Muster reads versions ", kOldestStorageVersion,
+                     " to ", kStorageVersion));
 
   const Etcd::Entry& leader = EntryAt(found, 1);
   if (leader.key().empty()) return Stand(self(), format);
@@ -42,13 +45,13 @@ absl::StatusOr<Election::Outcome> Election::Stand(const wire::v1::Leader& self,
   *claim.add_conditions() = CreatedAt(keys_.leader(), 0);
   if (format.key().empty()) {
     *claim.add_conditions() = CreatedAt(keys_.format(), 0);
-    *claim.add_then() = EtcdPut(keys_.format(), absl::StrCat(kStorageVersion));
   } else {
     Etcd::Condition& same = *claim.add_conditions();
     same.set_property(Etcd::Condition::PROPERTY_VALUE);
     same.set_key(format.key());
     same.set_value(format.value());
   }
+  *claim.add_then() = EtcdPut(keys_.format(), absl::StrCat(kStorageVersion));
   *claim.add_then() = EtcdPut(keys_.leader(), self.SerializeAsString(), lease_);
   *claim.add_then() = EtcdPut(keys_.last_write(), id);
   MUSTER_ASSIGN_OR_RETURN(const Etcd::TransactionReply reply,

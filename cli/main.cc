@@ -1,8 +1,20 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <initializer_list>
+
 #include "cli/command.h"
 #include "core/base/process.h"
+#include "core/base/thread_limit.h"
 #include "grpc/support/log.h"
 
 int main(int argc, char** argv) {
+  // If a standard stream is closed, the next file or socket would take its
+  // number and get its text. Writing to this stand-in fails, as it should.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+  muster::ExitIfThreadsRunOut();
   // gRPC's errors reach the user as statuses; its own lines are for debugging.
   if (muster::GetEnv("GRPC_VERBOSITY").empty())
     gpr_set_log_function([](gpr_log_func_args*) {});
@@ -14,9 +26,10 @@ int main(int argc, char** argv) {
                            muster::AddWorkerCommand, muster::AddRunCommand,
                            muster::AddStatusCommand, muster::AddWhyCommand,
                            muster::AddWorksCommand, muster::AddTraceCommand,
-                           muster::AddStoreCommand, muster::AddCallCommand,
-                           muster::AddCheckCommand, muster::AddBenchCommand,
-                           muster::AddTokenCommand}) {
+                           muster::AddStoreCommand, muster::AddJobCommand,
+                           muster::AddCallCommand, muster::AddCheckCommand,
+                           muster::AddBenchCommand, muster::AddTokenCommand,
+                           muster::AddPrivateServersCommand}) {
       add(muster);
     }
   });

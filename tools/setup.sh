@@ -57,7 +57,7 @@ need_conda() {
 
 need_bazel() {
   need_debian bazel-rules-cc bazel-skylib dpkg-dev g++ grpc-proto libabsl-dev libcli11-dev \
-    libcpp-httplib-dev libgloo-dev libgrpc++-dev libhwy-dev libprotobuf-dev libspdlog-dev \
+    libcpp-httplib-dev libgloo-dev libgrpc++-dev libhwy-dev libprotobuf-dev \
     libsqlite3-dev libssl-dev libxxhash-dev patchelf prometheus-cpp-dev protobuf-compiler \
     protobuf-compiler-grpc python3 zlib1g-dev
   need_conda bazel bazel=7.7.1

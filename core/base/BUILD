@@ -12,7 +12,6 @@ muster_library(
         "//third_party:absl",
         "//third_party:crypto",
         "//third_party:protobuf",
-        "//third_party:spdlog",
         "//third_party:ssl",
     ],
     alwayslink = True,

@@ -100,4 +100,13 @@ int64_t MemoryHeadroom(const std::string& root) {
   return headroom;
 }
 
+int64_t TaskLimit(const std::string& root) {
+  int64_t limit = INT64_MAX;
+  for (const std::string& folder : CgroupFolders(root)) {
+    if (int64_t most = 0; std::ifstream(folder + "/pids.max") >> most)
+      limit = std::min(limit, most);
+  }
+  return limit;
+}
+
 }  // namespace muster

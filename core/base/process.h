@@ -24,6 +24,9 @@ int CpuLimit(const std::string& root = "");
 // count as free.
 int64_t MemoryHeadroom(const std::string& root = "");
 
+// The most tasks that its cgroups allow, or INT64_MAX.
+int64_t TaskLimit(const std::string& root = "");
+
 }  // namespace muster
 
 #endif  // MUSTER_CORE_BASE_PROCESS_H_

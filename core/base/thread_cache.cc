@@ -1,13 +1,26 @@
 #include "core/base/thread_cache.h"
 
+#include <atomic>
 #include <system_error>
 #include <thread>
 #include <tuple>
 #include <utility>
 
+#include "core/base/log.h"
+#include "core/base/thread_limit.h"
+
 namespace muster {
+namespace {
 
 constexpr absl::Duration kIdleLife = absl::Seconds(3);
+
+void WarnOfThreadLimit() {
+  static std::atomic<bool> warned = false;
+  if (!warned.exchange(true))
+    Log(LogLevel::kWarning, ThreadLimitError().message());
+}
+
+}  // namespace
 
 ThreadCache::~ThreadCache() {
   absl::MutexLock lock(&mutex_);
@@ -29,6 +42,7 @@ bool ThreadCache::Run(absl::AnyInvocable<void()> task) {
   } catch (const std::system_error&) {
     // At the system's limit, the task waits for one of the threads there are.
     if (threads_ == 0) tasks_.pop_back();
+    WarnOfThreadLimit();
   }
   return threads_ > 0;
 }

@@ -35,7 +35,9 @@ absl::StatusOr<Stream> Directory::Dial(int peer) const {
   MUSTER_ASSIGN_OR_RETURN(const Address address,
                           Address::ParseNumeric(peers[peer].address));
   MUSTER_ASSIGN_OR_RETURN(Fd socket, address.StartConnecting());
-  return Stream(std::move(socket), tls.get());
+  Stream stream(std::move(socket), tls.get());
+  MUSTER_RETURN_IF_ERROR(stream.ChargeTo(identity.job()));
+  return stream;
 }
 
 std::string Directory::Greeting(int peer,

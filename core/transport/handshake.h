@@ -13,7 +13,10 @@
 namespace muster {
 
 // Covers all that workers send each other, and the algorithms that they run.
-inline constexpr uint16_t kPeerVersion = 4;
+inline constexpr uint16_t kPeerVersion = 5;
+
+// The most `addresses` that a v1::Peer may have.
+inline constexpr int kMaxPeerAddresses = 64;
 
 // What a worker must know to call the other workers of a generation. A call
 // starts with:
@@ -25,7 +28,8 @@ struct Directory {
     std::string incarnation;
   };
 
-  // Starts connecting to `peer`.
+  // Starts connecting to `peer`. RESOURCE_EXHAUSTED means that this worker has
+  // no descriptor to spare for the job.
   absl::StatusOr<Stream> Dial(int peer) const;
   // The first bytes to send to `peer`.
   std::string Greeting(int peer, wire::v1::Handshake::Lane lane) const;

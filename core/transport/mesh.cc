@@ -80,11 +80,15 @@ Link& Mesh::AddLink(int peer, absl::StatusOr<Stream> stream,
 void Mesh::Adopt(const wire::v1::Handshake& handshake, Stream stream) {
   const int peer = handshake.peer();
   if (peer < 0 || peer >= size() || peer == self()) return;
+  const absl::Status charged = stream.ChargeTo(directory_.identity.job());
   if (handshake.lane() == wire::v1::Handshake::LANE_DATA) {
     data_.Adopt(peer, std::move(stream));
   } else if (links_[peer].size() < kMaxLinksPerPeer) {
     AddLink(peer, std::move(stream), "");
   }
+  // A link that fails at once ends the generation. The caller's connection
+  // stays until then, so that the caller hears why.
+  if (!charged.ok()) AddLink(peer, charged, "");
 }
 
 absl::Status Mesh::Deliver(int peer, const Record& record) {

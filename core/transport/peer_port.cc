@@ -2,10 +2,12 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "core/base/clock.h"
+#include "core/base/descriptor_quota.h"
 #include "core/base/log.h"
 #include "core/base/secret.h"
 
@@ -13,7 +15,7 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kCallerPatience = absl::Seconds(10);
-constexpr size_t kMaxCallers = 4096;
+constexpr int64_t kMaxCallers = 4096;
 constexpr size_t kMaxClosedRoutes = 256;
 
 }  // namespace
@@ -71,7 +73,10 @@ void PeerPort::Dismiss(std::unique_ptr<Link> link,
 }
 
 void PeerPort::Accept(Fd socket) {
-  if (callers_.size() == kMaxCallers)
+  // Callers count against no job yet, so they get only a part of the
+  // descriptors.
+  if (std::ssize(callers_) >=
+      std::clamp<int64_t>(DescriptorLimit() / 8, 1, kMaxCallers))
     Refuse(callers_.begin()->first, "too many callers are waiting");
   const uint64_t id = next_id_++;
   const auto& caller = callers_[id] = std::unique_ptr<Caller>(

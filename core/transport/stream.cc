@@ -61,6 +61,11 @@ Stream::Stream(Fd socket, TlsContext* tls, Side side)
                         : SSL_set_accept_state(session);
 }
 
+absl::Status Stream::ChargeTo(const std::string& job) {
+  MUSTER_ASSIGN_OR_RETURN(share_, TakeDescriptors(job, 1));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<size_t> Stream::Read(absl::Span<const iovec> into) {
   if (session_ != nullptr) return Decrypt(into);
   msghdr message = MessageOf(into);

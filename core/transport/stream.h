@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "core/base/descriptor_quota.h"
 #include "core/base/fd.h"
 #include "core/base/tls_context.h"
 
@@ -26,6 +28,9 @@ class Stream {
   // certificate, and the process must ignore SIGPIPE.
   explicit Stream(Fd socket, TlsContext* tls = nullptr,
                   Side side = Side::kCaller);
+
+  // Counts the socket against the job's descriptors, for as long as it is open.
+  absl::Status ChargeTo(const std::string& job);
 
   // Both return how many bytes they moved, 0 if they would have had to wait.
   // The end of the stream is an error. What Write() has not taken must be the
@@ -56,6 +61,7 @@ class Stream {
   // Of a call to OpenSSL that has moved nothing: 0, or an error.
   absl::StatusOr<size_t> Hindrance() const;
 
+  DescriptorShare share_;
   Fd socket_;
   std::unique_ptr<ssl_st, Free> session_;
   // The end of the handshake or of reading. OpenSSL tells it only once.

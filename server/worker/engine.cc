@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_join.h"
 #include "core/base/clock.h"
-#include "core/base/log.h"
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
+#include "core/base/thread_limit.h"
 #include "core/coordination/ledger_machine.h"
 #include "core/work/fault.h"
 #include "server/worker/errand.h"
@@ -230,9 +230,14 @@ void Engine::StartErrand(const v1::Errand& errand) {
     *message.mutable_errand_result() = RunErrand(reception_, errand);
     link_.Send(std::move(message));
   });
-  if (!started)
-    Log(LogLevel::kWarning,
-        "no thread can be started for a call from the coordinator");
+  if (started) return;
+  v1::AttachRequest message;
+  message.mutable_errand_result()->set_group(errand.join().group());
+  v1::CallResult& result = *message.mutable_errand_result()->mutable_result();
+  result.set_rank(errand.join().rank());
+  result.mutable_work()->set_state(v1::Work::STATE_FAILED);
+  *result.mutable_work()->mutable_error() = ToRefusal(ThreadLimitError());
+  link_.Send(std::move(message));
 }
 
 std::string Engine::Stopping() const {

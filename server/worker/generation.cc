@@ -9,6 +9,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/base/thread_limit.h"
 #include "core/transport/gloo_context.h"
 #include "core/work/fault.h"
 #include "server/worker/assignment.h"
@@ -145,7 +146,7 @@ void Generation::Advance() {
       });
     });
     if (!running_)
-      FailHere(absl::ResourceExhaustedError("no thread can be started"));
+      FailHere(ThreadLimitError());
   }
   resume_timer_.FireBy(Now());
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "core/base/thread_limit.h"
 #include "grpcpp/support/server_callback.h"
 #include "proto/rpc/rpc.h"
 #include "server/worker/reception.h"
@@ -29,7 +30,7 @@ class GuestCall : public Reactor {
   // Goes on in a thread that may take its time.
   void Offload(absl::AnyInvocable<void()> rest) {
     if (!reception_.decoders().Run(std::move(rest)))
-      End(absl::ResourceExhaustedError("no thread can be started"));
+      End(ThreadLimitError());
   }
 
   // Must come before anything below.

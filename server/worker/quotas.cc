@@ -9,6 +9,9 @@ namespace muster {
 
 // A quarter of the mappings that Linux allows a process by default.
 constexpr int64_t kMaxSharedBuffers = 16384;
+// Its connection, to the socket or over gRPC, and its generation's eventfd.
+// Connections to other workers are counted as they are made.
+constexpr int kDescriptorsPerMember = 2;
 
 Quotas::Quotas(const JobLimits& limits)
     : limits_{limits.ranks, limits.works,
@@ -20,7 +23,9 @@ Quotas::Quotas(const JobLimits& limits)
 absl::StatusOr<std::unique_ptr<Quotas::Share>> Quotas::Admit(
     const std::string& job) {
   MUSTER_RETURN_IF_ERROR(CheckName("job", job));
-  auto share = std::make_unique<Share>(*this, job);
+  MUSTER_ASSIGN_OR_RETURN(DescriptorShare descriptors,
+                          TakeDescriptors(job, kDescriptorsPerMember));
+  auto share = std::make_unique<Share>(*this, job, std::move(descriptors));
   MUSTER_RETURN_IF_ERROR(share->Take(kRanks, 1));
   return share;
 }

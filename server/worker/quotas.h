@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "core/base/descriptor_quota.h"
 
 namespace muster {
 
@@ -30,8 +31,11 @@ class Quotas {
   // What one member has of its job's, until it is destroyed.
   class Share {
    public:
-    Share(Quotas& quotas, std::string job)
-        : quotas_(quotas), job_(std::move(job)), total_(quotas.totals_[job_]) {}
+    Share(Quotas& quotas, std::string job, DescriptorShare descriptors)
+        : quotas_(quotas),
+          job_(std::move(job)),
+          descriptors_(std::move(descriptors)),
+          total_(quotas.totals_[job_]) {}
     Share(const Share&) = delete;
     Share& operator=(const Share&) = delete;
     ~Share();
@@ -44,13 +48,14 @@ class Quotas {
    private:
     Quotas& quotas_;
     const std::string job_;
+    const DescriptorShare descriptors_;
     Amounts& total_;
     Amounts own_ = {};
   };
 
   explicit Quotas(const JobLimits& limits);
 
-  // Counts a rank.
+  // Counts a rank, and the file descriptors that it needs.
   absl::StatusOr<std::unique_ptr<Share>> Admit(const std::string& job);
 
  private:

@@ -24,7 +24,8 @@ void AddUpCommand(Command muster) {
   command.Run([flags]() -> absl::StatusOr<int> {
     ServerProcess process;
     MUSTER_RETURN_IF_ERROR(process.Prepare(flags->server));
-    MUSTER_RETURN_IF_ERROR(process.MakeWorker(flags->worker, /*listen=*/""));
+    MUSTER_RETURN_IF_ERROR(process.MakeWorker(
+        flags->worker, flags->coordinator.listen, /*shares_port=*/true));
     MUSTER_RETURN_IF_ERROR(process.StartCoordinator(flags->coordinator));
     MUSTER_RETURN_IF_ERROR(
         process.StartWorker(process.coordinator().options().listen.ToString()));

@@ -32,7 +32,8 @@ void AddWorkerCommand(Command muster) {
   command.Run([flags]() -> absl::StatusOr<int> {
     ServerProcess process;
     MUSTER_RETURN_IF_ERROR(process.Prepare(flags->server));
-    MUSTER_RETURN_IF_ERROR(process.MakeWorker(flags->worker, flags->listen));
+    MUSTER_RETURN_IF_ERROR(process.MakeWorker(flags->worker, flags->listen,
+                                              /*shares_port=*/false));
     MUSTER_RETURN_IF_ERROR(process.StartWorker(flags->coordinators));
     return process.Serve();
   });

@@ -21,6 +21,13 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
   MUSTER_RETURN_IF_ERROR(CheckName("the worker's name", peer.name()));
   MUSTER_RETURN_IF_ERROR(CheckName("incarnation", peer.incarnation()));
   MUSTER_RETURN_IF_ERROR(Address::ParseNumeric(peer.address()).status());
+  if (peer.addresses_size() > kMaxPeerAddresses)
+    return Invalid("the worker has more than ", kMaxPeerAddresses,
+                   " addresses");
+  for (const std::string& address : peer.addresses())
+    MUSTER_RETURN_IF_ERROR(Address::ParseNumeric(address).status());
+  if (!peer.network_id().empty())
+    MUSTER_RETURN_IF_ERROR(CheckName("network_id", peer.network_id()));
   if (!peer.grpc_address().empty())
     MUSTER_RETURN_IF_ERROR(CheckName("grpc_address", peer.grpc_address()));
   if (const auto known = leases_.all().find(peer.incarnation());

@@ -4,8 +4,10 @@
 #include <functional>
 #include <future>
 #include <optional>
+#include <system_error>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "core/base/clock.h"
 #include "grpcpp/channel.h"
@@ -28,7 +30,12 @@ std::vector<Address> ResolveBy(const HostPort& name, absl::Time deadline) {
     return Address::Resolve(name).value_or(std::vector<Address>());
   });
   auto found = look_up.get_future();
-  std::thread(std::move(look_up)).detach();
+  try {
+    std::thread(std::move(look_up)).detach();
+  } catch (const std::system_error&) {
+    // No thread can be started, so the look-up is left to gRPC.
+    return {};
+  }
   return found.wait_for(absl::ToChronoNanoseconds(deadline - Now())) ==
                  std::future_status::ready
              ? found.get()
@@ -89,6 +96,14 @@ Endpoints::Connection Endpoints::Next(absl::Duration limit) {
   }
   ++turn_;
   return trials[0];
+}
+
+absl::Status NotACoordinator(const HostPort& name) {
+  return absl::UnimplementedError(absl::StrCat(
+      name.ToString(),
+      " is not a coordinator: the server there does not know this call, so it "
+      "may be a worker or an older release; give the address that the "
+      "coordinator prints as it starts, by default with port 7400"));
 }
 
 }  // namespace muster

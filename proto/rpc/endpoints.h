@@ -39,6 +39,10 @@ class Endpoints {
   size_t turn_ = 0;
 };
 
+// The error for a supposed coordinator that has answered UNIMPLEMENTED, which
+// gRPC sends without a message.
+absl::Status NotACoordinator(const HostPort& name);
+
 }  // namespace muster
 
 #endif  // MUSTER_PROTO_RPC_ENDPOINTS_H_

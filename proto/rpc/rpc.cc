@@ -3,6 +3,7 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "core/base/net.h"
 #include "grpcpp/grpcpp.h"
 #include "muster/wire/v1/status.pb.h"
 #include "proto/rpc/credentials.h"
@@ -45,7 +46,12 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& address,
   // An error's detail can list every rank of a group.
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
   arguments.SetMaxReceiveMessageSize(2 * kMaxMessageBytes);
-  if (!options.via.empty()) arguments.SetSslTargetNameOverride(address);
+  // gRPC sends this as the TLS server name, which must not have a port.
+  if (const absl::StatusOr<HostPort> name = HostPort::Parse(address);
+      name.ok() && !options.via.empty())
+    arguments.SetSslTargetNameOverride(name->host);
+  if (!options.tls.server_name.empty())
+    arguments.SetSslTargetNameOverride(options.tls.server_name);
   return grpc::CreateCustomChannel(
       "dns:///" + (options.via.empty() ? address : options.via),
       ChannelCredentialsOf(options.tls, options.checks_name), arguments);
@@ -100,6 +106,12 @@ absl::Status FromGrpc(const grpc::Status& status) {
   if (message.starts_with("failed to connect") &&
       message.ends_with("Socket closed"))
     message += " (as by a server that wants TLS, or a client's certificate)";
+  if (message.starts_with("failed to connect") &&
+      (message.ends_with("reset by peer") ||
+       message.ends_with("http1.x server")))
+    message +=
+        " (as by a port that does not speak gRPC: a peer port or an HTTP port "
+        "is not a coordinator)";
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()),
                       message);
   if (wire::v1::Status details;

@@ -33,19 +33,22 @@ v1::AttachRequest ClaimMessage(const v1::JoinGroupRequest& request,
   return message;
 }
 
-// A wildcard becomes the address by which this host reaches the coordinator.
-absl::StatusOr<std::string> Reachable(const std::string& address,
-                                      const HostPort& coordinator) {
-  MUSTER_ASSIGN_OR_RETURN(const Address bound, Address::ParseNumeric(address));
-  if (!bound.IsWildcard()) return address;
-  MUSTER_ASSIGN_OR_RETURN(const Address source, bound.SeenFrom(coordinator));
-  return source.ToHostPort().ToString();
+void ChooseAddresses(const PeerAddresses& addresses,
+                     v1::AttachResponse& message) {
+  if (message.has_doubted_peer())
+    addresses.Choose(*message.mutable_doubted_peer());
+  if (!message.has_assignment()) return;
+  v1::Group& group = *message.mutable_assignment()->mutable_group();
+  for (v1::Peer& peer : *group.mutable_generation()->mutable_peers())
+    addresses.Choose(peer);
 }
 
 }  // namespace
 
 CoordinatorLink::CoordinatorLink(Options options)
-    : options_(std::move(options)), thread_(&CoordinatorLink::Run, this) {}
+    : options_(std::move(options)),
+      writer_(&CoordinatorLink::RunWriter, this),
+      reader_(&CoordinatorLink::Run, this) {}
 
 CoordinatorLink::~CoordinatorLink() {
   {
@@ -61,7 +64,12 @@ CoordinatorLink::~CoordinatorLink() {
         kGoodbyeTime);
     if (context_ != nullptr) context_->TryCancel();
   }
-  thread_.join();
+  reader_.join();
+  {
+    absl::MutexLock lock(&mutex_);
+    reader_has_ended_ = true;
+  }
+  writer_.join();
 }
 
 void CoordinatorLink::Join(const v1::JoinGroupRequest& request,
@@ -145,10 +153,13 @@ void CoordinatorLink::Run() {
   for (size_t attempt = 0;; ++attempt) {
     const Endpoints::Connection coordinator = endpoints.Next(kLongestRetry);
     const absl::Status end = Attach(coordinator);
-    const absl::Status trouble(
-        end.ok() ? absl::StatusCode::kUnavailable : end.code(),
-        absl::StrCat("coordinator ", coordinator.name.ToString(), ": ",
-                     end.message()));
+    const absl::Status trouble =
+        absl::IsUnimplemented(end)
+            ? NotACoordinator(coordinator.name)
+            : absl::Status(
+                  end.ok() ? absl::StatusCode::kUnavailable : end.code(),
+                  absl::StrCat("coordinator ", coordinator.name.ToString(),
+                               ": ", end.message()));
 
     absl::ReleasableMutexLock lock(&mutex_);
     if (stopping_) return;
@@ -167,14 +178,19 @@ void CoordinatorLink::Run() {
   }
 }
 
-absl::StatusOr<v1::Peer> CoordinatorLink::Advertise(
-    const HostPort& coordinator) const {
-  v1::Peer self = options_.self;
-  MUSTER_ASSIGN_OR_RETURN(*self.mutable_address(),
-                          Reachable(self.address(), coordinator));
-  self.set_grpc_address(Reachable(self.grpc_address(), coordinator)
-                            .value_or(self.grpc_address()));
-  return self;
+void CoordinatorLink::RunWriter() {
+  const auto is_due = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return writing_ != nullptr || reader_has_ended_;
+  };
+  while (true) {
+    mutex_.LockWhen(absl::Condition(&is_due));
+    const std::function<void()> write = writing_;
+    mutex_.Unlock();
+    if (write == nullptr) return;
+    write();
+    absl::MutexLock lock(&mutex_);
+    writing_ = nullptr;
+  }
 }
 
 void CoordinatorLink::Greet(v1::Peer self) {
@@ -209,7 +225,8 @@ void CoordinatorLink::Greet(v1::Peer self) {
 }
 
 absl::Status CoordinatorLink::Attach(const Endpoints::Connection& coordinator) {
-  MUSTER_ASSIGN_OR_RETURN(v1::Peer self, Advertise(coordinator.name));
+  MUSTER_ASSIGN_OR_RETURN(const PeerAddresses addresses,
+                          PeerAddresses::Find(options_.self, coordinator.name));
   grpc::ClientContext context;
   SetToken(context, options_.token);
   {
@@ -218,27 +235,33 @@ absl::Status CoordinatorLink::Attach(const Endpoints::Connection& coordinator) {
     context_ = &context;
     broken_ = false;
     silent_pulses_ = 0;
-    Greet(std::move(self));
+    Greet(addresses.self());
   }
   const auto stub = v1::Workers::NewStub(coordinator.channel);
   const auto stream = stub->Attach(&context);
-  std::thread writer([&] {
-    for (v1::AttachRequest message;
-         NextMessage(message) && stream->Write(message);) {
-    }
-    stream->WritesDone();
-  });
+  {
+    absl::MutexLock lock(&mutex_);
+    writing_ = [&] {
+      for (v1::AttachRequest message;
+           NextMessage(message) && stream->Write(message);) {
+      }
+      stream->WritesDone();
+    };
+  }
   for (v1::AttachResponse message; stream->Read(&message);) {
     if (message.has_welcome())
       Log(LogLevel::kInfo, "attached to coordinator ",
           coordinator.name.ToString());
+    ChooseAddresses(addresses, message);
     OnMessage(std::move(message));
   }
   {
     absl::MutexLock lock(&mutex_);
     broken_ = true;
+    mutex_.Await(absl::Condition(
+        +[](std::function<void()>* writing) { return *writing == nullptr; },
+        &writing_));
   }
-  writer.join();
   absl::Status end = FromGrpc(stream->Finish());
   absl::MutexLock lock(&mutex_);
   context_ = nullptr;

@@ -17,6 +17,7 @@
 #include "muster/v1/workers.pb.h"
 #include "proto/rpc/endpoints.h"
 #include "server/worker/member.h"
+#include "server/worker/peer_addresses.h"
 
 namespace muster {
 
@@ -29,10 +30,11 @@ class CoordinatorLink {
     std::vector<HostPort> coordinators;
     std::string token;
     DialOptions dial;
-    // If its address is a wildcard, the worker advertises the one by which it
-    // reaches the coordinator.
+    // With the addresses on which it listens. PeerAddresses says what becomes
+    // of a wildcard.
     v1::Peer self;
-    // Both are called on the link's threads.
+    // Both are called on the link's threads. Each peer in a message has the
+    // address at which this worker is to call it.
     std::function<void(v1::AttachResponse)> on_message;
     // The first answer was a refusal that trying again will not change.
     std::function<void(const absl::Status&)> on_refused;
@@ -69,10 +71,11 @@ class CoordinatorLink {
 
   void Run();
   absl::Status Attach(const Endpoints::Connection& coordinator);
-  absl::StatusOr<v1::Peer> Advertise(const HostPort& coordinator) const;
   void Greet(v1::Peer self) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Enqueue(v1::AttachRequest message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnMessage(v1::AttachResponse message);
+  // Runs each task that Attach() puts into `writing_`.
+  void RunWriter();
   // Waits for the next message or heartbeat. False when the stream is to end.
   bool NextMessage(v1::AttachRequest& message);
 
@@ -95,8 +98,14 @@ class CoordinatorLink {
   bool broken_ ABSL_GUARDED_BY(mutex_) = false;
   bool ever_attached_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  // Set while the current stream is being written.
+  std::function<void()> writing_ ABSL_GUARDED_BY(mutex_);
+  bool reader_has_ended_ ABSL_GUARDED_BY(mutex_) = false;
 
-  std::thread thread_;
+  // Both outlive the streams, so that attaching again works when no thread can
+  // be started.
+  std::thread writer_;
+  std::thread reader_;
 };
 
 }  // namespace muster

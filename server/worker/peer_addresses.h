@@ -1,0 +1,45 @@
+#ifndef MUSTER_SERVER_WORKER_PEER_ADDRESSES_H_
+#define MUSTER_SERVER_WORKER_PEER_ADDRESSES_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/base/net.h"
+#include "muster/v1/rendezvous.pb.h"
+
+namespace muster {
+
+// Decides which addresses a worker advertises, and at which it calls others.
+//
+// A worker that listens on all interfaces advertises the address from which it
+// reaches the coordinator. On the coordinator's own host that may be a loopback
+// address, for example because Debian resolves a host's name to 127.0.1.1. Such
+// a worker advertises all addresses of its host instead. Each caller then picks
+// the one that is most like the coordinator's address or one of its own.
+class PeerAddresses {
+ public:
+  // `bound` has the addresses on which the worker listens. May block on DNS.
+  static absl::StatusOr<PeerAddresses> Find(v1::Peer bound,
+                                            const HostPort& coordinator);
+
+  // What the worker tells the coordinator.
+  const v1::Peer& self() const { return self_; }
+
+  // Sets the address of `peer` to the one that this worker is to call.
+  void Choose(v1::Peer& peer) const;
+
+ private:
+  // Higher for an address that this host is more likely to reach.
+  int Likeness(const std::string& ip) const;
+
+  v1::Peer self_;
+  std::string network_id_;
+  // Neither has loopback addresses.
+  std::vector<std::string> own_ips_;
+  std::vector<std::string> coordinator_ips_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_PEER_ADDRESSES_H_

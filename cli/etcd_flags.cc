@@ -14,7 +14,8 @@ namespace muster {
 void EtcdFlags::AddTo(Command command) {
   command
       .Add("--etcd", urls,
-           "Be one of several replicas that keep their state in this etcd")
+           "Be one of several replicas that keep their state in this etcd, "
+           "which must be 3.4.20 or a later 3.4, or 3.5.7 or later")
       .As("URL,...");
   command.Add("--etcd-prefix", options.prefix, "Of its keys there")
       .As("PREFIX");
@@ -28,6 +29,9 @@ void EtcdFlags::AddTo(Command command) {
               "How long the leader may be silent before another takes over");
   command.Add("--etcd-keep-history", keep_history,
               "Leave it to others to compact etcd's history");
+  command.Add(
+      "--etcd-compact", compact,
+      "Compact etcd's history even if it also holds other programs' keys");
   command
       .Add("--advertise", advertise,
            "The host by which other replicas reach this one; by default that "
@@ -38,7 +42,7 @@ void EtcdFlags::AddTo(Command command) {
 absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
   if (urls.empty()) {
     if (options.tls.on() || options.prefix != EtcdOptions().prefix ||
-        !advertise.empty())
+        !advertise.empty() || compact)
       return Invalid("the flags of a replica need --etcd");
     return std::optional<EtcdOptions>();
   }
@@ -76,7 +80,10 @@ absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
   if (std::count(advertise.begin(), advertise.end(), ':') == 1)
     return Invalid(
         "--advertise takes a host alone; the port is that of --listen");
-  etcd.compacts = !keep_history;
+  if (compact && keep_history)
+    return Invalid("give --etcd-compact or --etcd-keep-history, not both");
+  if (compact) etcd.compaction = EtcdCompaction::kAlways;
+  if (keep_history) etcd.compaction = EtcdCompaction::kNever;
   return std::optional(std::move(etcd));
 }
 

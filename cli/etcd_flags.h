@@ -18,6 +18,7 @@ struct EtcdFlags {
   std::string urls;
   EtcdOptions options;
   bool keep_history = false;
+  bool compact = false;
   std::string advertise;
 };
 

@@ -36,6 +36,22 @@ groups:
           summary: Worker {{ $labels.instance }} cannot reach its coordinator.
           description: Its log says why. None of its ranks can join a group meanwhile.
 
+      - alert: MusterEtcdNotCompacted
+        expr: increase(muster_etcd_compactions_total{outcome!="done"}[1h]) > 2
+        labels:
+          severity: warning
+        annotations:
+          summary: The coordinator does not compact etcd's history, so etcd may fill up.
+          description: The leader's log says why, and what to do.
+
+      - alert: MusterLogDropped
+        expr: increase(muster_log_dropped_lines_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Server {{ $labels.instance }} drops lines of its log.
+          description: Its standard error is not read fast enough, or cannot be written.
+
       - alert: MusterStraggler
         expr: muster_job_straggler_cost_ratio > 0.2
         for: 10m

@@ -95,8 +95,9 @@ Metrics Coordinator::Measure() const {
   absl::ReaderMutexLock lock(&mutex_);
   metrics.Add("muster_leader",
               "Whether this coordinator leads. Only then does it have the "
-              "other metrics.",
+              "metrics of jobs and workers.",
               leader_ == nullptr ? 0 : 1);
+  if (replica_ != nullptr) replica_->Measure(metrics);
   if (leader_ != nullptr)
     MeasureCoordinator(leader_->machines(), leader_->examiner(), metrics);
   return metrics;

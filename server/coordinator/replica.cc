@@ -30,6 +30,17 @@ absl::StatusOr<wire::v1::Leader> Replica::leader() const {
   return leader_;
 }
 
+void Replica::Measure(Metrics& metrics) const {
+  const auto add = [&](const char* outcome, int64_t count) {
+    metrics.Add("muster_etcd_compactions_total",
+                "This replica's attempts to drop etcd's history.",
+                static_cast<double>(count), {{"outcome", outcome}});
+  };
+  add("done", compactor_.counts().done);
+  add("skipped", compactor_.counts().skipped);
+  add("failed", compactor_.counts().failed);
+}
+
 void Replica::Run() {
   Election election(*options_.etcd);
   do {
@@ -65,7 +76,7 @@ absl::Status Replica::Lead(Term& term) {
       absl::UnavailableError("this replica is elected, and loads the state"));
   // On a thread of its own, so that this one can end a term that is cut off.
   auto loading = std::async(std::launch::async, [&] {
-    return Leader::Load(OpenEtcdStorage(term), options_.policy);
+    return Leader::Load(OpenEtcdStorage(term, compactor_), options_.policy);
   });
   while (loading.wait_for(absl::ToChronoNanoseconds(kPollInterval)) !=
          std::future_status::ready)

@@ -7,6 +7,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "server/coordinator/etcd/compactor.h"
 #include "server/coordinator/etcd/election.h"
 #include "server/coordinator/follower.h"
 #include "server/coordinator/leader.h"
@@ -32,9 +33,13 @@ class Replica {
   // The other replica that leads, or why it knows of none.
   absl::StatusOr<wire::v1::Leader> leader() const;
 
+  void Measure(Metrics& metrics) const;
+
  private:
   Replica(const CoordinatorOptions& options, OnLead on_lead)
-      : options_(options), on_lead_(std::move(on_lead)) {}
+      : options_(options),
+        on_lead_(std::move(on_lead)),
+        compactor_(*options.etcd) {}
 
   void Run();
   // These fail only if the replica cannot go on.
@@ -50,6 +55,7 @@ class Replica {
 
   const CoordinatorOptions& options_;
   const OnLead on_lead_;
+  Compactor compactor_;
   std::unique_ptr<Follower> follower_;
   // When etcd last answered.
   absl::Time last_answer_;

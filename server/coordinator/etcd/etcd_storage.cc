@@ -1,15 +1,14 @@
 #include "server/coordinator/etcd/etcd_storage.h"
 
 #include <deque>
-#include <map>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "core/base/bytes.h"
-#include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "server/coordinator/etcd/folder_reader.h"
 
 namespace muster {
 namespace {
@@ -18,14 +17,6 @@ constexpr size_t kPieceBytes = size_t{512} << 10;
 constexpr size_t kMaxRequestBytes = size_t{1200} << 10;
 // The term adds one, and removing the log another.
 constexpr int kMaxOperations = 126;
-// Of the largest pieces, as many as one reply can hold.
-constexpr int64_t kSafePage = 128;
-constexpr int64_t kMaxPage = 32768;
-
-constexpr size_t kCompactionBytes = size_t{64} << 20;
-constexpr absl::Duration kCompactionInterval = absl::Minutes(5);
-
-using Entries = std::map<std::string, std::string>;
 
 std::string Numbered(absl::string_view key, size_t number) {
   return absl::StrFormat("%s%08d", key, number);
@@ -41,8 +32,8 @@ std::string ChecksumBytes(absl::string_view key, absl::string_view value) {
 
 class EtcdStorage final : public Storage {
  public:
-  explicit EtcdStorage(Term& term)
-      : term_(term), keys_{term.options().prefix} {}
+  EtcdStorage(Term& term, Compactor& compactor)
+      : term_(term), compactor_(compactor), keys_{term.options().prefix} {}
 
   bool shared() const override { return true; }
 
@@ -58,13 +49,8 @@ class EtcdStorage final : public Storage {
     if (absl::IsResourceExhausted(status))
       return absl::ResourceExhaustedError(
           absl::StrCat("the coordinator's disk is full: ", status.message()));
-    if (term_.options().compacts &&
-        (written_ > kCompactionBytes ||
-         Now() > compacted_ + kCompactionInterval)) {
-      term_.Compact();
-      written_ = 0;
-      compacted_ = Now();
-    }
+    if (status.ok())
+      compactor_.NoteWrite(std::exchange(written_, 0), term_.revision());
     return status;
   }
 
@@ -74,38 +60,10 @@ class EtcdStorage final : public Storage {
         "the state under ", Quoted(keys_.prefix), " in etcd: ", what));
   }
 
-  // Pages need no common revision, since nobody else can write.
-  absl::Status ReadFolder(const std::string& folder, Entries& entries) {
-    Etcd::Range range = EtcdFolder(folder);
-    range.set_limit(kSafePage);
-    for (bool more = true; more;) {
-      Etcd::Transaction read;
-      *read.add_then()->mutable_read() = range;
-      absl::StatusOr<Etcd::TransactionReply> reply =
-          term_.Read(std::move(read));
-      if (absl::IsResourceExhausted(reply.status()) &&
-          range.limit() > kSafePage) {
-        range.set_limit(kSafePage);
-        continue;
-      }
-      MUSTER_RETURN_IF_ERROR(reply.status());
-      // etcd counts all the rest for each page, so small rows need large ones.
-      if (reply->ByteSizeLong() < 8 * kPieceBytes)
-        range.set_limit(std::min(2 * range.limit(), kMaxPage));
-      Etcd::RangeReply& page = *reply->mutable_results(0)->mutable_read();
-      for (Etcd::Entry& entry : *page.mutable_entries()) {
-        range.set_key(entry.key() + '\0');
-        entries[entry.key()] = std::move(*entry.mutable_value());
-      }
-      more = page.more();
-    }
-    return absl::OkStatus();
-  }
-
   // It writes nothing, and so works on a full etcd too.
   absl::Status ReadLog() {
-    Entries log;
-    MUSTER_RETURN_IF_ERROR(ReadFolder(keys_.log(), log));
+    EtcdEntries log;
+    MUSTER_RETURN_IF_ERROR(ReadFolder(term_, keys_.log(), log));
     due_.clear();
     has_log_ = !log.empty();
     if (log.erase(keys_.sealed()) == 0) return absl::OkStatus();
@@ -119,9 +77,9 @@ class EtcdStorage final : public Storage {
   }
 
   absl::Status ReadRows(Visit visit) {
-    Entries entries;
-    MUSTER_RETURN_IF_ERROR(ReadFolder(keys_.rows(), entries));
-    MUSTER_RETURN_IF_ERROR(ReadFolder(keys_.pieces(), entries));
+    EtcdEntries entries;
+    MUSTER_RETURN_IF_ERROR(ReadFolder(term_, keys_.rows(), entries));
+    MUSTER_RETURN_IF_ERROR(ReadFolder(term_, keys_.pieces(), entries));
     MUSTER_RETURN_IF_ERROR(ReadLog());
     for (const Etcd::Operation& operation : due_) {
       if (operation.has_put())
@@ -211,21 +169,21 @@ class EtcdStorage final : public Storage {
   }
 
   Term& term_;
+  Compactor& compactor_;
   const EtcdKeys keys_;
   // How many pieces each row has that has several.
   absl::flat_hash_map<std::string, size_t> large_;
   // What is yet to be written, and whether a log is to go after that.
   std::deque<Etcd::Operation> due_;
   bool has_log_ = false;
-  // Since the last compaction.
+  // The bytes that the compactor has not heard of yet.
   size_t written_ = 0;
-  absl::Time compacted_ = Now();
 };
 
 }  // namespace
 
-std::unique_ptr<Storage> OpenEtcdStorage(Term& term) {
-  return std::make_unique<EtcdStorage>(term);
+std::unique_ptr<Storage> OpenEtcdStorage(Term& term, Compactor& compactor) {
+  return std::make_unique<EtcdStorage>(term, compactor);
 }
 
 }  // namespace muster

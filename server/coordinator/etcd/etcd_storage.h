@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "server/coordinator/etcd/compactor.h"
 #include "server/coordinator/etcd/term.h"
 #include "server/coordinator/storage.h"
 
@@ -10,8 +11,8 @@ namespace muster {
 
 // Rows in etcd, for as long as the term lasts. A load that fails ends the term.
 // A batch and a value may have any size: requests stay within etcd's default
-// limits of 1.5 MiB and 128 operations. `term` must outlive it.
-std::unique_ptr<Storage> OpenEtcdStorage(Term& term);
+// limits of 1.5 MiB and 128 operations. Both arguments must outlive it.
+std::unique_ptr<Storage> OpenEtcdStorage(Term& term, Compactor& compactor);
 
 }  // namespace muster
 

@@ -10,6 +10,9 @@
 
 namespace muster {
 
+// When the leader drops etcd's history, which etcd by default never does.
+enum class EtcdCompaction { kIfOnlyMusterUsesIt, kAlways, kNever };
+
 struct EtcdOptions {
   std::vector<HostPort> members;
   TlsFiles tls;
@@ -17,8 +20,7 @@ struct EtcdOptions {
   std::string prefix = "/muster/";
   // How long a leader may be silent, in whole seconds.
   absl::Duration lease = absl::Seconds(2);
-  // Whether the leader drops etcd's history, which etcd by default never does.
-  bool compacts = true;
+  EtcdCompaction compaction = EtcdCompaction::kIfOnlyMusterUsesIt;
 };
 
 }  // namespace muster

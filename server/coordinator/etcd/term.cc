@@ -28,7 +28,6 @@ Term::Term(const EtcdOptions& options, int64_t lease, int64_t revision,
       renewer_(options),
       last_write_(std::move(last_write)),
       revision_(revision),
-      revision_at_compaction_(revision),
       renewed_(Now()),
       keeper_(&Term::KeepLease, this, lease) {}
 
@@ -138,13 +137,6 @@ absl::Status Term::Write(Etcd::Transaction writes) {
   if (!reply->held() && EntryAt(*reply, 0).value() != id) return Deposed();
   last_write_ = id;
   return absl::OkStatus();
-}
-
-void Term::Compact() {
-  // It fails if someone else has compacted further, which is as good.
-  client_
-      .Compact(std::exchange(revision_at_compaction_, revision_), kFirstLimit)
-      .IgnoreError();
 }
 
 }  // namespace muster

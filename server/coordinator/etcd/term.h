@@ -13,7 +13,7 @@ namespace muster {
 // One replica's time as the leader. It renews the lease, and is the fence: etcd
 // carries out its transactions only while the leader's key is the one that this
 // term has made. No clock is trusted for that. Thread-safe, but for Read(),
-// Write() and Compact(), which come one at a time.
+// Write() and revision(), which come one at a time.
 class Term {
  public:
   // The lease holds the leader's key, which was made at `revision` along with
@@ -27,8 +27,8 @@ class Term {
   absl::StatusOr<Etcd::TransactionReply> Read(Etcd::Transaction reads);
   absl::Status Write(Etcd::Transaction writes);
 
-  // Drops etcd's history up to the call before this one, if it can.
-  void Compact();
+  // etcd's revision as of the latest of those calls.
+  int64_t revision() const { return revision_; }
 
   // Fails the calls that are under way, and all later ones. The first reason
   // counts.
@@ -56,7 +56,6 @@ class Term {
   // The id of a write that was refused, and may have happened all the same.
   std::string doubtful_write_;
   int64_t revision_;
-  int64_t revision_at_compaction_;
 
   mutable absl::Mutex mutex_;
   absl::Status end_ ABSL_GUARDED_BY(mutex_);

@@ -34,16 +34,18 @@ EtcdOptions OptionsOf(const EtcdServer& etcd) {
 
 // A replica that has won.
 struct Winner {
-  explicit Winner(const EtcdOptions& options) : election(options) {
+  explicit Winner(const EtcdOptions& options)
+      : election(options), compactor(options) {
     EXPECT_TRUE(Eventually([&] {
       auto outcome = election.Poll([] { return wire::v1::Leader(); });
       if (outcome.ok()) term = std::move(outcome->term);
       return term != nullptr;
     }));
-    storage = OpenEtcdStorage(*term);
+    storage = OpenEtcdStorage(*term, compactor);
   }
 
   Election election;
+  Compactor compactor;
   std::unique_ptr<Term> term;
   std::unique_ptr<Storage> storage;
 };
@@ -112,6 +114,18 @@ TEST_P(StorageTest, BatchOfManyOrLongKeysIsKept) {
     if (i % 3 != 0) gone.push_back({many.back().key, std::nullopt});
   }
   ExpectKept({many, gone});
+}
+
+// A page of etcd's asks for the keys that share a prefix with the last ones.
+TEST_P(StorageTest, KeysThatNestOrEndInTheHighestByteAreKept) {
+  std::mt19937 random(11);
+  WriteBatch batch;
+  for (int i = 0; i < 20'000; ++i) {
+    std::string key(1 + random() % 12, '\xff');
+    for (char& byte : key) byte = "\0a\xfe\xff\xff\xff"[random() % 6];
+    batch.push_back({key, "v"});
+  }
+  ExpectKept({batch});
 }
 
 TEST_P(StorageTest, RandomBatchesLeaveWhatAMapWould) {

@@ -7,7 +7,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "cli/flag_values.h"
+#include "cli/output.h"
 #include "cli/version.h"
+#include "core/base/log.h"
+#include "core/base/status.h"
 #include "core/base/text.h"
 
 namespace muster {
@@ -32,6 +37,72 @@ CLI::Option* AddInteger(CLI::App& app, const std::string& names,
   return app.add_option(names, parse, help)
       ->type_name("N")
       ->default_str(target > 0 ? absl::StrCat(target) : "");
+}
+
+// Makes a function that returns a StatusOr replace a value, or refuse it.
+template <typename Convert>
+CLI::Validator Converter(Convert convert) {
+  return {[convert](std::string& text) {
+            const auto value = convert(text);
+            if (value.ok()) text = absl::StrCat(*value);
+            return std::string(value.status().message());
+          },
+          ""};
+}
+
+// CLI11 takes the word after "--flag=" for the flag's value. So a word of that
+// form gets this mark at its end, which no real argument can contain.
+constexpr absl::string_view kEmptyMark("\0", 1);
+
+// In reverse, as CLI11 wants them.
+std::vector<std::string> MarkedArguments(int argc, char** argv) {
+  std::vector<std::string> words;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string& word = words.emplace_back(argv[i]);
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      absl::StrAppend(&word, kEmptyMark);
+  }
+  return words;
+}
+
+bool IsFlagOf(const CLI::App* app, const std::string& word) {
+  if (!word.starts_with("--")) return false;
+  for (; app != nullptr; app = app->get_parent()) {
+    if (app->get_option_no_throw(word.substr(0, word.find('='))) != nullptr)
+      return true;
+  }
+  return false;
+}
+
+// A shell variable that is not set leaves a flag with an empty value, or with
+// the next flag as its value. Neither may pass for "not given", since that
+// could mean a server without a token.
+void RefuseMissingValues(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
+    const auto check =
+        [&app, is_flag = option->nonpositional()](
+            const std::string& marked) -> absl::StatusOr<std::string> {
+      std::string value(absl::StripSuffix(marked, kEmptyMark));
+      if (is_flag && value.empty())
+        return Invalid("the value is empty; give one, or leave the flag out");
+      if (is_flag && IsFlagOf(&app, value))
+        return Invalid("the value is missing before ", Quoted(value));
+      return value;
+    };
+    option->transform(Converter(check));
+  }
+  for (CLI::App* subcommand : app.get_subcommands(nullptr))
+    RefuseMissingValues(*subcommand);
+}
+
+// Returns the exit code of a command that has ended with `result`.
+int Conclude(absl::StatusOr<int> result) {
+  if (const absl::Status output = FlushOutput(); result.ok() && !output.ok())
+    result = output;
+  // A standard error that nobody reads must not keep a server from exiting.
+  if (FlushLog() && !result.ok())
+    std::cerr << absl::StrCat("muster: ", result.status().message(), "\n");
+  return result.value_or(1);
 }
 
 }  // namespace
@@ -65,6 +136,8 @@ Command::Flag& Command::Flag::Between(int64_t least, int64_t most) {
 
 Command::Flag& Command::Flag::As(const std::string& placeholder) {
   option_->type_name(placeholder);
+  if (placeholder == "PATH" || placeholder == "DIR")
+    option_->transform(Converter(ExpandHome));
   return *this;
 }
 
@@ -83,26 +156,25 @@ int Command::Main(int argc, char** argv, const std::string& about,
   app.set_version_flag("--version", "muster " MUSTER_VERSION);
   Action chosen;
   define({&app, &chosen});
+  RefuseMissingValues(app);
   try {
-    app.parse(argc, argv);
+    app.parse(MarkedArguments(argc, argv));
   } catch (const CLI::ParseError& error) {
     // A mistyped flag is the cause of whatever else seems to be wrong.
     if (const std::vector<std::string> unknown = app.remaining(true);
         error.get_exit_code() != 0 && !unknown.empty() && unknown[0] != "--") {
-      std::cerr << "muster: " << Quoted(unknown[0])
+      std::cerr << "muster: "
+                << Quoted(absl::StripSuffix(unknown[0], kEmptyMark))
                 << " is not expected here; see --help\n";
       return 2;
     }
-    return app.exit(error) == 0 ? 0 : 2;
+    return app.exit(error) == 0 ? Conclude(0) : 2;
   }
   if (chosen == nullptr) {
     std::cerr << app.help();
     return 2;
   }
-  const absl::StatusOr<int> result = chosen();
-  if (!result.ok())
-    std::cerr << "muster: " << result.status().message() << "\n";
-  return result.value_or(1);
+  return Conclude(chosen());
 }
 
 Command Command::Subcommand(const std::string& name, const std::string& about) {
@@ -200,9 +272,8 @@ Command::Flag Command::AddEach(const std::string& names,
 
 Command::Flag Command::AddSize(const std::string& names, int64_t& target,
                                const std::string& help) {
-  CLI::Validator size = CLI::AsSizeValue(/*kb_is_1000=*/false);
   return Flag(app_->add_option(names, target, help)
-                  ->transform(size.description(""))
+                  ->transform(Converter(ParseSize))
                   ->default_str(target == 0 ? "" : FormatBytes(target))
                   ->type_name("SIZE"));
 }
@@ -210,10 +281,9 @@ Command::Flag Command::AddSize(const std::string& names, int64_t& target,
 Command::Flag Command::AddSizes(const std::string& names,
                                 std::vector<int64_t>& target,
                                 const std::string& help) {
-  CLI::Validator sizes = CLI::AsSizeValue(/*kb_is_1000=*/false);
   return Flag(app_->add_option(names, target, help)
                   ->delimiter(',')
-                  ->transform(sizes.description(""))
+                  ->transform(Converter(ParseSize))
                   ->type_name("SIZE,"));
 }
 

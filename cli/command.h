@@ -22,7 +22,8 @@ namespace muster {
 //
 // `names` is "--long", "-s,--long", or "NAME" for a positional argument. A
 // target keeps its value if the flag is not given, and the help shows that as
-// the default. Flags of a command also work after its subcommands.
+// the default. Flags of a command also work after its subcommands. An empty
+// value is refused for a flag, but not for an argument that is only positional.
 class Command {
  public:
   class Flag {
@@ -32,7 +33,8 @@ class Command {
     Flag& OrEnv(const std::string& variable);
     Flag& OneOf(const std::vector<std::string>& choices);
     Flag& Between(int64_t least, int64_t most);
-    // What the help calls the value.
+    // What the help calls the value. In a "PATH" or a "DIR", a leading "~"
+    // stands for a home folder.
     Flag& As(const std::string& placeholder);
     Flag& Hidden();
     // Only once the command runs.
@@ -46,8 +48,8 @@ class Command {
   using Action = std::function<absl::StatusOr<int>()>;
 
   // Lets `define` add the subcommands, then parses and runs. Returns the exit
-  // code: the action's, 1 for its error, or 2 for a command line that does not
-  // parse.
+  // code: the action's, 1 for its error or for output that could not be
+  // written, or 2 for a command line that does not parse.
   static int Main(int argc, char** argv, const std::string& about,
                   const std::function<void(Command)>& define);
 
@@ -72,7 +74,7 @@ class Command {
   // A last positional argument that takes all from its first word on.
   Flag AddRest(const std::string& name, std::vector<std::string>& target,
                const std::string& help);
-  // "512MiB".
+  // "512MiB" or "1.5GiB".
   Flag AddSize(const std::string& names, int64_t& target,
                const std::string& help);
   // "8,64KiB,25M".
@@ -96,11 +98,13 @@ void AddCoordinatorCommand(Command muster);
 void AddWorkerCommand(Command muster);
 void AddUpCommand(Command muster);
 void AddRunCommand(Command muster);
+void AddPrivateServersCommand(Command muster);
 void AddStatusCommand(Command muster);
 void AddWorksCommand(Command muster);
 void AddWhyCommand(Command muster);
 void AddTraceCommand(Command muster);
 void AddStoreCommand(Command muster);
+void AddJobCommand(Command muster);
 void AddCallCommand(Command muster);
 void AddCheckCommand(Command muster);
 void AddBenchCommand(Command muster);

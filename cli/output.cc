@@ -1,10 +1,13 @@
 #include "cli/output.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <iostream>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "core/base/text.h"
 
@@ -19,7 +22,17 @@ size_t Characters(const std::string& utf8) {
 }  // namespace
 
 void PrintLine(absl::string_view line) {
-  std::cout << line << '\n' << std::flush;
+  std::cout << line << '\n';
+  FlushOutput().IgnoreError();
+}
+
+absl::Status FlushOutput() {
+  // The first failure is kept, since errno does not last.
+  static absl::Status failure;
+  if (!std::cout.flush() && failure.ok())
+    failure = absl::DataLossError(absl::StrCat(
+        "cannot write to standard output: ", std::strerror(errno)));
+  return failure;
 }
 
 std::string StateWord(const std::string& enum_name) {

@@ -4,13 +4,17 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "core/base/json.h"
 
 namespace muster {
 
-// Writes to standard output, at once.
+// Writes to standard output, at once. If that fails, std::cout stays in its
+// failed state, and the command ends with an error.
 void PrintLine(absl::string_view line);
+// Fails if anything that was printed could not be written.
+absl::Status FlushOutput();
 
 // "STATE_ACTIVE" as "active".
 std::string StateWord(const std::string& enum_name);

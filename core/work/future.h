@@ -1,6 +1,7 @@
 #ifndef MUSTER_CORE_WORK_FUTURE_H_
 #define MUSTER_CORE_WORK_FUTURE_H_
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <type_traits>
@@ -17,8 +18,9 @@
 namespace muster {
 
 // Runs `callback` on a thread that is there for callbacks alone, so that it may
-// block, also on other works. Up to 256 run at a time.
-void RunCallback(absl::AnyInvocable<void()> callback);
+// block, also on other works. Up to 256 run at a time, and further ones wait.
+// Fails, and logs that, if the system allows not even one such thread.
+absl::Status RunCallback(std::function<void()> callback);
 
 template <typename T>
 class Promise;
@@ -45,26 +47,40 @@ class Future {
   // Calls `function` with the StatusOr<T> once it is there, through RunCallback
   // and under the context of the call that made this future. `function` returns
   // a StatusOr<U>, which completes the returned future, as an exception does.
+  // If no thread can be started for `function`, it is not called, and the
+  // returned future fails with RESOURCE_EXHAUSTED.
   template <typename Function>
   auto Then(Function function) const {
     using U =
         typename std::invoke_result_t<Function,
                                       const absl::StatusOr<T>&>::value_type;
-    Promise<U> next(state_->context);
-    Future<U> future = next.future();
-    absl::AnyInvocable<void()> callback = [self = *this, next = std::move(next),
-                                           function =
-                                               std::move(function)]() mutable {
-      const ScopedCallContext scope(&self.state_->context);
-      next.Set(Guarded("a callback", [&] { return function(self.Wait()); }));
-    };
-    absl::MutexLock lock(&state_->mutex);
-    if (state_->ready()) {
-      RunCallback(std::move(callback));
-    } else {
-      state_->callbacks.push_back(std::move(callback));
+    auto next = std::make_shared<Promise<U>>(state_->context);
+    OnReady([self = *this, next,
+             function = std::make_shared<Function>(std::move(function))](
+                const absl::StatusOr<T>&) {
+      const absl::Status started = RunCallback([self, next, function] {
+        const ScopedCallContext scope(&self.state_->context);
+        next->Set(
+            Guarded("a callback", [&] { return (*function)(self.Wait()); }));
+      });
+      if (!started.ok()) next->Set(started);
+    });
+    return next->future();
+  }
+
+  // Calls `listener` with the result on the thread that sets the result, or at
+  // once if it is there. This needs no thread of its own, but `listener` must
+  // not block, throw or call a group: the thread may hold the group's locks.
+  using Listener = absl::AnyInvocable<void(const absl::StatusOr<T>&)>;
+  void OnReady(Listener listener) const {
+    absl::ReleasableMutexLock lock(&state_->mutex);
+    if (!state_->ready()) {
+      state_->listeners.push_back(std::move(listener));
+      return;
     }
-    return future;
+    const absl::StatusOr<T>& result = *state_->result;
+    lock.Release();
+    listener(result);
   }
 
  private:
@@ -77,8 +93,9 @@ class Future {
 
     const CallContext context;
     absl::Mutex mutex;
+    // It never changes once it is set.
     std::optional<absl::StatusOr<T>> result ABSL_GUARDED_BY(mutex);
-    std::vector<absl::AnyInvocable<void()>> callbacks ABSL_GUARDED_BY(mutex);
+    std::vector<Listener> listeners ABSL_GUARDED_BY(mutex);
   };
 
   explicit Future(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -102,11 +119,14 @@ class Promise {
 
   // Only the first call counts.
   void Set(absl::StatusOr<T> result) {
-    absl::MutexLock lock(&state_->mutex);
-    if (state_->ready()) return;
-    state_->result.emplace(std::move(result));
-    for (auto& callback : std::exchange(state_->callbacks, {}))
-      RunCallback(std::move(callback));
+    // A thread that sees the result may destroy this promise at once.
+    const auto state = state_;
+    absl::ReleasableMutexLock lock(&state->mutex);
+    if (state->ready()) return;
+    const absl::StatusOr<T>& stored = state->result.emplace(std::move(result));
+    auto listeners = std::exchange(state->listeners, {});
+    lock.Release();
+    for (auto& listener : listeners) listener(stored);
   }
 
  private:

@@ -14,10 +14,10 @@ std::vector<int> AtFault(const absl::Status& error) {
 Work Work::FromFuture(const Future<TensorList>& future) {
   auto state = std::make_shared<WorkState>(WorkState::Identity{
       .op_type = "future", .context = CallContext::Current()});
-  future.Then([state, start = Now()](const absl::StatusOr<TensorList>& result) {
-    state->Finish(result, Now() - start);
-    return result;
-  });
+  future.OnReady(
+      [state, start = Now()](const absl::StatusOr<TensorList>& result) {
+        state->Finish(result, Now() - start);
+      });
   return Work(std::move(state));
 }
 

@@ -1,4 +1,8 @@
+#include <pthread.h>
+
+#include <set>
 #include <stdexcept>
+#include <thread>
 
 #include "tests/support/matchers.h"
 
@@ -50,6 +54,43 @@ TEST(FutureTest, CallbacksMayWaitForLaterCallbacks) {
   start.Set(1);
   for (size_t i = 0; i < ends.size(); ++i)
     EXPECT_EQ(ends[i].Wait().value(), 20 - i);
+}
+
+TEST(FutureTest, ManyBlockedCallbacksShareABoundedNumberOfThreads) {
+  Promise<int> start;
+  Promise<int> go_on;
+  std::vector<Future<std::thread::id>> ends;
+  for (int i = 0; i < 2000; ++i) {
+    ends.push_back(start.future().Then([&](const absl::StatusOr<int>&) {
+      go_on.future().Wait().IgnoreError();
+      return absl::StatusOr<std::thread::id>(std::this_thread::get_id());
+    }));
+  }
+  start.Set(0);
+  go_on.Set(0);
+  std::set<std::thread::id> threads;
+  for (const auto& end : ends) threads.insert(end.Wait().value());
+  EXPECT_LE(threads.size(), 256);
+}
+
+TEST(FutureDeathTest, CallbackThatGetsNoThreadFailsItsFutureAndNotTheProcess) {
+  const auto in_child = [] {
+    // No thread can have a stack of this size, not even one of root.
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, size_t{1} << 60);
+    pthread_setattr_default_np(&attributes);
+
+    Promise<TensorList> promise;
+    const auto pass_on = [](const absl::StatusOr<TensorList>& result) {
+      return result;
+    };
+    const Work work =
+        Work::FromFuture(promise.future().Then(pass_on).Then(pass_on));
+    promise.Set(TensorList());
+    _exit(absl::IsResourceExhausted(work.Wait()) ? 0 : 1);
+  };
+  EXPECT_EXIT(in_child(), testing::ExitedWithCode(0), "");
 }
 
 TEST(CallContextTest, ScopesNestAndLimitsHold) {

@@ -10,6 +10,7 @@ muster_library(
         "//client/cpp:environment",
         "//client/cpp:fork_guard",
         "//client/cpp:group",
+        "//client/cpp:private_servers",
         "//client/cpp:store",
     ],
     alwayslink = True,

@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "client/c/muster.h"
 #include "core/base/status.h"
@@ -15,12 +18,21 @@
 
 // What all functions of the C ABI share.
 
-// NOLINTNEXTLINE(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 struct muster_error {
   absl::StatusCode code;
   std::string message;
   std::vector<int32_t> at_fault;
 };
+
+struct muster_work {
+  muster::Work work;
+  // What muster_work_result() has handed out. It is set once.
+  absl::Mutex mutex;
+  std::optional<muster::TensorList> tensors;
+  std::vector<muster_tensor> outputs;
+};
+// NOLINTEND(readability-identifier-naming)
 
 namespace muster {
 
@@ -39,6 +51,19 @@ muster_error* Attempt(Function function) {
 
 inline std::string Text(const char* text) {
   return text == nullptr ? "" : text;
+}
+
+// For the timeout of a wait, where a negative number means no limit.
+inline absl::Duration WaitLimit(int64_t nanoseconds) {
+  return nanoseconds < 0 ? absl::InfiniteDuration()
+                         : absl::Nanoseconds(nanoseconds);
+}
+
+// Empty if the caller has given no flag.
+inline std::function<bool()> WatchFlag(const volatile int64_t* cancelled) {
+  if (cancelled == nullptr) return nullptr;
+  return
+      [cancelled] { return __atomic_load_n(cancelled, __ATOMIC_RELAXED) != 0; };
 }
 
 // A struct that a caller of any release made. Fields that this release lacks

@@ -3,9 +3,9 @@
 #include "client/cpp/group.h"
 
 #include <climits>
-#include <mutex>
 
 #include "client/c/boundary.h"
+#include "core/base/text.h"
 #include "core/dispatch/operator.h"
 #include "core/message/tensor_message.h"
 
@@ -17,13 +17,6 @@ struct muster_buffer {
 struct muster_group {
   muster::Group group;
   std::vector<int> new_ranks = group.new_ranks();
-};
-
-struct muster_work {
-  muster::Work work;
-  std::once_flag listed;
-  muster::TensorList tensors;
-  std::vector<muster_tensor> outputs;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -42,13 +35,6 @@ int Narrow(int64_t value) {
 std::optional<absl::Duration> Timeout(int64_t nanoseconds) {
   return nanoseconds == 0 ? std::nullopt
                           : std::optional(absl::Nanoseconds(nanoseconds));
-}
-
-std::function<bool()> Cancellation(const volatile int64_t* cancelled) {
-  return [cancelled] {
-    return cancelled != nullptr &&
-           __atomic_load_n(cancelled, __ATOMIC_RELAXED) != 0;
-  };
 }
 
 absl::StatusOr<TensorList> ReadTensors(const char* field,
@@ -104,13 +90,37 @@ absl::StatusOr<Work> Submit(const Group& group, const muster_call* given) {
 }
 
 int64_t Wait(const Work& work, int64_t timeout) {
-  if (timeout != 0)
-    work.Wait(timeout < 0 ? absl::InfiniteDuration()
-                          : absl::Nanoseconds(timeout))
-        .IgnoreError();
+  if (timeout != 0) work.Wait(WaitLimit(timeout)).IgnoreError();
   return !work.IsCompleted() ? MUSTER_PENDING
          : work.IsSuccess()  ? MUSTER_SUCCEEDED
                              : MUSTER_FAILED;
+}
+
+absl::StatusOr<TensorList> ContiguousResult(const Work& work) {
+  MUSTER_ASSIGN_OR_RETURN(TensorList tensors, work.Result());
+  for (Tensor& tensor : tensors) {
+    if (tensor.contiguous()) continue;
+    MUSTER_ASSIGN_OR_RETURN(Tensor copy,
+                            AllocateHeap(tensor.dtype(), tensor.shape()));
+    tensor.Pack(0, tensor.count(), copy.data());
+    tensor = std::move(copy);
+  }
+  return tensors;
+}
+
+// A subgroup and a later generation inherit their checks. A caller that asks
+// for another check must not be left to believe that it is on.
+absl::Status CheckInherited(const muster_join_options& given,
+                            const Group& group) {
+  const GroupOptions options = group.options();
+  const char* missing =
+      given.check_finite != 0 && !options.check_finite       ? "check_finite"
+      : given.verify_results != 0 && !options.verify_results ? "verify_results"
+                                                             : nullptr;
+  if (missing == nullptr) return absl::OkStatus();
+  return Invalid(missing, " is off in group ", Quoted(group.name()),
+                 ", and its subgroups and later generations inherit that; "
+                 "turn it on in muster_join");
 }
 
 absl::Status Keep(absl::StatusOr<Group> joined, muster_group** group) {
@@ -150,7 +160,7 @@ muster_error* muster_join(const muster_join_options* options,
         .job = Text(given.job),
         .worker = Text(given.worker),
         .token = Text(given.token),
-        .cancelled = muster::Cancellation(given.cancelled)};
+        .cancelled = muster::WatchFlag(given.cancelled)};
     if (given.rank != -1) join.rank = muster::Narrow(given.rank);
     if (given.size != -1) join.size = muster::Narrow(given.size);
     if (given.min_size != 0 || given.max_size != 0) {
@@ -176,13 +186,14 @@ muster_error* muster_subgroup(const muster_group* parent, const int64_t* ranks,
   return Attempt([&]() -> absl::Status {
     MUSTER_ASSIGN_OR_RETURN(const muster_join_options given,
                             muster::ReadSized(options));
+    MUSTER_RETURN_IF_ERROR(muster::CheckInherited(given, parent->group));
     MUSTER_RETURN_IF_ERROR(muster::CheckList("ranks", ranks, count));
     std::vector<int> members(count);
     std::transform(ranks, ranks + count, members.begin(), muster::Narrow);
     muster::SubgroupOptions join = {
         .name = Text(given.name),
         .timeout = muster::Timeout(given.timeout),
-        .cancelled = muster::Cancellation(given.cancelled)};
+        .cancelled = muster::WatchFlag(given.cancelled)};
     join.join_timeout =
         muster::Timeout(given.join_timeout).value_or(join.join_timeout);
     return muster::Keep(parent->group.Subgroup(members, join), group);
@@ -195,10 +206,11 @@ muster_error* muster_reform(const muster_group* group,
   return Attempt([&]() -> absl::Status {
     MUSTER_ASSIGN_OR_RETURN(const muster_join_options given,
                             muster::ReadSized(options));
+    MUSTER_RETURN_IF_ERROR(muster::CheckInherited(given, group->group));
     return muster::Keep(
         group->group.Reform({given.lacks_state != 0,
                              muster::Timeout(given.join_timeout),
-                             muster::Cancellation(given.cancelled)}),
+                             muster::WatchFlag(given.cancelled)}),
         next);
   });
 }
@@ -231,6 +243,14 @@ int64_t muster_group_new_ranks(const muster_group* group,
 
 int64_t muster_group_committed_step(const muster_group* group) {
   return group->group.committed_step().value_or(-1);
+}
+
+int64_t muster_group_state_lost(const muster_group* group) {
+  return group->group.state_lost() ? 1 : 0;
+}
+
+void muster_group_mark_restored(const muster_group* group) {
+  group->group.MarkRestored();
 }
 
 int64_t muster_group_rank(const muster_group* group) {
@@ -302,24 +322,33 @@ muster_error* muster_work_error(const muster_work* work) {
 }
 
 int64_t muster_work_outputs(muster_work* work, const muster_tensor** outputs) {
+  int64_t count = 0;
+  muster_error_free(muster_work_result(work, outputs, &count));
+  return count;
+}
+
+muster_error* muster_work_result(muster_work* work,
+                                 const muster_tensor** outputs,
+                                 int64_t* count) {
   *outputs = nullptr;
-  if (!work->work.IsSuccess()) return 0;
-  std::call_once(work->listed, [work] {
-    work->tensors = *work->work.Result();
-    for (muster::Tensor& tensor : work->tensors) {
-      if (!tensor.contiguous()) {
-        auto copy = muster::AllocateHeap(tensor.dtype(), tensor.shape());
-        if (!copy.ok()) return work->outputs.clear();
-        tensor.Pack(0, tensor.count(), copy->data());
-        tensor = *std::move(copy);
-      }
-      work->outputs.push_back({tensor.data(), muster::ToProto(tensor.dtype()),
-                               std::ssize(tensor.shape()),
-                               tensor.shape().data()});
+  *count = 0;
+  return Attempt([&]() -> absl::Status {
+    if (!work->work.IsCompleted())
+      return absl::FailedPreconditionError(
+          "the work is still pending; wait for it before reading its outputs");
+    absl::MutexLock lock(&work->mutex);
+    if (!work->tensors.has_value()) {
+      MUSTER_ASSIGN_OR_RETURN(work->tensors,
+                              muster::ContiguousResult(work->work));
+      for (const muster::Tensor& tensor : *work->tensors)
+        work->outputs.push_back({tensor.data(), muster::ToProto(tensor.dtype()),
+                                 std::ssize(tensor.shape()),
+                                 tensor.shape().data()});
     }
+    *outputs = work->outputs.data();
+    *count = std::ssize(work->outputs);
+    return absl::OkStatus();
   });
-  *outputs = work->outputs.data();
-  return std::ssize(work->outputs);
 }
 
 int64_t muster_work_sequence_number(const muster_work* work) {

@@ -6,7 +6,8 @@
 // A function that can fail returns an error, which the caller frees, or NULL.
 // Text is UTF-8. A NULL or empty text, or a timeout of 0, stands for the
 // default. Timeouts are in nanoseconds. Nothing keeps a pointer that it is
-// given, but for the memory of tensors. All functions are thread-safe.
+// given, but for the memory of tensors. All functions are thread-safe, and each
+// `_free` accepts NULL.
 
 #include <stdint.h>
 
@@ -18,7 +19,7 @@ extern "C" {
 
 // A release may add functions, constants, and fields at the end of a struct
 // that starts with its size. It then counts this up, and changes nothing else.
-#define MUSTER_ABI_VERSION 1
+#define MUSTER_ABI_VERSION 2
 int64_t muster_abi_version(void);
 
 // Errors.
@@ -121,14 +122,16 @@ typedef struct {
 muster_error* muster_join(const muster_join_options* options,
                           muster_group** group);
 // Only the `ranks` call it. Of the options, only the name, the timeouts and
-// `cancelled` count.
+// `cancelled` count. The subgroup has its parent's checks, and asking for a
+// check that the parent lacks is an error.
 muster_error* muster_subgroup(const muster_group* parent, const int64_t* ranks,
                               int64_t count, const muster_join_options* options,
                               muster_group** group);
 
 // Leaves the generation and waits for the next; see Group::Reform. Of the
-// options, only `join_timeout`, `cancelled` and `lacks_state` count. `group` is
-// still to be freed.
+// options, only `join_timeout`, `cancelled` and `lacks_state` count. The next
+// generation has this one's checks, and asking for another check is an error.
+// `group` is still to be freed.
 muster_error* muster_reform(const muster_group* group,
                             const muster_join_options* options,
                             muster_group** next);
@@ -145,6 +148,11 @@ int64_t muster_group_new_ranks(const muster_group* group,
                                const int32_t** ranks);
 // -1 if no earlier generation has committed one.
 int64_t muster_group_committed_step(const muster_group* group);
+// 1 if a step was committed earlier but no rank of this generation has the
+// state. Its collectives and commits then fail until the program has loaded a
+// checkpoint and calls muster_group_mark_restored(). Both since version 2.
+int64_t muster_group_state_lost(const muster_group* group);
+void muster_group_mark_restored(const muster_group* group);
 int64_t muster_group_rank(const muster_group* group);
 int64_t muster_group_size(const muster_group* group);
 int64_t muster_group_generation(const muster_group* group);
@@ -213,6 +221,10 @@ muster_error* muster_work_error(const muster_work* work);
 // `outputs` at those. They last until it is freed. A strided one comes as a
 // contiguous copy; without the memory for that, it returns 0.
 int64_t muster_work_outputs(muster_work* work, const muster_tensor** outputs);
+// The same, but it returns an error in place of 0 outputs if the work is
+// pending or has failed, or if there is no memory for a copy. Since version 2.
+muster_error* muster_work_result(muster_work* work,
+                                 const muster_tensor** outputs, int64_t* count);
 int64_t muster_work_sequence_number(const muster_work* work);
 // These two are -1 while there is none.
 int64_t muster_work_source_rank(const muster_work* work);
@@ -221,6 +233,26 @@ int64_t muster_work_duration(const muster_work* work);
 void muster_work_abort(const muster_work* work);
 // A pending work goes on.
 void muster_work_free(muster_work* work);
+
+// Completion queues, since version 2.
+
+// Reports works as they end, so that one thread can wait for any number of
+// them. A binding builds its callbacks and futures on this, and learns from it
+// when it may release the memory of a work that the program has dropped.
+typedef struct muster_completions muster_completions;
+
+muster_error* muster_completions_create(muster_completions** queue);
+// Puts `tag` into the queue once `work` has ended, even if the work is freed
+// before that. If `work` is NULL it does so at once, which wakes one waiting
+// thread. A work may be added any number of times, and to several queues.
+void muster_completions_add(muster_completions* queue, const muster_work* work,
+                            int64_t tag);
+// Takes the oldest tag out of the queue and returns 1, or returns 0 if there is
+// none within `timeout`. With 0 it only looks, and with -1 it has no limit.
+int64_t muster_completions_next(muster_completions* queue, int64_t timeout,
+                                int64_t* tag);
+// Works that are still pending go on, and their tags are dropped.
+void muster_completions_free(muster_completions* queue);
 
 // The store.
 
@@ -261,6 +293,12 @@ enum {
   MUSTER_STORE_POLL,    // group, member id: 1 if it is time to attend again
   MUSTER_STORE_RETIRE,  // group, member id
   MUSTER_STORE_PEEK,    // keys: their values, or none. See Store::Peek.
+  // These two are in version 2. With them, a binding can put back a value that
+  // it has popped but could not hand to the program.
+  // As QUEUE_POP: the value and a receipt.
+  MUSTER_STORE_QUEUE_POP_WITH_RECEIPT,
+  // key, receipt. The value goes back to the front of the queue, once.
+  MUSTER_STORE_QUEUE_RETURN,
 };
 
 // Replaces each that is -1 by what the launcher's variables say, as joining
@@ -276,6 +314,14 @@ muster_error* muster_store_call(const muster_store* store, int64_t method,
                                 const muster_bytes* arguments, int64_t count,
                                 int64_t number, int64_t timeout,
                                 muster_reply** reply);
+// The same, but another thread can end the call by making `*cancelled` nonzero.
+// The call then fails with CANCELLED, unless it was already complete. A pop
+// that fails in this way has taken nothing, and MEET and ATTEND withdraw their
+// claim. Since version 2.
+muster_error* muster_store_call_cancellable(
+    const muster_store* store, int64_t method, const muster_bytes* arguments,
+    int64_t count, int64_t number, int64_t timeout,
+    const volatile int64_t* cancelled, muster_reply** reply);
 void muster_store_free(muster_store* store);
 
 int64_t muster_reply_number(const muster_reply* reply);
@@ -283,6 +329,44 @@ int64_t muster_reply_number(const muster_reply* reply);
 int64_t muster_reply_values(const muster_reply* reply,
                             const muster_bytes** values);
 void muster_reply_free(muster_reply* reply);
+
+// Private servers. muster_join starts these by itself if it has no worker. A
+// binding that can exchange addresses between hosts starts them here.
+
+typedef struct muster_servers muster_servers;
+
+typedef struct {
+  // sizeof(muster_servers_options).
+  int64_t struct_size;
+  const char* job;
+  // The processes of one user on one host that give the same key get the same
+  // servers. By default it is the job.
+  const char* key;
+  // What the worker's name starts with. It must be unique in the job.
+  const char* worker_name;
+  // "HOST:PORT,..." if the job has a coordinator already, and the name that its
+  // certificate has. Otherwise a coordinator is started too.
+  const char* coordinator;
+  const char* tls_server_name;
+  // Without one, the servers serve only this user.
+  const char* token;
+  // Nonzero if other hosts must reach the servers, which needs a token.
+  int64_t other_hosts;
+} muster_servers_options;
+
+// The servers run until all who share them have freed their handle or ended.
+// They speak TLS if MUSTER_TLS_CA is set.
+muster_error* muster_servers_start(const muster_servers_options* options,
+                                   muster_servers** servers);
+const char* muster_servers_worker(const muster_servers* servers);
+const char* muster_servers_coordinator(const muster_servers* servers);
+const char* muster_servers_tls_server_name(const muster_servers* servers);
+void muster_servers_free(muster_servers* servers);
+
+// Ranks with neither a worker nor a job share private servers if they have the
+// same program id. Forked processes do. A binding whose language starts
+// processes in another way sets an id of 16 letters or digits that they share.
+void muster_set_program_id(const char* id);
 
 // NOLINTEND(modernize-use-using,readability-identifier-naming)
 

@@ -37,6 +37,7 @@ bool Takes(int64_t method, size_t count) {
       return count == 0;
     case MUSTER_STORE_APPEND:
     case MUSTER_STORE_QUEUE_PUSH:
+    case MUSTER_STORE_QUEUE_RETURN:
     case MUSTER_STORE_POLL:
     case MUSTER_STORE_RETIRE:
       return count == 2;
@@ -59,6 +60,9 @@ absl::Status Put(absl::StatusOr<T> result, muster_reply& reply) {
   } else if constexpr (std::is_same_v<T, Store::Meeting>) {
     reply.number = result->rank;
     reply.values = {result->id};
+  } else if constexpr (std::is_same_v<T, Store::Popped>) {
+    reply.values.push_back(std::move(result->value));
+    reply.values.push_back(std::move(result->receipt));
   } else {
     reply.values = {*std::move(result)};
   }
@@ -98,9 +102,9 @@ absl::Status Attend(const Store& store, const Arguments& arguments,
   return absl::OkStatus();
 }
 
-absl::Status Call(const Store& store, int64_t method,
-                  const Arguments& arguments, int64_t number,
-                  muster_reply& reply) {
+absl::Status Perform(const Store& store, int64_t method,
+                     const Arguments& arguments, int64_t number,
+                     muster_reply& reply) {
   if (!Takes(method, arguments.size()))
     return Invalid("method ", method, " of the store does not take ",
                    arguments.size(), " arguments");
@@ -133,6 +137,10 @@ absl::Status Call(const Store& store, int64_t method,
       return store.QueuePush(arguments[0], arguments[1]);
     case MUSTER_STORE_QUEUE_POP:
       return Put(store.QueuePop(arguments[0], number != 0), reply);
+    case MUSTER_STORE_QUEUE_POP_WITH_RECEIPT:
+      return Put(store.QueuePopWithReceipt(arguments[0], number != 0), reply);
+    case MUSTER_STORE_QUEUE_RETURN:
+      return store.QueueReturn(arguments[0], arguments[1]);
     case MUSTER_STORE_QUEUE_LENGTH:
       return Put(store.QueueLength(arguments[0]), reply);
     case MUSTER_STORE_BARRIER:
@@ -185,6 +193,14 @@ muster_error* muster_store_call(const muster_store* store, int64_t method,
                                 const muster_bytes* arguments, int64_t count,
                                 int64_t number, int64_t timeout,
                                 muster_reply** reply) {
+  return muster_store_call_cancellable(store, method, arguments, count, number,
+                                       timeout, nullptr, reply);
+}
+
+muster_error* muster_store_call_cancellable(
+    const muster_store* store, int64_t method, const muster_bytes* arguments,
+    int64_t count, int64_t number, int64_t timeout,
+    const volatile int64_t* cancelled, muster_reply** reply) {
   return muster::Attempt([&]() -> absl::Status {
     MUSTER_RETURN_IF_ERROR(muster::CheckList("arguments", arguments, count));
     muster::Arguments copies;
@@ -194,10 +210,13 @@ muster_error* muster_store_call(const muster_store* store, int64_t method,
       copies.emplace_back(bytes.data, bytes.data + bytes.size);
     }
     auto result = std::make_unique<muster_reply>();
-    MUSTER_RETURN_IF_ERROR(muster::Call(
-        store->store.WithTimeout(timeout == -1 ? muster::kMaxTimeout
-                                               : absl::Nanoseconds(timeout)),
-        method, copies, number, *result));
+    const muster::Store limited =
+        store->store
+            .WithTimeout(timeout == -1 ? muster::kMaxTimeout
+                                       : absl::Nanoseconds(timeout))
+            .WithCancellation(muster::WatchFlag(cancelled));
+    MUSTER_RETURN_IF_ERROR(
+        muster::Perform(limited, method, copies, number, *result));
     for (const std::string& value : result->values)
       result->views.push_back({value.data(), std::ssize(value)});
     *reply = result.release();

@@ -16,7 +16,7 @@ import pytest
 
 import muster
 from muster._views import to_numpy
-from ranks import FORK, eventually, on_layout
+from ranks import FORK, PATIENCE, eventually, on_layout
 
 LAYOUTS = ["000", "01a"]
 
@@ -100,6 +100,141 @@ def test_buffers_dlpack_and_shared_arrays_are_used_in_place(cluster):
         assert (shared[:2] == 1.5).all() and (shared[2:] == 3).all()
 
     on_layout(cluster, "01", body)
+
+
+class Exporter:
+    """Exports with the given keywords, whatever its consumer asks for."""
+
+    def __init__(self, array, **keywords):
+        self.__dlpack__ = lambda **_: array.__dlpack__(**keywords)
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
+class OldExporter:
+    """It has only the DLPack before version 1, which cannot say that an array is read-only."""
+
+    def __init__(self, array):
+        self._array = array
+        self.__dlpack__ = lambda stream=None: array.__dlpack__()
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
+class MutableOldExporter(OldExporter):
+    def __setitem__(self, index, value):
+        self._array[index] = value
+
+
+@pytest.mark.parametrize("kind", ["flagged", "copied", "old"])
+def test_read_only_dlpack_array_is_read_but_never_written(cluster, kind):
+    def body(rank):
+        group = muster.join()
+        values = np.ones(2)
+        frozen = values.view()
+        frozen.flags.writeable = False
+        exported, words = {
+            "flagged": (OnlyDLPack(frozen), "is read-only"),
+            "copied": (Exporter(values, max_version=(1, 0), copy=True), "exports a copy"),
+            "old": (OldExporter(values), "may be read-only"),
+        }[kind]
+        with pytest.raises(ValueError, match=words):
+            group.allreduce(exported).wait()
+        with pytest.raises(ValueError, match=words):
+            group.recv(exported)
+        assert np.sum(group.allgather(exported).result()) == 4
+        group.allreduce(MutableOldExporter(values)).wait()
+        assert values.tolist() == [2, 2]
+
+    on_layout(cluster, "00", body)
+
+
+def test_lazily_negated_or_conjugated_tensor_is_refused(cluster):
+    def body(rank):
+        import torch
+
+        group = muster.join()
+        conjugated = torch.tensor([1 + 2j]).conj()
+        for lazy in (conjugated.imag, conjugated):
+            for call in (group.allgather, group.allreduce):
+                with pytest.raises(ValueError, match="resolve_neg"):
+                    call(lazy).wait()
+        assert group.allgather(conjugated.imag.resolve_neg()).result() == [-2, -2]
+
+    on_layout(cluster, "00", body)
+
+
+@pytest.mark.parametrize("way", ["callback", "await"])
+def test_pending_receives_take_no_thread_each(cluster, way):
+    count = 1000
+
+    def count_threads():
+        return len(os.listdir("/proc/self/task"))
+
+    def send_all(group, threads_before):
+        assert count_threads() <= threads_before + 1
+        for tag in reversed(range(count)):
+            group.send(np.array(tag), 0, tag).wait()
+
+    async def await_all(group, works, threads_before):
+        tasks = [asyncio.ensure_future(work) for work in works]
+        await asyncio.sleep(0)
+        send_all(group, threads_before)
+        return await asyncio.gather(*tasks)
+
+    def body(rank):
+        group = muster.join()
+        threads_before = count_threads()
+        works = [group.recv(tag=tag) for tag in range(count)]
+        if way == "await":
+            results = asyncio.run(await_all(group, works, threads_before))
+        else:
+            results = []
+            for work in works:
+                work.add_done_callback(lambda work: results.append(work.result()))
+            send_all(group, threads_before)
+            eventually(lambda: len(results) == count)
+        assert sorted(int(result[0]) for result in results) == list(range(count))
+
+    on_layout(cluster, "0", body)
+
+
+def test_callbacks_may_wait_for_later_callbacks_and_works(cluster):
+    def body(rank):
+        group = muster.join()
+        all_running = threading.Barrier(40)
+        ended = []
+
+        def callback(work):
+            all_running.wait(PATIENCE)
+            group.send(b"x", 0, work.sequence_number).wait()
+            ended.append(work)
+
+        for _ in range(40):
+            group.barrier().add_done_callback(callback)
+        for tag in range(40):
+            group.recv(tag=tag).wait()
+        eventually(lambda: len(ended) == 40)
+
+    on_layout(cluster, "0", body)
+
+
+def test_forked_child_gets_errors_and_callbacks_for_its_parents_works(cluster):
+    def child(group, work):
+        with pytest.raises(muster.Error, match="forked"):
+            group.barrier()
+        ended = threading.Event()
+        work.add_done_callback(lambda _: ended.set())
+        assert ended.wait(PATIENCE) and "forked" in str(work.exception())
+
+    def body(rank):
+        group = muster.join()
+        work = group.recv()
+        (process := FORK.Process(target=child, args=(group, work))).start()
+        process.join()
+        assert process.exitcode == 0
+        group.send(b"x", 0).wait()
+        work.wait()
+
+    on_layout(cluster, "0", body)
 
 
 def test_bad_arguments_raise_at_once_and_leave_the_group_usable(cluster):

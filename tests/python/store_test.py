@@ -3,6 +3,8 @@
 import os
 import random
 import signal
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -119,3 +121,18 @@ def test_url_gives_any_backend_a_store_that_outlives_rank_0_and_is_new_each_time
 
         on_layout(cluster, "000", body, may_die=[0])
     assert "left behind" in cluster.cli("store", "--job", "my job", "list")
+
+
+def test_torchrun_without_a_rendezvous_id_takes_the_jobs_name_or_refuses(cluster):
+    def torchrun(**variables):
+        command = [sys.executable, "-m", "torch.distributed.run", "--nnodes=1:2"]
+        command += ["--rdzv-backend=muster", f"--rdzv-endpoint={cluster.address}"]
+        command += ["--rdzv-conf=last_call_timeout=0", "--local-addr=127.0.0.1"]
+        command += ["--no-python", "printenv", "TORCHELASTIC_RUN_ID"]
+        return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+    unnamed = torchrun()
+    assert unnamed.returncode != 0 and "--rdzv-id=NAME, or set MUSTER_JOB" in unnamed.stderr
+    named = torchrun(MUSTER_JOB="mine")
+    assert (named.returncode, named.stdout) == (0, "mine\n"), named.stderr
+    assert "mine" in cluster.cli("status")

@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from operator import index
 from typing import Any
 
-from muster._errors import Error, check, take_error
+from muster._blocking import interruptibly
+from muster._completions import completions
+from muster._errors import Error, check
+from muster._finalizers import when_dropped
 from muster._joining import JoinOptions
 from muster._library import Seconds, encode, lib, nanoseconds
-from muster._submit import REDUCE_OPS, caller, pack, submit
-from muster._threads import Line, completers, interruptibly
+from muster._servers import identify_program
+from muster._submit import REDUCE_OPS, caller, pack
 from muster._views import DTYPES, View, split_evenly, view_of
-from muster._work import Work, orphans
+from muster._voting import Ballot
+from muster._work import Work
 
 # Anything with the buffer protocol or DLPack, and one of those or a list of them.
 Array = Any
@@ -26,7 +30,7 @@ def _leave_all() -> None:
     for group in list(_groups):
         group.leave()
     # A callback must not be amid foreign code when the interpreter stops its thread.
-    completers.drain(timeout=5)
+    completions.drain(timeout=5)
 
 
 def _number(table: Mapping[str, int], what: str, name: str | None) -> int:
@@ -54,8 +58,11 @@ class Group:
     """
 
     def __init__(self, handle: int) -> None:
+        """Takes ownership of the handle. It runs on a thread that signals do not interrupt."""
         self._handle = handle
-        self._line = Line()
+        self._owner = when_dropped(lib.group_free, handle)
+        # The vote whose decision the program has not received yet.
+        self._ballot: Ballot | None = None
         self.rank: int = lib.group_rank(handle)
         self.size: int = lib.group_size(handle)
         self.generation: int = lib.group_generation(handle)
@@ -76,10 +83,7 @@ class Group:
         self.why_not: Error | None = None
         self.should_grow = False
         _groups.add(self)
-        orphans.start()
-
-    def __del__(self, library: Any = lib) -> None:
-        library.group_free(self._handle)
+        completions.start()
 
     def __repr__(self) -> str:
         return f"<muster.Group {self.name!r}, rank {self.rank} of {self.size}>"
@@ -98,6 +102,18 @@ class Group:
     @timeout.setter
     def timeout(self, timeout: Seconds) -> None:
         check(lib.group_set_timeout(self._handle, nanoseconds(timeout)))
+
+    @property
+    def state_lost(self) -> bool:
+        """Whether a step was committed earlier, but no rank of this generation has the state.
+
+        Collectives, commit(), subgroup() and reform() then fail until mark_restored() is called.
+        """
+        return bool(lib.group_state_lost(self._handle))
+
+    def mark_restored(self) -> None:
+        """Says that this rank has loaded a checkpoint in place of the lost state."""
+        lib.group_mark_restored(self._handle)
 
     def subgroup(
         self,
@@ -120,6 +136,8 @@ class Group:
         not waited for. In any other each rank keeps its number, and a dead one must be replaced.
         A new rank that has not been given the state after all says so with `lacks_state`.
         """
+        # If commit() was interrupted, the others may have taken a step that this rank has not.
+        lacks_state = lacks_state or (self._ballot is not None and self._ballot.may_have_counted)
         return JoinOptions(join_timeout=join_timeout, lacks_state=lacks_state).join(
             lambda *rest: lib.reform(self._handle, *rest), Group
         )
@@ -127,26 +145,33 @@ class Group:
     def commit(self, step: int, success: bool = True) -> bool:
         """Whether a step counts: only if all ranks vote success. All get the same answer.
 
-        Wait for the step's works first; after one has failed, the vote is no. It sets `why_not`
-        and `should_grow`. Steps must not go back, and one that was refused can be tried again.
-        After an Error the answer is unknown: ask again, or reform(), which counts this rank as new.
+        It first waits for the step's pending collectives; if one has failed, the vote is no. It
+        sets `why_not` and `should_grow`. Steps must not go back, and one that was refused can be
+        tried again.
+
+        After an Error, or an exception such as Ctrl-C, the answer is unknown. Ask again about the
+        same step, or reform(), which counts this rank as new.
         """
         if not 0 <= index(step) < 2**63:
             raise ValueError(f"step is {step}; it must be from 0 to 2^63 - 1")
-        vote = int(step), bool(success)
-
-        def run() -> tuple[Error | None, bool]:
-            why_not, should_grow = ctypes.c_void_p(), ctypes.c_int64()
-            check(lib.commit(self._handle, *vote, ctypes.byref(why_not), ctypes.byref(should_grow)))
-            return take_error(why_not.value) if why_not.value else None, bool(should_grow.value)
-
-        self.why_not, self.should_grow = interruptibly(run)
-        return self.why_not is None
+        ballot = self._ballot = self._ballot or Ballot(int(step), bool(success))
+        ballot.check_step(step)
+        try:
+            self.why_not, self.should_grow = interruptibly(
+                lambda _: ballot.decide(self._handle), cancellable=False
+            )
+            self._ballot = None
+            return self.why_not is None
+        except BaseException:
+            self._ballot = None if ballot.failed else ballot
+            raise
 
     def waiting(self) -> int:
         """How many newcomers wait for a place now. Ranks may get different answers."""
         count = ctypes.c_int64()
-        interruptibly(lambda: check(lib.group_waiting(self._handle, ctypes.byref(count))))
+        interruptibly(
+            lambda _: check(lib.group_waiting(self._handle, ctypes.byref(count))), cancellable=False
+        )
         return count.value
 
     def abort(self, reason: str = "") -> None:
@@ -169,9 +194,9 @@ class Group:
     ) -> Work:
         """Combines the arrays of all ranks in place. Of a list, each with its counterparts."""
         operator = "allreduce_coalesced" if isinstance(array, list | tuple) else "allreduce"
-        return self._in_place(
-            operator, array, True, {"factor": factor}, str(op), wire_dtype, timeout, name
-        )
+        # Packing an argument is a noticeable part of a small call, and 1 is the default.
+        arguments = None if factor == 1 else {"factor": factor}
+        return self._in_place(operator, array, True, arguments, str(op), wire_dtype, timeout, name)
 
     def reduce(
         self,
@@ -349,7 +374,7 @@ class Group:
         operator: str,
         arrays: Arrays,
         written: bool,
-        arguments: Mapping[str, float],
+        arguments: Mapping[str, float] | None,
         op: str | None,
         wire_dtype: str | None,
         timeout: Seconds | None,
@@ -406,7 +431,9 @@ class Group:
         call = pack(
             operator, inputs, outputs, arguments, reduce_op, wire_dtype, timeout, name, caller()
         )
-        return Work(self, operator, submit(self._handle, call), (inputs, outputs), written)
+        work = Work(self, operator, (inputs, outputs), written)
+        check(lib.submit(self._handle, call.packed, ctypes.byref(work._handle)))
+        return work
 
 
 def join(
@@ -453,4 +480,5 @@ def join(
         check_finite,
         verify_results,
     )
+    identify_program()
     return options.join(lib.join, Group)

@@ -5,13 +5,14 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import index
-from typing import TypeVar
+from typing import TYPE_CHECKING
 
+from muster._blocking import all_or_nothing
 from muster._errors import check
 from muster._library import Seconds, c_text, nanoseconds, seconds
-from muster._threads import interruptibly
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from muster._group import Group
 
 _STRUCT = struct.Struct("16q")
 _MAX_GROUP_SIZE = 65536
@@ -57,11 +58,14 @@ class JoinOptions:
             1 if at_once else nanoseconds(self.last_call),
         )
 
-    def join(self, call: Callable[..., int | None], wrap: Callable[[int], T]) -> T:
-        """`call` takes the struct and a place for the handle, and `wrap` that. Ctrl-C cancels."""
-        cancelled = ctypes.c_int64()
+    def join(self, call: Callable[..., int | None], wrap: Callable[[int], "Group"]) -> "Group":
+        """`call` takes the struct and a place for the handle, and `wrap` takes the handle.
 
-        def run() -> T:
+        After an exception such as Ctrl-C, the claim is withdrawn, or the group is left if it has
+        formed already.
+        """
+
+        def run(cancelled: int) -> "Group":
             texts = [c_text(text) for text in (self.name, self.job, self.worker, self.token)]
             options = _STRUCT.pack(
                 _STRUCT.size,
@@ -71,7 +75,7 @@ class JoinOptions:
                 *(address for address, _ in texts[1:]),
                 nanoseconds(self.timeout),
                 nanoseconds(self.join_timeout),
-                ctypes.addressof(cancelled),
+                cancelled,
                 *self._elasticity(),
                 bool(self.lacks_state),
                 bool(self.check_finite),
@@ -81,7 +85,4 @@ class JoinOptions:
             check(call(options, ctypes.byref(handle)))
             return wrap(handle.value)
 
-        try:
-            return interruptibly(run)
-        finally:
-            cancelled.value = 1
+        return all_or_nothing(run, lambda group: group.leave(), "a group")

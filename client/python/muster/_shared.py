@@ -7,25 +7,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from muster._errors import check
+from muster._finalizers import Finalizer, when_dropped
 from muster._library import lib
 from muster._views import DTYPES, View, bytes_of
 
-
-class _Allocation:
-    """It lives as long as an array on its memory does."""
-
-
-_by_address: weakref.WeakValueDictionary[int, _Allocation] = weakref.WeakValueDictionary()
+# Each owner lives as long as an array on its memory does.
+_by_address: weakref.WeakValueDictionary[int, Finalizer] = weakref.WeakValueDictionary()
 
 
 def shared_bytes(size: int) -> Any:
     """A zeroed, writable buffer."""
     handle = ctypes.c_void_p()
+    owner = when_dropped(lib.buffer_free, handle)
     check(lib.buffer_allocate(min(size, 2**62), ctypes.byref(handle)))
     address = lib.buffer_data(handle)
-    allocation = _by_address[address] = _Allocation()
-    weakref.finalize(allocation, lib.buffer_free, handle).atexit = False  # type: ignore[misc]
-    return bytes_of(View(address, DTYPES["uint8"], (size,), (), allocation))
+    _by_address[address] = owner
+    return bytes_of(View(address, DTYPES["uint8"], (size,), (), owner))
 
 
 def starts_shared_bytes(address: int) -> bool:

@@ -1,13 +1,12 @@
 import ctypes
 import enum
-import weakref
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future
 
-from muster._errors import check
+from muster._blocking import all_or_nothing, interruptibly
+from muster._errors import Code, Error, check
+from muster._finalizers import when_dropped
 from muster._library import LONGEST_WAIT, Seconds, address_of, encode, lib, seconds, words
-from muster._threads import interruptibly, start
 
 # Text is stored as UTF-8.
 Value = bytes | str
@@ -16,8 +15,11 @@ Reply = tuple[int, list[bytes]]
 Method = enum.IntEnum(
     "Method",
     "SET GET ADD COMPARE_SET APPEND DELETE CHECK WAIT COUNT LIST "
-    "QUEUE_PUSH QUEUE_POP QUEUE_LENGTH BARRIER MEET WAITING ATTEND POLL RETIRE PEEK",
+    "QUEUE_PUSH QUEUE_POP QUEUE_LENGTH BARRIER MEET WAITING ATTEND POLL RETIRE PEEK "
+    "QUEUE_POP_WITH_RECEIPT QUEUE_RETURN",
 )
+# How long the coordinator may be down while a popped value is being put back.
+_RETURN_SECONDS = 300
 
 
 def _keys(keys: str | Iterable[str]) -> list[str]:
@@ -35,8 +37,10 @@ class Store:
     """A job's keys at the coordinator, with the semantics of PyTorch's TCPStore. Thread-safe.
 
     What is left out comes from MUSTER_COORDINATOR, MUSTER_JOB and MUSTER_TOKEN. A call waits for
-    keys or for the coordinator for `timeout` seconds, and takes effect once. Ctrl-C ends the wait,
-    but the call may still take effect.
+    keys or for the coordinator for `timeout` seconds, and takes effect once.
+
+    An exception such as Ctrl-C cancels the call. A write has then either taken effect or not, a pop
+    has taken nothing, and the caller no longer waits to meet.
     """
 
     def __init__(
@@ -48,15 +52,13 @@ class Store:
         timeout: Seconds = 300,
     ) -> None:
         self._handle = ctypes.c_void_p()
+        self._owner = when_dropped(lib.store_free, self._handle)
         check(
             lib.store_connect(
                 encode(coordinator), encode(job), encode(token), ctypes.byref(self._handle)
             )
         )
-        weakref.finalize(self, lib.store_free, self._handle).atexit = False  # type: ignore[misc]
         self.timeout = timeout
-        # The pops whose wait Ctrl-C has ended. Their values go to the next pops of those keys.
-        self._pops: dict[str, list[Future[Reply]]] = {}
 
     def set(self, key: str, value: Value) -> None:
         self._call(Method.SET, [key, value])
@@ -111,22 +113,33 @@ class Store:
 
     def queue_pop(self, key: str, block: bool = True, timeout: Seconds | None = None) -> bytes:
         """Without `block`, an empty queue raises an Error with NOT_FOUND."""
-        earlier = self._pops.get(key)
-        if earlier and (block or earlier[0].done()):
-            pop = earlier.pop(0)
-        else:
-            pop = start(lambda: self._call_here(Method.QUEUE_POP, [key], block, timeout))
-        try:
-            return pop.result()[1][0]
-        except KeyboardInterrupt:
-            self._pops.setdefault(key, []).insert(0, pop)
-            raise
+        receipts: list[bytes] = []
+
+        def pop(cancelled: int) -> bytes:
+            method = Method.QUEUE_POP_WITH_RECEIPT
+            value, receipt = self._call_here(method, [key], block, timeout, cancelled)[1]
+            receipts.append(receipt)
+            return value
+
+        def put_back(value: bytes) -> None:
+            try:
+                self._call_here(Method.QUEUE_RETURN, [key, *receipts], 0, _RETURN_SECONDS)
+            except Error as error:
+                if error.code != Code.NOT_FOUND:
+                    raise
+                # The receipt has expired. The value loses its place, but is not lost.
+                self._call_here(Method.QUEUE_PUSH, [key, value], 0, _RETURN_SECONDS)
+
+        return all_or_nothing(pop, put_back, f"queue {key!r}")
 
     def queue_length(self, key: str) -> int:
         return self._call(Method.QUEUE_LENGTH, [key])[0]
 
     def barrier(self, key: str, size: int, timeout: Seconds | None = None) -> None:
-        """Waits until `size` callers have come to this key, which serves once."""
+        """Waits until `size` callers have come to this key, which serves once.
+
+        As in TCPStore, each call counts as a caller, also one that times out or is interrupted.
+        """
         self._call(Method.BARRIER, [key], size, timeout)
 
     def meet(
@@ -150,10 +163,17 @@ class Store:
         number: int = 0,
         timeout: Seconds | None = None,
     ) -> Reply:
-        return interruptibly(lambda: self._call_here(method, arguments, number, timeout))
+        return interruptibly(
+            lambda cancelled: self._call_here(method, arguments, number, timeout, cancelled)
+        )
 
     def _call_here(
-        self, method: int, arguments: Sequence[Value], number: int, timeout: Seconds | None
+        self,
+        method: int,
+        arguments: Sequence[Value],
+        number: int,
+        timeout: Seconds | None,
+        cancelled: int = 0,
     ) -> Reply:
         limit = seconds(self.timeout if timeout is None else timeout)
         if not limit >= 0 or not -(2**63) <= number < 2**63:
@@ -161,20 +181,20 @@ class Store:
         data = [_bytes(each) for each in arguments]
         table = array("q", [word for each in data for word in (address_of(each), len(each))])
         reply = ctypes.c_void_p()
+        _owner = when_dropped(lib.reply_free, reply)
         check(
-            lib.store_call(
+            lib.store_call_cancellable(
                 self._handle,
                 method,
                 table.buffer_info()[0],
                 len(data),
                 number,
                 round(min(limit, LONGEST_WAIT) * 1e9),
+                cancelled,
                 ctypes.byref(reply),
             )
         )
         values = ctypes.c_void_p()
         count = lib.reply_values(reply, ctypes.byref(values))
         fields = words(values.value, 2 * count)
-        result = lib.reply_number(reply), list(map(ctypes.string_at, fields[::2], fields[1::2]))
-        lib.reply_free(reply)
-        return result
+        return lib.reply_number(reply), list(map(ctypes.string_at, fields[::2], fields[1::2]))

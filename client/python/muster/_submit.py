@@ -1,6 +1,5 @@
 """Turns a call into the C ABI's structs."""
 
-import ctypes
 import os
 import struct
 import sys
@@ -10,8 +9,7 @@ from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import NamedTuple
 
-from muster._errors import check
-from muster._library import c_text, lib
+from muster._library import c_text
 from muster._views import View
 
 REDUCE_OPS = {
@@ -23,7 +21,7 @@ REDUCE_OPS = {
 
 _CALL = struct.Struct("14q")
 _ARGUMENT = struct.Struct("qd")
-_Handle = ctypes.c_int64 * 1
+_NO_ARGUMENTS = array("q")
 # Folders whose code calls on behalf of other code.
 _libraries = [os.path.dirname(__file__) + os.sep]
 _is_library: dict[str, bool] = {}
@@ -57,10 +55,19 @@ class Call(NamedTuple):
     packed: bytes
     # Five words for each tensor, of which the first is its address.
     tensors: "array[int]"
-    # Room for the handle of its work.
-    work: "ctypes.Array[ctypes.c_int64]"
     # What else `packed` points to.
     parts: object
+
+
+def _pack_arguments(arguments: Mapping[str, float], texts: list[tuple[int, bytes]]) -> "array[int]":
+    """Adds the arguments' names to `texts`, which keeps them alive."""
+    packed = array("q")
+    for key, value in arguments.items():
+        if isinstance(value, int) and abs(value) > 2**53:
+            raise ValueError(f"{key} is {value}; it must be within 2^53")
+        texts.append(c_text(key))
+        packed.frombytes(_ARGUMENT.pack(texts[-1][0], value))
+    return packed
 
 
 def pack(
@@ -75,26 +82,22 @@ def pack(
     frame: FrameType,
 ) -> Call:
     views = (*inputs, *outputs)
-    numbers = array("q")
+    shapes: list[int] = []
     for view in views:
-        numbers.extend(view.shape)
-        numbers.extend(view.strides)
+        shapes += view.shape
+        shapes += view.strides
+    numbers = array("q", shapes)
     at = numbers.buffer_info()[0]
-    tensors = array("q")
+    fields: list[int] = []
     for address, dtype, shape, strides, _ in views:
         after = at + 8 * len(shape)
-        tensors.extend((address, dtype, len(shape), at, after if strides else 0))
+        fields += (address, dtype, len(shape), at, after if strides else 0)
         at = after + 8 * len(strides)
+    tensors = array("q", fields)
     first = tensors.buffer_info()[0]
 
     texts = [c_text(op), c_text(name), c_text(frame.f_code.co_filename)]
-    packed = array("q")
-    for key, value in (arguments or {}).items():
-        if isinstance(value, int) and abs(value) > 2**53:
-            raise ValueError(f"{key} is {value}; it must be within 2^53")
-        texts.append(c_text(key))
-        packed.frombytes(_ARGUMENT.pack(texts[-1][0], value))
-
+    packed = _pack_arguments(arguments, texts) if arguments else _NO_ARGUMENTS
     call = _CALL.pack(
         _CALL.size,
         texts[0][0],
@@ -111,10 +114,4 @@ def pack(
         texts[2][0],
         frame.f_lineno or 0,
     )
-    return Call(call, tensors, _Handle(), (numbers, texts, packed))
-
-
-def submit(group: int, call: Call) -> int:
-    """Returns the work's handle."""
-    check(lib.submit(group, call.packed, call.work))
-    return int(call.work[0])
+    return Call(call, tensors, (numbers, texts, packed))

@@ -1,9 +1,12 @@
 """Where an array's elements lie, as the C ABI wants to know it."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from muster._finalizers import python_function, when_dropped
 
 # In the order of their numbers, which start at 1, each with the size of an element.
 _DTYPES = {
@@ -28,6 +31,7 @@ _DTYPES = {
 DTYPES = {name: number for number, name in enumerate(_DTYPES, 1)}
 DTYPE_NAMES = ["", *_DTYPES]
 SIZES = [0, *_DTYPES.values()]
+_READ_ONLY = "the array is read-only, and this call would write it; pass a writable copy"
 
 
 class View(NamedTuple):
@@ -71,9 +75,9 @@ def view_of(array: Any, *, written: bool) -> View:
         if not hasattr(array, "__dlpack__"):
             kind = type(array).__name__
             raise TypeError(f"a {kind} is no array: it has neither a buffer nor DLPack") from None
-        return _view_of_dlpack(array)
+        return _view_of_dlpack(array, written)
     if written and memory.readonly:
-        raise ValueError("the array is read-only, and this call would write it")
+        raise ValueError(_READ_ONLY)
     return _view_of_buffer(memory)
 
 
@@ -98,16 +102,29 @@ class _DLTensor(ctypes.Structure):
     ]
 
 
-def _python_function(name: str, *types: Any) -> Any:
-    return ctypes.PYFUNCTYPE(*types)((name, ctypes.pythonapi))
+class _DLManagedTensorVersioned(ctypes.Structure):
+    _fields_ = [
+        ("major_version", ctypes.c_uint32),
+        ("minor_version", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _DLTensor),
+    ]
 
 
-_get_buffer = _python_function(
+_DLPACK_READ_ONLY = 1
+_DLPACK_IS_COPIED = 2
+
+_get_buffer = python_function(
     "PyObject_GetBuffer", ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int
 )
-_release_buffer = _python_function("PyBuffer_Release", None, ctypes.c_void_p)
-_open_capsule = _python_function(
+_release_buffer = python_function("PyBuffer_Release", None, ctypes.c_void_p)
+_open_capsule = python_function(
     "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+)
+_capsule_has_name = python_function(
+    "PyCapsule_IsValid", ctypes.c_int, ctypes.py_object, ctypes.c_char_p
 )
 _WITH_STRIDES = 0x18
 
@@ -137,32 +154,71 @@ def _dtype(kind: str | None, bits: int, described: str) -> int:
     return dtype
 
 
-def _view_of_buffer(memory: memoryview) -> View:
-    kind = _KINDS_BY_FORMAT.get(memory.format.lstrip("@=<"))
-    dtype = _dtype(kind, 8 * memory.itemsize, f"the array's format {memory.format!r}")
-    strides = () if memory.c_contiguous else memory.strides or ()
-    if any(stride % memory.itemsize for stride in strides):
-        raise ValueError(f"the strides {strides} are no whole elements")
-    # The memoryview keeps the memory where it is.
+@functools.cache
+def _dtype_of_format(format: str, itemsize: int) -> int:
+    kind = _KINDS_BY_FORMAT.get(format.lstrip("@=<"))
+    return _dtype(kind, 8 * itemsize, f"the array's format {format!r}")
+
+
+def _address_of_buffer(memory: memoryview) -> int:
+    """It is good for as long as the memoryview lives."""
+    # This way takes a third of the time of the general one.
+    if memory.c_contiguous and memory.nbytes and not memory.readonly:
+        return ctypes.addressof(ctypes.c_char.from_buffer(memory))
     buffer = _Buffer()
+    _owner = when_dropped(_release_buffer, ctypes.byref(buffer))
     _get_buffer(memory, ctypes.byref(buffer), _WITH_STRIDES)
-    address = buffer.address or 0
-    _release_buffer(ctypes.byref(buffer))
-    return View(
-        address,
-        dtype,
-        memory.shape or (),
-        [stride // memory.itemsize for stride in strides],
-        memory,
-    )
+    return buffer.address or 0
 
 
-def _view_of_dlpack(array: Any) -> View:
+def _view_of_buffer(memory: memoryview) -> View:
+    dtype = _dtype_of_format(memory.format, memory.itemsize)
+    strides: Sequence[int] = () if memory.c_contiguous else memory.strides or ()
+    if strides:
+        if any(stride % memory.itemsize for stride in strides):
+            raise ValueError(f"the strides {strides} are no whole elements")
+        strides = [stride // memory.itemsize for stride in strides]
+    return View(_address_of_buffer(memory), dtype, memory.shape or (), strides, memory)
+
+
+def _export(array: Any, written: bool) -> tuple[object, _DLTensor]:
+    """Returns a DLPack capsule, which frees the tensor when it goes, and that tensor."""
+    try:
+        capsule = array.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        capsule = array.__dlpack__()
+    kind = type(array).__name__
+    if not _capsule_has_name(capsule, b"dltensor_versioned"):
+        # Before version 1, DLPack had no flag for it, and libraries export immutable arrays too.
+        if written and not hasattr(array, "__setitem__"):
+            raise ValueError(
+                f"this call would write a {kind}, which may be read-only: it takes no item "
+                "assignment, and its DLPack is older than version 1; pass a writable array"
+            )
+        return capsule, _DLTensor.from_address(_open_capsule(capsule, b"dltensor"))
+    managed = _DLManagedTensorVersioned.from_address(_open_capsule(capsule, b"dltensor_versioned"))
+    if managed.major_version != 1:
+        raise ValueError(f"the {kind} has DLPack version {managed.major_version}; Muster reads 1")
+    if written and managed.flags & _DLPACK_READ_ONLY:
+        raise ValueError(_READ_ONLY)
+    if written and managed.flags & _DLPACK_IS_COPIED:
+        raise ValueError(
+            f"the {kind} exports a copy of itself, so this call's result would not reach it; "
+            "pass an array that exports its own memory"
+        )
+    return capsule, managed.tensor
+
+
+def _view_of_dlpack(array: Any, written: bool) -> View:
     if (device := array.__dlpack_device__()[0]) not in (1, 3):
         raise ValueError(f"the array is on DLPack device type {device}, not in the CPU's memory")
-    # A capsule that nobody consumes frees the tensor when it goes.
-    capsule = array.__dlpack__()
-    tensor = _DLTensor.from_address(_open_capsule(capsule, b"dltensor"))
+    # DLPack cannot express these marks of PyTorch's, which exports a negated view regardless.
+    if any(getattr(array, mark, bool)() for mark in ("is_neg", "is_conj")):
+        raise ValueError(
+            "the tensor is a negated or conjugated view, so its memory does not hold its values; "
+            "pass tensor.resolve_conj().resolve_neg()"
+        )
+    capsule, tensor = _export(array, written)
     kind = _KINDS_BY_DLPACK_CODE.get(tensor.code) if tensor.lanes == 1 else None
     return View(
         (tensor.address or 0) + tensor.byte_offset,

@@ -1,14 +1,14 @@
+import contextlib
 import ctypes
-import os
-import queue
-import threading
 import time
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from muster._errors import Code, Error, StillPending, take_error
+from muster._completions import completions
+from muster._errors import Code, Error, StillPending, check, take_error
+from muster._finalizers import Finalizer, when_dropped
 from muster._library import Seconds, lib, seconds, words
-from muster._threads import completers
 from muster._views import View, to_numpy
 
 if TYPE_CHECKING:
@@ -17,67 +17,34 @@ if TYPE_CHECKING:
 _PENDING, _SUCCEEDED, _FAILED = range(3)
 # How soon a wait notices a signal, in nanoseconds.
 SLICE = 100_000_000
-_SWEEP_SECONDS = 0.02
 
 
-class _Orphans:
-    """Keeps the memory of works that were dropped while pending, until they end."""
+class Work(Finalizer):
+    """One asynchronous collective or transfer. If it is dropped, it goes on and keeps its arrays.
 
-    def __init__(self) -> None:
-        self._reset()
-        os.register_at_fork(after_in_child=self._reset)
-
-    def _reset(self) -> None:
-        # Unlike a lock, this queue is safe in a finalizer.
-        self.works: queue.SimpleQueue[tuple[int, object]] = queue.SimpleQueue()
-        self._started = False
-
-    def start(self) -> None:
-        if not self._started:
-            self._started = True
-            threading.Thread(target=self._serve, name="muster", daemon=True).start()
-
-    def _serve(self) -> None:
-        # It polls, since they end in any order.
-        pending: dict[int, object] = {}
-        while True:
-            for _ in range(max(self.works.qsize(), not pending)):
-                pending.update([self.works.get()])
-            time.sleep(_SWEEP_SECONDS)
-            for handle in list(pending):
-                if lib.work_wait(handle, 0):
-                    lib.work_free(handle)
-                    del pending[handle]
-
-
-orphans = _Orphans()
-
-
-class Work:
-    """One asynchronous collective or transfer. It goes on if it is dropped.
-
-    Until it has ended, only later collectives of its group may use a collective's arrays, and
-    nothing those of a transfer. `await work` gives its result().
+    Works that share memory take effect in the order in which they were submitted. The program
+    itself can read an output or change an input once the work has ended. `await work` gives its
+    result().
     """
 
-    __slots__ = ("__weakref__", "_group", "_handle", "_state", "_views", "_written", "op")
+    __slots__ = ("_group", "_handle", "_kept", "_owner", "_state", "_tag", "_written", "op")
 
     def __init__(
-        self, group: "Group", op: str, handle: int, views: object, written: Sequence[Any] | None
+        self, group: "Group", op: str, views: object, written: Sequence[Any] | None
     ) -> None:
-        self._handle = handle
+        """Prepares a work. The caller then submits it, which fills in `_handle`."""
+        self._handle = handle = ctypes.c_void_p()
+        self._owner = when_dropped(lib.work_free, handle)
         self._state = _PENDING
         self._group = group
-        self._views = views
         # None if the work makes its outputs.
         self._written = written
         self.op = op
-
-    def __del__(self, library: Any = lib, dropped: _Orphans = orphans) -> None:
-        if self._state or library.work_wait(self._handle, 0):
-            library.work_free(self._handle)
-        else:
-            dropped.works.put((self._handle, (self._views, self._group)))
+        # The arrays are kept apart from this object, which may go at any moment. When it goes, the
+        # completion queue is told to release them as soon as the work has ended.
+        self._tag = tag = next(completions.tags)
+        self.__del__ = partial(lib.completions_add, completions.queue, handle, tag)
+        self._kept = completions.kept[tag] = [group, views]
 
     def __repr__(self) -> str:
         state = ("pending", "succeeded", "failed")[lib.work_wait(self._handle, 0)]
@@ -97,7 +64,10 @@ class Work:
                 f"{self.op} #{self.sequence_number} is still pending after a wait of {timeout}"
             )
             raise StillPending(message, Code.DEADLINE_EXCEEDED)
-        self._views = None
+        completions.kept.pop(self._tag, None)
+        self._kept = []
+        # There is nothing left to release, so any function of C that does nothing will serve.
+        self.__del__ = int
         if self._state == _FAILED:
             raise take_error(lib.work_error(self._handle))
 
@@ -121,30 +91,26 @@ class Work:
         lib.work_abort(self._handle)
 
     def add_done_callback(self, callback: Callable[["Work"], object]) -> None:
-        """Calls back on another thread once the work has ended. The callback may block."""
+        """Calls back on another thread once the work has ended.
 
-        def wait() -> None:
-            lib.work_wait(self._handle, -1)
-
-        def wait_and_call() -> None:
-            wait()
-            callback(self)
-
-        if self.op in ("send", "recv") or not self._group._line.add(
-            self.sequence_number, wait, lambda: callback(self)
-        ):
-            completers.run(wait_and_call)
+        The callback may block. Up to 256 callbacks run at a time, and further ones wait.
+        """
+        completions.call_after(self._handle, partial(callback, self))
 
     def __await__(self) -> Generator[Any, None, list[Any]]:
         import asyncio
-        from concurrent.futures import Future
 
         if not self.done():
-            ended: Future[None] = Future()
-            # Cancelling the task does not cancel the work.
-            ended.set_running_or_notify_cancel()
-            self.add_done_callback(lambda _: ended.set_result(None))
-            yield from asyncio.wrap_future(ended)
+            loop = asyncio.get_running_loop()
+            ended = asyncio.Event()
+
+            def wake(_: Work) -> None:
+                # Cancelling the task does not cancel the work, so the loop may be closed by now.
+                with contextlib.suppress(RuntimeError):
+                    loop.call_soon_threadsafe(ended.set)
+
+            self.add_done_callback(wake)
+            yield from ended.wait().__await__()
         return self.result()
 
     @property
@@ -165,9 +131,9 @@ class Work:
         return None if duration < 0 else duration / 1e9
 
     def _outputs(self) -> list[View]:
-        table = ctypes.c_void_p()
-        count = lib.work_outputs(self._handle, ctypes.byref(table))
-        fields = words(table.value, 5 * count)
+        table, count = ctypes.c_void_p(), ctypes.c_int64()
+        check(lib.work_result(self._handle, ctypes.byref(table), ctypes.byref(count)))
+        fields = words(table.value, 5 * count.value)
         return [
             View(fields[i], fields[i + 1], words(fields[i + 3], fields[i + 2]), (), self)
             for i in range(0, len(fields), 5)

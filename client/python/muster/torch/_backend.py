@@ -1,6 +1,7 @@
 """torch's collectives, each as a call of one of Muster's operators."""
 
 import contextlib
+import ctypes
 import os
 import threading
 import weakref
@@ -30,7 +31,7 @@ Options = Any
 _REDUCE_OPS = {
     getattr(dist.ReduceOp, name.upper()).value: number for name, number in REDUCE_OPS.items()
 }
-_PREMUL_SUM = dist.ReduceOp.PREMUL_SUM.value
+_SUM = dist.ReduceOp.SUM
 _MAX_KEPT_CALLS = 1024
 _UNSET = timedelta(milliseconds=-1)
 _YEAR = timedelta(days=365)
@@ -52,6 +53,11 @@ def clamp(timeout: timedelta) -> timedelta:
 def _limit(opts: Options) -> int:
     timeout = _UNSET if opts is None else opts.timeout
     return 0 if timeout == _UNSET else nanoseconds(clamp(timeout))
+
+
+def _reduce_op(op: dist.ReduceOp) -> int:
+    # The comparison takes less than half the time of reading the value.
+    return REDUCE_OPS["sum"] if op == _SUM else _REDUCE_OPS[op.op.value]
 
 
 def _flat(lists: Sequence[Tensors]) -> Tensors:
@@ -79,7 +85,7 @@ class Backend(TorchBackend):
         self._collectives = 0
         # Of those that have a work.
         self._last_collective: muster.Work | None = None
-        self._calls: dict[object, Call] = {}
+        self._calls: dict[object, tuple[Call, muster.Work]] = {}
         # The collectives whose results are yet to be copied into their tensors.
         self._unfinished: Sequence[Work] = ()
 
@@ -131,7 +137,7 @@ class Backend(TorchBackend):
         reduce_op = 0
         if reduces:
             op = opts.reduceOp
-            reduce_op = _REDUCE_OPS[op.op.value]
+            reduce_op = _reduce_op(op)
             if reduce_op == REDUCE_OPS["premul_sum"]:
                 arguments = {**(arguments or {}), "factor": float(op.factor)}
         if self._unfinished:
@@ -213,13 +219,14 @@ class Backend(TorchBackend):
     def allreduce_for_python(self, tensors: Tensors, opts: Options) -> Work | None:
         """Most of a small call's time is spent in Python, so a blocking one takes a short cut.
 
-        It needs no Work, and it uses the structs of the last call like it with a new address.
+        It uses the structs of the last call like it with a new address. It also uses that call's
+        prepared Work, which is only filled in if the call does not succeed at once.
         """
         if opts.asyncOp or self._unfinished or len(tensors) != 1:
             return self.allreduce(tensors, opts)
         tensor = tensors[0]
-        op = opts.reduceOp.op.value
-        if op == _PREMUL_SUM or not is_plain(tensor):
+        op = _reduce_op(opts.reduceOp)
+        if op == REDUCE_OPS["premul_sum"] or not is_plain(tensor):
             return self.allreduce(tensors, opts)
         frame = caller()
         key = (
@@ -231,33 +238,28 @@ class Backend(TorchBackend):
             frame.f_lineno,
         )
         # While it is in use, no other thread finds it.
-        call = self._calls.pop(key, None) or pack(
-            "allreduce",
-            _views(tensors, True),
-            (),
-            None,
-            _REDUCE_OPS[op],
-            0,
-            _limit(opts),
-            None,
-            frame,
-        )
+        prepared = self._calls.pop(key, None)
+        if prepared is None:
+            views = _views(tensors, True)
+            call = pack("allreduce", views, (), None, op, 0, _limit(opts), None, frame)
+            prepared = call, muster.Work(self.group, "allreduce", None, None)
+        call, work = prepared
         call.tensors[0] = tensor.data_ptr()
-        work = None
+        work._kept.append(tensor)
         try:
-            if error := lib.run(self.group._handle, call.packed, SLICE, call.work):
+            if error := lib.run(self.group._handle, call.packed, SLICE, ctypes.byref(work._handle)):
                 raise backend_error(take_error(error))
         finally:
-            # Also after Ctrl-C, since a pending work must keep its tensor alive.
-            if handle := call.work[0]:
-                work = muster.Work(self.group, "allreduce", handle, tensor, None)
+            # Also after Ctrl-C, so that shutdown() waits for it.
+            if work._handle:
                 self._note(work)
-        if work is not None:
+        if work._handle:
             return Work(work, tensors)
+        work._kept.pop()
         self._collectives += 1
         if len(self._calls) >= _MAX_KEPT_CALLS:
             self._calls.clear()
-        self._calls[key] = call
+        self._calls[key] = prepared
         return None
 
     def _allreduce_sparse(self, tensor: torch.Tensor, opts: Options, name: str | None) -> Work:

@@ -90,7 +90,11 @@ class Store(dist.Store):
         self._do(self._store.queue_push, self._prefix + key, value)
 
     def queue_pop(self, key: str, block: bool = True) -> bytes:
-        return self._do(self._store.queue_pop, self._prefix + key, block, self._limit())
+        # A signal handler could run as _do() returns, and the value would be lost.
+        try:
+            return self._store.queue_pop(self._prefix + key, block, self._limit())
+        except muster.Error as error:
+            raise store_error(error) from None
 
     def queue_len(self, key: str) -> int:
         return self._do(self._store.queue_length, self._prefix + key)

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import os
 import secrets
 import threading
@@ -14,7 +15,6 @@ from torch.distributed.elastic import rendezvous
 
 import muster
 from muster._store import Method, Reply
-from muster._threads import start
 from muster.torch._store import Store
 
 _GROUP = "torchrun"
@@ -38,8 +38,19 @@ def _torch_errors() -> Iterator[None]:
         raise kind(str(error)) from None
 
 
+def _job(run_id: str) -> str:
+    """Without --rdzv-id, torchrun calls every job "none", and unrelated jobs would meet."""
+    job = os.environ.get("MUSTER_JOB", "") if run_id in ("", "none") else run_id
+    if not job:
+        raise rendezvous.RendezvousError(
+            "the job has no name, so its agents cannot be told from those of other jobs; "
+            "give torchrun --rdzv-id=NAME, or set MUSTER_JOB, with the same name on all its nodes"
+        )
+    return job
+
+
 class Handler(rendezvous.RendezvousHandler):
-    """The agents are an elastic group at the coordinator, in the job that --rdzv-id names."""
+    """The agents are an elastic group at the coordinator, in the job that _job() names."""
 
     @_torch_errors()
     def __init__(self, parameters: Any) -> None:
@@ -49,7 +60,8 @@ class Handler(rendezvous.RendezvousHandler):
         self._parameters = parameters
         self._join_timeout = parameters.get_as_int("join_timeout", 600)
         self._last_call = parameters.get_as_int("last_call_timeout", 30)
-        self._store = muster.Store(endpoint, parameters.run_id, timeout=self._join_timeout)
+        self._job = _job(parameters.run_id)
+        self._store = muster.Store(endpoint, self._job, timeout=self._join_timeout)
         self._agent = secrets.token_hex(16)
         self._meeting: str | None = None
         self._member: bytes | None = None
@@ -62,17 +74,22 @@ class Handler(rendezvous.RendezvousHandler):
         return "muster"
 
     def get_run_id(self) -> str:
-        return str(self._parameters.run_id)
+        return self._job
 
     @_torch_errors()
     def next_rendezvous(self) -> Any:
-        attending = start(self._attend)
-        while True:
-            done = futures.wait([attending], _PULSE_SECONDS).done
-            if self.is_closed():
-                raise rendezvous.RendezvousClosedError(_CLOSED)
-            if done:
-                break
+        cancelled = ctypes.c_int64()
+        with futures.ThreadPoolExecutor(1) as thread:
+            try:
+                attending = thread.submit(self._attend, cancelled)
+                while True:
+                    done = futures.wait([attending], _PULSE_SECONDS).done
+                    if self.is_closed():
+                        raise rendezvous.RendezvousClosedError(_CLOSED)
+                    if done:
+                        break
+            finally:
+                cancelled.value = 1
         rank, (meeting, size, self._member) = attending.result()
         self._meeting = meeting.decode()
         store = Store(self._store, f"{self._meeting}/", timedelta(seconds=self._join_timeout))
@@ -106,10 +123,14 @@ class Handler(rendezvous.RendezvousHandler):
             self._retire()
         return True
 
-    def _attend(self) -> Reply:
+    def _attend(self, cancelled: ctypes.c_int64) -> Reply:
         sizes = str(self._parameters.min_nodes), str(self._parameters.max_nodes)
-        return self._store._call(
-            Method.ATTEND, [_GROUP, self._agent, *sizes], self._last_call * 10**9
+        return self._store._call_here(
+            Method.ATTEND,
+            [_GROUP, self._agent, *sizes],
+            self._last_call * 10**9,
+            None,
+            ctypes.addressof(cancelled),
         )
 
     def _stay(self) -> None:

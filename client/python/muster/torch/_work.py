@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 import muster
+from muster._blocking import interruptibly
 from muster.torch._errors import backend_error
 
 _finishing = threading.Lock()
@@ -64,11 +65,15 @@ class Work(dist.Work):
                 work.settle()
             self._earlier = ()
         if self._finish is not None:
-            with _finishing, torch.inference_mode(self._inference), torch.no_grad():
-                if self._finish is not None:
-                    self._finish()
-                    self._finish = None
+            # On another thread, so that no signal leaves the lock held or autograd switched off.
+            interruptibly(lambda _: self._finish_once())
         return True
+
+    def _finish_once(self) -> None:
+        with _finishing, torch.inference_mode(self._inference), torch.no_grad():
+            if self._finish is not None:
+                self._finish()
+                self._finish = None
 
     def is_completed(self) -> bool:
         return self._work.done() and (self._work.exception() is not None or self.wait())
@@ -86,8 +91,6 @@ class Work(dist.Work):
 
     def get_future(self) -> Any:
         ended: Any = torch.futures.Future()
-        # An exception that is set on a future crashes DDP, and one from a callback does not.
-        future = ended.then(lambda _: self.result())
         # PowerSGD starts collectives from callbacks. To give them one order on all ranks, those
         # must run on the thread that adds them, as they do with NCCL.
         if sys._getframe(1).f_globals.get("__name__") == _POWER_SGD:
@@ -96,7 +99,9 @@ class Work(dist.Work):
             ended.set_result(None)
         else:
             self._work.add_done_callback(lambda _: ended.set_result(None))
-        return future
+        # An exception that is set on a future crashes DDP, and one from a callback does not. This
+        # comes last, because torch never frees the callback of a future that is never set.
+        return ended.then(lambda _: self.result())
 
     def synchronize(self) -> None:
         pass

@@ -148,14 +148,14 @@ class Group {
                  const CallOptions& options = {},
                  CallSite site = CallSite::Current()) const;
 
-  // Writes the input of rank r into the root's output r. Other ranks' outputs
-  // are ignored.
+  // Writes the input of rank r into the root's output r. The other ranks
+  // receive nothing, so all can pass the same arguments.
   Work Gather(Tensors outputs, const Tensor& input,
               const RootOptions& options = {},
               CallSite site = CallSite::Current()) const;
 
-  // Writes the root's input r into the output of rank r. Other ranks' inputs
-  // are ignored.
+  // Writes the root's input r into the output of rank r. The other ranks send
+  // nothing, so all can pass the same arguments.
   Work Scatter(const Tensors& output, Tensors inputs,
                const RootOptions& options = {},
                CallSite site = CallSite::Current()) const;

@@ -82,7 +82,7 @@ std::optional<uint64_t> SharedBuffer::Lend(
     const std::function<bool(uint64_t, const Fd&)>& lend,
     std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke) {
   absl::MutexLock lock(&mutex_);
-  if (!lend(id_, memory_->fd())) return std::nullopt;
+  if (!memory_->fd().valid() || !lend(id_, memory_->fd())) return std::nullopt;
   std::erase_if(loans_,
                 [](const Loan& loan) { return loan.borrower.expired(); });
   loans_.push_back({std::move(borrower), std::move(revoke)});
@@ -91,6 +91,7 @@ std::optional<uint64_t> SharedBuffer::Lend(
 
 absl::Status SharedBuffer::Remap() {
   absl::ReleasableMutexLock lock(&mutex_);
+  if (!memory_->fd().valid()) return absl::OkStatus();
   MUSTER_RETURN_IF_ERROR(memory_->Remap());
   const uint64_t old_id = std::exchange(id_, NextId());
   const std::vector<Loan> loans = std::exchange(loans_, {});

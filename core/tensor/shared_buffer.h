@@ -37,7 +37,7 @@ class SharedBuffer {
       const std::function<bool(uint64_t, const Fd&)>& lend,
       std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke);
 
-  // See SharedMemory::Remap.
+  // See SharedMemory::Remap. The buffer can then no longer be lent.
   absl::Status Remap();
 
  private:

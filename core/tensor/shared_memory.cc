@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include <cstring>
 #include <utility>
 
 #include "core/base/process.h"
@@ -17,10 +16,9 @@
 namespace muster {
 namespace {
 
-absl::StatusOr<std::byte*> Map(const Fd& fd, int64_t size,
-                               std::byte* at = nullptr) {
-  void* data = mmap(at, size, PROT_READ | PROT_WRITE,
-                    MAP_SHARED | (at != nullptr ? MAP_FIXED : 0), fd.get(), 0);
+absl::StatusOr<std::byte*> Map(const Fd& fd, int64_t size) {
+  void* data =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd.get(), 0);
   if (data == MAP_FAILED)
     return SystemError("cannot map ", FormatBytes(size), " of shared memory");
   return static_cast<std::byte*>(data);
@@ -86,11 +84,22 @@ absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Open(const Fd& fd,
 SharedMemory::~SharedMemory() { munmap(data_, size_); }
 
 absl::Status SharedMemory::Remap() {
-  MUSTER_ASSIGN_OR_RETURN(const std::unique_ptr<SharedMemory> fresh,
-                          Create(size_, Pages::kReserved));
-  std::memcpy(fresh->data_, data_, size_);
-  MUSTER_RETURN_IF_ERROR(Map(fresh->fd_, size_, data_).status());
-  fd_ = std::move(fresh->fd_);
+  if (!HasRoomFor(size_) ||
+      mmap(data_, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
+           fd_.get(), 0) == MAP_FAILED)
+    return SystemError("cannot allocate ", FormatBytes(size_));
+  // A private page follows the file until it is first written. Writing back
+  // what is there, atomically, loses nothing that another thread writes
+  // meanwhile.
+  const int64_t page_bytes = sysconf(_SC_PAGESIZE);
+  for (int64_t offset = 0; offset < size_; offset += page_bytes) {
+    auto* byte = reinterpret_cast<volatile char*>(data_ + offset);
+    char seen = 0;
+    while (!__atomic_compare_exchange_n(byte, &seen, seen, /*weak=*/true,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+      continue;
+  }
+  fd_.Close();
   return absl::OkStatus();
 }
 

@@ -33,8 +33,8 @@ class SharedMemory {
   // Valid only for the creator.
   const Fd& fd() const { return fd_; }
 
-  // Moves the contents to a new memfd at the same address, out of the reach of
-  // all who mapped the old one.
+  // Makes the memory private to this process, at the same address, so that no
+  // other holder can change it any more. It closes fd().
   absl::Status Remap();
 
  private:

@@ -2,6 +2,7 @@
 
 import os
 import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,16 +49,28 @@ def test_joining_twice_says_to_leave_first(cluster, layout, options):
 def test_caller_is_told_if_a_buffer_cannot_be_taken_from_a_frozen_worker(cluster):
     def body(rank):
         group = muster.join()
-        group.allreduce(shared := muster.shared_array(4)).wait()
+        group.allreduce(shared := muster.shared_array(64 << 20)[:4]).wait()
         cluster.freeze_worker(0)
-        # The buffer's new home would need a descriptor.
-        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
-        try:
+        # There is no room for a private copy of the buffer.
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (128 << 20), -1))
+        with pytest.raises(muster.Error, match="may still write to the shared tensors"):
             group.allreduce(shared, timeout=0.1).wait()
-        except muster.Error as error:
-            return str(error)
-        finally:
-            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
-    assert "may still write to the shared tensors" in on_layout(cluster, "0", body)[0]
+    on_layout(cluster, "0", body)
+
+
+def test_taking_a_buffer_from_a_frozen_worker_loses_no_write_of_another_thread(cluster):
+    def body(rank):
+        group = muster.join()
+        shared = muster.shared_array(8 << 20, np.int64)
+        group.allreduce(shared[:4]).wait()
+        cluster.freeze_worker(0)
+        work = group.allreduce(shared[:4], timeout=0.1)
+        rounds = 0
+        while not work.done():
+            shared[512::512] += 1
+            rounds += 1
+        assert work.exception() and (shared[512::512] == rounds).all()
+
+    on_layout(cluster, "0", body)

@@ -192,11 +192,12 @@ absl::StatusOr<std::unique_ptr<PrivateServers>> PrivateServers::Start(
 
   const absl::Time deadline = Now() + kStartTime;
   while (true) {
-    auto listener =
-        ParentOnlySocket::Open([&] { return ListenForRanks(name); });
-    const bool is_first = listener.ok();
-    if (!is_first && !absl::IsAlreadyExists(listener.status()))
-      return listener.status();
+    auto listener = ParentOnlySocket::Open([&] {
+      absl::StatusOr<Fd> fd = ListenForRanks(name);
+      return fd.ok() || errno != EADDRINUSE ? std::move(fd) : Fd();
+    });
+    MUSTER_RETURN_IF_ERROR(listener.status());
+    const bool is_first = (*listener)->fd().valid();
     // The supervisor ends when it has no connection, so this one comes first.
     auto socket = ParentOnlySocket::Open([&] { return ConnectToWorker(name); });
     if (is_first) {

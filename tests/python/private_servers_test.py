@@ -178,7 +178,7 @@ def test_log_can_be_found_during_the_job_and_after_it(job, state_folder_is_writa
 def make_certificates(folder):
     """Its name is none by which the servers are called."""
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc"
-    script = f"""{new} -subj /CN=ca -keyout ca.key -out ca.crt
+    script = f"""{new} -subj /CN=ca -keyout ca.key -out ca.crt -addext keyUsage=keyCertSign
         {new} -subj /CN=job -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \\
           -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:job.test"""
     subprocess.run(["bash", "-ec", script], cwd=folder, check=True, capture_output=True)

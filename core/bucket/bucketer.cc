@@ -142,20 +142,35 @@ absl::Status Bucketer::AddBucket(const TensorList& parameters,
   return absl::OkStatus();
 }
 
+absl::Mutex* Bucketer::LockToTake() const {
+  return hook_thread_ == std::this_thread::get_id() ? nullptr : &mutex_;
+}
+
+absl::Status Bucketer::CheckNotInHook() const {
+  return LockToTake() != nullptr
+             ? absl::OkStatus()
+             : absl::FailedPreconditionError(
+                   "a bucket's hook cannot mark a parameter or finish the "
+                   "step; do that after the hook has returned");
+}
+
 void Bucketer::SetHook(BucketHook hook) {
-  absl::MutexLock lock(&mutex_);
+  const absl::MutexLockMaybe lock(LockToTake());
+  mutex_.AssertHeld();
   hook_ = std::move(hook);
 }
 
 std::optional<SparseTensor> Bucketer::sparse_gradient(size_t parameter) const {
-  absl::MutexLock lock(&mutex_);
+  const absl::MutexLockMaybe lock(LockToTake());
+  mutex_.AssertHeld();
   const auto entry = sparse_gradients_.find(bucket_of_.at(parameter));
   return entry == sparse_gradients_.end() ? std::nullopt
                                           : std::optional(entry->second);
 }
 
 bool Bucketer::was_used(size_t parameter) const {
-  absl::MutexLock lock(&mutex_);
+  const absl::MutexLockMaybe lock(LockToTake());
+  mutex_.AssertHeld();
   return was_used_.at(parameter) != 0;
 }
 
@@ -181,6 +196,7 @@ absl::Status Bucketer::CheckUnmarked(size_t parameter) const {
 }
 
 absl::Status Bucketer::MarkReady(size_t parameter, CallSite site) {
+  MUSTER_RETURN_IF_ERROR(CheckNotInHook());
   absl::MutexLock lock(&mutex_);
   MUSTER_RETURN_IF_ERROR(CheckUnmarked(parameter));
   if (sparse_gradients_.contains(bucket_of_[parameter]))
@@ -192,6 +208,7 @@ absl::Status Bucketer::MarkReady(size_t parameter, CallSite site) {
 
 absl::Status Bucketer::MarkSparseReady(size_t parameter, Tensor indices,
                                        Tensor rows, CallSite site) {
+  MUSTER_RETURN_IF_ERROR(CheckNotInHook());
   absl::MutexLock lock(&mutex_);
   MUSTER_RETURN_IF_ERROR(CheckUnmarked(parameter));
   const auto entry = sparse_gradients_.find(bucket_of_[parameter]);
@@ -207,6 +224,7 @@ absl::Status Bucketer::MarkSparseReady(size_t parameter, Tensor indices,
 }
 
 absl::Status Bucketer::MarkUnused(size_t parameter, CallSite site) {
+  MUSTER_RETURN_IF_ERROR(CheckNotInHook());
   absl::MutexLock lock(&mutex_);
   MUSTER_RETURN_IF_ERROR(CheckUnmarked(parameter));
   Mark(parameter, /*used=*/false, site);
@@ -236,10 +254,11 @@ Work Bucketer::Launch(size_t index, CallSite site) {
                         bucket.parameters(), sparse->second.indices);
     bucket.set_step(step_);
   }
-  return StartAt(site, [&] {
-    mutex_.AssertHeld();
-    return hook_(bucket);
-  });
+  hook_thread_ = std::this_thread::get_id();
+  // A copy, since the hook may set another.
+  Work work = StartAt(site, [&bucket, hook = hook_] { return hook(bucket); });
+  hook_thread_ = std::thread::id();
+  return work;
 }
 
 absl::Status Bucketer::Collect(size_t index) {
@@ -264,6 +283,7 @@ absl::Status Bucketer::Collect(size_t index) {
 }
 
 absl::Status Bucketer::Finish(CallSite site) {
+  MUSTER_RETURN_IF_ERROR(CheckNotInHook());
   absl::MutexLock lock(&mutex_);
   for (size_t parameter = 0; parameter < ready_.size(); ++parameter) {
     if (ready_[parameter]) continue;

@@ -7,9 +7,11 @@
 #include <memory>
 #include <vector>
 
+#include <atomic>
 #include <map>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
@@ -21,8 +23,8 @@ namespace muster {
 // Starts the reduction of a bucket. The first tensor of the work's result is
 // the reduced buffer, in the parameters' dtype; if that is other memory than
 // the bucket came with, it is copied there. A hook gets a copy of the bucket,
-// which it may change. It must not call the bucketer. For a sparse bucket, the
-// result is the indices and the rows.
+// which it may change. Marking a parameter or finishing the step from within a
+// hook fails. For a sparse bucket, the result is the indices and the rows.
 using BucketHook = std::function<Work(GradBucket& bucket)>;
 
 // Starts replacing each byte of `flags` by its OR over all ranks, in a
@@ -99,6 +101,9 @@ class Bucketer {
                          const std::vector<size_t>& members,
                          size_t bucket_count, bool sparse)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Null within a hook, which runs with the mutex held.
+  absl::Mutex* LockToTake() const;
+  absl::Status CheckNotInHook() const;
   absl::Status CheckUnmarked(size_t parameter) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Mark(size_t parameter, bool used, CallSite site)
@@ -117,6 +122,7 @@ class Bucketer {
 
   // Held while a hook runs, which is what keeps the launches in order.
   mutable absl::Mutex mutex_;
+  std::atomic<std::thread::id> hook_thread_;
   BucketHook hook_ ABSL_GUARDED_BY(mutex_);
   int64_t step_ ABSL_GUARDED_BY(mutex_) = -1;
   std::vector<bool> ready_ ABSL_GUARDED_BY(mutex_);

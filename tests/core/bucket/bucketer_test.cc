@@ -46,6 +46,16 @@ class BucketerTest : public testing::Test {
   }
 };
 
+TEST_F(BucketerTest, HookThatCallsTheBucketerGetsAnErrorAndDoesNotHang) {
+  bucketer_->SetHook([this](GradBucket& bucket) {
+    EXPECT_TRUE(absl::IsFailedPrecondition(bucketer_->MarkReady(0)));
+    EXPECT_TRUE(absl::IsFailedPrecondition(bucketer_->Finish()));
+    EXPECT_FALSE(bucketer_->sparse_gradient(0).has_value());
+    return Done(bucket.buffer());
+  });
+  EXPECT_OK(RunStep());
+}
+
 TEST_F(BucketerTest, FillsSharedBucketsBackwardsBySizeAndDtype) {
   const std::vector<GradBucket>& buckets = bucketer_->buckets();
   ASSERT_EQ(buckets.size(), 4);

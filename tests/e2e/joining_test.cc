@@ -227,9 +227,10 @@ TEST(JoiningTest, WorkerOnAWildcardAdvertisesItsRouteToTheCoordinator) {
   const Process worker(Muster({"worker", "--socket", cluster.socket(0),
                                "--peer-listen", "0.0.0.0:0"}),
                        cluster.variables());
-  cluster.AwaitCli({"status", "--json"},
-                   R"("address":"127.0.0.1:)" +
-                       worker.AwaitOutput("peer port 0.0.0.0:([0-9]+)\n"));
+  // On a host with other addresses too, this is the last of a list.
+  cluster.AwaitCli(
+      {"status", "--json"},
+      R"("127.0.0.1:)" + worker.AwaitOutput("peer port 0.0.0.0:([0-9]+)\n"));
 }
 
 TEST(JoiningTest, WorkerWithAHundredGroupsNeedsLittleMemory) {

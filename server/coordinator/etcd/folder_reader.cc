@@ -3,10 +3,11 @@
 // keys that all of them may be large.
 //
 // For each page, etcd also counts the keys in the rest of the range, so reading
-// to the folder's end every time would take quadratic time. Each page therefore
-// asks only for the keys that share a prefix with the last few pages. When
-// those run out, it looks further back, which gives a shorter prefix and a
-// wider range.
+// to the folder's end every time would take quadratic time. The range therefore
+// follows the keys' prefixes. After a full page it narrows to the prefix of
+// that page, such as "key12". When that runs out it tries the next one,
+// "key13". When that is empty it widens to a prefix that earlier pages share,
+// such as "key1".
 
 #include "server/coordinator/etcd/folder_reader.h"
 
@@ -20,27 +21,29 @@ namespace muster {
 namespace {
 
 constexpr int64_t kPageKeys = 128;
-constexpr size_t kFewPages = 4;
 
-// The least key after all keys that start with the common prefix of the two.
-// That prefix includes the folder.
-std::string PastCommonPrefix(const std::string& one, const std::string& other) {
-  std::string prefix(
-      one.begin(),
-      std::mismatch(one.begin(), one.end(), other.begin(), other.end()).first);
+// The least key after all keys that start with `prefix`, which includes the
+// folder.
+std::string PastPrefix(std::string prefix) {
   prefix.resize(prefix.find_last_not_of('\xff') + 1);
   ++prefix.back();
   return prefix;
 }
 
-// Where the range that begins at `start` is to end, given the last key of each
-// page so far.
+std::string CommonPrefix(const std::string& one, const std::string& other) {
+  return {
+      one.begin(),
+      std::mismatch(one.begin(), one.end(), other.begin(), other.end()).first};
+}
+
+// The end of the longest prefix that the latest pages share and that reaches
+// beyond `start`. `last_keys` has the last key of each page so far.
 std::string EndOfRange(const std::string& start,
                        const std::vector<std::string>& last_keys,
                        const std::string& folder_end) {
-  for (size_t back = kFewPages; back < last_keys.size(); back *= 2) {
-    std::string end = PastCommonPrefix(last_keys[last_keys.size() - 1 - back],
-                                       last_keys.back());
+  for (size_t back = 1; back < last_keys.size(); back *= 2) {
+    std::string end = PastPrefix(
+        CommonPrefix(last_keys[last_keys.size() - 1 - back], last_keys.back()));
     if (end > start) return end;
   }
   return folder_end;
@@ -52,8 +55,7 @@ absl::Status ReadFolder(Term& term, const std::string& folder,
                         EtcdEntries& entries) {
   const std::string folder_end = EtcdFolder(folder).end();
   std::vector<std::string> last_keys;
-  for (std::string start = folder; start != folder_end;) {
-    const std::string end = EndOfRange(start, last_keys, folder_end);
+  for (std::string start = folder, end = folder_end; start != folder_end;) {
     Etcd::Transaction read;
     Etcd::Range& range = *read.add_then()->mutable_read();
     range.set_key(start);
@@ -67,7 +69,14 @@ absl::Status ReadFolder(Term& term, const std::string& folder,
                            std::move(*entry.mutable_value()));
     if (!page.entries().empty())
       last_keys.push_back(page.entries().rbegin()->key());
-    start = page.more() ? last_keys.back() + '\0' : end;
+    if (page.more()) {
+      start = last_keys.back() + '\0';
+      end = std::min(end, EndOfRange(start, last_keys, folder_end));
+    } else {
+      start = end;
+      end = page.entries().empty() ? EndOfRange(start, last_keys, folder_end)
+                                   : PastPrefix(start);
+    }
   }
   return absl::OkStatus();
 }

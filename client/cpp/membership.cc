@@ -48,10 +48,10 @@ class Membership::OwnWork final : public PendingWork {
 
   void OnTurn() override { membership_->Resume(*this); }
 
-  void OnInputFailed() override {
+  void OnInputFailed(absl::string_view why) override {
     membership_->Abort(absl::StrCat(
         identity().op_type, " #", identity().sequence_number,
-        " reads a tensor that an earlier work has failed to write"));
+        " reads a tensor that an earlier work has failed to write: ", why));
   }
 
  private:
@@ -260,7 +260,10 @@ void Membership::Fail(const PendingWorks& works, const v1::Fault& fault) {
   std::vector<MemoryOrder::User*> users;
   users.reserve(works.size());
   for (const auto& work : works) users.push_back(work.get());
-  MemoryOrder::Global().Fail(users);
+  const absl::Status error =
+      FaultError("group " + Quoted(enrolment_.request.group()), fault);
+  MemoryOrder::Global().Fail(
+      users, error.message().substr(0, error.message().find('\n')));
   for (const auto& work : works) Finish(*work, fault);
 }
 

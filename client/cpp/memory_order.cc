@@ -121,7 +121,7 @@ void MemoryOrder::Release(User& user) {
   GiveTurns(std::move(ready));
 }
 
-void MemoryOrder::Fail(absl::Span<User* const> users) {
+void MemoryOrder::Fail(absl::Span<User* const> users, absl::string_view why) {
   Users ready;
   Users spoiled;
   const auto spoil = [&](const Use& later) {
@@ -139,7 +139,7 @@ void MemoryOrder::Fail(absl::Span<User* const> users) {
   for (User* user : users) WakeWaiters(*user, ready);
   mutex_.Unlock();
   for (User* user : users) user->waiters_.clear();
-  for (const std::shared_ptr<User>& user : spoiled) user->OnInputFailed();
+  for (const std::shared_ptr<User>& user : spoiled) user->OnInputFailed(why);
   GiveTurns(std::move(ready));
 }
 

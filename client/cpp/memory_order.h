@@ -35,7 +35,7 @@ class MemoryOrder {
 
   // `users` have failed, touch their memory no more, and have left what they
   // were to write undefined.
-  void Fail(absl::Span<User* const> users);
+  void Fail(absl::Span<User* const> users, absl::string_view why);
 
  private:
   struct Use;
@@ -85,7 +85,7 @@ class MemoryOrder::User : public std::enable_shared_from_this<User> {
   // holds no lock of the MemoryOrder.
   virtual void OnTurn() = 0;
   // An earlier work has failed to write what this one reads. It gets no turn.
-  virtual void OnInputFailed() = 0;
+  virtual void OnInputFailed(absl::string_view why) = 0;
 
  private:
   friend MemoryOrder;

@@ -91,7 +91,7 @@ def test_work_fails_if_another_group_has_failed_to_write_its_input(cluster):
         work = second.allreduce(a)
         if rank == 0:
             first.abort()
-        with pytest.raises(muster.Error, match="earlier work has failed to write") as caught:
+        with pytest.raises(muster.Error, match="has failed to write.*first") as caught:
             work.wait()
         return caught.value.at_fault
 

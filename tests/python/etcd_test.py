@@ -10,7 +10,6 @@ import socket
 import socketserver
 import subprocess
 import threading
-import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -53,7 +52,7 @@ class Etcd:
     def has_revision(self, revision):
         try:
             return bool(self.call("kv/range", key=encode("any"), revision=revision))
-        except urllib.error.URLError:
+        except OSError:
             return False
 
     def coordinator(self, *flags, url=None):

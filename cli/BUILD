@@ -47,6 +47,7 @@ muster_library(
         "//bench:method",
         "//client/cpp:coordinator_client",
         "//client/cpp:group",
+        "//client/cpp:private_servers",
         "//client/cpp:store",
         "//core/message",
         "//proto:dispatch_grpc",

@@ -39,6 +39,8 @@ struct ClientFlags {
 struct JobConnection {
   std::string name;
   std::shared_ptr<CoordinatorClient> client;
+  // The path of the log of its private servers, if it has those.
+  std::string log;
 };
 
 // A request that names the job.

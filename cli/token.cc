@@ -11,7 +11,7 @@
 namespace muster {
 namespace {
 
-struct Flags {
+struct TokenFlags {
   std::string job;
   bool workers = false;
   bool read = false;
@@ -20,7 +20,7 @@ struct Flags {
   TokenFlag shared;
 };
 
-absl::Status PrintToken(const Flags& flags, bool has_job) {
+absl::Status PrintToken(const TokenFlags& flags, bool has_job) {
   if (int{flags.workers} + int{flags.admin} + int{flags.read || has_job} != 1)
     return Invalid(
         "give one of --job NAME, --workers, --read and --admin; only --read "
@@ -43,7 +43,7 @@ absl::Status PrintToken(const Flags& flags, bool has_job) {
 }  // namespace
 
 void AddTokenCommand(Command muster) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<TokenFlags>();
   Command command = muster.Subcommand(
       "token",
       "Print a token with a scope, made from the cluster's shared token");

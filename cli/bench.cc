@@ -71,8 +71,9 @@ absl::Status Call(const Group& group, Collective collective,
   return group.Barrier().Wait();
 }
 
-absl::StatusOr<bench::Result> Measure(const Group& group, const BenchFlags& flags,
-                                      DType dtype, const bench::Trial& trial) {
+absl::StatusOr<bench::Result> Measure(const Group& group,
+                                      const BenchFlags& flags, DType dtype,
+                                      const bench::Trial& trial) {
   const auto allocate = [&](int64_t count) {
     return flags.memory == "heap" || count == 0
                ? AllocateHeap(dtype, {count})

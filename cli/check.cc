@@ -138,7 +138,7 @@ absl::StatusOr<absl::Duration> Time(const DispatchClient& client,
 }
 
 void MeasurePair(const DispatchClient& client, const CheckFlags& flags,
-             PairResult& pair) {
+                 PairResult& pair) {
   const absl::StatusOr<absl::Duration> latency =
       Time(client, pair, 8, kLatencyRepeats);
   const absl::StatusOr<absl::Duration> transfer_time =

@@ -13,6 +13,7 @@
 
 #include "absl/strings/ascii.h"
 #include "cli/child.h"
+#include "cli/server_log.h"
 #include "client/cpp/private_servers.h"
 #include "core/base/clock.h"
 #include "core/base/net.h"
@@ -29,6 +30,7 @@ namespace {
 constexpr absl::Duration kReportTime = absl::Seconds(3);
 // How long a rank gets between a signal to stop and SIGKILL.
 constexpr absl::Duration kStopTime = absl::Seconds(5);
+constexpr absl::Duration kLogInterval = absl::Milliseconds(500);
 
 absl::StatusOr<int> FreePort() {
   MUSTER_ASSIGN_OR_RETURN(const Address any,
@@ -59,14 +61,13 @@ class Supervisor {
     return Start(static_cast<int>(ranks_.size()) - 1);
   }
 
-  // `servers` may be null.
-  int Wait(const PrivateServers* servers) {
+  // Meanwhile it shows the errors in the log of the private servers, if any.
+  int Wait(const std::string& log) {
+    LoggedErrors errors(log);
     for (Reap(); !running_.empty(); Reap()) {
-      pollfd events[] = {
-          {received_.get(), POLLIN},
-          {servers == nullptr ? -1 : servers->notices().get(), POLLIN}};
-      poll(events, std::size(events), PollTimeout(deadline_));
-      if (events[1].revents != 0 && !PassOnNotice(*servers)) servers = nullptr;
+      pollfd event = {received_.get(), POLLIN};
+      poll(&event, 1, PollTimeout(std::min(deadline_, Now() + kLogInterval)));
+      std::cerr << errors.TakeNew();
       if (signalfd_siginfo signal;
           read(received_.get(), &signal, sizeof(signal)) > 0)
         OnSignal(static_cast<int>(signal.ssi_signo));
@@ -80,16 +81,6 @@ class Supervisor {
     Environment variables;
     int starts = 0;
   };
-
-  // Returns false if no more will come.
-  static bool PassOnNotice(const PrivateServers& servers) {
-    const absl::StatusOr<std::optional<std::string>> notice =
-        servers.TakeNotice();
-    if (const auto text =
-            notice.value_or("the supervisor of the private servers has died"))
-      std::cerr << absl::StrCat("muster: ", *text, "\n");
-    return notice.ok();
-  }
 
   void OnSignal(int signal) {
     // The reader of the output may be gone, as `tee` is after Ctrl-C. The ranks
@@ -244,7 +235,8 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
       MUSTER_RETURN_IF_ERROR(supervisor.Add(variables));
     }
   }
-  const int exit_code = supervisor.Wait(servers.get());
+  const int exit_code =
+      supervisor.Wait(servers == nullptr ? "" : servers->settings().log);
   if (servers != nullptr) {
     servers->ReleaseAndWait();
     if (exit_code != 0)

@@ -201,23 +201,16 @@ class ServerSupervisor {
     for (pid_t server; (server = waitpid(-1, &status, WNOHANG)) > 0;) {
       const int worker = servers_.extract(server).mapped();
       if (worker == kCoordinator) {
-        Tell("the private coordinator has died");
+        Log(LogLevel::kError, "the private coordinator has died");
       } else if (WIFEXITED(status)) {
-        Tell(absl::StrCat(WorkerName(worker),
-                          " has stopped: ", LastLineOf(settings_.log())));
+        Log(LogLevel::kError, WorkerName(worker),
+            " has stopped: ", LastLineOf(settings_.log()));
       } else {
         const absl::Status started = StartWorker(worker);
-        Tell(absl::StrCat(WorkerName(worker), " has died, and ",
-                          started.ok() ? "runs again" : started.message()));
+        Log(LogLevel::kError, WorkerName(worker), " has died, and ",
+            started.ok() ? "runs again" : started.message());
       }
     }
-  }
-
-  void Tell(const std::string& text) {
-    Log(LogLevel::kWarning, text);
-    wire::v1::PrivateServersNotice notice;
-    notice.set_text(text);
-    for (const auto& [number, holder] : holders_) SendPacket(holder, notice);
   }
 
   const PrivateServerFlags& flags_;

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "cli/state_folder.h"
 #include "core/base/fd.h"
@@ -71,6 +72,20 @@ std::string LastLineOf(const std::string& path) {
   std::string last;
   for (std::string line; std::getline(file, line);) last = line;
   return Printable(last);
+}
+
+std::string LoggedErrors::TakeNew() {
+  std::string errors;
+  file_.clear();
+  for (std::string part; std::getline(file_, part);) {
+    line_ += part;
+    if (file_.eof()) break;
+    if (absl::StrContains(line_, "] [muster] ["))
+      in_error_ = absl::StrContains(line_, "] [muster] [error] ");
+    if (in_error_) absl::StrAppend(&errors, line_, "\n");
+    line_.clear();
+  }
+  return errors;
 }
 
 }  // namespace muster

@@ -123,7 +123,8 @@ class WorksView {
   absl::Status Follow(int64_t revision) {
     auto request = MakeRequest<v1::WatchWorksRequest>();
     request.set_after_revision(revision);
-    return client_.Stream(&Stub::AsyncWatchWorks, request, flags_.client.timeout,
+    return client_.Stream(&Stub::AsyncWatchWorks, request,
+                          flags_.client.timeout,
                           [&](const v1::WatchWorksResponse& news) {
                             request.set_after_revision(news.revision());
                             Print(news.works());

@@ -250,18 +250,10 @@ absl::StatusOr<PrivateServers::Settings> PrivateServers::Find(
       }));
 }
 
-absl::StatusOr<std::optional<std::string>> PrivateServers::TakeNotice() const {
-  wire::v1::PrivateServersNotice notice;
-  Fd unused;
-  MUSTER_ASSIGN_OR_RETURN(const bool received,
-                          ReceivePacket(notices(), notice, unused));
-  return received ? std::optional(notice.text()) : std::nullopt;
-}
-
 void PrivateServers::ReleaseAndWait() const {
-  shutdown(notices().get(), SHUT_WR);
-  const absl::Time deadline = Now() + kEndTime;
-  while (AwaitReadable(notices(), deadline) && TakeNotice().ok()) continue;
+  shutdown(socket_->fd().get(), SHUT_WR);
+  // The supervisor sends nothing more, so this is the end of the connection.
+  AwaitReadable(socket_->fd(), Now() + kEndTime);
 }
 
 }  // namespace muster

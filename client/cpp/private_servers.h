@@ -2,7 +2,6 @@
 #define MUSTER_CLIENT_CPP_PRIVATE_SERVERS_H_
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -67,11 +66,6 @@ class PrivateServers {
   static absl::StatusOr<Settings> Find(const std::string& job);
 
   const Settings& settings() const { return settings_; }
-
-  // Readable when TakeNotice() has something to return.
-  const Fd& notices() const { return socket_->fd(); }
-  // News such as the death of a server. Fails once the supervisor is gone.
-  absl::StatusOr<std::optional<std::string>> TakeNotice() const;
 
   // Gives up the hold. If that was the last, waits a few seconds at most for
   // the servers to end.

@@ -123,8 +123,9 @@ absl::Status DispatchMachine::Start(const v1::CallRequest& request,
                                     const Caller<v1::CallResponse>& caller,
                                     Step& step) {
   MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
-  const absl::Duration timeout =
-      request.has_timeout() ? FromProto(request.timeout()) : kDefaultCallTimeout;
+  const absl::Duration timeout = request.has_timeout()
+                                     ? FromProto(request.timeout())
+                                     : kDefaultCallTimeout;
   MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
   MUSTER_ASSIGN_OR_RETURN(const std::vector<v1::Peer> workers,
                           ChooseWorkers(request));

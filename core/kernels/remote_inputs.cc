@@ -102,8 +102,8 @@ absl::Status OpenEnvelope(const Operator& op, KeySet keys, Stack& stack) {
   return RedispatchWithAllInputs(op, keys, stack, TeamOf(stack).envelope);
 }
 
-const auto gloo_fallback = Dispatcher::Global().RegisterFallback(DispatchKey::kGloo,
-                                                        UseGloo, __FILE__);
+const auto gloo_fallback = Dispatcher::Global().RegisterFallback(
+    DispatchKey::kGloo, UseGloo, __FILE__);
 const auto envelope_fallback = Dispatcher::Global().RegisterFallback(
     DispatchKey::kEnvelope, OpenEnvelope, __FILE__);
 

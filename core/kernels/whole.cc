@@ -84,8 +84,8 @@ absl::Status RunWhole(const Operator& op, KeySet keys, Stack& stack) {
   return absl::OkStatus();
 }
 
-const auto whole_fallback = Dispatcher::Global().RegisterFallback(DispatchKey::kWhole,
-                                                            RunWhole, __FILE__);
+const auto whole_fallback = Dispatcher::Global().RegisterFallback(
+    DispatchKey::kWhole, RunWhole, __FILE__);
 
 }  // namespace
 }  // namespace muster

@@ -124,7 +124,7 @@ class MachineService : public Service::CallbackService {
     // That one runs on any worker, and names them all.
     constexpr bool kOfCluster = std::is_same_v<Request, v1::CallRequest>;
     MUSTER_RETURN_IF_ERROR(
-        gate_.Admit(TokenOf(context), kNeedOf<Request>, kOfCluster ? "" : job));
+        gate_.Admit(context, kNeedOf<Request>, kOfCluster ? "" : job));
     MUSTER_ASSIGN_OR_RETURN(entry,
                             machines_.calls().Open(job, !kInspects<Request>));
     entry->Hold(static_cast<int64_t>(request.ByteSizeLong()));

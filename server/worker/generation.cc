@@ -145,8 +145,7 @@ void Generation::Advance() {
         Advance();
       });
     });
-    if (!running_)
-      FailHere(ThreadLimitError());
+    if (!running_) FailHere(ThreadLimitError());
   }
   resume_timer_.FireBy(Now());
 }

@@ -29,8 +29,7 @@ class GuestCall : public Reactor {
 
   // Goes on in a thread that may take its time.
   void Offload(absl::AnyInvocable<void()> rest) {
-    if (!reception_.decoders().Run(std::move(rest)))
-      End(ThreadLimitError());
+    if (!reception_.decoders().Run(std::move(rest))) End(ThreadLimitError());
   }
 
   // Must come before anything below.

@@ -56,12 +56,15 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
     options_.listen = server_->address();
   }
 
-  MUSTER_ASSIGN_OR_RETURN(socket_lock_,
-                          LockFile(options_.socket + ".lock",
-                                   "the socket " + Quoted(options_.socket)));
+  if (!IsAbstract(options_.socket)) {
+    MUSTER_ASSIGN_OR_RETURN(socket_lock_,
+                            LockFile(options_.socket + ".lock",
+                                     "the socket " + Quoted(options_.socket)));
+  }
   MUSTER_ASSIGN_OR_RETURN(Fd rank_listener, ListenForRanks(options_.socket));
   // Where a token guards the socket, ranks may run as other users.
-  if (!options_.gate.token().empty()) chmod(options_.socket.c_str(), 0666);
+  if (socket_lock_.valid() && !options_.gate.token().empty())
+    chmod(options_.socket.c_str(), 0666);
 
   CoordinatorLink::Options link = {
       .coordinators = std::move(coordinators),
@@ -110,7 +113,7 @@ Worker::~Worker() {
 
 void Worker::Stop() {
   if (thread_.joinable()) {
-    unlink(options_.socket.c_str());
+    if (socket_lock_.valid()) unlink(options_.socket.c_str());
     loop_.Post([this] { engine_->Stop(options_.drain_time); });
     thread_.join();
   }

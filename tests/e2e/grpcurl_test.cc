@@ -41,7 +41,8 @@ TEST(GrpcurlTest, HealthNeedsNoTokenAndEveryOtherRpcDoes) {
   int methods = 0;
   for (const std::string& address :
        {cluster.address(), cluster.worker_address(0)}) {
-    for (const std::string& service : LinesPrintedBy(GrpcurlWith({address, "list"}))) {
+    for (const std::string& service :
+         LinesPrintedBy(GrpcurlWith({address, "list"}))) {
       if (!service.starts_with("muster.")) continue;
       for (const std::string& method :
            LinesPrintedBy(GrpcurlWith({address, "list", service}))) {

@@ -76,7 +76,7 @@ TEST(JoiningTest, BadRequestsNameTheirCause) {
                 }),
                 FailsWith(Code::kDeadlineExceeded, "-missing"));
     const Group group = rank.Join();
-    EXPECT_THAT(join([](auto& options) { options.size = 2; }),
+    EXPECT_THAT(join([](auto& options) { options.rank = 1, options.size = 2; }),
                 FailsWith(Code::kFailedPrecondition, "has size 1"));
   });
 }

@@ -56,8 +56,8 @@ TEST_P(TransfersTest, TagsPickTheSendAndEqualTagsKeepTheirOrder) {
 TEST_P(TransfersTest, AnySourceTellsWhoSentAndMayLeaveTheSizeOpen) {
   Run([](const Group& group) {
     if (group.rank() != 0) {
-      const std::vector<int> values(static_cast<size_t>(group.rank()) * kLargeTransfer,
-                                    group.rank());
+      const std::vector<int> values(
+          static_cast<size_t>(group.rank()) * kLargeTransfer, group.rank());
       EXPECT_OK(group.Send(Tensor::Of(values), 0));
       return;
     }

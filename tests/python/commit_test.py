@@ -7,9 +7,9 @@ import time
 
 import numpy as np
 import pytest
-from ranks import FORK, on_layout
 
 import muster
+from ranks import FORK, on_layout
 
 LAYOUTS = ["000", "011", "0ab"]
 

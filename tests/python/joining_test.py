@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ranks import on_layout, run_ranks
 
 import muster
+from ranks import on_layout, run_ranks
 
 
 def test_worker_address_works_as_people_write_it(cluster):

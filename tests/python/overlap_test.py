@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from ranks import Cluster, on_layout
 
 import muster
+from ranks import Cluster, on_layout
 
 # In float32 elements, on both sides of each size at which a call takes another route: the
 # envelope, an eager send, a chunk, parallel kernels, a slice, and the event loop's share.

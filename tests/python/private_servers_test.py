@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from ranks import PATIENCE, eventually, processes_with, servers_with
 
 MULTIPROCESSING = """
@@ -229,3 +230,14 @@ def test_job_does_not_run_in_the_clear_for_lack_of_a_certificate(job):
     authority = make_certificates(job.folder)["MUSTER_TLS_CA"]
     output = job.run("muster", "run", "-n1", "--", "echo", "ran", MUSTER_TLS_CA=authority)
     assert "set MUSTER_TLS_CERT" in output and "ran" not in output.split()
+
+
+def test_run_shows_the_errors_that_its_servers_log(job):
+    run = job.start(
+        "muster", "run", "-n1", "--", "sh", "-c", "echo; read line", stderr=subprocess.STDOUT
+    )
+    run.stdout.readline()
+    os.kill(
+        next(pid for pid, kind in job.servers().items() if kind == "coordinator"), signal.SIGKILL
+    )
+    assert "[error] the private coordinator has died" in run.stdout.readline()

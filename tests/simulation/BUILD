@@ -1,5 +1,5 @@
-load("//tools:cc.bzl", "muster_library")
 load("//tests:defs.bzl", "muster_tests")
+load("//tools:cc.bzl", "muster_library")
 
 muster_library(
     name = "simulation",

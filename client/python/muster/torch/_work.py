@@ -1,5 +1,4 @@
 import contextlib
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -11,9 +10,9 @@ import torch.distributed as dist
 import muster
 from muster._blocking import interruptibly
 from muster.torch._errors import backend_error
+from muster.torch._hook_order import in_hook_that_may_chain
 
 _finishing = threading.Lock()
-_POWER_SGD = "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook"
 
 
 def _memory(tensor: torch.Tensor) -> int:
@@ -91,9 +90,7 @@ class Work(dist.Work):
 
     def get_future(self) -> Any:
         ended: Any = torch.futures.Future()
-        # PowerSGD starts collectives from callbacks. To give them one order on all ranks, those
-        # must run on the thread that adds them, as they do with NCCL.
-        if sys._getframe(1).f_globals.get("__name__") == _POWER_SGD:
+        if in_hook_that_may_chain():
             self.settle()
         if self._work.done():
             ended.set_result(None)

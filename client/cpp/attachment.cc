@@ -27,6 +27,13 @@ absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Connect(
     if (!socket.ok()) absl::SleepFor(absl::Milliseconds(20));
     return socket.status();
   }));
+  // No folder guards such a name, so anyone can take it while the worker is
+  // down.
+  if (const uid_t owner = PeerOf((*socket)->fd()).uid;
+      IsAbstract(enrolment.worker) && owner != geteuid() && owner != 0)
+    return absl::PermissionDeniedError(absl::StrCat(
+        "the socket ", Quoted(enrolment.worker), " belongs to user ", owner,
+        "; a worker that serves other users must have its socket in a folder"));
   return socket;
 }
 

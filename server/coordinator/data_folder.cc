@@ -32,7 +32,18 @@ absl::StatusOr<DataFolder> DataFolder::Open(const std::string& path) {
     return absl::FailedPreconditionError(
         absl::StrCat("cannot create ", resource, ": ", error.message()));
   MUSTER_ASSIGN_OR_RETURN(Fd lock, LockFile(path + "/lock", resource));
-  return DataFolder(path, std::move(lock));
+  DataFolder folder(path, std::move(lock));
+  // A folder that the user made may be open to others. SQLite gives its other
+  // files the mode of the database, and takes an empty file for a new database.
+  const std::string database = folder.database();
+  if (!folder.was_used())
+    Fd(open(database.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600)).Close();
+  for (const char* suffix : {"", "-wal", "-shm"})
+    std::filesystem::permissions(
+        database + suffix,
+        std::filesystem::perms::group_all | std::filesystem::perms::others_all,
+        std::filesystem::perm_options::remove, error);
+  return folder;
 }
 
 DataFolder::DataFolder(std::string path, Fd lock)

@@ -106,3 +106,21 @@ def test_stranger_cannot_attach_a_worker():
         command = ["muster", "worker", "--coordinator", address, "--socket", f"{folder}/s"]
         done = subprocess.run([*become(STRANGER), *command], capture_output=True, timeout=20)
         assert done.returncode == 1 and b"only the user who started it" in done.stderr
+
+
+def test_rank_tells_nothing_to_a_stranger_who_has_taken_the_name_of_its_socket():
+    name = f"@muster-test-{os.getpid()}"
+    squat = (
+        "import socket, sys; s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET);"
+        "s.bind(chr(0) + sys.argv[1][1:]); s.listen(); print(flush=True);"
+        "print(s.accept()[0].recv(9))"
+    )
+    join = "import muster, sys; muster.join(rank=0, size=1, job='j', worker=sys.argv[1])"
+    command = [*become(STRANGER), sys.executable, "-c", squat, name]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as stranger:
+        stranger.stdout.readline()
+        rank = subprocess.run(
+            [*become(OWNER), sys.executable, "-c", join, name], capture_output=True, timeout=20
+        )
+        assert b"belongs to user" in rank.stderr
+        assert stranger.stdout.read() == b"b''\n"

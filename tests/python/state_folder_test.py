@@ -53,3 +53,10 @@ def test_second_coordinator_is_told_how_to_keep_out_of_the_first_ones_folder(tmp
         second = subprocess.run(command, env=variables, capture_output=True, timeout=20)
     assert second.returncode == 1
     assert b"--data" in second.stderr and b"--in-memory" in second.stderr
+
+
+def test_others_cannot_read_the_database_in_a_folder_that_is_open_to_them(tmp_path):
+    tmp_path.chmod(0o755)
+    with serving(["coordinator", "--data", tmp_path], os.environ) as store:
+        store("set", "key", "value")
+    assert {path.stat().st_mode & 0o077 for path in tmp_path.iterdir()} == {0}

@@ -11,7 +11,8 @@
 //
 // A job may hold three quarters of the descriptors that the other jobs leave.
 // So a job on its own can use most of them, and however many it asks for, the
-// other jobs can still add ranks and connections.
+// other jobs can still add ranks and connections. A job whose share has shrunk
+// keeps what it had, and may add a little to that.
 namespace muster {
 
 // The descriptors count against their job until the last copy is destroyed.

@@ -119,6 +119,7 @@ absl::Status CoordinatorClient::Retry(
     Attempt attempt = {connection->channel, cancellation, left};
     if (in_doubt_since.has_value()) attempt.retry_age = Now() - *in_doubt_since;
     SetToken(attempt.context, token_);
+    const absl::Time start = Now();
     absl::Status status = FromGrpc(call(attempt));
     MUSTER_RETURN_IF_ERROR(cancellation.status());
     if (absl::IsUnimplemented(status) && status.message().empty())
@@ -133,7 +134,9 @@ absl::Status CoordinatorClient::Retry(
 
     Forget(connection);
     // A call that waited on a sound connection had not been answered by then.
-    if (!in_doubt_since.has_value())
+    // Nor had an earlier attempt, or this one would have got its reply at once.
+    if (!in_doubt_since.has_value() ||
+        (attempt.waits && !unanswered && Now() > start + kLongestSilence))
       in_doubt_since =
           attempt.waits ? std::max(since, Now() - kLongestSilence) : since;
     if (attempt.got_through) since = Now();

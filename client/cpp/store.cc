@@ -5,6 +5,7 @@
 #include "client/cpp/peeker.h"
 #include "client/cpp/withdrawals.h"
 #include "core/base/clock.h"
+#include "core/base/log.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -71,6 +72,9 @@ absl::Status CheckSendable(const Request& request) {
 std::string NewRequestId() {
   return absl::StrCat(absl::ToUnixMillis(Now()), "-", RandomId());
 }
+
+// The coordinator keeps a reply for longer than this.
+constexpr absl::Duration kSureToBeKept = absl::Minutes(9);
 
 constexpr auto kNothing = [](const auto&) { return true; };
 constexpr auto kValue = [](auto& response) {
@@ -269,7 +273,14 @@ absl::StatusOr<Store::Popped> Store::QueuePopWithReceipt(const std::string& key,
     withdrawals_->Start(
         [client = client_,
          undo = ForReceipt(job_, key, receipt)](absl::Duration timeout) {
-          return client->Call(&Stub::QueueReturn, undo, timeout).status();
+          const absl::Time start = Now();
+          const auto reply = client->Call(&Stub::QueueReturn, undo, timeout);
+          if (reply.ok() && !reply->returned() && Now() > start + kSureToBeKept)
+            Log(LogLevel::kWarning, "an interrupted pop of queue ",
+                Quoted(undo.key()),
+                " was withdrawn so late that the coordinator may have "
+                "forgotten it; if it took a value, that value is lost");
+          return reply.status();
         });
   return value.status();
 }

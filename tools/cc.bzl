@@ -49,6 +49,8 @@ def muster_library(name, srcs, alone = [], testonly = None, **attributes):
     native.cc_library(
         name = name,
         srcs = batches + [source for source in srcs if source not in batched],
+        # GCC takes the files of a batch for headers, in which it distrusts anonymous namespaces.
+        copts = ["-Wno-subobject-linkage"],
         testonly = testonly,
         **attributes
     )

@@ -196,89 +196,82 @@ TEST(RunTest, FailedRankIsRestartedSoManyTimes) {
 
 TEST(RunTest, PrivateWorkerThatDiesRunsAgain) {
   const Outcome outcome =
-      Execute(Muster({"run", "-n", "1", "--", "sh", "-c", R"(
+      Execute(Muster({"run", "-n", "1", "--", "sh", "-c", R"sh(
       for process in /proc/[0-9]*; do
-        if grep -qsaz -x "$MUSTER_WORKER" $process/cmdline && [ "$(cat $process/comm)" = muster ];
-    then dead = ${process # / proc / };
-    kill - 9 $dead;
-    break fi done while[-e / proc / $dead];
-    do sleep 0.01;
-    done examples / hello log =
-        $(cli / muster status-- local | sed - n 's/.*private servers is //p')
-            until grep -
-        q
-        "runs again"
-        "$log";
-    do sleep 0.01; done)"}));
+        if grep -qszxF "$MUSTER_WORKER" $process/cmdline; then dead=${process#/proc/}; fi
+      done
+      kill -9 $dead
+      while [ -e /proc/$dead ]; do sleep 0.01; done
+      examples/hello
+      log=$(cli/muster status --local | sed -n 's/.*private servers is //p')
+      until grep -q "runs again" "$log"; do sleep 0.01; done)sh"}));
   EXPECT_EQ(outcome.code, 0) << outcome.err;
-    EXPECT_THAT(outcome.err, HasSubstr("worker-0 has died, and runs again"));
+  EXPECT_THAT(outcome.err, HasSubstr("worker-0 has died, and runs again"));
 }
 
 TEST(RunTest, StoreOutlivesRankZero) {
-    const Outcome outcome =
-        Execute(Muster({"run", "-n", "2", "sh", "-c",
-                        R"(if [ $RANK = 0 ]; then exec $0 store set pid $$; fi
+  const Outcome outcome =
+      Execute(Muster({"run", "-n", "2", "sh", "-c",
+                      R"(if [ $RANK = 0 ]; then exec $0 store set pid $$; fi
                                              while kill -0 $($0 store get pid) 2>/dev/null; do :; done; $0 store add n 5)",
-                        kMuster}));
-    EXPECT_EQ(outcome.code, 0) << outcome.err;
-    EXPECT_EQ(outcome.out, "5\n");
+                      kMuster}));
+  EXPECT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(outcome.out, "5\n");
 }
 
 TEST(RunTest, InterruptEndsARankThatWaitsForAnAbsentOne) {
-    Process run(Muster(
-        {"run", "-n", "1", "sh", "-c",
-         "echo $$ $MUSTER_COORDINATOR; WORLD_SIZE=2 exec examples/hello"}));
-    const pid_t rank = std::stoi(run.AwaitOutput("([0-9]+) "));
-    const Arguments status =
-        Muster({"status", "--timeout", "0", "--coordinator",
-                run.AwaitOutput(" (.*)\n")});
-    EXPECT_TRUE(Eventually([&] {
-      return Execute(status).out.find("rank 1") != std::string::npos;
-    }));
-    EXPECT_EQ(run.Stop(SIGINT), 128 + SIGINT);
-    EXPECT_THAT(run.err(), Not(HasSubstr("killing")));
-    EXPECT_NE(kill(rank, 0), 0);
-    EXPECT_NE(Execute(status).code, 0);
+  Process run(Muster(
+      {"run", "-n", "1", "sh", "-c",
+       "echo $$ $MUSTER_COORDINATOR; WORLD_SIZE=2 exec examples/hello"}));
+  const pid_t rank = std::stoi(run.AwaitOutput("([0-9]+) "));
+  const Arguments status = Muster({"status", "--timeout", "0", "--coordinator",
+                                   run.AwaitOutput(" (.*)\n")});
+  EXPECT_TRUE(Eventually(
+      [&] { return Execute(status).out.find("rank 1") != std::string::npos; }));
+  EXPECT_EQ(run.Stop(SIGINT), 128 + SIGINT);
+  EXPECT_THAT(run.err(), Not(HasSubstr("killing")));
+  EXPECT_NE(kill(rank, 0), 0);
+  EXPECT_NE(Execute(status).code, 0);
 }
 
 TEST(RunTest, BadUsageNamesItsCause) {
-    ExpectRefusal({"run", "-n", "2", "--", "./no-such-program"},
-                  "cannot run \"./no-such-program\"");
-    ExpectRefusal({"run", "-n", "0", "true"}, "\"0\" is not a number from 1");
-    ExpectRefusal({"run", "-n", "2", "--workers", "3", "true"}, "more workers");
-    ExpectRefusal({"run", "-n", "2"}, "COMMAND");
-    ExpectRefusal({"run", "--worker", "2", "-n", "2", "true"},
-                  "\"--worker\" is not expected");
-    ExpectRefusal({"bench", "allreduce", "--bytes", "6"}, "multiple of 4");
-    ExpectRefusal({"coordinator", "--listen", "http://localhost:80"},
-                  "is not an address");
+  ExpectRefusal({"run", "-n", "2", "--", "./no-such-program"},
+                "cannot run \"./no-such-program\"");
+  ExpectRefusal({"run", "-n", "0", "true"}, "\"0\" is not a number from 1");
+  ExpectRefusal({"run", "-n", "2", "--workers", "3", "true"}, "more workers");
+  ExpectRefusal({"run", "-n", "2"}, "COMMAND");
+  ExpectRefusal({"run", "--worker", "2", "-n", "2", "true"},
+                "\"--worker\" is not expected");
+  ExpectRefusal({"bench", "allreduce", "--bytes", "6"}, "multiple of 4");
+  ExpectRefusal({"coordinator", "--listen", "http://localhost:80"},
+                "is not an address");
 }
 
 TEST(BenchTest, PrintsALineForEachSize) {
-    for (const char* memory : {"shared", "heap"}) {
-      const Outcome outcome = Execute(
-          Muster({"bench", "allreduce", "--ranks", "3", "--workers", "2",
-                  "--bytes", "8,1KiB", "--memory", memory, "--json"}));
-      EXPECT_EQ(outcome.code, 0) << outcome.err;
-      EXPECT_THAT(Lines(outcome.out),
-                  ElementsAre(HasSubstr(R"({"bytes":8,"median_us":)"),
-                              HasSubstr(R"({"bytes":1024,"median_us":)")));
-    }
+  for (const char* memory : {"shared", "heap"}) {
+    const Outcome outcome =
+        Execute(Muster({"bench", "allreduce", "--ranks", "3", "--workers", "2",
+                        "--bytes", "8,1KiB", "--memory", memory, "--json"}));
+    EXPECT_EQ(outcome.code, 0) << outcome.err;
+    EXPECT_THAT(Lines(outcome.out),
+                ElementsAre(HasSubstr(R"({"bytes":8,"median_us":)"),
+                            HasSubstr(R"({"bytes":1024,"median_us":)")));
+  }
 }
 
 TEST(BenchTest, MeasuresAndChecksEveryOperator) {
-    for (const char* op :
-         {"reduce", "broadcast", "allgather", "gather", "scatter",
-          "reduce_scatter", "alltoall", "send", "barrier", "all_reduce"}) {
-      const Outcome outcome = Execute(
-          Muster({"bench", op, "-n", "3", "--bytes", "60", "--time", "1ms"}));
-      EXPECT_EQ(outcome.code, 0) << op << ": " << outcome.err;
-      EXPECT_EQ(Lines(outcome.out).size(), 2) << outcome.out;
-    }
-    EXPECT_THAT(Execute(Muster({"bench", "allreduce", "-n", "99", "--dtype",
-                                "bfloat16"}))
-                    .err,
-                HasSubstr("the sums of 99 ranks are not exact in bfloat16"));
+  for (const char* op :
+       {"reduce", "broadcast", "allgather", "gather", "scatter",
+        "reduce_scatter", "alltoall", "send", "barrier", "all_reduce"}) {
+    const Outcome outcome = Execute(
+        Muster({"bench", op, "-n", "3", "--bytes", "60", "--time", "1ms"}));
+    EXPECT_EQ(outcome.code, 0) << op << ": " << outcome.err;
+    EXPECT_EQ(Lines(outcome.out).size(), 2) << outcome.out;
+  }
+  EXPECT_THAT(
+      Execute(Muster({"bench", "allreduce", "-n", "99", "--dtype", "bfloat16"}))
+          .err,
+      HasSubstr("the sums of 99 ranks are not exact in bfloat16"));
 }
 
 }  // namespace

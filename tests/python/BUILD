@@ -32,6 +32,7 @@ MORE_DATA = {
 TAGS = {
     # The sandbox has only one user.
     "access_test.py": ["no-sandbox"],
+    "resources_test.py": ["no-sandbox"],
     "torch_baseline_test.py": ["slow"],
 }
 

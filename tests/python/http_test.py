@@ -195,7 +195,15 @@ def test_token_guards_all_but_health(start, tmp_path):
 
     taken = url.removeprefix("http://").rstrip("/")
     for address, words in ((taken, "Address already in use"), ("0.0.0.0:0", "MUSTER_TOKEN")):
-        command = ["muster", "coordinator", "--listen", "127.0.0.1:0", "--http", address]
+        command = [
+            "muster",
+            "coordinator",
+            "--in-memory",
+            "--listen",
+            "127.0.0.1:0",
+            "--http",
+            address,
+        ]
         assert words in subprocess.run(command, capture_output=True, text=True).stderr
     with socket.create_connection(("127.0.0.1", int(taken.split(":")[1]))):
         server.send_signal(signal.SIGTERM)

@@ -15,9 +15,9 @@ COUNTS = [12, 6_000, 24_000, 48_000, 120_000, 600_000, 1_200_000]
 LAYOUTS = ["00", "01", "0a"]
 
 
-def is_refused(call):
+def is_refused(call, *arguments):
     try:
-        call().wait()
+        call(*arguments).wait()
     except muster.Error as error:
         assert error.code == muster.Code.INVALID_ARGUMENT and "overlap" in str(error), error
         return True
@@ -32,9 +32,9 @@ def test_overlapping_views_are_refused_at_every_size(cluster, layout):
             a = np.ones(n, np.float32)
             m = a.reshape(-1, 4)
             windows = as_strided(a, (3, n - 2), (4, 4))
-            assert is_refused(lambda: group.allreduce(windows))
-            assert is_refused(lambda: group.allreduce([m[:, 0], m[len(m) // 2 + 1 :]]))
-            assert is_refused(lambda: group.allgather(a[::3], a[n // 3 :]))
+            assert is_refused(group.allreduce, windows)
+            assert is_refused(group.allreduce, [m[:, 0], m[len(m) // 2 + 1 :]])
+            assert is_refused(group.allgather, a[::3], a[n // 3 :])
             assert (a == 1).all()
 
             # These interleave, and share no element.
@@ -169,9 +169,7 @@ def writes_a_shared_element(step, n, rank):
     op, reads, writes, _ = step
     positions = np.arange(BLOCKS * n, dtype=np.int32)
     read, written = ([view(positions, n).ravel() for view in views] for views in (reads, writes))
-    if op == "ring":
-        read = []
-    elif op == "allgather" and np.array_equal(read[0], written[rank]):
+    if op == "ring" or (op == "allgather" and np.array_equal(read[0], written[rank])):
         read = []
     elif op == "reduce_scatter" and np.array_equal(read[rank], written[0]):
         del read[rank]
@@ -196,16 +194,12 @@ def run_in_sequence(step, buffers, n):
     old = [[view(b, n).flatten() for view in reads or writes] for b in buffers]
     for rank, buffer in enumerate(buffers):
         for i, view in enumerate(writes):
-            results = {
-                "allreduce": lambda: sum(each[i] for each in old),
-                "broadcast": lambda: old[0][0],
-                "relay": lambda: old[0][0],
-                "allgather": lambda: old[i][0],
-                "reduce_scatter": lambda: sum(each[rank] for each in old),
-                "ring": lambda: old[(rank - 1) % size][0],
-            }
+            if op in ("allreduce", "reduce_scatter"):
+                result = sum(each[i if op == "allreduce" else rank] for each in old)
+            else:
+                result = old[{"allgather": i, "ring": (rank - 1) % size}.get(op, 0)][0]
             target = view(buffer, n)
-            target[...] = results[op]().reshape(target.shape)
+            target[...] = result.reshape(target.shape)
 
 
 def submit(step, group, buffer, n):
@@ -251,7 +245,7 @@ def test_chains_on_views_give_the_sequential_result_or_a_refusal(cluster, layout
                 works = []
                 for step, refused in program:
                     if refused:
-                        assert is_refused(lambda: next(submit(step, groups[0], buffer, n))), seed
+                        assert is_refused(next, submit(step, groups[0], buffer, n)), seed
                     else:
                         works += submit(step, groups[step[3]], buffer, n)
                         run_in_sequence(step, expected, n)

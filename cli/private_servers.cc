@@ -201,6 +201,8 @@ class ServerSupervisor {
     for (pid_t server; (server = waitpid(-1, &status, WNOHANG)) > 0;) {
       const int worker = servers_.extract(server).mapped();
       if (worker == kCoordinator) {
+        // Whoever comes next starts new servers.
+        listener_.Close();
         Log(LogLevel::kError, "the private coordinator has died");
       } else if (WIFEXITED(status)) {
         Log(LogLevel::kError, WorkerName(worker),

@@ -3,6 +3,7 @@
 #include "client/cpp/group.h"
 
 #include <climits>
+#include <cstdlib>
 
 #include "client/c/boundary.h"
 #include "core/base/text.h"
@@ -288,6 +289,14 @@ void muster_group_abort(const muster_group* group, const char* reason) {
 }
 
 void muster_group_leave(const muster_group* group) { group->group.Leave(); }
+
+void muster_group_leave_at_exit(const muster_group* group) {
+  on_exit(
+      [](int status, void* kept) {
+        if (status == 0) static_cast<muster::Group*>(kept)->Leave();
+      },
+      new muster::Group(group->group));
+}
 
 void muster_group_free(muster_group* group) { delete group; }
 

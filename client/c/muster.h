@@ -165,6 +165,10 @@ muster_error* muster_group_set_timeout(const muster_group* group,
 void muster_group_abort(const muster_group* group, const char* reason);
 // Returns once all its works have ended. Later ones fail.
 void muster_group_leave(const muster_group* group);
+// Keeps the rank in the group, also after muster_group_free, and leaves when
+// the process exits with status 0. After any other end the run has not
+// finished, so the next generation is told which step was committed.
+void muster_group_leave_at_exit(const muster_group* group);
 // Leaves too, once its subgroups are freed.
 void muster_group_free(muster_group* group);
 

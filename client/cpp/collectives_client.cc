@@ -135,6 +135,8 @@ absl::Status CollectivesClient::Follow(
 
 absl::Status CollectivesClient::Submit(const PendingWork& work) {
   auto request = Name<v1::SubmitRequest>();
+  // The membership lets no work through before that.
+  request.set_state_restored(true);
   *request.mutable_call() =
       WriteCall(work.call, work.tensors, work.identity().context);
   if (work.bytes > kMaxInlineBytes) return Upload(std::move(request), work);

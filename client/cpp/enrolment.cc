@@ -101,7 +101,6 @@ absl::StatusOr<Enrolment> Enrolment::Next(const ReformOptions& options,
   Enrolment next = {worker,       token,           request,
                     join_timeout, Now() + timeout, options.cancelled};
   next.tls = tls;
-  next.private_servers = private_servers;
   // An elastic group keeps this order even if the coordinator has forgotten it.
   next.request.set_rank(seat.rank());
   if (!options.lacks_state)

@@ -50,7 +50,8 @@ struct Enrolment {
   v1::Seat seat;
   // Not yet checked: a rank on the socket may never need them.
   TlsFiles tls;
-  // Null unless the rank was given no worker. It keeps them running.
+  // Null unless the rank was given no worker. It keeps them running, until
+  // the membership takes it over.
   std::shared_ptr<PrivateServers> private_servers;
 };
 

@@ -91,12 +91,12 @@ class Group {
   // Votes on whether a step counts, and waits for the decision: yes if all
   // ranks voted success, and no if one did not or the generation ended first.
   // It first waits for the pending collectives of the group and its subgroups.
-  // If any of their works has failed since the last vote, the vote is no. If a
-  // rank has submitted a collective that another has not, the generation ends.
-  // Steps must not go back, and one that was refused can be tried again. It
-  // waits for a coordinator that is down, for the group's timeout and the
-  // join's together. After an error the decision is unknown: call it again, or
-  // Reform(), which counts this rank as new.
+  // If any of their works has failed or was refused since the last vote, the
+  // vote is no. If a rank has submitted a collective that another has not, the
+  // generation ends. Steps must not go back, and one that was refused can be
+  // tried again. It waits for a coordinator that is down, for the group's
+  // timeout and the join's together. After an error the decision is unknown:
+  // call it again, or Reform(), which counts this rank as new.
   absl::StatusOr<Decision> Commit(int64_t step, bool success = true) const;
 
   // How many newcomers wait for a place now. Ranks may get different answers.

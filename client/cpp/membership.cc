@@ -18,14 +18,6 @@ namespace {
 // coordinator whether the other ranks have submitted them at all.
 constexpr absl::Duration kCommitPatience = absl::Milliseconds(50);
 
-bool HasLostState(const Enrolment& enrolment) {
-  const v1::Seat& seat = enrolment.seat;
-  const auto& runs = seat.new_rank_runs();
-  // A subgroup's state is its parent's.
-  return !enrolment.request.has_parent() && seat.has_committed_step() &&
-         runs.size() == 2 && runs[0] == 0 && runs[1] == seat.size() - 1;
-}
-
 }  // namespace
 
 class Membership::OwnWork final : public PendingWork {
@@ -59,7 +51,9 @@ class Membership::OwnWork final : public PendingWork {
 };
 
 Membership::Membership(Enrolment enrolment)
-    : enrolment_(std::move(enrolment)), state_lost_(HasLostState(enrolment_)) {}
+    : private_servers_(std::move(enrolment.private_servers)),
+      enrolment_(std::move(enrolment)),
+      state_lost_(seat().state_lost()) {}
 
 absl::Status Membership::CheckState() const {
   if (!state_lost_) return absl::OkStatus();
@@ -73,6 +67,8 @@ absl::Status Membership::CheckState() const {
 
 Work Membership::Refuse(absl::string_view op_type,
                         const absl::Status& error) const {
+  // The step lacks this work, though the group stays usable.
+  CountFailure();
   return Work::Refused(
       op_type,
       {error.code(),
@@ -164,6 +160,8 @@ void Membership::Leave() {
         "all ranks that had the state are gone, and no checkpoint was "
         "restored");
   SendLeaveAndWait(/*keep_place=*/false);
+  absl::MutexLock lock(&mutex_);
+  private_servers_.reset();
 }
 
 absl::StatusOr<Enrolment> Membership::Withdraw(const ReformOptions& options) {
@@ -173,6 +171,8 @@ absl::StatusOr<Enrolment> Membership::Withdraw(const ReformOptions& options) {
   MUSTER_ASSIGN_OR_RETURN(Enrolment next, enrolment_.Next(options, timeout()));
   if (voter_.in_doubt()) next.request.mutable_lineage()->set_lacks_state(true);
   SendLeaveAndWait(/*keep_place=*/true);
+  absl::MutexLock lock(&mutex_);
+  next.private_servers = private_servers_;
   return next;
 }
 
@@ -217,8 +217,8 @@ absl::StatusOr<Decision> Membership::Commit(int64_t step, bool success) {
       voter_.ReportPending(vote);
     work.Wait().IgnoreError();
   }
-  // A subgroup's failure spoils one attempt at a step. The group's own has
-  // ended the generation.
+  // A refusal or a subgroup's failure spoils one attempt at a step. The group's
+  // own failure has ended the generation.
   const int64_t failures = failures_->count;
   vote.success = success && !any_failed_ && failures == failures_voted_on_;
   absl::StatusOr<Decision> decision = voter_.Commit(vote, timeout());
@@ -244,6 +244,15 @@ absl::StatusOr<int> Membership::CountSubgroup(const std::vector<int>& ranks) {
 
 void Membership::NoteFailure() {
   any_failed_ = true;
+  CountFailure();
+}
+
+void Membership::MarkRestored() {
+  // The works that were refused until now belong to no step.
+  if (state_lost_.exchange(false)) failures_voted_on_ = failures_->count.load();
+}
+
+void Membership::CountFailure() const {
   for (FailureCount* each = failures_.get(); each != nullptr;
        each = each->parent.get())
     ++each->count;

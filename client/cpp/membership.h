@@ -47,7 +47,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   // See Group::state_lost(). The check fails while that is true.
   bool state_lost() const { return state_lost_; }
   absl::Status CheckState() const;
-  void MarkRestored() { state_lost_ = false; }
+  void MarkRestored();
 
   // Whether the generation is still running, as far as this rank knows.
   bool is_active();
@@ -104,6 +104,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   void Resume(PendingWork& work);
   void NoteFailure();
+  void CountFailure() const;
   void Finish(PendingWork& work, const v1::Fault& fault) const;
 
   // Adds the number of collectives submitted, and the last that is pending, of
@@ -111,6 +112,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   void Tally(Vote& vote, std::vector<Work>& pending);
 
   const ForkGuard fork_guard_;
+  std::shared_ptr<PrivateServers> private_servers_ ABSL_GUARDED_BY(mutex_);
   const Enrolment enrolment_;
   Voter voter_{enrolment_};
   std::atomic<bool> state_lost_;

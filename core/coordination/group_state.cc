@@ -113,6 +113,12 @@ void GroupState::Tick(Step& step) {
   lobby_.Expire(step);
 }
 
+std::optional<int64_t> GroupState::committed_step() const {
+  if (lineup_.has_finished() || !ballot_.decision().has_committed_step())
+    return std::nullopt;
+  return ballot_.decision().committed_step();
+}
+
 v1::Generation GroupState::NextGeneration(
     const std::vector<Claim>& claims) const {
   v1::Generation next;
@@ -138,9 +144,8 @@ v1::Generation GroupState::NextGeneration(
     if (is_new) *next.add_peers() = *claim.worker;
     member.set_peer(entry->second);
   }
-  if (!lineup_.has_finished() && ballot_.decision().has_committed_step())
-
-    next.set_committed_step(ballot_.decision().committed_step());
+  if (const std::optional<int64_t> step = committed_step())
+    next.set_committed_step(*step);
   return next;
 }
 

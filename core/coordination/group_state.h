@@ -58,6 +58,8 @@ class GroupState {
   absl::Status Leave(const v1::LeaveGroupRequest& request, bool through_worker,
                      Step& step);
   v1::PollGroupResponse Poll(const std::string& member_id, Step& step);
+  // The last step that was committed, unless that run has finished.
+  std::optional<int64_t> committed_step() const;
   void Commit(const v1::CommitRequest& request,
               Caller<v1::CommitResponse> caller, Step& step);
   // Decides, forms and refuses whatever is due.

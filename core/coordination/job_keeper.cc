@@ -99,7 +99,9 @@ void JobKeeper::ExpireMeetings(Step& step) {
 bool JobKeeper::RemoveLeftovers(const std::string& job, Step& step) {
   bool removed = false;
   for (const GroupState* group : groups_.OfJob(job)) {
-    if (group->record().declared()) continue;
+    // A run that has not finished must not start over without an error.
+    if (group->record().declared() || group->committed_step().has_value())
+      continue;
     groups_.Remove(*group, step);
     removed = true;
   }

@@ -42,6 +42,7 @@ class UnaryCall final : public GuestCall<grpc::ServerUnaryReactor> {
     if (earlier.has_value()) return *earlier;
     MUSTER_ASSIGN_OR_RETURN(
         HeldCall call, reception().Prepare(ticket(), name(), request.call(),
+                                           request.state_restored(),
                                            /*chunks_follow=*/false));
     return reception().Submit(name(), std::move(call), request.request_id());
   }

@@ -36,7 +36,8 @@ absl::Status Run(Reception& reception, const v1::Errand& errand,
                          }).status());
 
   absl::StatusOr<HeldCall> call =
-      reception.Prepare(ticket, name, errand.call(), /*chunks_follow=*/false);
+      reception.Prepare(ticket, name, errand.call(), /*state_restored=*/false,
+                        /*chunks_follow=*/false);
   if (!call.ok()) {
     reception
         .Ask(name,

@@ -112,12 +112,18 @@ absl::StatusOr<std::optional<int64_t>> Reception::FindRequest(
 absl::StatusOr<HeldCall> Reception::Prepare(Guest::Ticket ticket,
                                             const GuestName& name,
                                             const v1::BoxedCall& call,
+                                            bool state_restored,
                                             bool chunks_follow) {
   absl::StatusOr<v1::Seat> seat;
   MUSTER_RETURN_IF_ERROR(Ask(name, [&](Guest& guest) {
     guest.Hold(ticket);
     return (seat = guest.seat()).status();
   }));
+  if (seat->state_lost() && !state_restored)
+    return absl::FailedPreconditionError(
+        absl::StrCat("the group has committed step ", seat->committed_step(),
+                     ", but all ranks that had its state are gone; load a "
+                     "checkpoint, and then set state_restored in each call"));
   MUSTER_ASSIGN_OR_RETURN(
       HeldCall held, HeldCall::Read(call, seat->rank(), seat->size(), budget_,
                                     name.job, chunks_follow));

@@ -58,7 +58,7 @@ class Reception {
   // thread. The lease stops until the ticket is released.
   absl::StatusOr<HeldCall> Prepare(Guest::Ticket ticket, const GuestName& name,
                                    const v1::BoxedCall& call,
-                                   bool chunks_follow);
+                                   bool state_restored, bool chunks_follow);
   absl::StatusOr<int64_t> Submit(const GuestName& name, HeldCall call,
                                  const std::string& request_id);
 

@@ -52,6 +52,7 @@ void UploadCall::TakeCall() {
 absl::Status UploadCall::Prepare(const v1::SubmitRequest& request) {
   MUSTER_ASSIGN_OR_RETURN(call_,
                           reception().Prepare(ticket(), name(), request.call(),
+                                              request.state_restored(),
                                               /*chunks_follow=*/true));
   for (const size_t position : call_->unfilled)
     expected_ += call_->call.operands[position].bytes();

@@ -1,8 +1,11 @@
 """Which steps `commit` lets count, and what happens when nobody has the state."""
 
 import gc
+import json
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -107,3 +110,60 @@ def test_training_does_not_start_over_when_all_ranks_with_the_state_are_gone(clu
     for _ in range(2):
         on_layout(cluster, layout, without_checkpoint)
     assert on_layout(cluster, layout, lambda rank: train(restores=True, dies=None)) == [104] * 2
+
+
+def test_refused_collective_spoils_one_attempt(cluster):
+    def body(rank):
+        group = muster.join()
+        with pytest.raises(muster.Error, match="overlap"):
+            group.allreduce([same := np.ones(4), same])
+        return [group.commit(0), group.commit(0)]
+
+    assert on_layout(cluster, "01", body) == [[False, True]] * 2
+
+
+ENDING = """
+import contextlib, sys, muster
+def main():
+    group = muster.join("train", min_size=1, max_size=1)
+    print(group.state_lost, flush=True)
+    group.mark_restored()
+    with group if sys.argv[2] == "with" else contextlib.nullcontext():
+        assert group.commit(0)
+        exec(sys.argv[1])
+main()
+"""
+
+
+@pytest.mark.parametrize(("worker", "form"), [("0", "plain"), ("a", "plain"), ("0", "with")])
+def test_only_a_program_that_succeeds_finishes_its_run(cluster, worker, form):
+    endings = ["raise MemoryError", "pass", "sys.exit(143)", "sys.exit(0)", "pass"]
+    variables = {**os.environ, **cluster.variables(worker)}
+    lost = [
+        subprocess.run(
+            [sys.executable, "-c", ENDING, ending, form],
+            env=variables,
+            capture_output=True,
+            timeout=60,
+        ).stdout.strip()
+        for ending in endings
+    ]
+    assert lost == [b"False", b"True", b"False", b"True", b"False"]
+
+
+def test_plain_grpc_rank_must_say_that_it_has_restored_the_state(cluster):
+    variables = {**os.environ, **cluster.variables("0")}
+    subprocess.run([sys.executable, "-c", ENDING, "sys.exit(1)", "plain"], env=variables)
+
+    def call(method, **fields):
+        request = json.dumps({"job": "job", "member_id": "m", **fields})
+        command = [os.environ["GRPCURL"], "-plaintext", "-d", request, cluster.worker_addresses[0]]
+        done = subprocess.run(
+            [*command, f"muster.v1.Collectives/{method}"], capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    call("Join", group="train", elasticity={"min_size": 1, "max_size": 1})
+    barrier = {"call": {"operator": "barrier"}, "wait": True}
+    assert "load a checkpoint" in call("Submit", **barrier)
+    assert "STATE_SUCCEEDED" in call("Submit", **barrier, state_restored=True)

@@ -241,3 +241,24 @@ def test_run_shows_the_errors_that_its_servers_log(job):
         next(pid for pid, kind in job.servers().items() if kind == "coordinator"), signal.SIGKILL
     )
     assert "[error] the private coordinator has died" in run.stdout.readline()
+
+
+def test_leaving_stops_the_servers_and_a_dead_coordinator_is_not_used_again(job):
+    text = """
+import muster
+for name in ("first", "second"):
+    globals()[name] = muster.join(name, rank=0, size=1, join_timeout=20)
+    input("joined\\n")
+first.leave(), second.leave()
+input("left\\n")
+"""
+    script = job.start(*job.script(text))
+    assert script.stdout.readline() == "joined\n"
+    os.kill(
+        next(pid for pid, kind in job.servers().items() if kind == "coordinator"), signal.SIGKILL
+    )
+    eventually(lambda: any("has died" in log.read_text() for log in job.folder.glob("**/*.log")))
+    for expected in ("joined\n", "left\n"):
+        print(file=script.stdin, flush=True)
+        assert script.stdout.readline() == expected
+    eventually(lambda: not job.servers())

@@ -1,11 +1,10 @@
-import atexit
 import ctypes
-import weakref
 from array import array
 from collections.abc import Mapping, Sequence
 from operator import index
 from typing import Any
 
+from muster import _exiting
 from muster._blocking import interruptibly
 from muster._completions import completions
 from muster._errors import Error, check
@@ -21,16 +20,6 @@ from muster._work import Work
 # Anything with the buffer protocol or DLPack, and one of those or a list of them.
 Array = Any
 Arrays = Any
-
-_groups: weakref.WeakSet["Group"] = weakref.WeakSet()
-
-
-@atexit.register
-def _leave_all() -> None:
-    for group in list(_groups):
-        group.leave()
-    # A callback must not be amid foreign code when the interpreter stops its thread.
-    completions.drain(timeout=5)
 
 
 def _number(table: Mapping[str, int], what: str, name: str | None) -> int:
@@ -82,7 +71,9 @@ class Group:
         # whether reform() would admit a newcomer.
         self.why_not: Error | None = None
         self.should_grow = False
-        _groups.add(self)
+        _exiting.groups.add(self)
+        if self.committed_step is not None:
+            _exiting.note_training(self)
         completions.start()
 
     def __repr__(self) -> str:
@@ -91,7 +82,10 @@ class Group:
     def __enter__(self) -> "Group":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        # Merely leaving would tell the coordinator that the run has finished.
+        if error is not None and not (isinstance(error, SystemExit) and not error.code):
+            self.abort(f"{type(error).__name__}: {error}".replace("\0", " "))
         self.leave()
 
     @property
@@ -138,6 +132,8 @@ class Group:
         """
         # If commit() was interrupted, the others may have taken a step that this rank has not.
         lacks_state = lacks_state or (self._ballot is not None and self._ballot.may_have_counted)
+        # The next generation takes this one's place there.
+        _exiting.training.discard(self)
         return JoinOptions(join_timeout=join_timeout, lacks_state=lacks_state).join(
             lambda *rest: lib.reform(self._handle, *rest), Group
         )
@@ -154,6 +150,7 @@ class Group:
         """
         if not 0 <= index(step) < 2**63:
             raise ValueError(f"step is {step}; it must be from 0 to 2^63 - 1")
+        _exiting.note_training(self)
         ballot = self._ballot = self._ballot or Ballot(int(step), bool(success))
         ballot.check_step(step)
         try:
@@ -181,6 +178,7 @@ class Group:
     def leave(self) -> None:
         """With works pending that ends the generation; with none, only later works fail."""
         lib.group_leave(self._handle)
+        _exiting.training.discard(self)
 
     def allreduce(
         self,
@@ -481,4 +479,6 @@ def join(
         verify_results,
     )
     identify_program()
+    # The program may have dropped an earlier group, which must then be left now.
+    _exiting.release_dropped()
     return options.join(lib.join, Group)

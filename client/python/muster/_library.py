@@ -47,6 +47,7 @@ _SIGNATURES = {
     "group_set_timeout": "ppi",
     "group_abort": "-ps",
     "group_leave": "-p",
+    "group_leave_at_exit": "-p",
     "group_free": "-p",
     "submit": "pppp",
     "run": "pppip",

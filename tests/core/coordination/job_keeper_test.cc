@@ -67,6 +67,25 @@ TEST_F(JobKeeperTest, UsersKeysStayAndWhatMusterMadeGoes) {
   EXPECT_EQ(CountRows(RowKind::kHistory), 1);
 }
 
+TEST_F(JobKeeperTest, RunThatCrashedKeepsItsCommittedStep) {
+  const auto join = [&](const std::string& member) {
+    return Call(state->rendezvous, &RendezvousMachine::JoinGroup,
+                "group: 'train' size: 1 member_id: '" + member + "'")
+        .get()
+        ->group()
+        .generation();
+  };
+  ASSERT_TRUE(Call(state->rendezvous, &RendezvousMachine::Commit,
+                   "group: 'train' step: 7 success: true generation_id: '" +
+                       join("first").id() + "'")
+                  .get()
+                  ->committed());
+  ASSERT_OK(Call(state->rendezvous, &RendezvousMachine::LeaveGroup,
+                 "group: 'train' member_id: 'first'"));
+  PassHours(72);
+  EXPECT_EQ(join("second").committed_step(), 7);
+}
+
 TEST_F(JobKeeperTest, JobInUseKeepsOnlyItsLatestMeeting) {
   const std::string earlier = Meet("init_process_group");
   const std::string latest = Meet("init_process_group");

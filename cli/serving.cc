@@ -233,8 +233,10 @@ absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
       Coordinator::Start(std::move(options));
   if (started.ok()) {
     coordinator_ = *std::move(started);
-  } else if (!default_folder.empty() &&
-             absl::StrContains(started.status().message(), default_folder)) {
+    return absl::OkStatus();
+  }
+  if (!default_folder.empty() &&
+      absl::StrContains(started.status().message(), default_folder)) {
     return {started.status().code(),
             absl::StrCat(started.status().message(),
                          "; that is the default folder, so choose another with "

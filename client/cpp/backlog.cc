@@ -26,7 +26,8 @@ void PendingWork::Block() {
   if (absl::StatusOr<Tensor> own =
           AllocateHeap(tensors[0].dtype(), tensors[0].shape());
       own.ok())
-    destination = std::exchange(tensors[0], *std::move(own));
+    destination =
+        std::make_unique<Tensor>(std::exchange(tensors[0], *std::move(own)));
 }
 
 absl::Status PendingWork::AddOutput(const Operand& model) {

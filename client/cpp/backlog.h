@@ -47,7 +47,7 @@ class PendingWork : public WorkState,
   void Block();
 
   // Whether it must not go to the worker yet.
-  bool is_held() const { return blocked && !destination.has_value(); }
+  bool is_held() const { return blocked && destination == nullptr; }
 
   // Set when it goes to the worker.
   uint64_t id = 0;
@@ -58,7 +58,7 @@ class PendingWork : public WorkState,
   bool blocked = false;
   // The caller's tensor of a receive that has gone ahead, and that receive's
   // outcome if its data has come before its turn.
-  std::optional<Tensor> destination;
+  std::unique_ptr<Tensor> destination;
   std::optional<Outcome> early_outcome;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/base/call_once.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "client/cpp/environment.h"
@@ -11,6 +12,7 @@
 #include "core/base/status.h"
 #include "core/message/call_message.h"
 #include "core/message/tensor_message.h"
+#include "grpc/grpc.h"
 #include "grpcpp/channel.h"
 #include "proto/rpc/rpc.h"
 
@@ -62,6 +64,11 @@ Request CollectivesClient::Name(Request request) const {
 
 absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
     Enrolment& enrolment) {
+  // gRPC would shut down with its last channel. That can take ten seconds, for
+  // which a rank that leaves a group and joins again would keep all others
+  // waiting.
+  static absl::once_flag started;
+  absl::call_once(started, grpc_init);
   MUSTER_ASSIGN_OR_RETURN(TlsFiles tls, TlsOrEnv(enrolment.tls));
   const std::shared_ptr<grpc::Channel> channel =
       Dial(enrolment.worker, {.tls = std::move(tls)});

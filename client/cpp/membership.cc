@@ -122,7 +122,7 @@ void Membership::Resume(PendingWork& work) {
 
 void Membership::Succeed(PendingWork& work,
                          const PendingWork::Outcome& outcome) {
-  if (work.destination.has_value()) {
+  if (work.destination != nullptr) {
     absl::ReleasableMutexLock lock(&mutex_);
     if (work.blocked) {
       work.early_outcome = outcome;
@@ -131,7 +131,7 @@ void Membership::Succeed(PendingWork& work,
     lock.Release();
     work.destination->Unpack(0, work.destination->count(),
                              work.tensors[0].data());
-    work.tensors[0] = *std::exchange(work.destination, std::nullopt);
+    work.tensors[0] = *std::exchange(work.destination, nullptr);
   }
   TensorList outputs = work.Outputs();
   work.tensors.clear();

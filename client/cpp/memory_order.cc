@@ -85,21 +85,35 @@ bool MemoryOrder::WaitForEarlier(User& user) {
 bool MemoryOrder::Enter(const std::shared_ptr<User>& user) {
   absl::MutexLock lock(&mutex_);
   user->ticket_ = ++last_ticket_;
+  if (alone_ != nullptr) {
+    AddToIndex(*std::exchange(alone_, nullptr));
+  } else if (index_.empty()) {
+    alone_ = user.get();
+    return true;
+  }
   user->waits_ = WaitForEarlier(*user);
-  for (Use& use : user->uses_) {
+  AddToIndex(*user);
+  return !user->waits_;
+}
+
+void MemoryOrder::AddToIndex(User& user) {
+  for (Use& use : user.uses_) {
     const int64_t begin = use.footprint.begin();
     const int64_t end = use.footprint.end();
     const auto width =
         static_cast<int>(std::bit_width(static_cast<uint64_t>(end - begin)));
     use.entry =
-        index_.emplace(Key(width, begin, end, use.writes, user->ticket_), &use);
+        index_.emplace(Key(width, begin, end, use.writes, user.ticket_), &use);
   }
-  return !user->waits_;
 }
 
 void MemoryOrder::Remove(User& user) {
-  for (const Use& use : user.uses_) index_.erase(use.entry);
   user.waits_ = false;
+  if (alone_ == &user) {
+    alone_ = nullptr;
+  } else {
+    for (const Use& use : user.uses_) index_.erase(use.entry);
+  }
 }
 
 void MemoryOrder::WakeWaiters(User& user, Users& ready) {

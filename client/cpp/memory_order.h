@@ -63,6 +63,7 @@ class MemoryOrder {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns false if there is no earlier work to wait for.
   bool WaitForEarlier(User& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddToIndex(User& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Remove(User& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Adds those to `ready` that waited for `user`, and for nothing else.
   void WakeWaiters(User& user, Users& ready)
@@ -70,6 +71,9 @@ class MemoryOrder {
 
   absl::Mutex mutex_;
   Index index_ ABSL_GUARDED_BY(mutex_);
+  // Most works are the only one pending. Such a work enters the index only when
+  // a second one comes.
+  User* alone_ ABSL_GUARDED_BY(mutex_) = nullptr;
   uint64_t last_ticket_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

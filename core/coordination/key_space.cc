@@ -1,6 +1,7 @@
 #include "core/coordination/key_space.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/match.h"
 #include "core/base/status.h"
@@ -323,8 +324,8 @@ void KeySpace::DropVoidRows(const std::string& name, WriteBatch& writes) {
   writes.push_back(ForgottenRow(name, job.forgotten, Stage::kPreparation));
   // The marks were loaded first, and must go last.
   std::vector<std::string> rows = std::exchange(job.void_rows, {});
-  for (auto row = rows.rbegin(); row != rows.rend(); ++row)
-    writes.push_back({std::move(*row), std::nullopt, Stage::kPreparation});
+  for (std::string& row : std::views::reverse(rows))
+    writes.push_back({std::move(row), std::nullopt, Stage::kPreparation});
 }
 
 void KeySpace::ClearJob(const std::string& name, WriteBatch& writes) {

@@ -252,5 +252,26 @@ TEST(TransfersWorkerTest, KilledWorkerIsNamedByAReceiveThatWaits) {
   cluster.worker(1).Stop(SIGKILL);
 }
 
+// The threads of two groups hand one tensor back and forth. The Python tests
+// cover the rule in depth; this one also runs under the sanitizers.
+TEST(MemoryOrderTest, ChainAcrossGroupsOnOneTensorRunsInOrder) {
+  OnLayouts(2, [](const Group& group) {
+    const Group pair = group.Subgroup({0, 1}).value();
+    const int peer = 1 - group.rank();
+    std::vector<int64_t> values(40'000, group.rank());
+    const Tensor tensor = Tensor::Of(values);
+    std::vector<Work> works;
+    for (int round = 0; round < 20; ++round) {
+      for (const Group& each : {group, pair}) {
+        works.push_back(each.Send(tensor, peer));
+        works.push_back(each.Recv(tensor, peer));
+      }
+      works.push_back((round % 2 == 0 ? group : pair).AllReduce(tensor));
+    }
+    for (const Work& work : works) EXPECT_OK(work);
+    EXPECT_THAT(values, testing::Each(int64_t{1} << 19));
+  });
+}
+
 }  // namespace
 }  // namespace muster

@@ -63,7 +63,8 @@ def doors_open_to(user, address, workers, url):
     def succeeds(*command):
         done = subprocess.run([*become(user), *command], capture_output=True, text=True)
         said = done.stdout + done.stderr
-        assert done.returncode == 0 or "only the user who started it" in said, said
+        refusal = re.search("only the user who started it|belongs to user", said)
+        assert done.returncode == 0 or refusal, said
         return done.returncode == 0
 
     join = "import muster, sys; muster.join(rank=0, size=1, job=sys.argv[1], worker=sys.argv[2])"
@@ -91,7 +92,9 @@ def test_only_the_owner_and_root_are_served(servers):
         doors = servers(stack)
         assert doors_open_to(OWNER, *doors) == {True}
         assert doors_open_to(STRANGER, *doors) == {False}
-        assert doors_open_to(0, *doors) == {True}
+        # A rank trusts a private worker only if that is its own user's, or root's.
+        address, workers, url = doors
+        assert doors_open_to(0, address, [w for w in workers if w[0] != "@"], url) == {True}
 
 
 def test_insecure_serves_everyone():

@@ -89,7 +89,8 @@ class MachineService : public Service::CallbackService {
           }
           call->Finish(status);
         }};
-    if (const absl::Status admitted = Admit(context, request, call->entry);
+    if (const absl::Status admitted =
+            Admit(gate_.Identify(context), request, call->entry);
         !admitted.ok()) {
       caller.reply(admitted);
       return call;
@@ -104,7 +105,8 @@ class MachineService : public Service::CallbackService {
       grpc::CallbackServerContext& context, const Request& request) {
     auto* call = new WatchCall<Response>(
         machines_, std::make_shared<typename Machine::Watcher>(request));
-    if (const absl::Status admitted = Admit(context, request, call->entry);
+    if (const absl::Status admitted =
+            Admit(gate_.Identify(context), request, call->entry);
         admitted.ok()) {
       call->OnWriteDone(true);
     } else {
@@ -115,16 +117,18 @@ class MachineService : public Service::CallbackService {
 
   Machines& machines() const { return machines_; }
 
+  const Gate& gate() const { return gate_; }
+
   template <typename Request>
-  absl::Status Admit(grpc::CallbackServerContext& context,
-                     const Request& request,
+  absl::Status Admit(const absl::StatusOr<Pass>& pass, const Request& request,
                      std::unique_ptr<JobCalls::Entry>& entry) {
+    MUSTER_RETURN_IF_ERROR(pass.status());
     std::string job;
     if constexpr (requires { request.job(); }) job = request.job();
     // That one runs on any worker, and names them all.
     constexpr bool kOfCluster = std::is_same_v<Request, v1::CallRequest>;
     MUSTER_RETURN_IF_ERROR(
-        gate_.Admit(context, kNeedOf<Request>, kOfCluster ? "" : job));
+        pass->Allows(kNeedOf<Request>, kOfCluster ? "" : job));
     MUSTER_ASSIGN_OR_RETURN(entry,
                             machines_.calls().Open(job, !kInspects<Request>));
     entry->Hold(static_cast<int64_t>(request.ByteSizeLong()));

@@ -74,9 +74,10 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
 
     void OnReadDone(bool ok) override {
       if (!ok) return Finish(grpc::Status::OK);
-      // Each time, since a token may expire.
-      if (const absl::Status status =
-              service_.Admit(context_, request_, entry_);
+      // A token may expire, but the user at the other end stays the same.
+      if (!pass_.ok() || !service_.gate().token().empty())
+        pass_ = service_.gate().Identify(context_);
+      if (const absl::Status status = service_.Admit(pass_, request_, entry_);
           !status.ok())
         return Finish(ToGrpc(status));
       Caller<v1::PeekResponse> caller = {
@@ -104,6 +105,7 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
    private:
     StoreService& service_;
     grpc::CallbackServerContext& context_;
+    absl::StatusOr<Pass> pass_;
     std::unique_ptr<JobCalls::Entry> entry_;
     v1::PeekRequest request_;
     v1::PeekResponse response_;

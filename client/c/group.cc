@@ -375,4 +375,8 @@ int64_t muster_work_duration(const muster_work* work) {
 
 void muster_work_abort(const muster_work* work) { work->work.Abort(); }
 
+void muster_work_expire(const muster_work* work, int64_t timeout) {
+  work->work.Expire(absl::Nanoseconds(timeout));
+}
+
 void muster_work_free(muster_work* work) { delete work; }

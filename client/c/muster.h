@@ -19,7 +19,7 @@ extern "C" {
 
 // A release may add functions, constants, and fields at the end of a struct
 // that starts with its size. It then counts this up, and changes nothing else.
-#define MUSTER_ABI_VERSION 2
+#define MUSTER_ABI_VERSION 3
 int64_t muster_abi_version(void);
 
 // Errors.
@@ -235,6 +235,19 @@ int64_t muster_work_source_rank(const muster_work* work);
 int64_t muster_work_duration(const muster_work* work);
 // Ends the generation, unless the work has ended. Does not wait.
 void muster_work_abort(const muster_work* work);
+// Fails a pending send or receive as if a timeout of its own, of this length,
+// had run out now. That ends the generation. It lets a binding count only the
+// time for which a thread waits. Does not wait, and does nothing for a
+// collective or a work that has ended. Since version 3.
+void muster_work_expire(const muster_work* work, int64_t timeout);
+// Calls `callback` exactly once after the work has ended, even if the work is
+// freed first. The call comes on one of the SDK's callback threads, never on
+// the caller's. It may block and may submit works; its collectives count as
+// the program's own, so the caller must give them the same order on all ranks.
+// After an error, `callback` is never called. Since version 3.
+muster_error* muster_work_on_done(const muster_work* work,
+                                  void (*callback)(void* argument),
+                                  void* argument);
 // A pending work goes on.
 void muster_work_free(muster_work* work);
 

@@ -108,6 +108,11 @@ std::vector<std::shared_ptr<PendingWork>> Backlog::RemoveAll() {
                                                 collectives_.end());
   for (auto& [number, work] : std::exchange(transfers_, {}))
     all.push_back(std::move(work));
+  for (auto& [work, timeout] : std::exchange(expired_, {})) {
+    if (!work->has_arrived_early()) continue;
+    work->early_outcome.reset();
+    all.push_back(std::move(work));
+  }
   collectives_.clear();
   held_transfers_.clear();
   unsent_transfers_.clear();
@@ -117,16 +122,45 @@ std::vector<std::shared_ptr<PendingWork>> Backlog::RemoveAll() {
   return all;
 }
 
+void Backlog::Expire(std::shared_ptr<PendingWork> work,
+                     absl::Duration timeout) {
+  std::erase_if(expired_, [&](const auto& entry) {
+    return entry.first == work || entry.first->completed();
+  });
+  expired_.emplace_back(std::move(work), timeout);
+}
+
+std::optional<Backlog::Overdue> Backlog::FindExpired() {
+  while (!expired_.empty() && expired_.front().first->completed())
+    expired_.pop_front();
+  if (expired_.empty()) return std::nullopt;
+  const auto& [work, timeout] = expired_.front();
+  Overdue overdue = {.timeout = timeout};
+  const auto lane = held_transfers_.find(LaneOf(work->call));
+  if (work->has_arrived_early() ||
+      (lane != held_transfers_.end() &&
+       std::count(lane->second.begin(), lane->second.end(), work.get()) > 0)) {
+    overdue.held_transfer = absl::StrCat(work->identity().op_type, " #",
+                                         work->identity().sequence_number, "  ",
+                                         work->identity().context.call_site());
+  } else if (FindSent(work->id) == work.get()) {
+    overdue.transfer = PendingWork::PositionOf(work->id);
+  }
+  return overdue;
+}
+
 std::optional<Backlog::Overdue> Backlog::FindOverdue(
-    absl::Duration group_timeout) const {
+    absl::Duration group_timeout) {
+  std::optional<Overdue> overdue = FindExpired();
+  if (overdue.has_value()) return overdue;
   const absl::Time now = Now();
-  std::optional<Overdue> overdue;
   const auto look_at = [&](const PendingWork& work) {
     const std::optional<absl::Duration>& own = work.call.timeout;
     if (work.start + own.value_or(group_timeout) > now) return;
     if (!overdue.has_value()) overdue.emplace();
     if (own.has_value() && !work.call.is_transfer())
-      overdue = {work.identity().sequence_number, *own};
+      overdue = {.sequence_number = work.identity().sequence_number,
+                 .timeout = *own};
   };
   for (const auto& work : collectives_) look_at(*work);
   for (const auto& [id, work] : transfers_) look_at(*work);

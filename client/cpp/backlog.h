@@ -6,7 +6,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -32,6 +34,9 @@ class PendingWork : public WorkState,
   static uint64_t IdOf(int64_t position, bool transfer) {
     return 2 * static_cast<uint64_t>(position) + (transfer ? 1 : 0);
   }
+  static int64_t PositionOf(uint64_t id) {
+    return static_cast<int64_t>(id / 2);
+  }
 
   PendingWork(Identity identity, Call bound_call, TensorList operands);
 
@@ -46,6 +51,10 @@ class PendingWork : public WorkState,
   // waiting for the peer's receive in the same way.
   void Block();
 
+  // Whether it is a receive that has its data, and waits only for its turn.
+  bool has_arrived_early() const {
+    return blocked && early_outcome.has_value();
+  }
   // Whether it must not go to the worker yet.
   bool is_held() const { return blocked && destination == nullptr; }
 
@@ -67,10 +76,15 @@ class PendingWork : public WorkState,
 // delays only those with the same peer and tag. Not thread-safe.
 class Backlog {
  public:
-  // A work that is late. A collective with a timeout of its own is named, since
-  // the worker may not have it yet.
+  // A work that is late. At most one field names it, and only if the worker
+  // may not notice by itself.
   struct Overdue {
+    // A collective with a timeout of its own.
     std::optional<int64_t> sequence_number;
+    // A transfer that has expired: its position among those that went to the
+    // worker, or its description if it waits for an earlier work.
+    std::optional<int64_t> transfer;
+    std::string held_transfer;
     absl::Duration timeout;
   };
 
@@ -106,7 +120,9 @@ class Backlog {
   std::shared_ptr<PendingWork> Remove(const PendingWork& work);
   std::vector<std::shared_ptr<PendingWork>> RemoveAll();
 
-  std::optional<Overdue> FindOverdue(absl::Duration group_timeout) const;
+  // Makes a transfer overdue from now on.
+  void Expire(std::shared_ptr<PendingWork> work, absl::Duration timeout);
+  std::optional<Overdue> FindOverdue(absl::Duration group_timeout);
 
  private:
   // A transfer's operator, peer and tag.
@@ -114,6 +130,8 @@ class Backlog {
   static Lane LaneOf(const Call& call) {
     return {call.op, call.scalars[0], call.scalars[1]};
   }
+
+  std::optional<Overdue> FindExpired();
 
   int64_t submitted_[2] = {};
 
@@ -128,6 +146,8 @@ class Backlog {
   std::deque<PendingWork*> unsent_transfers_;
   std::map<uint64_t, PendingWork*> sent_transfers_;
   int64_t transfers_sent_ = 0;
+  // The transfers that have expired, and after how long.
+  std::deque<std::pair<std::shared_ptr<PendingWork>, absl::Duration>> expired_;
 };
 
 }  // namespace muster

@@ -249,6 +249,9 @@ absl::Status CollectivesClient::Renew(const Backlog::Overdue& overdue) {
   v1::RenewRequest request;
   if (overdue.sequence_number.has_value())
     request.set_overdue_sequence_number(*overdue.sequence_number);
+  if (overdue.transfer.has_value())
+    request.set_overdue_transfer(*overdue.transfer);
+  request.set_held_transfer(overdue.held_transfer);
   *request.mutable_overdue_timeout() = ToProto(overdue.timeout);
   return Ask(&v1::Collectives::Stub::Renew, request);
 }

@@ -67,6 +67,11 @@ class GrpcMembership final : public Membership {
     if (!keep_place && follower_.joinable()) follower_.join();
   }
 
+  void SendOverdue() override {
+    absl::MutexLock lock(&mutex_);
+    must_renew_ = true;
+  }
+
   PendingWork* NextToSend() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     if (quitting_ || !followed_.HasBeenNotified()) return nullptr;
     PendingWork* next = backlog_.NextCollective();
@@ -101,7 +106,7 @@ class GrpcMembership final : public Membership {
   void Watch() {
     const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
       return stopping_ || new_timeout_.has_value() ||
-             abort_reason_.has_value() || must_leave_;
+             abort_reason_.has_value() || must_leave_ || must_renew_;
     };
     absl::Duration silence;
     while (true) {
@@ -112,6 +117,7 @@ class GrpcMembership final : public Membership {
       const std::optional<std::string> abort_reason =
           std::exchange(abort_reason_, std::nullopt);
       const bool must_leave = std::exchange(must_leave_, false);
+      must_renew_ = false;
       std::optional<Backlog::Overdue> overdue = backlog_.FindOverdue(timeout());
       const bool keep_place = !gives_up_place_;
       const absl::Duration patience =
@@ -228,6 +234,7 @@ class GrpcMembership final : public Membership {
   std::optional<absl::Duration> new_timeout_ ABSL_GUARDED_BY(mutex_);
   std::optional<std::string> abort_reason_ ABSL_GUARDED_BY(mutex_);
   bool must_leave_ ABSL_GUARDED_BY(mutex_) = false;
+  bool must_renew_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_left_ ABSL_GUARDED_BY(mutex_) = false;
   bool gives_up_place_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;

@@ -38,6 +38,12 @@ class Membership::OwnWork final : public PendingWork {
         absl::StrCat(identity().op_type, " #", identity().sequence_number));
   }
 
+  void Expire(absl::Duration timeout) override {
+    if (call.is_transfer())
+      membership_->Expire(
+          std::static_pointer_cast<PendingWork>(shared_from_this()), timeout);
+  }
+
   void OnTurn() override { membership_->Resume(*this); }
 
   void OnInputFailed(absl::string_view why) override {
@@ -118,6 +124,23 @@ void Membership::Resume(PendingWork& work) {
     backlog_.Resume(work);
     Pump();
   }
+}
+
+void Membership::Expire(std::shared_ptr<PendingWork> work,
+                        absl::Duration timeout) {
+  if (fork_guard_.in_child()) return;
+  absl::ReleasableMutexLock lock(&mutex_);
+  backlog_.Expire(std::move(work), std::max(timeout, absl::ZeroDuration()));
+  if (!end_.has_value()) {
+    lock.Release();
+    return SendOverdue();
+  }
+  // A receive that has its data outlives the generation until its turn.
+  const v1::Fault fault = *end_;
+  const PendingWorks failed = backlog_.RemoveAll();
+  lock.Release();
+  Fail(failed, fault);
+  WakeWaiters();
 }
 
 void Membership::Succeed(PendingWork& work,

@@ -72,6 +72,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   virtual void SendTimeout(absl::Duration timeout) = 0;
   virtual void SendAbort(const std::string& reason) = 0;
   virtual void SendLeaveAndWait(bool keep_place) = 0;
+  // Reports Backlog::FindOverdue() now, without waiting for the next ping.
+  virtual void SendOverdue() = 0;
 
   // For a work that has left the backlog, and whose outputs are in its tensors.
   void Succeed(PendingWork& work, const PendingWork::Outcome& outcome)
@@ -103,6 +105,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   };
 
   void Resume(PendingWork& work);
+  void Expire(std::shared_ptr<PendingWork> work, absl::Duration timeout);
   void NoteFailure();
   void CountFailure() const;
   void Finish(PendingWork& work, const v1::Fault& fault) const;

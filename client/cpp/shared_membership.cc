@@ -116,6 +116,12 @@ void SharedMembership::SendLeaveAndWait(bool keep_place) {
   if (!keep_place) shutdown(attachment_.socket->fd().get(), SHUT_RDWR);
 }
 
+// If the worker has not read the transfer from the ring yet, it ignores this,
+// and the watching thread repeats it.
+void SharedMembership::SendOverdue() {
+  if (std::optional<Ping> ping = Reminder()) Tell(std::move(ping->packet));
+}
+
 // Completing.
 
 void SharedMembership::Await(PendingWork& work, absl::Time deadline) {
@@ -303,11 +309,16 @@ std::optional<SharedMembership::Ping> SharedMembership::Reminder() {
   absl::MutexLock lock(&mutex_);
   const std::optional<Backlog::Overdue> overdue =
       backlog_.FindOverdue(timeout());
-  if (backlog_.size() == 0 && !quitting_) return std::nullopt;
+  if (backlog_.size() == 0 && !quitting_ && !overdue.has_value())
+    return std::nullopt;
   wire::v1::RankPacket packet;
   wire::v1::RankPacket::Ping& ping = *packet.mutable_ping();
-  if (overdue.has_value() && overdue->sequence_number.has_value()) {
-    ping.set_overdue_work(*overdue->sequence_number);
+  if (overdue.has_value()) {
+    if (overdue->sequence_number.has_value())
+      ping.set_overdue_work(*overdue->sequence_number);
+    if (overdue->transfer.has_value())
+      ping.set_overdue_transfer(*overdue->transfer);
+    ping.set_held_transfer(overdue->held_transfer);
     *ping.mutable_timeout() = ToProto(overdue->timeout);
   }
   return Ping{packet, overdue.has_value() || quitting_ ? kWorkerGrace

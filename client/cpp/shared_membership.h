@@ -36,6 +36,7 @@ class SharedMembership final : public Membership {
   void SendTimeout(absl::Duration timeout) override;
   void SendAbort(const std::string& reason) override;
   void SendLeaveAndWait(bool keep_place) override;
+  void SendOverdue() override;
 
   // Completing.
   void Await(PendingWork& work, absl::Time deadline) override;

@@ -36,22 +36,39 @@ bool ThreadCache::Run(absl::AnyInvocable<void()> task) {
   wake_.Signal();
   if (std::ssize(tasks_) <= threads_ - busy_ || threads_ == max_threads_)
     return true;
+  StartThread();
+  // At the system's limit, the task waits for one of the threads there are.
+  if (threads_ == 0) tasks_.pop_back();
+  return threads_ > 0;
+}
+
+bool ThreadCache::Reserve() {
+  absl::MutexLock lock(&mutex_);
+  if (threads_ == 0) StartThread();
+  if (threads_ > 0) ++reservations_;
+  return threads_ > 0;
+}
+
+void ThreadCache::Unreserve() {
+  absl::MutexLock lock(&mutex_);
+  --reservations_;
+}
+
+void ThreadCache::StartThread() {
   try {
     std::thread(&ThreadCache::Serve, this).detach();
     ++threads_;
   } catch (const std::system_error&) {
-    // At the system's limit, the task waits for one of the threads there are.
-    if (threads_ == 0) tasks_.pop_back();
     WarnOfThreadLimit();
   }
-  return threads_ > 0;
 }
 
 void ThreadCache::Serve() {
   absl::MutexLock lock(&mutex_);
   for (bool idle = false; !tasks_.empty() || !(idle || stopping_);) {
     if (tasks_.empty()) {
-      idle = wake_.WaitWithTimeout(&mutex_, kIdleLife);
+      idle = wake_.WaitWithTimeout(&mutex_, kIdleLife) &&
+             (threads_ > 1 || reservations_ == 0);
       continue;
     }
     absl::AnyInvocable<void()> task = std::move(tasks_.front());

@@ -1,8 +1,8 @@
 #ifndef MUSTER_CORE_BASE_THREAD_CACHE_H_
 #define MUSTER_CORE_BASE_THREAD_CACHE_H_
 
+#include <cstdint>
 #include <deque>
-
 #include <memory>
 
 #include "absl/functional/any_invocable.h"
@@ -23,7 +23,13 @@ class ThreadCache {
   // dropped.
   [[nodiscard]] bool Run(absl::AnyInvocable<void()> task);
 
+  // Keeps one thread alive until Unreserve(), so that Run() cannot fail. False
+  // if there is no thread and the system allows none.
+  [[nodiscard]] bool Reserve();
+  void Unreserve();
+
  private:
+  void StartThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Serve();
 
   const int max_threads_;
@@ -33,6 +39,7 @@ class ThreadCache {
   std::deque<absl::AnyInvocable<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
   int threads_ ABSL_GUARDED_BY(mutex_) = 0;
   int busy_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t reservations_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

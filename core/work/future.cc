@@ -7,8 +7,9 @@
 #include "core/base/thread_limit.h"
 
 namespace muster {
+namespace {
 
-absl::Status RunCallback(std::function<void()> callback) {
+ThreadCache& CallbackThreads() {
   constexpr int kMaxThreads = 256;
   static ThreadCache* threads = [] {
     // A forked child has none of the threads, and starts afresh.
@@ -16,11 +17,32 @@ absl::Status RunCallback(std::function<void()> callback) {
                    [] { threads = new ThreadCache(kMaxThreads); });
     return new ThreadCache(kMaxThreads);
   }();
-  if (threads->Run(std::move(callback))) return absl::OkStatus();
+  return *threads;
+}
+
+}  // namespace
+
+absl::Status RunCallback(std::function<void()> callback) {
+  if (CallbackThreads().Run(std::move(callback))) return absl::OkStatus();
   absl::Status error = absl::ResourceExhaustedError(absl::StrCat(
       "a callback was not called: ", ThreadLimitError().message()));
   Log(LogLevel::kError, error.message());
   return error;
+}
+
+absl::StatusOr<std::unique_ptr<CallbackReservation>>
+CallbackReservation::Make() {
+  if (!CallbackThreads().Reserve())
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the callback was not added: ", ThreadLimitError().message()));
+  return std::unique_ptr<CallbackReservation>(new CallbackReservation);
+}
+
+CallbackReservation::~CallbackReservation() { CallbackThreads().Unreserve(); }
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
+void CallbackReservation::Run(std::function<void()> callback) const {
+  RunCallback(std::move(callback)).IgnoreError();
 }
 
 }  // namespace muster

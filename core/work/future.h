@@ -22,6 +22,22 @@ namespace muster {
 // Fails, and logs that, if the system allows not even one such thread.
 absl::Status RunCallback(std::function<void()> callback);
 
+// Keeps one of RunCallback's threads alive, for a callback that must not be
+// lost when the system runs out of threads.
+class CallbackReservation {
+ public:
+  static absl::StatusOr<std::unique_ptr<CallbackReservation>> Make();
+  CallbackReservation(const CallbackReservation&) = delete;
+  CallbackReservation& operator=(const CallbackReservation&) = delete;
+  ~CallbackReservation();
+
+  // As RunCallback, but it cannot fail.
+  void Run(std::function<void()> callback) const;
+
+ private:
+  CallbackReservation() = default;
+};
+
 template <typename T>
 class Promise;
 

@@ -41,6 +41,10 @@ void Work::Abort() const {
   if (!IsCompleted()) state_->Abort();
 }
 
+void Work::Expire(absl::Duration timeout) const {
+  if (!IsCompleted()) state_->Expire(timeout);
+}
+
 bool Work::IsCompleted() const { return state_->completed(); }
 
 absl::Status Work::Exception() const {

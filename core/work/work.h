@@ -41,6 +41,9 @@ class Work {
   // Ends the generation on every rank, with this one at fault, unless the work
   // has completed. Does not wait: the buffers are in use until it has.
   void Abort() const;
+  // Fails a pending send or receive as if a timeout of its own, of this length,
+  // had run out now. Does not wait, and does nothing for any other work.
+  void Expire(absl::Duration timeout) const;
 
   bool IsCompleted() const;
   bool IsSuccess() const { return IsCompleted() && state_->result().ok(); }

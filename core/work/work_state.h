@@ -57,6 +57,8 @@ class WorkState {
   virtual void Await(absl::Time deadline);
   // Fails the work, though not before nothing touches its buffers any more.
   virtual void Abort();
+  // See Work::Expire().
+  virtual void Expire(absl::Duration /*timeout*/) {}
 
  private:
   const Identity identity_;

@@ -196,9 +196,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
                                   const v1::RenewRequest* request,
                                   v1::RenewResponse* /*response*/) override {
     return Ask(*context, NameIn(*request), [&](Guest& guest) {
-      if (request->has_overdue_sequence_number())
-        guest.Expire(request->overdue_sequence_number(),
-                     FromProto(request->overdue_timeout()));
+      guest.Expire(*request);
       return absl::OkStatus();
     });
   }

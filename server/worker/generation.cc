@@ -223,6 +223,19 @@ void Generation::Expire(int64_t sequence_number, absl::Duration timeout) {
     Inquire({.trigger = Findings::Trigger::kTimeout, .timeout = timeout});
 }
 
+// The appeal follows the rank's other works to whoever holds those up.
+void Generation::ExpireHeldTransfer(int rank, absl::string_view description,
+                                    absl::Duration timeout) {
+  if (end_.has_value()) return;
+  v1::Fault fault = MakeFault(
+      v1::Fault::KIND_TIMEOUT, {layout_.Top(rank)},
+      absl::StrCat("a transfer waited for an earlier work that uses the same "
+                   "memory, and did not finish within ",
+                   absl::FormatDuration(timeout)));
+  AddEvidence(fault, {layout_.Top(rank)}, description);
+  appeal_.Lodge(NewsOf(fault), timeout);
+}
+
 void Generation::SetTimeout(absl::Duration timeout) {
   timeout_ = timeout;
   for (Member* member : members_) {

@@ -92,6 +92,12 @@ class Generation final : private Mesh::Listener {
 
   // A rank says that a work's own timeout has run out.
   void Expire(int64_t sequence_number, absl::Duration timeout);
+  // The same for a transfer, and for one that the rank has not handed over.
+  void ExpireTransfer(int rank, int64_t number, absl::Duration timeout) {
+    transfers_.Expire(layout_.LocalIndex(rank), number, timeout);
+  }
+  void ExpireHeldTransfer(int rank, absl::string_view description,
+                          absl::Duration timeout);
   void SetTimeout(absl::Duration timeout);
   // Asks the coordinator to do that on all workers, and does it here at once.
   void ProposeTimeout(absl::Duration timeout);

@@ -212,8 +212,18 @@ absl::Status Guest::Abort(absl::string_view reason) {
   return seat().status();
 }
 
-void Guest::Expire(int64_t sequence_number, absl::Duration timeout) {
-  if (generation_ != nullptr) generation_->Expire(sequence_number, timeout);
+void Guest::Expire(const v1::RenewRequest& request) {
+  if (generation_ == nullptr) return;
+  const absl::Duration timeout = FromProto(request.overdue_timeout());
+  if (request.has_overdue_sequence_number()) {
+    generation_->Expire(request.overdue_sequence_number(), timeout);
+  } else if (request.has_overdue_transfer()) {
+    generation_->ExpireTransfer(seat_->rank(), request.overdue_transfer(),
+                                timeout);
+  } else if (!request.held_transfer().empty()) {
+    generation_->ExpireHeldTransfer(seat_->rank(), request.held_transfer(),
+                                    timeout);
+  }
 }
 
 // The end.

@@ -67,7 +67,8 @@ class Guest final : public Member {
   // These two fail while it has no seat.
   absl::Status ProposeTimeout(absl::Duration timeout);
   absl::Status Abort(absl::string_view reason);
-  void Expire(int64_t sequence_number, absl::Duration timeout);
+  // Acts on the work that `request` reports as overdue, if any.
+  void Expire(const v1::RenewRequest& request);
   // It stays until its follower has heard all.
   void Leave();
   // It stays as long as its lease.

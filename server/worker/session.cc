@@ -83,9 +83,7 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
 
   if (packet.has_abort()) generation_->Abort(rank_, packet.abort().reason());
 
-  if (packet.ping().has_overdue_work())
-    generation_->Expire(packet.ping().overdue_work(),
-                        FromProto(packet.ping().timeout()));
+  if (packet.has_ping()) Expire(packet.ping());
   if (packet.has_set_options()) {
     const absl::Duration timeout = FromProto(packet.set_options().timeout());
     MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
@@ -94,6 +92,17 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
   leaving_ |= packet.has_leave();
   finished_ |= packet.has_leave() && !packet.leave().keep_place();
   return absl::OkStatus();
+}
+
+void Session::Expire(const wire::v1::RankPacket::Ping& ping) {
+  const absl::Duration timeout = FromProto(ping.timeout());
+  if (ping.has_overdue_work()) {
+    generation_->Expire(ping.overdue_work(), timeout);
+  } else if (ping.has_overdue_transfer()) {
+    generation_->ExpireTransfer(rank_, ping.overdue_transfer(), timeout);
+  } else if (!ping.held_transfer().empty()) {
+    generation_->ExpireHeldTransfer(rank_, ping.held_transfer(), timeout);
+  }
 }
 
 absl::Status Session::MapBuffer(uint64_t id, const Fd& memory) {

@@ -51,6 +51,7 @@ class Session final : public Member, private EventLoop::Poller {
   absl::Status Join(const wire::v1::RankPacket::Join& join, const Fd& memory);
   void Reject(const absl::Status& error);
   void ActOnPackets();
+  void Expire(const wire::v1::RankPacket::Ping& ping);
   absl::Status MapBuffer(uint64_t id, const Fd& memory);
   void UnmapBuffer(uint64_t id);
   void ReturnUnmapped();

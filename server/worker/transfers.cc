@@ -378,6 +378,37 @@ v1::Fault Transfers::Blame(size_t local, const Transfer& transfer,
   return fault;
 }
 
+void Transfers::Expire(size_t local, int64_t number, absl::Duration timeout) {
+  const auto found = ranks_[local].pending.find(number);
+  if (found == ranks_[local].pending.end()) return;
+  const Transfer& transfer = found->second;
+  const int own = layout_.local_ranks()[local];
+  std::vector<int> absent;
+  for (int rank = 0; rank < layout_.size(); ++rank) {
+    if (transfer.peer == kNone ? rank != own || layout_.size() == 1
+                               : rank == transfer.peer)
+      absent.push_back(rank);
+  }
+  if (transfer.matched && setting_.members[local]->StallsStaging())
+    absent = {own};
+  const char* what = transfer.matched   ? "a transfer did not finish"
+                     : transfer.sends() ? "no receive matched a send"
+                                        : "no send matched a receive";
+  v1::Fault fault =
+      Blame(local, transfer, v1::Fault::KIND_TIMEOUT, absent,
+            absl::StrCat(what, " within ", absl::FormatDuration(timeout)));
+  if (absent.size() == 1)
+    AddEvidence(
+        fault, layout_.Top(absent),
+        DescribeProcess(setting_.generation.members(absent[0]).process()));
+  if (transfer.matched) {
+    fault_ = std::move(fault);
+    Proceed();
+  } else {
+    setting_.time_out(fault, timeout);
+  }
+}
+
 absl::Time Transfers::CheckDeadlines(absl::Duration group_timeout) {
   const absl::Time now = Now();
   absl::Time next = absl::InfiniteFuture();
@@ -387,32 +418,7 @@ absl::Time Transfers::CheckDeadlines(absl::Duration group_timeout) {
           transfer.work->call.timeout.value_or(group_timeout);
       next = std::min(next, transfer.work->time + timeout);
       if (next > now) continue;
-
-      const int own = layout_.local_ranks()[local];
-      std::vector<int> absent;
-      for (int rank = 0; rank < layout_.size(); ++rank) {
-        if (transfer.peer == kNone ? rank != own || layout_.size() == 1
-                                   : rank == transfer.peer)
-          absent.push_back(rank);
-      }
-      if (transfer.matched && setting_.members[local]->StallsStaging())
-        absent = {own};
-      const char* what = transfer.matched   ? "a transfer did not finish"
-                         : transfer.sends() ? "no receive matched a send"
-                                            : "no send matched a receive";
-      v1::Fault fault =
-          Blame(local, transfer, v1::Fault::KIND_TIMEOUT, absent,
-                absl::StrCat(what, " within ", absl::FormatDuration(timeout)));
-      if (absent.size() == 1)
-        AddEvidence(
-            fault, layout_.Top(absent),
-            DescribeProcess(setting_.generation.members(absent[0]).process()));
-      if (transfer.matched) {
-        fault_ = std::move(fault);
-        Proceed();
-      } else {
-        setting_.time_out(fault, timeout);
-      }
+      Expire(local, number, timeout);
       return absl::InfiniteFuture();
     }
   }

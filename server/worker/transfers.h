@@ -61,6 +61,8 @@ class Transfers {
   // Fails the generation for a transfer that is overdue. Otherwise returns the
   // next deadline.
   absl::Time CheckDeadlines(absl::Duration group_timeout);
+  // Treats a transfer as overdue after `timeout`, if it is pending.
+  void Expire(size_t local, int64_t number, absl::Duration timeout);
 
   // Shows the first few that are pending.
   void AddTo(v1::Report& report) const;

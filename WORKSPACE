@@ -1,6 +1,8 @@
 workspace(name = "muster")
 
+load("//third_party:environment.bzl", "environment")
 load("//third_party:mpi.bzl", "mpi_repository")
+load("//third_party:torch.bzl", "torch_repositories")
 
 # Bazel would download these three. Debian has two, and the third is a shim.
 local_repository(
@@ -25,3 +27,37 @@ new_local_repository(
 )
 
 mpi_repository(name = "mpi")
+
+torch_repositories()
+
+environment(
+    name = "wheel-tools",
+    packages = [
+        "auditwheel==6.8.2",
+        "patchelf==0.19.3.0",
+        "wheel==0.48.0",
+    ],
+    registry = "pypi",
+)
+
+# The oldest system libraries that the wheel supports, which are those of RHEL 9.
+environment(
+    name = "oldest-system",
+    build_file_content = """
+filegroup(
+    name = "libraries",
+    srcs = glob(["glibc/*.so*"]) + ["gcc/libgcc_s.so.1", "gcc/libstdc++.so.6"],
+    visibility = ["//visibility:public"],
+)
+""",
+    links = {
+        "gcc": "lib",
+        "glibc": "x86_64-conda-linux-gnu/sysroot/lib64",
+    },
+    packages = [
+        "libgcc-ng=11",
+        "libstdcxx-ng=11",
+        "sysroot_linux-64=2.34",
+    ],
+    registry = "conda",
+)

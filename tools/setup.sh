@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs what ./dev needs: Debian packages, and conda-forge tools in a cache.
+# Installs what ./dev needs: Debian packages, and tools from conda-forge and PyPI in a cache.
 
 CACHE=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
 ENVS=$CACHE/envs
@@ -42,23 +42,49 @@ find_conda() {
   mv "$CONDA.part" "$CONDA"
 }
 
-# need_conda NAME SPEC...: an environment of those packages in $ENVS/NAME.
-need_conda() {
-  local prefix=$ENVS/$1
-  shift
+# need_environment CREATE NAME SPEC...: calls `CREATE $ENVS/NAME SPEC...`, unless that environment
+# already has these packages. Bazel installs several at once, so each has a lock.
+need_environment() (
+  local create=$1 prefix=$ENVS/$2
+  shift 2
+  mkdir -p "$ENVS"
+  exec 9>"$prefix.lock"
+  flock 9
   [[ -f $prefix/.specs && $(<"$prefix/.specs") == "$*" ]] && return 0
-  find_conda
   echo "dev: installing $*" >&2
   rm -rf "$prefix"
-  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/mamba} \
-    "$CONDA" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2
+  "$create" "$prefix" "$@" >&2
   echo "$*" >"$prefix/.specs"
+)
+
+create_with_conda() {
+  find_conda
+  MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/mamba} \
+    "$CONDA" create -y -q -p "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# The environments share their files with uv's cache, as hard links.
+create_with_uv() {
+  need_conda uv uv python=3.13
+  local uv=("$ENVS/uv/bin/uv" --quiet --cache-dir "$CACHE/uv")
+  "${uv[@]}" venv --no-project --python "$ENVS/uv/bin/python" "$1"
+  "${uv[@]}" pip install --python "$1/bin/python" "${@:2}"
+}
+
+# need_conda NAME SPEC...: an environment of packages from conda-forge in $ENVS/NAME.
+need_conda() {
+  need_environment create_with_conda "$@"
+}
+
+# need_pypi NAME REQUIREMENT...: an environment of Python 3.13 and packages from PyPI in $ENVS/NAME.
+need_pypi() {
+  need_environment create_with_uv "$@"
 }
 
 need_bazel() {
   need_debian bazel-rules-cc bazel-skylib dpkg-dev g++ grpc-proto libabsl-dev libcli11-dev \
     libcpp-httplib-dev libgloo-dev libgrpc++-dev libhwy-dev libprotobuf-dev \
-    libsqlite3-dev libssl-dev libxxhash-dev patchelf prometheus-cpp-dev protobuf-compiler \
+    libsqlite3-dev libssl-dev libxxhash-dev prometheus-cpp-dev protobuf-compiler \
     protobuf-compiler-grpc python3 zlib1g-dev
   need_conda bazel bazel=7.7.1
 }
@@ -66,11 +92,6 @@ need_bazel() {
 need_mpi() {
   need_conda mpi openmpi=5
   export MUSTER_MPI=$ENVS/mpi
-}
-
-need_torch() {
-  need_conda torch python=3.13 pytorch-cpu=2.14.1 numpy pytest pip
-  export TORCH_PYTHON=$ENVS/torch/bin/python
 }
 
 # need_unpacked PACKAGE: its files in $ENVS/PACKAGE. Installing it would start a server.

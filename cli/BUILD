@@ -41,6 +41,7 @@ muster_library(
     ) + [":version"],
     # CLI11 alone takes as long to compile as a batch.
     alone = ["command.cc"],
+    visibility = ["//tools:__pkg__"],
     deps = [
         ":survey",
         ":trace_events",

@@ -8,7 +8,7 @@ FROM python:3.13-slim-bookworm AS examples
 RUN apt-get update \
  && apt-get install -y --no-install-recommends dataset-fashion-mnist \
  && rm -rf /var/lib/apt/lists
-RUN --mount=target=/dist pip install --no-cache-dir numpy torch==2.14.1 /dist/*.whl
+RUN --mount=target=/dist pip install --no-cache-dir numpy torch==2.16.0 /dist/*.whl
 COPY --from=sources *.py /opt/examples/
 USER 65532:65532
 

@@ -1,24 +1,51 @@
+load("//third_party:static.bzl", "ARCHIVES", "STATIC_EXECUTABLE", "STATIC_LIBRARY")
+load("//third_party:torch.bzl", "NEWEST")
 load(":headers.bzl", "cc_headers")
+
+cc_binary(
+    name = "static/muster",
+    linkopts = STATIC_EXECUTABLE,
+    deps = ["//cli:commands"],
+)
+
+cc_binary(
+    name = "static/libmuster.so",
+    linkopts = STATIC_LIBRARY + [
+        "-Wl,-soname,libmuster.so",
+        "-Wl,--no-undefined",
+        "-Wl,--version-script=$(location //client/c:exports.lds)",
+    ],
+    linkshared = True,
+    deps = [
+        "//client/c",
+        "//client/c:exports.lds",
+    ],
+)
 
 # A tar file, since the wheel's name holds the version and the processor.
 genrule(
     name = "wheel",
     srcs = [
         "make_wheel.py",
+        "pip_backend.py",
+        ":static/libmuster.so",
+        ":static/muster",
         "//:pyproject.toml",
-        "//cli:muster",
-        "//client/c:libmuster.so",
         "//client/c:muster.h",
         "//client/python",
+        "//client/torch:adapters",
+        "//client/torch:sources",
+        "@wheel-tools//:python",
     ],
     outs = ["wheel.tar"],
     cmd = """
         folder=$$(mktemp -d)
-        /usr/bin/python3 $(location make_wheel.py) $$folder $(location //cli:muster) \
-            $(location //client/c:libmuster.so) $(location //client/c:muster.h)
+        $(location @wheel-tools//:python) $(location make_wheel.py) $$folder \
+            --binary $(location :static/muster) --library $(location :static/libmuster.so) \
+            --adapters $(locations //client/torch:adapters) --archives %s
         tar -cf $@ -C $$folder --mtime=2000-01-01 --owner=0 --group=0 $$(ls $$folder)
         rm -r $$folder
-    """,
+    """ % " ".join(ARCHIVES),
     visibility = ["//tests:__subpackages__"],
 )
 
@@ -60,4 +87,14 @@ genrule(
 cc_headers(
     name = "headers",
     library = "//client/c",
+)
+
+# For `./dev bench`.
+genrule(
+    name = "torch_python",
+    srcs = ["@torch-%s//:python" % NEWEST],
+    outs = ["python"],
+    cmd = "cp $< $@",
+    executable = True,
+    tags = ["manual"],
 )

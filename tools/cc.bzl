@@ -21,8 +21,9 @@ def _batch_impl(ctx):
     )
     return [DefaultInfo(files = depset([batch])), BatchInfo(sources = ctx.files.srcs)]
 
-_batch = rule(
+cc_batch = rule(
     implementation = _batch_impl,
+    doc = "Joins source files into one translation unit.",
     attrs = {"srcs": attr.label_list(allow_files = [".cc"])},
 )
 
@@ -40,7 +41,7 @@ def muster_library(name, srcs, alone = [], testonly = None, **attributes):
     count = (len(batched) + _MAX_BATCH - 1) // _MAX_BATCH
     batches = ["%s_batch%d" % (name, index) for index in range(count)]
     for index, batch in enumerate(batches):
-        _batch(
+        cc_batch(
             name = batch,
             srcs = batched[index * len(batched) // count:(index + 1) * len(batched) // count],
             testonly = testonly,

@@ -3,7 +3,7 @@
 
 LINT=$ENVS/lint/bin
 # Bazel 7 has the C++ and shell rules built in, and Debian's rules_cc cannot stand in.
-BUILDIFIER_WARNINGS=-warnings=-native-cc-binary,-native-cc-info,-native-cc-library,-native-cc-test,-native-sh-test
+BUILDIFIER_WARNINGS=-warnings=-native-cc-binary,-native-cc-import,-native-cc-info,-native-cc-library,-native-cc-test,-native-sh-test
 
 # sources PATTERN...: the files that git tracks or would.
 sources() {
@@ -45,9 +45,11 @@ check_sources() {
   check "ruff format" "$LINT/ruff" format --quiet --diff "${PYTHON[@]}"
   check mypy "$LINT/mypy" --no-error-summary bench client/python examples tools
   check shellcheck "$LINT/shellcheck" --external-sources "${SHELL_SCRIPTS[@]}"
+  # The two packages that are left out have no C++, and would make Bazel install PyTorch.
   check clang-tidy bazel build --keep_going --noshow_progress --show_result=0 \
     --aspects_parameters="clang_tidy=$ENVS/clang-tidy/bin/clang-tidy" \
-    --aspects=//tools:clang_tidy.bzl%clang_tidy --output_groups=clang_tidy //... //bench/programs:mpi
+    --aspects=//tools:clang_tidy.bzl%clang_tidy --output_groups=clang_tidy \
+    -- //... //bench/programs:mpi -//tests/python/... -//tools/...
   if ((${#failed[@]})); then
     echo "lint failed: ${failed[*]}" >&2
     return 1

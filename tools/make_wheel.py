@@ -1,123 +1,152 @@
-"""Writes the wheel, with the binary, the C library and what they need beyond libc and libstdc++.
-
-    make_wheel.py OUTPUT_FOLDER BINARY LIBRARY HEADER
+"""Writes the wheel. auditwheel adds the shared libraries that it needs, and checks its tag.
 
 The wheel has no extension module, so it serves every Python from 3.10 on.
 """
 
-import base64
-import hashlib
+import argparse
+import os
 import platform
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
-import tomllib
+from elftools.elf.elffile import ELFFile
+from elftools.elf.hash import ELFHashTable
 
-PACKAGE = Path("client/python/muster")
-SYSTEM = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
+from pip_backend import core_metadata, project
+
+PLATFORM = f"manylinux_2_34_{platform.machine()}"
+# The Debian packages whose libraries every manylinux system has.
+SYSTEM_PACKAGES = {"libc6", "libgcc-s1", "libstdc++6", "zlib1g"}
+# The Debian packages that are compiled into Muster, and have no library.
+SOURCE_PACKAGES = {"grpc-proto", "libcli11-dev"}
+# The Python package loads these before it loads an adapter.
+LOADED_FIRST = ["libc10.so", "libmuster.so", "libtorch_cpu.so"]
 
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def libraries_of(programs: list[Path]) -> dict[str, Path]:
-    found = re.findall(r"(\S+) => (/\S+)", output_of("ldd", *programs))
-    return {name: Path(path) for name, path in found if not SYSTEM.match(name)}
-
-
-def private(name: str) -> str:
-    """A process loads one library of each name, and Python's own may be of another version."""
-    return name.replace(".so", "-muster.so", 1)
-
-
-def bundle(source: Path, target: Path, libraries: dict[str, Path]) -> None:
-    target.parent.mkdir(exist_ok=True)
+def copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, target)
+
+
+def copy_program(source: Path, target: Path) -> None:
+    copy(source, target)
     target.chmod(0o755)
     output_of("strip", "--strip-unneeded", target)
-    needed = [
-        name
-        for name in output_of("patchelf", "--print-needed", target).split()
-        if name in libraries
-    ]
-    for name in needed:
-        output_of("patchelf", "--replace-needed", name, private(name), target)
-    if ".so" in target.name:
-        output_of("patchelf", "--set-soname", target.name, target)
-    output_of("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", target)
+    output_of("patchelf", "--remove-rpath", target)
+    bind_to_gcc_11(target)
 
 
-def copy_licences(libraries: dict[str, Path], folder: Path) -> None:
-    folder.mkdir()
-    owners = output_of(
-        "dpkg-query", "--search", *(f"*/{path.resolve().name}" for path in libraries.values())
+def bind_to_gcc_11(program: Path) -> None:
+    """Lets a program that GCC 12 has built run with the libstdc++ of GCC 11, which RHEL 9 has.
+
+    GCC 12 added a second version of std::condition_variable::wait, which differs only in that
+    pthread_cancel can unwind through it. Muster cancels no thread. Debian's Gloo and httplib come
+    as binaries, so this edits the version that a finished program asks for.
+    """
+    new, old = "GLIBCXX_3.4.30", "GLIBCXX_3.4.11"
+    wait = "_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE"
+    symbols = re.findall(rf"(\S+)@{new}", output_of("nm", "--dynamic", "--undefined-only", program))
+    if others := set(symbols) - {wait}:
+        sys.exit(f"{program.name} uses {', '.join(others)}, which GCC 11's libstdc++ lacks")
+    if not symbols:
+        return
+    with program.open("r+b") as file:
+        elf = ELFFile(file)
+        # The table of needed versions has a hash of each name. The names are in the string table.
+        hashes = [struct.pack("=I", ELFHashTable.elf_hash(name)) for name in (new, old)]
+        names = [name.encode() for name in (new, old)]
+        for name, (before, after) in {".gnu.version_r": hashes, ".dynstr": names}.items():
+            section = elf.get_section_by_name(name)
+            file.seek(section["sh_offset"] + section.data().index(before))
+            file.write(after)
+
+
+def add_sources(root: Path) -> None:
+    python = Path("client/python")
+    for source in [*python.rglob("*.py"), python / "muster/py.typed"]:
+        copy(source, root / source.relative_to(python))
+    header = Path("client/c/muster.h")
+    copy(header, root / "muster/include/muster.h")
+    for source in [header, *Path("client/torch").glob("*.cc"), *Path("client/torch").glob("*.h")]:
+        copy(source, root / "muster/src" / source)
+
+
+def add_licences(libraries: list[str], folder: Path) -> None:
+    """Copies Debian's copyright file for each library, and the licences that those files cite."""
+    owners = output_of("dpkg-query", "--search", *(f"*/{name}" for name in libraries))
+    packages = {line.split(":")[0] for line in owners.splitlines()}
+    for package in (packages | SOURCE_PACKAGES) - SYSTEM_PACKAGES:
+        notice = Path("/usr/share/doc", package, "copyright")
+        copy(notice, folder / package)
+        for name in re.findall(r"/usr/share/(common-licenses/[\w.-]*\w)", notice.read_text()):
+            copy(Path("/usr/share", name), folder / name)
+
+
+def add_metadata(root: Path) -> Path:
+    """Returns the .dist-info folder."""
+    info = root / "{name}-{version}.dist-info".format_map(project())
+    info.mkdir()
+    (info / "WHEEL").write_text(
+        "Wheel-Version: 1.0\nGenerator: muster\nRoot-Is-Purelib: false\n"
+        f"Tag: py3-none-linux_{platform.machine()}\n"
     )
-    for package in {line.split(":")[0] for line in owners.splitlines()}:
-        shutil.copyfile(f"/usr/share/doc/{package}/copyright", folder / package)
+    (info / "METADATA").write_text(core_metadata())
+    groups = {"console_scripts": project()["scripts"], **project()["entry-points"]}
+    (info / "entry_points.txt").write_text(
+        "".join(
+            f"[{group}]\n{key} = {value}\n"
+            for group, entries in groups.items()
+            for key, value in entries.items()
+        )
+    )
+    return info
 
 
 def main() -> None:
-    output, binary, library, header = map(Path, sys.argv[1:])
-    project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-    name = f"{project['name']}-{project['version']}"
-    tag = f"py3-none-linux_{platform.machine()}"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path, help="the folder for the wheel")
+    parser.add_argument("--binary", type=Path, required=True)
+    parser.add_argument("--library", type=Path, required=True)
+    parser.add_argument("--adapters", type=Path, nargs="+", required=True)
+    parser.add_argument("--archives", nargs="+", required=True, help="those that are linked in")
+    arguments = parser.parse_args()
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    # With a fixed date, the same sources give the same wheel.
+    os.environ["SOURCE_DATE_EPOCH"] = "946684800"
 
     with tempfile.TemporaryDirectory() as temporary:
-        root = Path(temporary)
-        package = root / "muster"
-        shutil.copytree(
-            PACKAGE,
-            package,
-            ignore=shutil.ignore_patterns("__pycache__"),
-            copy_function=shutil.copyfile,
-        )
-        libraries = libraries_of([binary, library])
-        bundle(binary, package / "bin/muster", libraries)
-        bundle(library, package / "lib/libmuster.so", libraries)
-        for soname, path in libraries.items():
-            bundle(path, package / "lib" / private(soname), libraries)
-        (package / "include").mkdir()
-        shutil.copyfile(header, package / "include/muster.h")
+        root, shared = Path(temporary, "root"), Path(temporary, "shared")
+        add_sources(root)
+        copy_program(arguments.binary, root / "muster/bin/muster")
+        for library in [arguments.library, *arguments.adapters]:
+            copy_program(library, root / "muster/lib" / library.name)
 
-        info = root / f"{name}.dist-info"
-        info.mkdir()
-        copy_licences(libraries, info / "licenses")
-        (info / "WHEEL").write_text(
-            f"Wheel-Version: 1.0\nGenerator: muster\nRoot-Is-Purelib: false\nTag: {tag}\n"
-        )
-        (info / "METADATA").write_text(
-            f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {project['version']}\n"
-            f"Summary: {project['description']}\nRequires-Python: {project['requires-python']}\n"
-        )
-        groups = {"console_scripts": project["scripts"], **project["entry-points"]}
-        (info / "entry_points.txt").write_text(
-            "".join(
-                f"[{group}]\n{key} = {value}\n"
-                for group, entries in groups.items()
-                for key, value in entries.items()
-            )
-        )
+        # auditwheel takes these copies in place of Debian's files.
+        needed = output_of("ldd", arguments.binary, arguments.library)
+        libraries = {Path(path) for path in re.findall(r"=> (/\S+)", needed)}
+        for library in libraries:
+            copy(library, shared / library.name)
+            bind_to_gcc_11(shared / library.name)
+        names = [library.resolve().name for library in libraries]
+        add_licences(names + arguments.archives, add_metadata(root) / "licenses")
 
-        record = []
-        with zipfile.ZipFile(output / f"{name}-{tag}.whl", "w") as wheel:
-            for path in sorted(path for path in root.rglob("*") if path.is_file()):
-                data = path.read_bytes()
-                entry = zipfile.ZipInfo(str(path.relative_to(root)))
-                entry.external_attr = path.stat().st_mode << 16
-                wheel.writestr(entry, data, zipfile.ZIP_DEFLATED, 3)
-                digest = (
-                    base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-                )
-                record.append(f"{entry.filename},sha256={digest},{len(data)}\n")
-            wheel.writestr(
-                zipfile.ZipInfo(f"{info.name}/RECORD"), "".join(record) + f"{info.name}/RECORD,,\n"
-            )
+        output_of("wheel", "pack", root, "--dest-dir", temporary)
+        (wheel,) = Path(temporary).glob("*.whl")
+        output_of(
+            *("auditwheel", "repair", str(wheel)),
+            *("--plat", PLATFORM, "--only-plat", "--wheel-dir", arguments.output),
+            *("--ldpaths", str(shared), "--lib-sdir", "/lib", "--zip-compression-level", "3"),
+            *(f"--exclude={name}" for name in LOADED_FIRST),
+        )
 
 
 if __name__ == "__main__":

@@ -36,4 +36,7 @@ cc_library(
     hdrs = ["muster.h"],
 )
 
-exports_files(["muster.h"])
+exports_files([
+    "exports.lds",
+    "muster.h",
+])

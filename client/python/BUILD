@@ -1,5 +1,8 @@
 filegroup(
     name = "python",
-    srcs = glob(["muster/**/*.py"]) + ["muster/py.typed"],
+    srcs = glob(["muster/**/*.py"]) + [
+        "_muster_plugins.py",
+        "muster/py.typed",
+    ],
     visibility = ["//:client_users"],
 )

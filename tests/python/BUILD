@@ -1,3 +1,10 @@
+load("//third_party:torch.bzl", "NEWEST", "OLDEST", "PREBUILT", "TESTED")
+
+TORCH_SUITE = glob(["torch_baseline_*.txt"]) + [
+    "torch_baseline.py",
+    "torch_suite.py",
+]
+
 MORE_DATA = {
     "durability_test.py": [
         "samples/sqlite_version2.db",
@@ -27,6 +34,15 @@ MORE_DATA = {
         "//deploy:alerts.yml",
         "//tests/fleet:stuck",
     ],
+    "differential_test.py": [
+        "differential_model.py",
+        "differential_programs.py",
+        "differential_runner.py",
+    ],
+    "frameworks_test.py": glob(["frameworks/*.py"]) + ["//docs:frameworks.md"],
+    "torch_baseline_test.py": TORCH_SUITE,
+    "torch_suite_test.py": TORCH_SUITE,
+    "wheel_test.py": ["@oldest-system//:libraries"],
 }
 
 TAGS = {
@@ -36,26 +52,110 @@ TAGS = {
     "torch_baseline_test.py": ["slow"],
 }
 
+DATA = [
+    "conftest.py",
+    "ranks.py",
+    "//docs:pytorch.md",
+    "//examples:elastic.py",
+    "//examples:hello.py",
+    "//examples:train_torch.py",
+    "//tools:wheel",
+]
+
+# These run on every version of PyTorch: `store_test` on the newest, and `store_test_2.8` on 2.8.
+TORCH_TESTS = [
+    "adapter_test.py",
+    "backend_test.py",
+    "callback_order_test.py",
+    "compatibility_test.py",
+    "differential_test.py",
+    "launch_test.py",
+    "replace_gloo_test.py",
+    "store_test.py",
+    "torch_baseline_test.py",
+    "torch_suite_test.py",
+    "training_test.py",
+]
+
+# The name, file and version of PyTorch of each test.
+TESTS = [
+    (
+        file.removesuffix(".py"),
+        file,
+        NEWEST,
+    )
+    for file in glob(
+        ["*_test.py"],
+        exclude = ["frameworks_test.py"],
+    )
+] + [
+    (
+        file.removesuffix(".py") + "_" + version,
+        file,
+        version,
+    )
+    for file in TORCH_TESTS
+    for version in TESTED
+    if version != NEWEST
+]
+
+# The tag "manual" keeps `//...` from installing the environments that only `./dev test-all` needs.
 [
     sh_test(
-        name = test.removesuffix(".py"),
-        timeout = "long" if test.startswith("torch_") else "moderate",
+        name = name,
+        timeout = "long" if file in TORCH_TESTS else "moderate",
         srcs = ["run.sh"],
-        args = ["$(location %s)" % test],
+        args = [
+            "$(rootpath @torch-%s//:python)" % version,
+            "$(rootpath %s)" % file,
+        ],
         data = [
-            test,
-            "conftest.py",
-            "ranks.py",
-            "torch_baseline.py",
-            "torch_baseline.txt",
-            "torch_suite.py",
-            "//docs:pytorch.md",
-            "//examples:elastic.py",
-            "//examples:hello.py",
-            "//examples:train_torch.py",
-            "//tools:wheel",
-        ] + MORE_DATA.get(test, []),
-        tags = TAGS.get(test, []),
+            file,
+            "@torch-%s//:python" % version,
+        ] + DATA + MORE_DATA.get(file, []),
+        env = {} if version in PREBUILT else {"COMPILE_ADAPTER": "1"},
+        tags = TAGS.get(file, []) + ([] if version in (OLDEST, NEWEST) else ["manual"]),
     )
-    for test in glob(["*_test.py"])
+    for name, file, version in TESTS
 ]
+
+sh_test(
+    name = "frameworks_test",
+    timeout = "eternal",
+    srcs = ["run.sh"],
+    args = [
+        "$(rootpath @frameworks//:python)",
+        "$(rootpath frameworks_test.py)",
+    ],
+    data = [
+        "frameworks_test.py",
+        "@frameworks//:python",
+    ] + DATA + MORE_DATA["frameworks_test.py"],
+    # It downloads a model from Hugging Face.
+    env_inherit = [
+        "HF_ENDPOINT",
+        "HF_HUB_DISABLE_XET",
+        "HF_HUB_DOWNLOAD_TIMEOUT",
+        "HF_HUB_ETAG_TIMEOUT",
+        "HTTPS_PROXY",
+        "HTTP_PROXY",
+        "NO_PROXY",
+        "REQUESTS_CA_BUNDLE",
+        "SSL_CERT_DIR",
+        "SSL_CERT_FILE",
+        "http_proxy",
+        "https_proxy",
+        "no_proxy",
+    ],
+    tags = [
+        "manual",
+        "requires-network",
+        "slow",
+    ],
+)
+
+test_suite(
+    name = "every_environment",
+    tags = ["manual"],
+    tests = [name for name, _, _ in TESTS] + ["frameworks_test"],
+)

@@ -6,6 +6,8 @@ cc_library(
     name = "fold",
     srcs = [
         "fold.cc",
+        "integer_average.cc",
+        "integer_average.h",
         "simd_fold.cc",
         "simd_fold.h",
     ],

@@ -7,6 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "core/base/bulk_copy.h"
+#include "core/kernels/integer_average.h"
 #include "core/kernels/simd_fold.h"
 #include "core/tensor/floats.h"
 
@@ -125,6 +126,7 @@ void MultiplyComplex(const Fold& fold, int64_t first, int64_t count) {
 }  // namespace
 
 void Fold::Run(int64_t first, int64_t count) const {
+  if (IsIntegerAverage(*this)) return AverageIntegers(*this, first, count);
   Fold real = *this;
   if (IsComplex(input_type)) {
     real.input_type = real.output_type = PartOf(input_type);

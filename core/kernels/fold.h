@@ -18,7 +18,7 @@ struct Fold {
 
   ReduceOp op;
   // Equal, or one is the other's accumulator. Narrow floats round once, to
-  // even.
+  // even. An average of integers is exact, and rounds toward zero.
   DType input_type;
   DType output_type;
   absl::Span<const std::byte* const> inputs;

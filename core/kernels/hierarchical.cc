@@ -57,7 +57,8 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   // Where all tensors get the very result that travels, the first can hold the
   // partial ones.
   Operand partial = tensors[0][0];
-  partial.dtype = team.call.wire_dtype().value_or(AccumulatorOf(partial.dtype));
+  partial.dtype = team.call.wire_dtype().value_or(
+      AccumulatorOf(partial.dtype, reduction.op));
   const bool same_bits = kToAll && partial.dtype == tensors[0][0].dtype;
   if (same_bits && tensors.size() == 1 && tensors[0].size() == 1 &&
       reduction.op != ReduceOp::kPremulSum) {
@@ -99,7 +100,8 @@ absl::Status ReduceCoalesced(const Operator& op, KeySet /*keys*/,
   const RankOperands& tensors = TensorsOf(stack, 0);
   std::map<DType, std::vector<size_t>> by_dtype;
   for (size_t index = 0; index < tensors[0].size(); ++index)
-    by_dtype[AccumulatorOf(tensors[0][index].dtype)].push_back(index);
+    by_dtype[AccumulatorOf(tensors[0][index].dtype, reduction.op)].push_back(
+        index);
 
   for (const auto& entry : by_dtype) {
     Operand flat = {.dtype = entry.first};
@@ -131,8 +133,8 @@ absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
   const Layout& layout = team.layout;
   const Reduction reduction = Reduction::Of(op, stack, layout.size());
   const RankOperands& inputs = TensorsOf(stack, kInputs);
-  const auto partial_bytes = [](const Operand& part) {
-    return Padded(part.count * SizeOf(AccumulatorOf(part.dtype)));
+  const auto partial_bytes = [&](const Operand& part) {
+    return Padded(part.count * SizeOf(AccumulatorOf(part.dtype, reduction.op)));
   };
   const auto worker_of = [&](size_t index) {
     return layout.worker_of_rank[index % layout.size()];
@@ -155,7 +157,8 @@ absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
     // The padding travels too, and must not show another job's leftovers.
     std::fill_n(to + partial_bytes(part) - 8, 8, std::byte{0});
     reduction.First().Run(
-        team, Ends(inputs, index).Into(to, AccumulatorOf(part.dtype)));
+        team,
+        Ends(inputs, index).Into(to, AccumulatorOf(part.dtype, reduction.op)));
     to += partial_bytes(part);
   }
   GlooAllToAll(team, sent, received);
@@ -168,7 +171,7 @@ absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
     Ends ends;
     for (std::byte*& from : next)
       ends.Add({std::exchange(from, from + partial_bytes(output)), output.count,
-                AccumulatorOf(output.dtype)});
+                AccumulatorOf(output.dtype, reduction.op)});
     ends.Add(output);
     reduction.Last().Run(team, ends);
   }

@@ -31,8 +31,9 @@ constexpr DTypeInfo kDTypes[] = {
     {"float8_e5m2", 1, true},
     {"complex64", 8},
     {"complex128", 16},
+    {"int128", 16},
 };
-static_assert(std::size(kDTypes) == kDTypeCount);
+static_assert(std::size(kDTypes) == static_cast<size_t>(DType::kInt128) + 1);
 
 constexpr const char* kReduceOps[] = {
     "sum", "avg", "product", "min", "max", "band", "bor", "bxor", "premul_sum"};
@@ -50,6 +51,10 @@ absl::string_view NameOf(ReduceOp op) {
 
 int64_t SizeOf(DType dtype) { return kDTypes[static_cast<int>(dtype)].size; }
 
+bool IsInteger(DType dtype) {
+  return dtype != DType::kBool && !IsFloat(PartOf(dtype));
+}
+
 bool IsFloat(DType dtype) { return kDTypes[static_cast<int>(dtype)].is_float; }
 
 bool IsComplex(DType dtype) { return PartOf(dtype) != dtype; }
@@ -60,7 +65,9 @@ DType PartOf(DType dtype) {
                                        : dtype;
 }
 
-DType AccumulatorOf(DType dtype) {
+DType AccumulatorOf(DType dtype, ReduceOp op) {
+  if (op == ReduceOp::kAvg && IsInteger(dtype))
+    return SizeOf(dtype) < 8 ? DType::kInt64 : DType::kInt128;
   return IsFloat(dtype) && SizeOf(dtype) < 4 ? DType::kFloat32 : dtype;
 }
 
@@ -68,8 +75,8 @@ absl::Status CheckReducible(DType dtype, ReduceOp op) {
   const bool bitwise = op == ReduceOp::kBitAnd || op == ReduceOp::kBitOr ||
                        op == ReduceOp::kBitXor;
   const bool ordered = op == ReduceOp::kMin || op == ReduceOp::kMax;
-  const bool scaled = op == ReduceOp::kAvg || op == ReduceOp::kPremulSum;
-  if ((IsFloat(PartOf(dtype)) ? bitwise : scaled) ||
+  if ((IsFloat(PartOf(dtype)) ? bitwise : op == ReduceOp::kPremulSum) ||
+      (dtype == DType::kBool && op == ReduceOp::kAvg) ||
       (IsComplex(dtype) && ordered)) {
     return Invalid("reduce op ", NameOf(op), " has no meaning for ",
                    NameOf(dtype));

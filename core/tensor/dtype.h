@@ -28,6 +28,9 @@ enum class DType : uint8_t {
   kFloat8E5M2,
   kComplex64,
   kComplex128,
+  // Only for a kernel's partial sums. No tensor has it, and kDTypeCount leaves
+  // it out.
+  kInt128,
 };
 inline constexpr int kDTypeCount = 17;
 
@@ -63,17 +66,20 @@ struct BFloat16 {
 absl::string_view NameOf(DType dtype);
 absl::string_view NameOf(ReduceOp op);
 int64_t SizeOf(DType dtype);
+// Not bool.
+bool IsInteger(DType dtype);
 bool IsFloat(DType dtype);
 bool IsComplex(DType dtype);
 // The type of a complex number's two parts; any other dtype itself.
 DType PartOf(DType dtype);
 inline int64_t AlignmentOf(DType dtype) { return SizeOf(PartOf(dtype)); }
 
-// The type of partial results: float32 for narrower floats, else `dtype`.
-DType AccumulatorOf(DType dtype);
+// The type of partial results: float32 for narrower floats, one in which the
+// sum cannot overflow for an average of integers, and otherwise `dtype`.
+DType AccumulatorOf(DType dtype, ReduceOp op);
 
-// Fails for AVG and PREMUL_SUM of integers, bitwise ops on anything else, and
-// MIN and MAX of complex numbers.
+// Fails for AVG of bools, PREMUL_SUM of bools and integers, bitwise ops on
+// anything but those, and MIN and MAX of complex numbers.
 absl::Status CheckReducible(DType dtype, ReduceOp op);
 
 template <typename T>

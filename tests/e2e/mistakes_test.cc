@@ -95,8 +95,10 @@ TEST(MistakesTest, WhatHasNoMeaningIsRefusedByNameAndLeavesTheGroupUsable) {
          "reduce op max has no meaning for complex64"},
         {group.AllReduce(ints, {.reduce_op = ReduceOp::kPremulSum}),
          "reduce op premul_sum has no meaning for int32"},
-        {group.AllReduceCoalesced({reals, ints}, {.reduce_op = ReduceOp::kAvg}),
-         "reduce op avg has no meaning for int32"},
+        {group.AllReduceCoalesced(
+             {reals, Tensor(integers.data(), DType::kBool, {4})},
+             {.reduce_op = ReduceOp::kAvg}),
+         "reduce op avg has no meaning for bool"},
         {group.ReduceScatter({}, Tensor(floats.data(), DType::kFloat8E5M2, {2}),
                              {.reduce_op = ReduceOp::kBitOr}),
          "bor has no meaning for float8_e5m2"},

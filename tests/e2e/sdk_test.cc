@@ -86,8 +86,9 @@ TEST(SdkTest, BadArgumentTakesNoSequenceNumber) {
     std::vector<float> floats(4);
     const Tensor ints = Tensor::Of(integers);
     const std::vector<std::pair<Work, std::string>> refused = {
-        {group.AllReduce(ints, {.reduce_op = ReduceOp::kAvg}),
-         "avg has no meaning for int32"},
+        {group.AllReduce(Tensor(integers.data(), DType::kBool, {4}),
+                         {.reduce_op = ReduceOp::kAvg}),
+         "avg has no meaning for bool"},
         {group.AllReduce(Tensor::Of(floats), {.reduce_op = ReduceOp::kBitXor}),
          "bxor has no meaning for float32"},
         {group.AllReduce(ints, {.reduce_op = static_cast<ReduceOp>(99)}),

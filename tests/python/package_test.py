@@ -252,8 +252,8 @@ def test_bad_arguments_raise_at_once_and_leave_the_group_usable(cluster):
             (ValueError, "must be positive", lambda: group.barrier(timeout=0)),
             (
                 muster.Error,
-                "avg has no meaning for int64",
-                lambda: group.allreduce(np.zeros(2, int), "avg"),
+                "avg has no meaning for bool",
+                lambda: group.allreduce(np.zeros(2, bool), "avg"),
             ),
             (muster.Error, "root_rank is 2", lambda: group.broadcast(np.zeros(2), 2)),
         ]:

@@ -114,6 +114,12 @@ Bits Reduce(DType dtype, ReduceOp op, const std::vector<Bits>& operands,
   const auto read = [&](Bits bits) {
     return dtype == DType::kBool ? Bits{(bits & mask) != 0} : bits & mask;
   };
+  if (op == ReduceOp::kAvg) {
+    __int128_t sum = 0;
+    for (const Bits bits : operands)
+      sum += __int128_t{read(bits) ^ sign} - sign;
+    return read(static_cast<Bits>(sum / std::ssize(operands)));
+  }
   Bits result = read(operands[0]);
   for (size_t i = 1; i < operands.size(); ++i) {
     const Bits value = read(operands[i]);
@@ -201,10 +207,9 @@ std::vector<std::pair<DType, ReduceOp>> AllReductions() {
       all.emplace_back(dtype, op);
     if (!IsComplex(dtype))
       all.insert(all.end(), {{dtype, ReduceOp::kMin}, {dtype, ReduceOp::kMax}});
+    if (dtype != DType::kBool) all.emplace_back(dtype, ReduceOp::kAvg);
     if (IsFloat(dtype) || IsComplex(dtype)) {
-      all.insert(all.end(),
-                 {{dtype, ReduceOp::kAvg}, {dtype, ReduceOp::kPremulSum}});
-
+      all.emplace_back(dtype, ReduceOp::kPremulSum);
     } else {
       for (const ReduceOp op :
            {ReduceOp::kBitAnd, ReduceOp::kBitOr, ReduceOp::kBitXor})

@@ -57,10 +57,11 @@ v1::Fault Explain(const v1::Overdue& overdue, const Situation& situation) {
   }
   const auto first =
       std::find_if(waits.begin(), waits.end(), [&](const Wait& wait) {
-        return wait.group == &view->group && wait.work != nullptr &&
-               !suspects.empty() &&
-               std::count(wait.awaited.begin(), wait.awaited.end(),
-                          suspects[0]) > 0;
+        if (wait.work == nullptr || suspects.empty()) return false;
+        if (overdue.held_back())
+          return std::ranges::count(wait.waiters, suspects[0]) > 0;
+        return wait.group == &view->group &&
+               std::ranges::count(wait.awaited, suspects[0]) > 0;
       });
   if (first == waits.end()) return fault;
   Why verdict;
@@ -74,7 +75,7 @@ v1::Fault Explain(const v1::Overdue& overdue, const Situation& situation) {
     return fault;
   AddSuspects(roots, census, situation, "", verdict);
   fault.set_deadlock(verdict.verdict() == Why::DEADLOCK);
-  if (fault.deadlock() || verdict.waits_size() > 1)
+  if (fault.deadlock() || verdict.waits_size() > 1 || overdue.held_back())
     absl::StrAppend(fault.mutable_cause(), ", since ", verdict.summary());
   *fault.mutable_at_fault() = verdict.at_fault();
   *fault.mutable_evidence() = verdict.evidence();

@@ -20,7 +20,8 @@ class Appeal {
          std::function<void(const v1::Fault&)> fail);
 
   // Only the first counts.
-  void Lodge(v1::GenerationFault verdict, absl::Duration timeout);
+  void Lodge(v1::GenerationFault verdict, absl::Duration timeout,
+             bool held_back = false);
   void Cancel() { timer_.Cancel(); }
 
  private:

@@ -233,7 +233,7 @@ void Generation::ExpireHeldTransfer(int rank, absl::string_view description,
                    "memory, and did not finish within ",
                    absl::FormatDuration(timeout)));
   AddEvidence(fault, {layout_.Top(rank)}, description);
-  appeal_.Lodge(NewsOf(fault), timeout);
+  appeal_.Lodge(NewsOf(fault), timeout, /*held_back=*/true);
 }
 
 void Generation::SetTimeout(absl::Duration timeout) {
@@ -442,6 +442,24 @@ void Generation::Abort(int rank, absl::string_view reason) {
         absl::StrCat(
             "a rank aborted",
             reason.empty() ? "" : absl::StrCat(" (", Printable(reason), ")")));
+}
+
+void Generation::FailAsReported(int rank, const v1::Fault& reported) {
+  std::vector<int> ranks(reported.at_fault().begin(),
+                         reported.at_fault().end());
+  // A subgroup does not know the size of its top group.
+  const int limit =
+      group_.generation().has_parent() ? kMaxGroupSize : layout_.size();
+  std::erase_if(ranks, [&](int each) { return each < 0 || each >= limit; });
+  if (ranks.empty()) ranks = {layout_.Top(rank)};
+  const bool known = v1::Fault::Kind_IsValid(reported.kind()) &&
+                     reported.kind() != v1::Fault::KIND_UNSPECIFIED;
+  v1::Fault fault = MakeFault(known ? reported.kind() : v1::Fault::KIND_ABORTED,
+                              std::move(ranks), reported.cause());
+  fault.set_deadlock(reported.deadlock());
+  for (int i = 0; i < std::min(reported.evidence_size(), kMaxEvidence); ++i)
+    fault.add_evidence(Printable(reported.evidence(i), 2048));
+  Fail(fault);
 }
 
 void Generation::Depart(int rank, v1::Fault::Kind kind,

@@ -79,6 +79,8 @@ class Generation final : private Mesh::Listener {
   // Ends the generation on all workers, for what a local rank did.
   void Blame(int rank, v1::Fault::Kind kind, absl::string_view cause);
   void Abort(int rank, absl::string_view reason);
+  // Ends it on all workers, with a fault that a local rank has passed on.
+  void FailAsReported(int rank, const v1::Fault& reported);
   // Ends the generation now, or sets the horizon if `fault` spares earlier
   // works.
   void Fail(const v1::Fault& fault);

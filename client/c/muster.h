@@ -204,8 +204,9 @@ typedef struct {
   int64_t line;
 } muster_call;
 
-// Never waits for another rank. An error is a bad argument, and leaves the
-// group usable. The tensors' memory must stay until the work has ended.
+// Never waits for another rank, except under a ticket. An error is a bad
+// argument, and leaves the group usable. The tensors' memory must stay until
+// the work has ended.
 muster_error* muster_submit(const muster_group* group, const muster_call* call,
                             muster_work** work);
 
@@ -243,7 +244,7 @@ void muster_work_expire(const muster_work* work, int64_t timeout);
 // Calls `callback` exactly once after the work has ended, even if the work is
 // freed first. The call comes on one of the SDK's callback threads, never on
 // the caller's. It may block and may submit works; its collectives count as
-// the program's own, so the caller must give them the same order on all ranks.
+// the program's own, unless the caller orders them with a ticket (see below).
 // After an error, `callback` is never called. Since version 3.
 muster_error* muster_work_on_done(const muster_work* work,
                                   void (*callback)(void* argument),
@@ -270,6 +271,29 @@ int64_t muster_completions_next(muster_completions* queue, int64_t timeout,
                                 int64_t* tag);
 // Works that are still pending go on, and their tags are dropped.
 void muster_completions_free(muster_completions* queue);
+
+// Tickets, since version 3.
+
+// For a binding whose callbacks may start collectives. A ticket is a callback's
+// place in the order in which callbacks were added. The collectives that are
+// submitted between muster_ticket_begin and muster_ticket_end match those of
+// the other ranks' callbacks in that order, and no others. To that end,
+// muster_submit and muster_run wait there until all earlier tickets have ended.
+typedef struct muster_ticket muster_ticket;
+
+// To be called when the program adds a callback to `work`. `tag` is any number
+// from 0 on by which the binding knows the callback.
+muster_error* muster_ticket_take(const muster_work* work, int64_t tag,
+                                 muster_ticket** ticket);
+// One thread calls these two, just before and just after the callback.
+void muster_ticket_begin(muster_ticket* ticket);
+void muster_ticket_end(muster_ticket* ticket);
+// The tag of the ticket that has its turn in this ticket's list, or -1. It also
+// works after muster_ticket_end. A binding that limits its threads must run
+// that callback even at the limit, since all others may be waiting for it.
+int64_t muster_ticket_first_tag(const muster_ticket* ticket);
+// Also ends a ticket that has not begun.
+void muster_ticket_free(muster_ticket* ticket);
 
 // The store.
 

@@ -262,10 +262,8 @@ absl::Status CollectivesClient::SetTimeout(absl::Duration timeout) {
   return Ask(&v1::Collectives::Stub::SetTimeout, request);
 }
 
-absl::Status CollectivesClient::Abort(const std::string& reason) {
-  v1::AbortRequest request;
-  request.set_reason(reason);
-  return Ask(&v1::Collectives::Stub::Abort, request);
+absl::Status CollectivesClient::Abort(v1::AbortRequest request) {
+  return Ask(&v1::Collectives::Stub::Abort, std::move(request));
 }
 
 absl::Status CollectivesClient::Leave(bool keep_place) {

@@ -38,7 +38,7 @@ class CollectivesClient {
   // These fail with DEADLINE_EXCEEDED if the worker is silent for kWorkerGrace.
   absl::Status Renew(const Backlog::Overdue& overdue);
   absl::Status SetTimeout(absl::Duration timeout);
-  absl::Status Abort(const std::string& reason);
+  absl::Status Abort(v1::AbortRequest request);
   absl::Status Leave(bool keep_place);
 
   // Ends the calls that carry works and events, now and later. The worker takes

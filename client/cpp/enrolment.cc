@@ -1,6 +1,7 @@
 #include "client/cpp/enrolment.h"
 
 #include <unistd.h>
+#include <xxhash.h>
 #include <algorithm>
 
 #include "absl/strings/match.h"
@@ -18,6 +19,13 @@
 #include "core/base/text.h"
 
 namespace muster {
+
+std::string FitSubgroupName(const std::string& name) {
+  return name.size() <= kMaxNameBytes
+             ? name
+             : absl::StrCat("subgroup-",
+                            absl::Hex(XXH3_64bits(name.data(), name.size())));
+}
 
 absl::StatusOr<Enrolment> Enrolment::Make(const std::string& group,
                                           const JoinOptions& options) {
@@ -108,6 +116,29 @@ absl::StatusOr<Enrolment> Enrolment::Next(const ReformOptions& options,
   next.request.mutable_lineage()->set_lacks_state(options.lacks_state);
   *next.request.mutable_options()->mutable_timeout() = ToProto(group_timeout);
   return next;
+}
+
+absl::StatusOr<Enrolment> Enrolment::ForSubgroup(
+    const std::vector<int>& ranks, const SubgroupOptions& options) const {
+  const v1::GroupOptions& inherited = seat.options();
+  const JoinOptions join = {
+      static_cast<int>(std::ranges::find(ranks, seat.rank()) - ranks.begin()),
+      static_cast<int>(ranks.size()),
+      request.job(),
+      worker,
+      token,
+      {inherited.backend(), *options.timeout, inherited.check_finite(),
+       inherited.verify_results()},
+      options.join_timeout,
+      options.cancelled,
+      std::nullopt,
+      tls};
+  MUSTER_ASSIGN_OR_RETURN(Enrolment enrolment, Make(options.name, join));
+  v1::Parent& link = *enrolment.request.mutable_parent();
+  link.set_group(request.group());
+  link.set_generation_id(seat.generation_id());
+  link.mutable_ranks()->Assign(ranks.begin(), ranks.end());
+  return enrolment;
 }
 
 absl::StatusOr<bool> Enrolment::Await(

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -18,6 +19,9 @@ class PrivateServers;
 // as frozen.
 inline constexpr absl::Duration kWorkerGrace = absl::Seconds(2);
 
+// `name`, or a digest of it if it is too long for a group.
+std::string FitSubgroupName(const std::string& name);
+
 // A rank's request to join, with the environment's defaults filled in, and once
 // it is admitted its seat.
 struct Enrolment {
@@ -27,6 +31,11 @@ struct Enrolment {
   // That of the same rank for the next generation.
   absl::StatusOr<Enrolment> Next(const ReformOptions& options,
                                  absl::Duration group_timeout) const;
+
+  // That of the same rank for a subgroup, whose `ranks` include this one. The
+  // options must have a name and a timeout.
+  absl::StatusOr<Enrolment> ForSubgroup(const std::vector<int>& ranks,
+                                        const SubgroupOptions& options) const;
 
   // Whether `worker` is HOST:PORT, not the path of a socket.
   bool over_grpc() const;

@@ -1,6 +1,5 @@
 #include "client/cpp/group.h"
 
-#include <xxhash.h>
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
@@ -76,13 +75,9 @@ absl::Status WithHintOnPrivateServers(const absl::Status& error,
 // Such as "train/0,2", and "train/0,2#2" for the second of the same ranks.
 std::string SubgroupName(const std::string& parent,
                          const std::vector<int>& ranks, int count) {
-  const std::string name =
+  return FitSubgroupName(
       absl::StrCat(parent, "/", absl::StrJoin(ranks, ","),
-                   count == 1 ? "" : absl::StrCat("#", count));
-  return name.size() <= kMaxNameBytes
-             ? name
-             : absl::StrCat("subgroup-",
-                            absl::Hex(XXH3_64bits(name.data(), name.size())));
+                   count == 1 ? "" : absl::StrCat("#", count)));
 }
 
 }  // namespace
@@ -102,34 +97,16 @@ absl::StatusOr<Group> Join(const std::string& name,
 
 absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
                                       const SubgroupOptions& options) const {
-  const auto own = std::find(ranks.begin(), ranks.end(), rank());
-  if (own == ranks.end())
+  if (std::ranges::find(ranks, rank()) == ranks.end())
     return Invalid("rank ", rank(),
                    " is not one of the subgroup's ranks; only those create it");
   MUSTER_ASSIGN_OR_RETURN(const int count, membership_->CountSubgroup(ranks));
-  const Enrolment& parent = membership_->enrolment();
-  GroupOptions inherited = this->options();
-  inherited.timeout = options.timeout.value_or(inherited.timeout);
-  const JoinOptions join = {static_cast<int>(own - ranks.begin()),
-                            static_cast<int>(ranks.size()),
-                            job(),
-                            parent.worker,
-                            parent.token,
-                            std::move(inherited),
-                            options.join_timeout,
-                            options.cancelled,
-                            std::nullopt,
-                            parent.tls};
-  MUSTER_ASSIGN_OR_RETURN(
-      Enrolment enrolment,
-      Enrolment::Make(options.name.empty() ? SubgroupName(name(), ranks, count)
-                                           : options.name,
-                      join));
+  SubgroupOptions filled = options;
+  if (filled.name.empty()) filled.name = SubgroupName(name(), ranks, count);
+  filled.timeout = options.timeout.value_or(membership_->timeout());
+  MUSTER_ASSIGN_OR_RETURN(const Enrolment enrolment,
+                          membership_->enrolment().ForSubgroup(ranks, filled));
   MUSTER_RETURN_IF_ERROR(CheckNotJoined(enrolment));
-  v1::Parent& link = *enrolment.request.mutable_parent();
-  link.set_group(name());
-  link.set_generation_id(parent.seat.generation_id());
-  link.mutable_ranks()->Assign(ranks.begin(), ranks.end());
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
                           Enrol(enrolment, membership_));
   membership_->Adopt(membership);

@@ -48,6 +48,11 @@ struct Decision {
 // group usable. Any other failure ends the generation on every rank; Reform()
 // gives the next.
 //
+// A collective that a callback starts (see Future::Then) matches only those of
+// the other ranks' callbacks. Before it returns its Work, it waits until the
+// callbacks that were added earlier have returned, and the first time also
+// until all ranks have started one.
+//
 // Tensors from AllocateShared() are used where they lie, and others are copied.
 //
 // Where a call takes a tensor for each rank, their sizes may differ, and one

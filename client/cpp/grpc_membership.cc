@@ -53,7 +53,13 @@ class GrpcMembership final : public Membership {
 
   void SendAbort(const std::string& reason) override {
     absl::MutexLock lock(&mutex_);
-    if (!std::exchange(quitting_, true)) abort_reason_ = reason;
+    if (!std::exchange(quitting_, true)) abort_.emplace().set_reason(reason);
+  }
+
+  void SendFault(const v1::Fault& fault) override {
+    absl::MutexLock lock(&mutex_);
+    if (!std::exchange(quitting_, true))
+      *abort_.emplace().mutable_fault() = fault;
   }
 
   void SendLeaveAndWait(bool keep_place) override {
@@ -105,8 +111,8 @@ class GrpcMembership final : public Membership {
 
   void Watch() {
     const auto ready = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-      return stopping_ || new_timeout_.has_value() ||
-             abort_reason_.has_value() || must_leave_ || must_renew_;
+      return stopping_ || new_timeout_.has_value() || abort_.has_value() ||
+             must_leave_ || must_renew_;
     };
     absl::Duration silence;
     while (true) {
@@ -114,8 +120,8 @@ class GrpcMembership final : public Membership {
       const bool stopping = stopping_;
       const std::optional<absl::Duration> new_timeout =
           std::exchange(new_timeout_, std::nullopt);
-      const std::optional<std::string> abort_reason =
-          std::exchange(abort_reason_, std::nullopt);
+      const std::optional<v1::AbortRequest> abort =
+          std::exchange(abort_, std::nullopt);
       const bool must_leave = std::exchange(must_leave_, false);
       must_renew_ = false;
       std::optional<Backlog::Overdue> overdue = backlog_.FindOverdue(timeout());
@@ -131,7 +137,7 @@ class GrpcMembership final : public Membership {
       absl::Status status;
       if (new_timeout.has_value())
         client_->SetTimeout(*new_timeout).IgnoreError();
-      if (abort_reason.has_value()) status = client_->Abort(*abort_reason);
+      if (abort.has_value()) status = client_->Abort(*abort);
       if (must_leave) status = client_->Leave(keep_place);
       if (overdue.has_value() && status.ok()) status = client_->Renew(*overdue);
       silence = absl::IsDeadlineExceeded(status) ? silence + kWorkerGrace
@@ -232,7 +238,7 @@ class GrpcMembership final : public Membership {
 
   // What the watching thread is to tell the worker.
   std::optional<absl::Duration> new_timeout_ ABSL_GUARDED_BY(mutex_);
-  std::optional<std::string> abort_reason_ ABSL_GUARDED_BY(mutex_);
+  std::optional<v1::AbortRequest> abort_ ABSL_GUARDED_BY(mutex_);
   bool must_leave_ ABSL_GUARDED_BY(mutex_) = false;
   bool must_renew_ ABSL_GUARDED_BY(mutex_) = false;
   bool has_left_ ABSL_GUARDED_BY(mutex_) = false;

@@ -27,6 +27,11 @@ class Membership::OwnWork final : public PendingWork {
       : PendingWork(std::move(identity), std::move(call), std::move(tensors)),
         membership_(std::move(membership)) {}
 
+  std::shared_ptr<CallbackList> callback_list() const override {
+    if (membership_->fork_guard_.in_child()) return nullptr;
+    return membership_->callback_lists_.For(call.is_transfer());
+  }
+
   void Await(absl::Time deadline) override {
     if (const absl::Status status = membership_->fork_guard_.Check();
         !status.ok())
@@ -59,7 +64,10 @@ class Membership::OwnWork final : public PendingWork {
 Membership::Membership(Enrolment enrolment)
     : private_servers_(std::move(enrolment.private_servers)),
       enrolment_(std::move(enrolment)),
-      state_lost_(seat().state_lost()) {}
+      state_lost_(seat().state_lost()) {
+  if (const CallbackTicket* ticket = CallbackTicket::Current())
+    joined_by_ = ticket->weak_from_this();
+}
 
 absl::Status Membership::CheckState() const {
   if (!state_lost_) return absl::OkStatus();
@@ -79,7 +87,9 @@ Work Membership::Refuse(absl::string_view op_type,
       op_type,
       {error.code(),
        absl::StrCat(op_type, " in group ", Quoted(enrolment_.request.group()),
-                    " was not submitted: ", error.message())});
+                    " was not submitted: ", error.message())},
+      fork_guard_.in_child() ? nullptr
+                             : callback_lists_.For(/*transfer=*/false));
 }
 
 Work Membership::Submit(Call call, TensorList tensors, CallSite site) {
@@ -92,6 +102,45 @@ Work Membership::Submit(Call call, TensorList tensors, CallSite site) {
   if (status.ok()) status = CheckState();
   if (!status.ok()) return Refuse(op_type, status);
 
+  if (const CallbackTicket* ticket = CallbackTicket::Current();
+      ticket != nullptr && !call.is_transfer() && seat().size() > 1 &&
+      ticket != joined_by_.lock().get())
+    return EnqueueForCallback(*ticket, std::move(call), std::move(tensors),
+                              std::move(context));
+  return Enqueue(std::move(call), std::move(tensors), std::move(context));
+}
+
+Work Membership::EnqueueForCallback(const CallbackTicket& ticket, Call call,
+                                    TensorList tensors, CallContext context) {
+  const std::shared_ptr<CallbackList>& own_list = ticket.list();
+  const std::shared_ptr<CallbackList>& list = callback_lists_.Choose(own_list);
+  const absl::Duration limit = call.timeout.value_or(timeout());
+  absl::Status status = callback_groups_.AwaitTurn(ticket, *list, limit);
+  if (status.ok()) {
+    own_list->BeginCollective();
+    const auto subgroup = callback_groups_.Get(list, limit);
+    if (subgroup.ok()) {
+      Work work = (*subgroup)->Enqueue(std::move(call), std::move(tensors),
+                                       std::move(context));
+      work.GetFuture().OnReady(
+          [own_list](const auto& /*result*/) { own_list->EndCollective(); });
+      return work;
+    }
+    own_list->EndCollective();
+    status = subgroup.status();
+  }
+  // From here on this group sends no work to its worker, so this one fails with
+  // the generation.
+  v1::Fault fault = FaultOf(status).value_or(
+      MakeFault(v1::Fault::KIND_BROKEN, {seat().top_rank()}, status.message()));
+  fault.set_cause(absl::StrCat("a callback could not start its ", call.op->name,
+                               ": ", fault.cause()));
+  SendFault(fault);
+  return Enqueue(std::move(call), std::move(tensors), std::move(context));
+}
+
+Work Membership::Enqueue(Call call, TensorList tensors, CallContext context) {
+  const absl::string_view op_type = call.op->name;
   absl::MutexLock lock(&mutex_);
   if (backlog_.size() >= kMaxWorksInFlight)
     return Refuse(op_type,
@@ -104,6 +153,7 @@ Work Membership::Submit(Call call, TensorList tensors, CallSite site) {
                                         std::move(call), std::move(tensors));
   if (end_.has_value()) {
     NoteFailure();
+    PassOnFailure(*end_);
     Finish(*work, *end_);
   } else {
     if (!MemoryOrder::Global().Enter(work)) work->Block();
@@ -167,6 +217,7 @@ absl::Status Membership::SetTimeout(absl::Duration timeout) {
   MUSTER_RETURN_IF_ERROR(fork_guard_.Check());
   MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
   SendTimeout(timeout);
+  callback_groups_.SetTimeout(timeout);
   return absl::OkStatus();
 }
 
@@ -183,6 +234,7 @@ void Membership::Leave() {
         "all ranks that had the state are gone, and no checkpoint was "
         "restored");
   SendLeaveAndWait(/*keep_place=*/false);
+  callback_groups_.Leave();
   absl::MutexLock lock(&mutex_);
   private_servers_.reset();
 }
@@ -194,6 +246,7 @@ absl::StatusOr<Enrolment> Membership::Withdraw(const ReformOptions& options) {
   MUSTER_ASSIGN_OR_RETURN(Enrolment next, enrolment_.Next(options, timeout()));
   if (voter_.in_doubt()) next.request.mutable_lineage()->set_lacks_state(true);
   SendLeaveAndWait(/*keep_place=*/true);
+  callback_groups_.Leave();
   absl::MutexLock lock(&mutex_);
   next.private_servers = private_servers_;
   return next;
@@ -207,14 +260,33 @@ bool Membership::is_active() {
 
 void Membership::Adopt(const std::shared_ptr<Membership>& subgroup) {
   subgroup->failures_->parent = failures_;
+  subgroup->callback_lists_ =
+      CallbackLists(subgroup->enrolment_, callback_lists_);
   absl::MutexLock lock(&mutex_);
   std::erase_if(children_, [](const auto& child) { return child.expired(); });
   children_.push_back(subgroup->weak_from_this());
 }
 
+void Membership::AdoptForCallbacks(
+    const std::shared_ptr<Membership>& subgroup) {
+  subgroup->served_ = weak_from_this();
+  Adopt(subgroup);
+  subgroup->callback_lists_ = callback_lists_;
+}
+
+void Membership::PassOnFailure(v1::Fault fault) const {
+  const std::shared_ptr<Membership> group = served_.lock();
+  if (group == nullptr) return;
+  fault.set_cause(absl::StrCat("a callback's collective failed in group ",
+                               Quoted(enrolment_.request.group()), ": ",
+                               fault.cause()));
+  group->SendFault(fault);
+}
+
 void Membership::Tally(Vote& vote, std::vector<Work>& pending) {
   absl::ReleasableMutexLock lock(&mutex_);
-  if (!end_.has_value())
+  // The ranks' callbacks need not be equally far when the ranks vote.
+  if (!end_.has_value() && served_.expired())
     vote.submitted[enrolment_.request.group()] =
         backlog_.collectives_submitted();
   if (std::shared_ptr<PendingWork> last = backlog_.last_collective())
@@ -289,6 +361,7 @@ Membership::PendingWorks Membership::MarkEnded(const v1::Fault& fault) {
 }
 
 void Membership::Fail(const PendingWorks& works, const v1::Fault& fault) {
+  if (!works.empty()) PassOnFailure(fault);
   std::vector<MemoryOrder::User*> users;
   users.reserve(works.size());
   for (const auto& work : works) users.push_back(work.get());

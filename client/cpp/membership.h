@@ -9,6 +9,8 @@
 
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/backlog.h"
+#include "client/cpp/callback_groups.h"
+#include "client/cpp/callback_lists.h"
 #include "client/cpp/enrolment.h"
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/voter.h"
@@ -43,6 +45,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   // Makes the works of `subgroup`, which has none yet, count for Commit().
   void Adopt(const std::shared_ptr<Membership>& subgroup);
+  // The same for one of its CallbackGroups. A failure there also ends this one.
+  void AdoptForCallbacks(const std::shared_ptr<Membership>& subgroup);
 
   // See Group::state_lost(). The check fails while that is true.
   bool state_lost() const { return state_lost_; }
@@ -72,6 +76,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   virtual void SendTimeout(absl::Duration timeout) = 0;
   virtual void SendAbort(const std::string& reason) = 0;
   virtual void SendLeaveAndWait(bool keep_place) = 0;
+  // As SendAbort(), but the generation ends with this fault.
+  virtual void SendFault(const v1::Fault& fault) = 0;
   // Reports Backlog::FindOverdue() now, without waiting for the next ping.
   virtual void SendOverdue() = 0;
 
@@ -104,6 +110,13 @@ class Membership : public std::enable_shared_from_this<Membership> {
     std::shared_ptr<FailureCount> parent;
   };
 
+  // For a call that has passed its checks.
+  Work Enqueue(Call call, TensorList tensors, CallContext context);
+  Work EnqueueForCallback(const CallbackTicket& ticket, Call call,
+                          TensorList tensors, CallContext context);
+  // Ends the group whose callbacks this one serves, if there is one.
+  void PassOnFailure(v1::Fault fault) const;
+
   void Resume(PendingWork& work);
   void Expire(std::shared_ptr<PendingWork> work, absl::Duration timeout);
   void NoteFailure();
@@ -126,6 +139,14 @@ class Membership : public std::enable_shared_from_this<Membership> {
   std::atomic<int64_t> failures_voted_on_ = 0;
   std::vector<std::weak_ptr<Membership>> children_ ABSL_GUARDED_BY(mutex_);
   std::map<std::vector<int>, int> subgroups_ ABSL_GUARDED_BY(mutex_);
+
+  // These two change only when a subgroup is adopted, before it has works.
+  CallbackLists callback_lists_{enrolment_};
+  // For one of a group's CallbackGroups, that group.
+  std::weak_ptr<Membership> served_;
+  CallbackGroups callback_groups_{*this};
+  // If a callback has joined the group, that callback is the group's program.
+  std::weak_ptr<const CallbackTicket> joined_by_;
 };
 
 // Each waits until the group has formed.

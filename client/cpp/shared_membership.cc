@@ -107,6 +107,12 @@ void SharedMembership::SendAbort(const std::string& reason) {
   Tell(std::move(packet));
 }
 
+void SharedMembership::SendFault(const v1::Fault& fault) {
+  wire::v1::RankPacket packet;
+  *packet.mutable_abort()->mutable_fault() = fault;
+  Tell(std::move(packet));
+}
+
 void SharedMembership::SendLeaveAndWait(bool keep_place) {
   wire::v1::RankPacket packet;
   packet.mutable_leave()->set_keep_place(keep_place);

@@ -13,6 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "core/work/call_context.h"
+#include "core/work/callback_order.h"
 #include "core/work/guarded.h"
 
 namespace muster {
@@ -65,20 +66,26 @@ class Future {
   // a StatusOr<U>, which completes the returned future, as an exception does.
   // If no thread can be started for `function`, it is not called, and the
   // returned future fails with RESOURCE_EXHAUSTED.
+  //
+  // The callbacks of a work's future, and of the futures that follow from it,
+  // may start collectives. Those match the collectives of the other ranks'
+  // callbacks, in the order in which the callbacks were added.
   template <typename Function>
   auto Then(Function function) const {
     using U =
         typename std::invoke_result_t<Function,
                                       const absl::StatusOr<T>&>::value_type;
-    auto next = std::make_shared<Promise<U>>(state_->context);
-    OnReady([self = *this, next,
+    auto ticket = std::make_shared<CallbackTicket>(callback_list());
+    auto next = std::make_shared<Promise<U>>(state_->context, callback_list());
+    OnReady([self = *this, next, ticket = std::move(ticket),
              function = std::make_shared<Function>(std::move(function))](
-                const absl::StatusOr<T>&) {
-      const absl::Status started = RunCallback([self, next, function] {
-        const ScopedCallContext scope(&self.state_->context);
-        next->Set(
-            Guarded("a callback", [&] { return (*function)(self.Wait()); }));
-      });
+                const absl::StatusOr<T>&) mutable {
+      const absl::Status started =
+          ticket->Start([self, next, function = std::move(function)] {
+            const ScopedCallContext scope(&self.state_->context);
+            next->Set(Guarded("a callback",
+                              [&] { return (*function)(self.Wait()); }));
+          });
       if (!started.ok()) next->Set(started);
     });
     return next->future();
@@ -99,15 +106,23 @@ class Future {
     listener(result);
   }
 
+  // Where its callbacks take their tickets. Null unless it follows from a work.
+  const std::shared_ptr<CallbackList>& callback_list() const {
+    return state_->callback_list;
+  }
+
  private:
   friend Promise<T>;
   struct State {
-    explicit State(CallContext context) : context(std::move(context)) {}
+    State(CallContext context, std::shared_ptr<CallbackList> callback_list)
+        : context(std::move(context)),
+          callback_list(std::move(callback_list)) {}
     bool ready() const ABSL_SHARED_LOCKS_REQUIRED(mutex) {
       return result.has_value();
     }
 
     const CallContext context;
+    const std::shared_ptr<CallbackList> callback_list;
     absl::Mutex mutex;
     // It never changes once it is set.
     std::optional<absl::StatusOr<T>> result ABSL_GUARDED_BY(mutex);
@@ -123,9 +138,10 @@ class Future {
 template <typename T>
 class Promise {
  public:
-  explicit Promise(CallContext context = CallContext::Current())
-      : state_(
-            std::make_shared<typename Future<T>::State>(std::move(context))) {}
+  explicit Promise(CallContext context = CallContext::Current(),
+                   std::shared_ptr<CallbackList> callback_list = nullptr)
+      : state_(std::make_shared<typename Future<T>::State>(
+            std::move(context), std::move(callback_list))) {}
   Promise(Promise&&) noexcept = default;
   ~Promise() {
     if (state_ != nullptr) Set(absl::CancelledError("the promise was dropped"));

@@ -5,6 +5,25 @@
 #include "core/work/fault.h"
 
 namespace muster {
+namespace {
+
+// A work that belongs to no group's sequence.
+class UnsubmittedWork final : public WorkState {
+ public:
+  UnsubmittedWork(absl::string_view op_type,
+                  std::shared_ptr<CallbackList> callback_list)
+      : WorkState({.op_type = op_type, .context = CallContext::Current()}),
+        callback_list_(std::move(callback_list)) {}
+
+  std::shared_ptr<CallbackList> callback_list() const override {
+    return callback_list_;
+  }
+
+ private:
+  const std::shared_ptr<CallbackList> callback_list_;
+};
+
+}  // namespace
 
 std::vector<int> AtFault(const absl::Status& error) {
   const v1::Fault fault = FaultOf(error).value_or(v1::Fault());
@@ -12,8 +31,8 @@ std::vector<int> AtFault(const absl::Status& error) {
 }
 
 Work Work::FromFuture(const Future<TensorList>& future) {
-  auto state = std::make_shared<WorkState>(WorkState::Identity{
-      .op_type = "future", .context = CallContext::Current()});
+  auto state =
+      std::make_shared<UnsubmittedWork>("future", future.callback_list());
   future.OnReady(
       [state, start = Now()](const absl::StatusOr<TensorList>& result) {
         state->Finish(result, Now() - start);
@@ -21,9 +40,10 @@ Work Work::FromFuture(const Future<TensorList>& future) {
   return Work(std::move(state));
 }
 
-Work Work::Refused(absl::string_view op_type, absl::Status error) {
-  auto state = std::make_shared<WorkState>(WorkState::Identity{
-      .op_type = op_type, .context = CallContext::Current()});
+Work Work::Refused(absl::string_view op_type, absl::Status error,
+                   std::shared_ptr<CallbackList> callback_list) {
+  auto state =
+      std::make_shared<UnsubmittedWork>(op_type, std::move(callback_list));
   state->Finish(std::move(error), absl::ZeroDuration());
   return Work(std::move(state));
 }
@@ -57,9 +77,13 @@ absl::StatusOr<TensorList> Work::Result() const {
 }
 
 Future<absl::StatusCode> Work::GetResultCodeFuture() const {
-  return GetFuture().Then([](const absl::StatusOr<TensorList>& result) {
-    return absl::StatusOr<absl::StatusCode>(result.status().code());
+  Promise<absl::StatusCode> promise(context(), callback_list());
+  Future<absl::StatusCode> code = promise.future();
+  GetFuture().OnReady([promise = std::move(promise)](
+                          const absl::StatusOr<TensorList>& result) mutable {
+    promise.Set(result.status().code());
   });
+  return code;
 }
 
 std::optional<absl::Duration> Work::duration() const {

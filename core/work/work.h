@@ -31,7 +31,8 @@ class Work {
   // A work that completes as `future` does. It has no sequence number.
   static Work FromFuture(const Future<TensorList>& future);
   // A work that has failed without being submitted.
-  static Work Refused(absl::string_view op_type, absl::Status error);
+  static Work Refused(absl::string_view op_type, absl::Status error,
+                      std::shared_ptr<CallbackList> callback_list = nullptr);
 
   // Returns the work's status. If `timeout` runs out first, it returns
   // DEADLINE_EXCEEDED, IsCompleted() is false and the work goes on.
@@ -55,6 +56,10 @@ class Work {
   Future<TensorList> GetFuture() const { return state_->GetFuture(); }
   // Holds the status code, also of a work that failed.
   Future<absl::StatusCode> GetResultCodeFuture() const;
+  // For a binding that runs callbacks itself: where those take their tickets.
+  std::shared_ptr<CallbackList> callback_list() const {
+    return state_->callback_list();
+  }
 
   // The position in the generation, from 0; -1 if the work never had one. A
   // rank's transfers count apart from its collectives.

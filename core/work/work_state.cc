@@ -19,7 +19,7 @@ void WorkState::Finish(absl::StatusOr<TensorList> result,
 Future<TensorList> WorkState::GetFuture() {
   absl::MutexLock lock(&mutex_);
   if (!promise_.has_value()) {
-    promise_.emplace(identity_.context);
+    promise_.emplace(identity_.context, callback_list());
     if (completed()) promise_->Set(result());
   }
   return promise_->future();

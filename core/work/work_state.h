@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -52,6 +53,10 @@ class WorkState {
   }
 
   Future<TensorList> GetFuture();
+  // Where its callbacks take their tickets, or null.
+  virtual std::shared_ptr<CallbackList> callback_list() const {
+    return nullptr;
+  }
 
   // Returns when the work has completed, or at `deadline`.
   virtual void Await(absl::Time deadline);

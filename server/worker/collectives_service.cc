@@ -214,7 +214,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
                                   const v1::AbortRequest* request,
                                   v1::AbortResponse* /*response*/) override {
     return Ask(*context, NameIn(*request),
-               [&](Guest& guest) { return guest.Abort(request->reason()); });
+               [&](Guest& guest) { return guest.Abort(*request); });
   }
 
   grpc::ServerUnaryReactor* Leave(Context* context,

@@ -39,9 +39,9 @@ absl::Status Run(Reception& reception, const v1::Errand& errand,
       reception.Prepare(ticket, name, errand.call(), /*state_restored=*/false,
                         /*chunks_follow=*/false);
   if (!call.ok()) {
-    reception
-        .Ask(name,
-             [&](Guest& guest) { return guest.Abort(call.status().message()); })
+    v1::AbortRequest abort;
+    abort.set_reason(std::string(call.status().message()));
+    reception.Ask(name, [&](Guest& guest) { return guest.Abort(abort); })
         .IgnoreError();
     return call.status();
   }

@@ -207,8 +207,13 @@ absl::Status Guest::ProposeTimeout(absl::Duration timeout) {
   return seat().status();
 }
 
-absl::Status Guest::Abort(absl::string_view reason) {
-  if (generation_ != nullptr) generation_->Abort(seat_->rank(), reason);
+absl::Status Guest::Abort(const v1::AbortRequest& request) {
+  if (generation_ == nullptr) return seat().status();
+  if (request.has_fault()) {
+    generation_->FailAsReported(seat_->rank(), request.fault());
+  } else {
+    generation_->Abort(seat_->rank(), request.reason());
+  }
   return seat().status();
 }
 

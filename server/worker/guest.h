@@ -66,7 +66,7 @@ class Guest final : public Member {
 
   // These two fail while it has no seat.
   absl::Status ProposeTimeout(absl::Duration timeout);
-  absl::Status Abort(absl::string_view reason);
+  absl::Status Abort(const v1::AbortRequest& request);
   // Acts on the work that `request` reports as overdue, if any.
   void Expire(const v1::RenewRequest& request);
   // It stays until its follower has heard all.

@@ -81,7 +81,11 @@ absl::Status Session::Handle(const wire::v1::RankPacket& packet,
     return MapBuffer(packet.map_buffer().id(), attachment);
   if (packet.has_unmap_buffer()) UnmapBuffer(packet.unmap_buffer().id());
 
-  if (packet.has_abort()) generation_->Abort(rank_, packet.abort().reason());
+  if (packet.abort().has_fault()) {
+    generation_->FailAsReported(rank_, packet.abort().fault());
+  } else if (packet.has_abort()) {
+    generation_->Abort(rank_, packet.abort().reason());
+  }
 
   if (packet.has_ping()) Expire(packet.ping());
   if (packet.has_set_options()) {

@@ -39,7 +39,7 @@ class Group:
 
     All ranks must make the same collectives in the same order. None of those waits: each returns
     a Work. A bad argument raises at once and leaves the group usable; any other failure ends the
-    generation on every rank.
+    generation on every rank. For collectives that a callback starts, see Work.add_done_callback().
 
     Where a call takes an array for each rank, it takes a list of them, of any sizes, or one array
     that stands for its equal parts. If `out` is left out, the work makes the outputs, as large as

@@ -94,6 +94,10 @@ class Work(Finalizer):
         """Calls back on another thread once the work has ended.
 
         The callback may block. Up to 256 callbacks run at a time, and further ones wait.
+
+        A collective that it starts matches only those of the other ranks' callbacks, in the order
+        in which the callbacks were added. That call first waits until earlier callbacks have
+        returned.
         """
         completions.call_after(self._handle, partial(callback, self))
 
@@ -104,12 +108,12 @@ class Work(Finalizer):
             loop = asyncio.get_running_loop()
             ended = asyncio.Event()
 
-            def wake(_: Work) -> None:
+            def wake() -> None:
                 # Cancelling the task does not cancel the work, so the loop may be closed by now.
                 with contextlib.suppress(RuntimeError):
                     loop.call_soon_threadsafe(ended.set)
 
-            self.add_done_callback(wake)
+            completions.notify_after(self._handle, wake)
             yield from ended.wait().__await__()
         return self.result()
 

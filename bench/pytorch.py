@@ -1,19 +1,23 @@
-"""all_reduce and a DDP step through torch.distributed, beside the Gloo backend."""
+"""all_reduce and a DDP step through torch.distributed, beside the Gloo backend and the C++ SDK."""
 
 import json
 from functools import partial
 
 from processes import PROGRAMS, Setting, output_of
-from report import at_least, figure, print_table
-from subjects import GLOO, SIZES, Times, print_comparison, take_turns, times_in
+from report import at_least, at_most, figure, print_table
+from subjects import GLOO, SIZES, Task, Times, on_muster, print_comparison, take_turns, times_in
 
 MUSTER = "Muster"
+CPP = "Muster from C++"
+MOST_MICROSECONDS_OVER_CPP = 10
+MOST_TIMES_NOOP_HOOK = 1.25
 ALLREDUCE_TARGETS = {(MUSTER, GLOO): {8: 6, 64 << 10: 6, 1 << 20: 3, 25 << 20: 1.8}}
 # The program's name for each, and the target.
 DDP = {
     GLOO: ("gloo", None),
     MUSTER: ("plain", 1.25),
     "Muster with its hook": ("hook", 1.6),
+    "torch's `noop_hook`": ("noop", None),
     "No communication": ("alone", None),
 }
 STEPS_A_PASS = 8
@@ -27,20 +31,37 @@ def time_allreduce(setting: Setting, ranks: int, backend: str) -> Times:
 
 def print_ddp(setting: Setting) -> None:
     rows = [[name] for name in DDP]
+    over_noop = []
     for gradients in ("copies", "views"):
         command = [PROGRAMS / "torch_ddp.py", gradients, STEPS_A_PASS * setting.passes]
         times = json.loads(output_of(*setting.torchrun(2), *command)[0])
         for row, (way, target) in zip(rows, DDP.values(), strict=True):
             row += [figure(times[way]), at_least(times["gloo"] / times[way], target)]
+        over_noop.append(at_most(times["plain"] / times["noop"], MOST_TIMES_NOOP_HOOK))
     ratio = "Times as fast (target)"
     print_table(["DDP step", "ms", ratio, "ms with `gradient_as_bucket_view`", ratio], rows)
+    print_table(
+        ["Times as long (most allowed)", "By default", "With `gradient_as_bucket_view`"],
+        [["Muster / `noop_hook`", *over_noop]],
+    )
 
 
 def run(setting: Setting) -> None:
     cases = {}
     for ranks in (2, 4):
         measure = partial(time_allreduce, setting, ranks)
-        subjects = {GLOO: partial(measure, "gloo"), MUSTER: partial(measure, "muster")}
+        subjects = {
+            GLOO: partial(measure, "gloo"),
+            MUSTER: partial(measure, "muster"),
+            CPP: partial(on_muster, setting, Task(ranks), "--memory=heap"),
+        }
         cases[f"{ranks} ranks"] = take_turns(setting.passes, subjects)
     print_comparison(cases, lambda _: ALLREDUCE_TARGETS)
+    print_table(
+        ["Case", "µs that Python adds at 8 B (most allowed)"],
+        (
+            [case, at_most(times[MUSTER][8] - times[CPP][8], MOST_MICROSECONDS_OVER_CPP)]
+            for case, times in cases.items()
+        ),
+    )
     print_ddp(setting)

@@ -14,6 +14,7 @@ import time
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 
 from muster.torch import allreduce_hook
 
@@ -49,10 +50,12 @@ def main() -> None:
         "gloo": Trainer("gloo", views),
         "plain": Trainer("muster", views),
         "hook": Trainer("muster", views),
+        "noop": Trainer("gloo", views),
         "alone": Trainer("gloo", views, synchronizes=False),
     }
     hooked = trainers["hook"].model
     hooked.register_comm_hook(hooked.process_group, allreduce_hook)
+    trainers["noop"].model.register_comm_hook(None, noop_hook)
     torch.manual_seed(1 + dist.get_rank())
     for _ in range(WARM_UP_STEPS + steps):
         batch = torch.randn(16, 2048)

@@ -115,7 +115,7 @@ def check_allreduce_at_each_line(group, reduce, pipe):
 
 def interrupt_allreduces(group, reduce, pipe):
     # A wait then goes round its loop quickly.
-    muster._work.SLICE = muster.torch._backend.SLICE = 100_000
+    muster._work.SLICE = 100_000
     waited = 0
     partner_came = False
 
@@ -142,7 +142,6 @@ def interrupt_allreduces(group, reduce, pipe):
         pipe.send("barrier")
         barrier.wait()
         references.append((alive, tracer.place))
-    # The backend keeps its last collective, which is the one that was not interrupted.
     after_collecting(lambda: not any(alive() is not None for alive, place in references if place))
 
 
@@ -160,10 +159,11 @@ PLAIN_CALLS = {
     "callback": with_callback,
 }
 TORCH_CALLS = {
-    "drop": lambda tensor: dist.all_reduce(tensor, async_op=True) and None,
+    "drop": lambda tensor: dist.all_reduce(tensor, async_op=True) and signal.pause(),
     "wait": lambda tensor: dist.all_reduce(tensor, async_op=True).wait(),
-    "future": lambda tensor: dist.all_reduce(tensor, async_op=True).get_future() and None,
+    "future": lambda tensor: dist.all_reduce(tensor, async_op=True).get_future() and signal.pause(),
     "blocking": dist.all_reduce,
+    "copied": lambda tensor: dist.all_reduce(tensor.expand(2, 64)),
 }
 
 
@@ -180,29 +180,33 @@ def test_exception_at_each_line_of_an_allreduce_frees_no_array_in_use(cluster, l
 
 
 @pytest.mark.parametrize("call", TORCH_CALLS)
-def test_exception_at_each_line_of_torchs_all_reduce_frees_no_tensor_in_use(cluster, call):
-    pipes = FORK.Pipe()
+def test_signal_during_torchs_all_reduce_frees_no_tensor_in_use(cluster, call):
+    interrupted = FORK.Event()
+
+    def interrupt_once_submitted(*_):
+        if dist.group.WORLD._get_sequence_number_for_group() == 1:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
 
     def body(rank):
-        group = dist.group.WORLD._get_backend(torch.device("cpu")).group
-        check_allreduce_at_each_line(
-            group, lambda array: TORCH_CALLS[call](torch.from_numpy(array)), pipes[rank]
-        )
+        if rank == 1:
+            assert interrupted.wait(PATIENCE)
+            dist.all_reduce(values := torch.ones((2, 64) if call == "copied" else 64))
+            assert (values == 2).all()
+            return dist.barrier()
+        arrays = [np.ones(64, np.float32)]
+        alive = weakref.ref(arrays[0])
+        signal.signal(signal.SIGALRM, interrupt_once_submitted)
+        signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+        with pytest.raises(KeyboardInterrupt):
+            TORCH_CALLS[call](torch.from_numpy(arrays.pop()))
+        gc.collect()
+        assert alive() is not None
+        interrupted.set()
+        dist.barrier()
+        after_collecting(lambda: alive() is None)
 
     on_layout(cluster, "00", with_torch(body))
-
-
-def test_exception_at_each_line_of_a_wait_that_copies_results_blocks_no_later_one(cluster):
-    def body(rank):
-        for tracer in each_line():
-            values = torch.ones(3).to_sparse()
-            work = dist.all_reduce(values, async_op=True)
-            attempt(tracer, work.wait)
-            assert torch.is_grad_enabled()
-            work.wait()
-            assert values.to_dense().tolist() == [1, 1, 1]
-
-    on_layout(cluster, "0", with_torch(body))
 
 
 def test_exception_at_each_line_of_an_error_leaves_the_error_as_it_is(cluster):

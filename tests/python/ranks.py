@@ -147,3 +147,10 @@ def with_torch(body, backend="muster", **options):
         return result
 
     return main
+
+
+def set_timeout(timeout):
+    """Sets this rank's timeout in the default process group, in any version of PyTorch."""
+    import torch.distributed as dist
+
+    (getattr(dist, "set_timeout", None) or dist.distributed_c10d._set_pg_timeout)(timeout)

@@ -1,11 +1,9 @@
 """What is built on torch.distributed, on Muster and on stock Gloo."""
 
-import copy
 import json
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 import torch
@@ -134,20 +132,6 @@ def test_gives_the_weights_that_gloo_gives(name):
     torch.testing.assert_close(actual, expected)
 
 
-def test_power_sgd_starts_the_collectives_of_many_buckets_in_one_order():
-    def body(rank):
-        layers = torch.nn.Sequential(*(torch.nn.Linear(128, 128) for _ in range(8)))
-        model = DistributedDataParallel(layers, bucket_cap_mb=0.05)
-        state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2)
-        model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
-        for _ in range(10):
-            model(torch.full((2, 128), rank + 1.0)).sum().backward()
-        assert len(state.q_memory_dict) > 2
-        return [parameter.grad.numpy() for parameter in model.parameters()]
-
-    torch.testing.assert_close(*run_ranks(2, with_torch(body)), rtol=0, atol=0)
-
-
 def test_our_hook_reduces_each_bucket_in_one_piece_of_shared_memory():
     def body(rank):
         addresses = []
@@ -195,31 +179,3 @@ def test_fashion_mnist_has_gloos_loss_curve_on_one_worker_and_on_two(wrapper):
     assert len(expected) == 60 and expected[-1] < expected[0] / 2
     for workers in (1, 2):
         torch.testing.assert_close(losses("muster", workers), expected, rtol=1e-4, atol=1e-5)
-
-
-def test_hook_that_starts_a_collective_from_a_callback_gets_the_right_gradients():
-    def twice(_, bucket):
-        def again(done):
-            work = dist.all_reduce(done.value()[0], op=dist.ReduceOp.AVG, async_op=True)
-            return work.get_future().wait()[0]
-
-        # Each rank is late at other buckets, so their callbacks come at different points.
-        time.sleep(0.003 * ((bucket.index() + dist.get_rank()) % 2))
-        work = dist.all_reduce(bucket.buffer(), op=dist.ReduceOp.AVG, async_op=True)
-        return work.get_future().then(again)
-
-    def body(rank):
-        torch.manual_seed(0)
-        layers = torch.nn.Sequential(*(torch.nn.Linear(128, 128, bias=False) for _ in range(8)))
-        alone = copy.deepcopy(layers)
-        model = DistributedDataParallel(layers, bucket_cap_mb=0.05)
-        model.register_comm_hook(None, twice)
-        for _ in range(10):
-            inputs = torch.randn(2, 4, 128)
-            for each, batch in ((model, inputs[rank]), (alone, inputs)):
-                each.zero_grad()
-                each(batch).square().mean().backward()
-            for actual, expected in zip(layers.parameters(), alone.parameters(), strict=True):
-                torch.testing.assert_close(actual.grad, expected.grad, rtol=1e-3, atol=1e-9)
-
-    run_ranks(2, with_torch(body))

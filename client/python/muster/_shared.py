@@ -2,17 +2,13 @@
 
 import ctypes
 import math
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from muster._errors import check
-from muster._finalizers import Finalizer, when_dropped
+from muster._finalizers import when_dropped
 from muster._library import lib
 from muster._views import DTYPES, View, bytes_of
-
-# Each owner lives as long as an array on its memory does.
-_by_address: weakref.WeakValueDictionary[int, Finalizer] = weakref.WeakValueDictionary()
 
 
 def shared_bytes(size: int) -> Any:
@@ -20,13 +16,7 @@ def shared_bytes(size: int) -> Any:
     handle = ctypes.c_void_p()
     owner = when_dropped(lib.buffer_free, handle)
     check(lib.buffer_allocate(min(size, 2**62), ctypes.byref(handle)))
-    address = lib.buffer_data(handle)
-    _by_address[address] = owner
-    return bytes_of(View(address, DTYPES["uint8"], (size,), (), owner))
-
-
-def starts_shared_bytes(address: int) -> bool:
-    return address in _by_address
+    return bytes_of(View(lib.buffer_data(handle), DTYPES["uint8"], (size,), (), owner))
 
 
 def shared_array(shape: int | Sequence[int], dtype: Any = "float32") -> Any:

@@ -3,7 +3,6 @@
 import os
 import struct
 import sys
-import threading
 from array import array
 from collections.abc import Mapping, Sequence
 from types import FrameType
@@ -22,40 +21,20 @@ REDUCE_OPS = {
 _CALL = struct.Struct("14q")
 _ARGUMENT = struct.Struct("qd")
 _NO_ARGUMENTS = array("q")
-# Folders whose code calls on behalf of other code.
-_libraries = [os.path.dirname(__file__) + os.sep]
-_is_library: dict[str, bool] = {}
-
-
-def skip_in_call_sites(folder: str) -> None:
-    _libraries.append(folder + os.sep)
-    _is_library.clear()
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 def caller() -> FrameType:
-    """The nearest frame outside the libraries. If there is none, the nearest outside Muster."""
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None:
-        file = frame.f_code.co_filename
-        skip = _is_library.get(file)
-        if skip is None:
-            skip = _is_library[file] = (
-                file.startswith(tuple(_libraries)) or file == threading.__file__
-            )
-        if not skip:
-            return frame
-        frame = frame.f_back
+    """The nearest frame outside Muster."""
     frame = sys._getframe(2)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_libraries[0]):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return frame
 
 
 class Call(NamedTuple):
     packed: bytes
-    # Five words for each tensor, of which the first is its address.
-    tensors: "array[int]"
-    # What else `packed` points to.
+    # What `packed` points to.
     parts: object
 
 
@@ -114,4 +93,4 @@ def pack(
         texts[2][0],
         frame.f_lineno or 0,
     )
-    return Call(call, tensors, (numbers, texts, packed))
+    return Call(call, (tensors, numbers, texts, packed))

@@ -44,19 +44,6 @@ class View(NamedTuple):
     owner: object
 
 
-def split_rows(view: View, rows: Sequence[int]) -> list[View]:
-    if not view.shape or sum(rows) != view.shape[0] or min(rows) < 0:
-        raise ValueError(f"parts of {list(rows)} rows do not make up the shape {list(view.shape)}")
-    rest = view.shape[1:]
-    step = (view.strides[0] if view.strides else math.prod(rest)) * SIZES[view.dtype]
-    parts = []
-    address = view.address
-    for count in rows:
-        parts.append(View(address, view.dtype, (count, *rest), view.strides, view.owner))
-        address += count * step
-    return parts
-
-
 def split_evenly(view: View, parts: int) -> list[View]:
     if parts == 1:
         return [view]
@@ -64,7 +51,11 @@ def split_evenly(view: View, parts: int) -> list[View]:
         view = view._replace(shape=(math.prod(view.shape),))
     if view.shape[0] % parts:
         raise ValueError(f"the shape {list(view.shape)} has no {parts} equal parts")
-    return split_rows(view, [view.shape[0] // parts] * parts)
+    rows, *rest = view.shape[0] // parts, *view.shape[1:]
+    step = rows * (view.strides[0] if view.strides else math.prod(rest)) * SIZES[view.dtype]
+    return [
+        view._replace(address=view.address + i * step, shape=(rows, *rest)) for i in range(parts)
+    ]
 
 
 def view_of(array: Any, *, written: bool) -> View:

@@ -1,70 +1,88 @@
-"""Makes the process groups that `init_process_group` and `new_group` ask for."""
+"""Makes the backends that `init_process_group` and `new_group` ask for."""
 
+from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
 import muster
-from muster.torch._backend import Backend, clamp
-from muster.torch._errors import backend_error
-from muster.torch._process_group import ProcessGroup, reveal_works_of_all_groups
-from muster.torch._service import Service, find_service
+from muster.torch import _flight_recorder
+from muster.torch._errors import setup_error
+from muster.torch._operators import operators
+from muster.torch._service import find_service
+from muster.torch._timeouts import clamp, milliseconds
 
-_CPU = torch.device("cpu")
-# Each backend that is in use, with the service that was found for it, if it is no subgroup.
-_backends: dict[Backend, Service | None] = {}
-
-
-def backend_of(group: Any) -> Backend | None:
-    """Muster's backend in a process group, by default the world, if it has one."""
-    group = group or dist.group.WORLD
-    backend = (
-        group._get_backend(_CPU) if group is not None and _CPU in group._device_types else None
-    )
-    return backend if isinstance(backend, Backend) else None
+CPU = torch.device("cpu")
 
 
-def _forget(backend: Backend) -> None:
-    if (service := _backends.pop(backend, None)) is not None:
-        service.release()
+def has_muster(group: Any) -> bool:
+    """Whether Muster serves the CPU tensors of this process group."""
+    return CPU in group._device_types and group._get_backend(CPU).name() == "muster"
 
 
-def _join(options: Any) -> tuple[muster.Group, Service | None]:
-    timeout = clamp(options.timeout)
-    ranks = options.global_ranks_in_group
-    if ranks and (world := backend_of(None)) is not None:
-        return world.group.subgroup(ranks, timeout=timeout, join_timeout=timeout), None
+def join(
+    store: Any,
+    group_id: str,
+    rank: int,
+    size: int,
+    global_ranks: Sequence[int],
+    timeout: timedelta,
+    replaces_gloo: bool = False,
+) -> Any:
+    """Returns a process group that holds nothing but the new backend.
 
-    rank, size = options.group_rank, options.group_size
-    service = find_service(options.store, rank, size, timeout)
+    `global_ranks` is empty for the world. Any other group becomes a subgroup of the world, if
+    Muster has that.
+    """
+    ops = operators()
+    holder = dist.ProcessGroup(store, rank, size)
+    limit = milliseconds(timeout)
+    if global_ranks and ops.join_subgroup(holder.boxed(), global_ranks, limit, replaces_gloo):
+        return holder
     try:
-        name = f"group {options.group_id}" if ranks else "default"
-        group = muster.join(
-            name,
-            rank=rank,
-            size=size,
-            job=service.job,
-            worker=service.worker,
-            token=service.token,
-            timeout=timeout,
-            join_timeout=timeout,
-        )
-    except BaseException:
-        service.release()
-        raise
-    return group, service
-
-
-def create(options: Any, _backend_options: Any) -> Any:
-    try:
-        group, service = _join(options)
+        service = find_service(store, rank, size, clamp(timeout))
     except muster.Error as error:
-        raise backend_error(error) from None
-    backend = Backend(group, _forget)
-    _backends[backend] = service
-    # A process group that is returned here replaces torch's, with any other backend in it.
-    if options.process_group._get_backend_name() == "custom":
-        return ProcessGroup(options.store, backend)
-    reveal_works_of_all_groups()
-    return backend
+        raise setup_error(error) from None
+    try:
+        name = f"group {group_id}" if global_ranks else "default"
+        place = service.job, service.worker, service.token, service.servers_key
+        ops.join(holder.boxed(), name, *place, limit, replaces_gloo)
+    finally:
+        service.release()
+    return holder
+
+
+def create(options: Any, config: Any) -> Any:
+    """`options` are torch's _DistributedBackendOptions, and `config` is its BackendConfig."""
+    if config is not None:
+        _check_devices(config.get_device_backend_map())
+    _flight_recorder.skip_musters_backend()
+    holder = join(
+        options.store,
+        options.group_id,
+        options.group_rank,
+        options.group_size,
+        options.global_ranks_in_group,
+        options.timeout,
+    )
+    return holder._get_backend(CPU)
+
+
+def _check_devices(backends: dict[str, str]) -> None:
+    """Refuses the combinations in which torch would give a device another backend than it says."""
+    asked = ",".join(f"{device}:{name}" for device, name in backends.items())
+    custom = dist.ProcessGroup.BackendType.CUSTOM
+    for device, name in backends.items():
+        if name == "muster" and device != "cpu":
+            raise ValueError(
+                f'"{asked}" asks for Muster on {device}, but Muster runs only on CPU tensors; '
+                'use a string such as "cpu:muster,cuda:nccl"'
+            )
+        if name != "muster" and dist.Backend.backend_type_map.get(name, custom) == custom:
+            raise ValueError(
+                f'"{asked}" has two backends that are not built into PyTorch, but a process group '
+                f'can hold only one; make a group for each, or use "cpu:gloo,{device}:{name}" with '
+                "MUSTER_REPLACE_GLOO=1"
+            )

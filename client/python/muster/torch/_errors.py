@@ -7,21 +7,24 @@ import torch.distributed as dist
 from muster._errors import Code, Error
 
 
-def _convert(kind: Any, error: Error, message: str) -> Exception:
-    converted: Any = kind(message)
-    converted.at_fault = error.at_fault
-    return converted  # type: ignore[no-any-return]
+def _make(kind: Any, message: str, at_fault: list[int]) -> Exception:
+    error: Any = kind(message)
+    error.at_fault = at_fault
+    return error  # type: ignore[no-any-return]
 
 
-def backend_error(error: Error, preface: str = "") -> Exception:
+def backend_error(message: str, at_fault: list[int]) -> Exception:
+    return _make(dist.DistBackendError, message, at_fault)
+
+
+def setup_error(error: Error) -> Exception:
     # Programs look for these words in Gloo's errors.
     timed_out = "Timed out waiting: " if error.code == Code.DEADLINE_EXCEEDED else ""
-    return _convert(dist.DistBackendError, error, f"[muster] {preface}{timed_out}{error}")
+    return backend_error(f"[muster] {timed_out}{error}", error.at_fault)
 
 
 def store_error(error: Error) -> Exception:
     kinds = {Code.UNAVAILABLE: dist.DistNetworkError, Code.NOT_FOUND: dist.QueueEmptyError}
     timed_out = "wait timeout: " if error.code == Code.DEADLINE_EXCEEDED else ""
-    return _convert(
-        kinds.get(error.code, dist.DistStoreError), error, f"[muster] {timed_out}{error}"
-    )
+    kind = kinds.get(error.code, dist.DistStoreError)
+    return _make(kind, f"[muster] {timed_out}{error}", error.at_fault)

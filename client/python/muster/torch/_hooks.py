@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import AllreduceOptions
 
-from muster._shared import shared_bytes, starts_shared_bytes
-from muster.torch._creation import backend_of
+from muster._shared import shared_bytes
+from muster.torch._creation import has_muster
+from muster.torch._operators import operators
 
 
 def shared_tensor(shape: int | Sequence[int], dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -20,29 +20,18 @@ def shared_tensor(shape: int | Sequence[int], dtype: torch.dtype = torch.float32
     )
 
 
-def _move_to_shared_memory(tensor: torch.Tensor) -> None:
-    """All views of the tensor move with it, since they share its storage."""
-    storage = tensor.untyped_storage()
-    if storage.nbytes() > 0 and not starts_shared_bytes(storage.data_ptr()):
-        shared = shared_tensor(storage.nbytes(), torch.uint8).untyped_storage()
-        shared.copy_(storage)
-        storage._swap_data_ptr_(shared)
-
-
 def allreduce_hook(
     process_group: Any, bucket: dist.GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
     """Averages DDP's gradients where they lie: `model.register_comm_hook(None, allreduce_hook)`.
 
-    A bucket moves into shared memory when it is first seen.
+    A bucket moves into shared memory when it is first seen, and errors name it.
     """
-    backend = backend_of(process_group)
-    if backend is None:
+    group = process_group or dist.group.WORLD
+    if not has_muster(group):
         raise ValueError('allreduce_hook needs a process group whose CPU backend is "muster"')
     buffer = bucket.buffer()
-    if buffer.is_cpu and not buffer.is_sparse:
-        _move_to_shared_memory(buffer)
-    options = AllreduceOptions()
-    options.reduceOp = dist.ReduceOp.AVG
-    work = backend.allreduce([buffer], options, f"bucket {bucket.index()}")
+    if buffer.is_cpu:
+        operators().prepare_bucket(buffer, f"bucket {bucket.index()}")
+    work = dist.all_reduce(buffer, dist.ReduceOp.AVG, group, async_op=True)
     return work.get_future().then(lambda done: done.value()[0])

@@ -21,11 +21,13 @@ from muster._servers import PrivateServers
 class Service:
     job: str
     worker: str
-    token: str | None = None
+    token: str = ""
+    # Both are set if the job has private servers. The backend finds those by their key.
+    servers_key: str = ""
     servers: PrivateServers | None = None
 
     def release(self) -> None:
-        """Servers that were started for this go once all their ranks have called it, or died."""
+        """Gives up this hold on the servers. They stop once nobody holds them."""
         self.servers = None
 
 
@@ -124,17 +126,19 @@ def _publish(session: _Session, key: str, rank: int, make: Any) -> None:
         session.put(key, {"error": str(error), "at_fault": error.at_fault})
 
 
-def _hold_servers(session: _Session, plan: Any, starter: int, service: Service) -> None:
+def _hold_servers(session: _Session, plan: Any, starter: int, service: Service) -> PrivateServers:
     """Starts the servers of the ranks that share a worker with `starter`, unless they run."""
-    service.servers = PrivateServers(
+    service.servers_key = f"{session.id}/{starter}"
+    service.servers = service.servers or PrivateServers(
         plan["job"],
-        f"{session.id}/{starter}",
+        service.servers_key,
         f"{socket.gethostname()}-rank{starter}",
         plan["coordinator"],
         plan["tls_server_name"],
         plan["token"],
         plan["other_hosts"],
     )
+    return service.servers
 
 
 def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]:
@@ -158,14 +162,13 @@ def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]
         coordinator="",
         tls_server_name="",
     )
-    _hold_servers(session, plan, 0, service)
-    assert service.servers is not None
-    own_host, _, port = service.servers.coordinator.rpartition(":")
+    servers = _hold_servers(session, plan, 0, service)
+    own_host, _, port = servers.coordinator.rpartition(":")
     hosts = (
         [os.environ.get("MASTER_ADDR"), socket.gethostname()] if plan["other_hosts"] else [own_host]
     )
     addresses = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host in hosts if host]
-    plan.update(coordinator=",".join(addresses), tls_server_name=service.servers.tls_server_name)
+    plan.update(coordinator=",".join(addresses), tls_server_name=servers.tls_server_name)
     return plan
 
 
@@ -192,9 +195,8 @@ def find_service(store: Any, rank: int, size: int, timeout: timedelta) -> Servic
         if rank == starter:
             _publish(session, f"worker/{rank}", rank, start_worker)
         session.get(f"worker/{starter}", starter)
-        _hold_servers(session, plan, starter, service)
-        assert service.servers is not None
-        service.worker, service.token = service.servers.worker, plan["token"]
+        service.worker = _hold_servers(session, plan, starter, service).worker
+        service.token = plan["token"]
         return service
     except BaseException:
         service.release()

@@ -12,13 +12,11 @@ import muster
 from muster._errors import check
 from muster._library import lib
 from muster._store import Value
-from muster.torch._backend import clamp
 from muster.torch._errors import store_error
+from muster.torch._keep_alive import keep_while_used
+from muster.torch._timeouts import clamp
 
 T = TypeVar("T")
-
-# C++ holds only its own half of a store that is written in Python.
-_kept: list["Store"] = []
 
 
 class Store(dist.Store):
@@ -34,7 +32,7 @@ class Store(dist.Store):
         self._store = store or muster.Store()
         self._prefix = prefix
         self.set_timeout(timeout)
-        _kept.append(self)
+        keep_while_used(self)
 
     def _do(self, method: Callable[..., T], *arguments: Any) -> T:
         try:

@@ -1,0 +1,100 @@
+"""The entry points by which PyTorch finds Muster.
+
+`import torch` loads this module, so it imports nothing of Muster's until that is used. It is not in
+the package `muster` either, since a user's own muster.py would then break `import torch`.
+"""
+
+import atexit
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+_OFF = ("", "0", "false", "no", "off", "f", "n")
+
+
+def on_import_torch() -> None:
+    try:
+        _register_all()
+    except Exception as error:
+        warnings.warn(f"Muster could not register with this PyTorch: {error!r}", stacklevel=1)
+
+
+def _register_all() -> None:
+    import torch.distributed as dist
+
+    if not dist.is_available():
+        return
+    # Registered this early, it runs after the program's own exit handlers, which may need a group.
+    atexit.register(_prepare_for_exit)
+    dist.register_rendezvous_handler("muster", _rendezvous)
+    if not hasattr(dist.Backend, "_ensure_backend_registered"):
+        # Before 2.14, torch has no entry point for backends.
+        register_backend()
+        dist.Backend._plugins = _Plugins(dist.Backend._plugins)
+    if os.environ.get("MUSTER_REPLACE_GLOO", "").strip().lower() not in _OFF:
+        replace_gloo()
+
+
+class _Plugins(dict[str, Any]):
+    """Hides Muster from one test in PyTorch 2.13 and older.
+
+    If keys() is not empty, a group such as "cpu:gloo" is left without a default backend there.
+    """
+
+    def keys(self) -> Any:
+        return [name for name in self if name != "MUSTER"]
+
+
+def register_backend() -> None:
+    import torch.distributed as dist
+
+    def create(options: Any, _backend_options: Any) -> Any:
+        from muster.torch._creation import create
+
+        # torch tells a backend nothing about the others in its group, but its caller knows them.
+        return create(options, sys._getframe(1).f_locals.get("backend_config"))
+
+    dist.Backend.register_backend("muster", create, extended_api=True, devices=["cpu"])
+
+
+def replace_gloo() -> None:
+    """Wraps the function that makes all groups. Before 2.14, "gloo" has no extension point."""
+    from torch.distributed import distributed_c10d
+
+    def wrap(name: str, wrapper: str) -> None:
+        original = getattr(distributed_c10d, name)
+
+        @functools.wraps(original)
+        def wrapped(*arguments: Any, **named: Any) -> Any:
+            from muster.torch import _gloo
+
+            return getattr(_gloo, wrapper)(original, *arguments, **named)
+
+        setattr(distributed_c10d, name, wrapped)
+
+    wrap("_new_process_group_helper", "new_process_group")
+    if not hasattr(distributed_c10d, "set_timeout"):
+        wrap("_set_pg_timeout", "set_timeout")
+
+
+def torchrun_handler() -> Callable[[Any], Any]:
+    def create(parameters: Any) -> Any:
+        from muster.torch._torchrun import Handler
+
+        return Handler(parameters)
+
+    return create
+
+
+def _rendezvous(url: str, **options: Any) -> Any:
+    from muster.torch._store import rendezvous
+
+    return rendezvous(url, **options)
+
+
+def _prepare_for_exit() -> None:
+    if operators := sys.modules.get("muster.torch._operators"):
+        operators.prepare_for_exit()

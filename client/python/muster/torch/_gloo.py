@@ -1,0 +1,68 @@
+"""MUSTER_REPLACE_GLOO=1: Muster takes over the CPU tensors of every group that asks for "gloo".
+
+torch first makes the group as it always does, so that it has Gloo's name and Gloo for any other
+device. Muster then takes Gloo's place for the CPU.
+
+The world always joins Muster, even if it has no Gloo. All later groups are then subgroups of it:
+they share one set of servers, and their errors name global ranks.
+"""
+
+import inspect
+import os
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+from torch.distributed import distributed_c10d
+
+from muster.torch import _flight_recorder
+from muster.torch._creation import CPU, join
+from muster.torch._operators import operators
+from muster.torch._timeouts import milliseconds
+
+_ON = ("1", "true", "yes", "on", "t", "y")
+
+
+def new_process_group(original: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    """Stands in for torch's _new_process_group_helper, which is `original`."""
+    if (value := os.environ.get("MUSTER_REPLACE_GLOO", "1")).strip().lower() not in _ON:
+        raise ValueError(f"MUSTER_REPLACE_GLOO is {value!r}; set it to 1 or 0")
+    given = inspect.signature(original).bind(*arguments, **named).arguments
+    ranks, store, name = given["global_ranks_in_group"], given["store"], given["group_name"]
+    rank, size, timeout = given["group_rank"], given["group_size"], given.get("timeout")
+    backends = distributed_c10d.BackendConfig(given["backend"]).get_device_backend_map()
+    replaces = backends.get("cpu") == "gloo"
+    if ranks:
+        tag = given.get("pg_tag")
+        exists = tag and distributed_c10d._find_pg_by_ranks_and_tag(tag, ranks)
+        joins = replaces and rank is not None and not exists
+    else:
+        joins = replaces or ("muster" not in backends.values() and _reaches_all_ranks(store, size))
+    if not joins or not isinstance(timeout, timedelta):
+        return original(*arguments, **named)
+
+    # Muster goes first, because it names the ranks that are absent.
+    holder = join(dist.PrefixStore(f"{name}/", store), name, rank, size, ranks, timeout, True)
+    try:
+        group, group_store = original(*arguments, **named)
+    except BaseException:
+        holder._get_backend(CPU).shutdown()
+        raise
+    (operators().replace_gloo if replaces else operators().attach)(group.boxed(), holder.boxed())
+    if replaces and set(backends.values()) == {"gloo"}:
+        _flight_recorder.skip_group(group)
+    return group, group_store
+
+
+def _reaches_all_ranks(store: Any, size: int) -> bool:
+    """False for the store of a world that has no real peers, and for MPI's, which is unused."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    return size == 1 or type(store).__name__ not in ("FakeStore", "HashStore", "Store")
+
+
+def set_timeout(original: Callable[..., None], timeout: timedelta, group: Any = None) -> None:
+    """Stands in for _set_pg_timeout of PyTorch 2.13 and older, which knows only Gloo and NCCL."""
+    original(timeout, group)
+    operators().set_timeout((group or dist.group.WORLD).boxed(), milliseconds(timeout))

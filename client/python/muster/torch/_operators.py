@@ -1,0 +1,50 @@
+"""Python's side of torch.ops.muster, the operators of the C++ adapter in client/torch."""
+
+import os
+import sysconfig
+import threading
+from typing import Any
+
+import torch
+
+from muster.torch import _adapter
+from muster.torch._errors import backend_error
+
+_loading = threading.Lock()
+# It registers the operators that are written in Python, for as long as it lives.
+_library: Any = None
+
+
+def operators() -> Any:
+    """Loads the adapter at the first call."""
+    global _library
+    with _loading:
+        if _library is None:
+            _adapter.load()
+            torch.ops.muster.set_library_paths(*_library_paths())
+            library = torch.library.Library("muster", "IMPL")
+            # Python runs the pending signal handlers whenever it enters a function.
+            library.impl("run_signal_handlers", lambda: None, "CPU")
+            library.impl("raise_error", _raise_error, "CPU")
+            _library = library
+    return torch.ops.muster
+
+
+def prepare_for_exit() -> None:
+    if _library is not None:
+        torch.ops.muster.prepare_for_exit()
+
+
+def _raise_error(message: str, at_fault: list[int]) -> None:
+    raise backend_error(message, at_fault)
+
+
+def _library_paths() -> tuple[list[str], list[str]]:
+    """What marks a file as one that a call site should not name. See SetLibraryPaths()."""
+    packages = [os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__))]
+    folders = [sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")]
+    generated = ["/torchinductor_", "<eval_with_key>", "<frozen "]
+    return (
+        [*(package + os.sep for package in packages), *generated],
+        [*(folder + os.sep for folder in folders), "/site-packages/", "/dist-packages/"],
+    )

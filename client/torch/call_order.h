@@ -1,0 +1,82 @@
+#ifndef MUSTER_CLIENT_TORCH_CALL_ORDER_H_
+#define MUSTER_CLIENT_TORCH_CALL_ORDER_H_
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "client/torch/operation.h"
+
+namespace muster::adapter {
+
+// Hands the calls of a process to Muster in an order that is the same on every
+// rank, although the callbacks of futures run whenever their works end.
+//
+// A callback may start a collective, as PowerSGD's DDP hook does. If its future
+// is complete, torch runs it at once, so that collective comes before the
+// program's next one. It must come there on the other ranks too, where the
+// future may still be pending. Therefore a future with callbacks reserves a
+// place in a queue. Later collectives of its group are held back until the
+// callbacks have returned, and the calls that the callbacks make go in at that
+// place. No caller is blocked. A group runs one collective at a time anyway, so
+// holding the next one back costs only the callbacks' own time.
+//
+// A staged call keeps a place in the same way, until its results are copied.
+//
+// Thread-safe. It never needs the GIL while it holds its lock.
+class CallOrder {
+ public:
+  using Operations = std::vector<std::shared_ptr<Operation>>;
+
+  // Marks the thread that runs the callbacks of an operation's future.
+  class CallbackScope {
+   public:
+    explicit CallbackScope(const Operation& operation);
+    ~CallbackScope();
+    static bool active();
+
+   private:
+    const Operation* const outer_;
+  };
+
+  // The process's own. A forked child starts with an empty one.
+  static CallOrder& Global();
+
+  // Starts `operation`, now or when its turn has come, and keeps it until
+  // Remove().
+  void Add(const std::shared_ptr<Operation>& operation);
+  // The program has got the operation's future, which is pending.
+  void AddFuture(Operation& operation);
+  // The operation has ended, and so have its callbacks.
+  void Remove(Operation& operation);
+
+  Operations CollectivesOf(const Group& group);
+
+ private:
+  struct Entry {
+    enum Kind : uint8_t { kHeld, kStarting, kWriteBack, kCallbacks };
+    Kind kind;
+    Operation* operation;
+    // For kCallbacks: the groups in which a later collective has gone first.
+    std::vector<const Group*> overtaken_in;
+  };
+  using Queue = std::list<Entry>;
+
+  void ReservePlaces();
+  Queue::iterator PlaceOfThisThread();
+  static bool Blocks(const Entry& earlier, const Operation& later);
+  bool MustWait(Queue::iterator entry, Operations& to_watch);
+  void StartReady(std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  // In the order of Add(). All other members point into this.
+  std::list<std::shared_ptr<Operation>> in_flight_;
+  // Those with a pending future but no place yet, in the order of AddFuture().
+  std::vector<Operation*> futures_;
+  Queue queue_;
+};
+
+}  // namespace muster::adapter
+
+#endif  // MUSTER_CLIENT_TORCH_CALL_ORDER_H_

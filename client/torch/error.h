@@ -1,0 +1,37 @@
+#ifndef MUSTER_CLIENT_TORCH_ERROR_H_
+#define MUSTER_CLIENT_TORCH_ERROR_H_
+
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/c/muster.h"
+
+namespace muster::adapter {
+
+// An error of Muster's, on its way to becoming torch's DistBackendError.
+struct Error {
+  // The gRPC status codes that the adapter tells apart.
+  static constexpr int64_t kInvalidArgument = 3;
+  static constexpr int64_t kDeadlineExceeded = 4;
+
+  // Frees `error`, which may be null.
+  static std::optional<Error> Take(muster_error* error);
+
+  [[noreturn]] void Throw() const;
+  // For a future. Making it needs no GIL.
+  std::exception_ptr ToException() const;
+
+  int64_t code = kInvalidArgument;
+  std::string message;
+  std::vector<int64_t> at_fault;
+};
+
+// Throws unless `error`, the result of a function of the C ABI, is null.
+void Check(muster_error* error);
+
+}  // namespace muster::adapter
+
+#endif  // MUSTER_CLIENT_TORCH_ERROR_H_

@@ -1,0 +1,75 @@
+#ifndef MUSTER_CLIENT_TORCH_GROUP_H_
+#define MUSTER_CLIENT_TORCH_GROUP_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/c/muster.h"
+
+namespace muster::adapter {
+
+// How soon a wait notices a signal.
+inline constexpr std::chrono::nanoseconds kWaitSlice =
+    std::chrono::milliseconds(100);
+// Muster's longest timeout. Programs say "for ever" with longer ones.
+inline constexpr std::chrono::milliseconds kLongestTimeout =
+    std::chrono::days(365);
+
+// Brings a timeout of torch's into Muster's range.
+std::chrono::nanoseconds ClampTimeout(std::chrono::milliseconds timeout);
+
+// This process's rank in one Muster group. Thread-safe.
+class Group {
+ public:
+  struct JoinOptions {
+    std::string name;
+    int64_t rank;
+    int64_t size;
+    std::string job;
+    std::string worker;
+    std::string token;
+    // If it is not empty, the group keeps these private servers running.
+    std::string servers_key;
+    std::chrono::milliseconds timeout;
+  };
+
+  // These two wait for the other ranks. A signal handler that raises an
+  // exception ends the wait.
+  static std::shared_ptr<Group> Join(const JoinOptions& options);
+  std::shared_ptr<Group> Subgroup(const std::vector<int64_t>& ranks,
+                                  std::chrono::milliseconds timeout) const;
+
+  // Leaves all groups of the process.
+  static void LeaveAll();
+
+  Group(muster_group* handle, std::chrono::milliseconds timeout);
+  ~Group();
+
+  const muster_group* handle() const { return handle_; }
+  int rank() const { return static_cast<int>(muster_group_rank(handle_)); }
+  int size() const { return static_cast<int>(muster_group_size(handle_)); }
+  bool has_left() const { return has_left_; }
+
+  // In torch, each rank has a timeout of its own.
+  std::chrono::nanoseconds timeout() const;
+  void SetTimeout(std::chrono::milliseconds timeout);
+  // In nanoseconds, or 0 while this rank uses the group's timeout.
+  int64_t own_timeout() const { return own_timeout_; }
+
+  // Fails the works that are pending, and all later ones.
+  void Leave();
+
+ private:
+  muster_group* const handle_;
+  std::atomic<muster_servers*> servers_ = nullptr;
+  std::atomic<int64_t> own_timeout_ = 0;
+  std::atomic<bool> has_left_ = false;
+};
+
+}  // namespace muster::adapter
+
+#endif  // MUSTER_CLIENT_TORCH_GROUP_H_

@@ -1,0 +1,99 @@
+// The operators in torch.ops.muster, through which Muster's Python package
+// uses the adapter. torch releases the GIL while they run.
+//
+// An operator cannot return a backend. So it puts a new one into `holder`, an
+// empty process group, from which Python takes it.
+
+#include <torch/library.h>
+
+#include <mutex>
+#include <utility>
+
+#include "client/torch/ddp_buckets.h"
+#include "client/torch/process_group.h"
+
+namespace muster::adapter {
+namespace {
+
+using ProcessGroupPtr = c10::intrusive_ptr<c10d::ProcessGroup>;
+
+// The Muster group with all ranks of torch's default group.
+std::mutex world_mutex;
+std::weak_ptr<Group> world_group;
+
+std::shared_ptr<Group> World() {
+  const std::scoped_lock lock(world_mutex);
+  std::shared_ptr<Group> world = world_group.lock();
+  return world == nullptr || world->has_left() ? nullptr : world;
+}
+
+void Hold(const ProcessGroupPtr& holder, std::shared_ptr<Group> group,
+          bool replaces_gloo) {
+  holder->setBackend(
+      c10::kCPU, c10d::ProcessGroup::BackendType::CUSTOM,
+      c10::make_intrusive<Backend>(std::move(group), replaces_gloo));
+}
+
+// The group called "default" becomes the world.
+void Join(const ProcessGroupPtr& holder, const std::string& name,
+          const std::string& job, const std::string& worker,
+          const std::string& token, const std::string& servers_key,
+          int64_t timeout_ms, bool replaces_gloo) {
+  const std::shared_ptr<Group> group =
+      Group::Join({name, holder->getRank(), holder->getSize(), job, worker,
+                   token, servers_key, std::chrono::milliseconds(timeout_ms)});
+  Hold(holder, group, replaces_gloo);
+  const std::scoped_lock lock(world_mutex);
+  if (name == "default") world_group = group;
+}
+
+// Returns false if Muster has no world.
+bool JoinSubgroup(const ProcessGroupPtr& holder,
+                  const std::vector<int64_t>& ranks, int64_t timeout_ms,
+                  bool replaces_gloo) {
+  const std::shared_ptr<Group> world = World();
+  if (world != nullptr)
+    Hold(holder, world->Subgroup(ranks, std::chrono::milliseconds(timeout_ms)),
+         replaces_gloo);
+  return world != nullptr;
+}
+
+void SetTimeout(const ProcessGroupPtr& group, int64_t timeout_ms) {
+  if (const Backend* backend = MusterBackendOf(*group))
+    backend->group().SetTimeout(std::chrono::milliseconds(timeout_ms));
+}
+
+void PrepareBucket(const at::Tensor& bucket, std::string name) {
+  MoveToSharedMemory(bucket);
+  Backend::NameNextAllReduce(std::move(name));
+}
+
+// A thread that asks for the GIL while Python shuts down ends the process.
+void PrepareForExit() {
+  Group::LeaveAll();
+  Operation::AwaitWatchers(std::chrono::seconds(5));
+}
+
+}  // namespace
+
+TORCH_LIBRARY(muster, library) {
+  library.def("join", Join);
+  library.def("join_subgroup", JoinSubgroup);
+  library.def("replace_gloo",
+              [](const ProcessGroupPtr& group, const ProcessGroupPtr& holder) {
+                ReplaceGloo(*group, holder->getBackend(c10::kCPU));
+              });
+  library.def("attach",
+              [](const ProcessGroupPtr& group, const ProcessGroupPtr& holder) {
+                Attach(*group, holder->getBackend(c10::kCPU));
+              });
+  library.def("set_timeout", SetTimeout);
+  library.def("prepare_bucket", PrepareBucket);
+  library.def("set_library_paths", SetLibraryPaths);
+  library.def("prepare_for_exit", PrepareForExit);
+  // Python implements these.
+  library.def("run_signal_handlers() -> ()");
+  library.def("raise_error(str message, int[] at_fault) -> ()");
+}
+
+}  // namespace muster::adapter

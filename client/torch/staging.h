@@ -1,0 +1,38 @@
+#ifndef MUSTER_CLIENT_TORCH_STAGING_H_
+#define MUSTER_CLIENT_TORCH_STAGING_H_
+
+#include <optional>
+
+#include "client/c/muster.h"
+#include "client/torch/call.h"
+#include "client/torch/error.h"
+
+namespace muster::adapter {
+
+// Copies of a call's tensors, for the few calls that Muster cannot run on the
+// tensors themselves: those with sparse tensors, with lazily negated or
+// conjugated views, or with outputs that overlap.
+class Staging {
+ public:
+  // True if that is clear from the tensors one by one. Muster finds overlaps.
+  static bool IsNeeded(const Call& call, int ranks);
+
+  // Reads the call's inputs. `call` must outlive this object.
+  explicit Staging(const Call& call);
+
+  const Operands& inputs() const { return inputs_; }
+  const Operands& outputs() const { return outputs_; }
+
+  // Copies the results of `work`, which has succeeded, into the call's tensors.
+  // Where two of those overlap, the later one wins.
+  std::optional<Error> WriteBack(muster_work* work, int ranks) const;
+
+ private:
+  const Call& call_;
+  Operands inputs_;
+  Operands outputs_;
+};
+
+}  // namespace muster::adapter
+
+#endif  // MUSTER_CLIENT_TORCH_STAGING_H_

@@ -1,0 +1,147 @@
+"""A collective that a future's callback starts meets its own counterpart, whatever the timing."""
+
+import copy
+import random
+import time
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
+from torch.nn.parallel import DistributedDataParallel
+
+from ranks import FORK, PATIENCE, on_layout, run_ranks, with_torch
+
+
+def start_sum(values, group=None):
+    return dist.all_reduce(values, group=group, async_op=True).get_future()
+
+
+@pytest.mark.parametrize("layout", ["000", "01a"])
+@pytest.mark.parametrize("seed", range(2))
+def test_random_chains_of_equal_collectives_are_not_mixed_up(cluster, layout, seed):
+    def body(rank):
+        program, timing = random.Random(seed), random.Random(100 * seed + rank)
+
+        def pause():
+            time.sleep(timing.choice([0, 0, 0.0005, 0.003]))
+
+        def sum_again(values, style):
+            def callback(_):
+                pause()
+                if style == "blocking":
+                    dist.all_reduce(values)
+                elif style == "future":
+                    start_sum(values).wait()
+                else:
+                    start_sum(values).then(lambda _: None).wait()
+
+            return callback
+
+        for _ in range(15):
+            chains = []
+            for number in range(1, 7):
+                values = torch.full((8,), number)
+                pause()
+                future, sums = start_sum(values), program.randint(1, 3)
+                for _ in range(sums - 1):
+                    pause()
+                    style = program.choice(["blocking", "future", "nested"])
+                    future = future.then(sum_again(values, style))
+                chains.append((future, values, number * 3**sums))
+            for future, values, expected in chains:
+                future.wait()
+                assert values.tolist() == [expected] * 8
+
+    on_layout(cluster, layout, with_torch(body))
+
+
+def test_callback_that_waits_in_one_group_does_not_hold_up_another():
+    other_done = FORK.Event()
+
+    def body(rank):
+        other = dist.new_group()
+        if rank == 1:
+            dist.barrier(other)
+            other_done.set()
+        future = start_sum(values := torch.ones(1)).then(lambda done: done.value()[0] + 1)
+        if rank == 0:
+            dist.barrier(other)
+        assert other_done.wait(PATIENCE)
+        assert (future.wait().item(), values.item()) == (3, 2)
+
+    run_ranks(2, with_torch(body))
+
+
+def test_callback_whose_place_has_been_passed_in_another_group_ends_that_group():
+    passed = FORK.Event()
+
+    def body(rank):
+        other = dist.new_group()
+        assert rank == 0 or passed.wait(PATIENCE)
+        first = dist.barrier(async_op=True)
+        if rank == 1:
+            first.wait()
+        from_callback, later = torch.ones(1), torch.full((1,), 10.0)
+        future = first.get_future().then(lambda _: dist.all_reduce(from_callback, group=other))
+        if rank == 0:
+            dist.all_reduce(later[:0], group=other, async_op=True)
+            passed.set()
+        with pytest.raises(RuntimeError, match="callback started a collective|disagree"):
+            future.wait()
+
+    run_ranks(2, with_torch(body))
+
+
+def equal_buckets():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(*(torch.nn.Linear(128, 128, bias=False) for _ in range(8)))
+
+
+@pytest.mark.parametrize("layout", ["00", "01"])
+def test_hook_that_starts_a_second_collective_gets_the_right_gradients(cluster, layout):
+    def twice(_, bucket):
+        def again(done):
+            work = dist.all_reduce(done.value()[0], op=dist.ReduceOp.AVG, async_op=True)
+            return work.get_future().wait()[0]
+
+        # Each rank is late at other buckets, so their callbacks come at different points.
+        time.sleep(0.003 * ((bucket.index() + dist.get_rank()) % 2))
+        work = dist.all_reduce(bucket.buffer(), op=dist.ReduceOp.AVG, async_op=True)
+        return work.get_future().then(again)
+
+    def body(rank):
+        alone = copy.deepcopy(layers := equal_buckets())
+        model = DistributedDataParallel(layers, bucket_cap_mb=0.05)
+        model.register_comm_hook(None, twice)
+        for _ in range(10):
+            inputs = torch.randn(2, 4, 128)
+            for each, batch in ((model, inputs[rank]), (alone, inputs)):
+                each.zero_grad()
+                each(batch).square().mean().backward()
+            for actual, expected in zip(layers.parameters(), alone.parameters(), strict=True):
+                torch.testing.assert_close(actual.grad, expected.grad, rtol=1e-3, atol=1e-9)
+
+    on_layout(cluster, layout, with_torch(body))
+
+
+def test_copy_of_power_sgds_hook_gives_what_it_gives_one_bucket_at_a_time():
+    def gradients(rank, in_turn):
+        def hook(state, bucket):
+            time.sleep(0.002 * ((bucket.index() + rank) % 2))
+            future = powerSGD_hook.powerSGD_hook(state, bucket)
+            if in_turn:
+                future.wait()
+            return future
+
+        model = DistributedDataParallel(equal_buckets(), bucket_cap_mb=0.05)
+        state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2)
+        model.register_comm_hook(state, hook)
+        for _ in range(8):
+            model(torch.full((2, 128), rank + 1.0)).sum().backward()
+        assert len(state.q_memory_dict) > 2
+        return [parameter.grad.numpy() for parameter in model.parameters()]
+
+    expected = run_ranks(2, with_torch(lambda rank: gradients(rank, True), "gloo"))
+    actual = run_ranks(2, with_torch(lambda rank: gradients(rank, False)))
+    torch.testing.assert_close(actual, expected)

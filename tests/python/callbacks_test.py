@@ -6,9 +6,9 @@ import threading
 
 import numpy as np
 import pytest
-from ranks import PATIENCE, eventually, on_layout
 
 import muster
+from ranks import PATIENCE, eventually, on_layout
 
 LAYOUTS = ["000", "a01"]
 

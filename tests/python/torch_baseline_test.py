@@ -1,9 +1,12 @@
 """The recorded list of the tests that stock Gloo passes is still true."""
 
-from torch_baseline import outcomes, passed_on_gloo
+import pytest
+
+from torch_baseline import RECORD, VERSION, recorded, run_on_stock_gloo
 
 
+@pytest.mark.skipif(not RECORD.exists(), reason=f"no list is recorded for PyTorch {VERSION}")
 def test_gloo_passes_the_recorded_tests_and_no_others(tmp_path):
-    passed = {name for name, outcome in outcomes("gloo", tmp_path).items() if outcome == "passed"}
-    print(*sorted(passed), sep="\n")
-    assert passed == passed_on_gloo()
+    passed = run_on_stock_gloo(tmp_path)
+    print(f"{RECORD.name} should contain:", *sorted(passed), sep="\n")
+    assert passed == recorded()

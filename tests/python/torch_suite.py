@@ -1,13 +1,11 @@
-"""Runs PyTorch's own distributed tests on a backend, and writes each one's outcome as JSON.
+"""Runs PyTorch's own distributed tests for "gloo", and writes each one's outcome as JSON.
 
-    torch_suite.py BACKEND OUTPUT [TEST...]
+    [MUSTER_REPLACE_GLOO=1] torch_suite.py OUTPUT [TEST...]
 
-The suite skips by the backend's name, so it is told "gloo", and the name is swapped where a group
-is made. A skip counts as no pass.
+An outcome has a `result`, which is "passed", "skipped" or the text of a failure. Its `backends` are
+the names of the backends that served the test's groups.
 """
 
-import functools
-import inspect
 import json
 import multiprocessing
 import os
@@ -15,30 +13,24 @@ import sys
 import tempfile
 import types
 import unittest
+from pathlib import Path
 
-backend, output, *names = sys.argv[1:]
-folder = tempfile.mkdtemp(dir=os.environ.get("TEST_TMPDIR"))
-os.environ.update(BACKEND="gloo", WORLD_SIZE="3", TEMP_DIR=folder)
+output, *names = sys.argv[1:]
+folder = Path(tempfile.mkdtemp(dir=Path(output).parent))
+backends_file = folder / "backends"
+# The suite reads these when it is imported. Hiding GPUs gives the same skips on every machine.
+os.environ.update(BACKEND="gloo", WORLD_SIZE="3", TEMP_DIR=str(folder), CUDA_VISIBLE_DEVICES="")
+# The suite imports this package, but its distributed tests use nothing from it.
 sys.modules["expecttest"] = types.SimpleNamespace(TestCase=unittest.TestCase)
 
-import torch.distributed as dist  # noqa: E402
+import torch  # noqa: E402
 from torch.testing._internal.distributed import distributed_test  # noqa: E402
 
 
-def swap_backend(function):
-    @functools.wraps(function)
-    def swapped(*arguments, **named):
-        bound = inspect.signature(function).bind(*arguments, **named)
-        if bound.arguments.get("backend") == "gloo":
-            bound.arguments["backend"] = backend
-        return function(*bound.args, **bound.kwargs)
-
-    return swapped
-
-
-for module in (dist, dist.distributed_c10d):
-    module.init_process_group = swap_backend(module.init_process_group)
-    module.new_group = swap_backend(module.new_group)
+def record_backends():
+    with backends_file.open("a") as file:
+        for group in torch.distributed.distributed_c10d._world.pg_map:
+            print(group._get_backend(torch.device("cpu")).name(), file=file)
 
 
 class Suite(distributed_test.TestDistBackend, distributed_test.DistributedTest._DistTestBase):
@@ -46,15 +38,23 @@ class Suite(distributed_test.TestDistBackend, distributed_test.DistributedTest._
         super().setUp()
         self._start_processes(multiprocessing.get_context("fork").Process)
 
+    def run_test(self, *arguments):
+        """Runs in each rank. A test may make new groups, and may destroy the world."""
+        record_backends()
+        super().run_test(*arguments)
+        record_backends()
 
-outcomes = {}
-for name in unittest.TestLoader().getTestCaseNames(Suite):
-    if name in names or not names:
-        result = unittest.TestResult()
-        unittest.TestSuite([Suite(name)]).run(result)
-        problems = [text for _, text in result.failures + result.errors]
-        outcomes[name] = (
-            f"failed: {problems[0]}" if problems else "skipped" if result.skipped else "passed"
-        )
-with open(output, "w") as file:
-    json.dump(outcomes, file, indent=1)
+
+def run(name):
+    backends_file.write_text("")
+    report = unittest.TestResult()
+    unittest.TestSuite([Suite(name)]).run(report)
+    problems = [text for _, text in report.failures + report.errors]
+    return {
+        "result": problems[0] if problems else "skipped" if report.skipped else "passed",
+        "backends": sorted(set(backends_file.read_text().split())),
+    }
+
+
+names = names or unittest.TestLoader().getTestCaseNames(Suite)
+Path(output).write_text(json.dumps({name: run(name) for name in names}, indent=1))

@@ -1,18 +1,15 @@
-"""What stock Gloo passes of PyTorch's own suite, Muster passes, but for what the docs list."""
+"""With MUSTER_REPLACE_GLOO=1, Muster passes every test of PyTorch's suite that stock Gloo passes."""
 
-import re
-from pathlib import Path
-
-from torch_baseline import outcomes, passed_on_gloo
+from torch_baseline import RECORD, VERSION, outcomes, recorded, run_on_stock_gloo
 
 
 def test_passes_what_gloo_passes(tmp_path):
-    passed = passed_on_gloo()
-    assert len(passed) >= 85
-    muster = outcomes("muster", tmp_path, passed)
-    print(
-        f"of the {len(passed)} that Gloo passes, Muster passes {[*muster.values()].count('passed')}"
-    )
-    documented = set(re.findall(r"`(test_\w+)`", Path("docs/pytorch.md").read_text()))
-    assert {name: muster[name] for name in passed - documented if muster[name] != "passed"} == {}
-    assert [name for name in documented if muster[name] == "passed"] == []
+    names = recorded() if RECORD.exists() else run_on_stock_gloo(tmp_path)
+    assert len(names) >= 85
+    muster = outcomes(tmp_path, replace_gloo=True, names=names)
+    expected = {"result": "passed", "backends": ["muster"]}
+    others = sorted(name for name in names if muster[name] != expected)
+    print(f"PyTorch {VERSION}: Muster passes {len(names) - len(others)} of Gloo's {len(names)}")
+    for name in others:
+        print(f"{name}, served by {muster[name]['backends']}: {muster[name]['result']}")
+    assert others == []

@@ -34,8 +34,10 @@ def _register_all() -> None:
         # Before 2.14, torch has no entry point for backends.
         register_backend()
         dist.Backend._plugins = _Plugins(dist.Backend._plugins)
+    if not hasattr(dist, "set_timeout"):
+        _extend_set_timeout(dist.distributed_c10d)
     if os.environ.get("MUSTER_REPLACE_GLOO", "").strip().lower() not in _OFF:
-        replace_gloo()
+        _replace_gloo(dist.distributed_c10d)
 
 
 class _Plugins(dict[str, Any]):
@@ -60,24 +62,30 @@ def register_backend() -> None:
     dist.Backend.register_backend("muster", create, extended_api=True, devices=["cpu"])
 
 
-def replace_gloo() -> None:
+def _replace_gloo(c10d: Any) -> None:
     """Wraps the function that makes all groups. Before 2.14, "gloo" has no extension point."""
-    from torch.distributed import distributed_c10d
+    original = c10d._new_process_group_helper
 
-    def wrap(name: str, wrapper: str) -> None:
-        original = getattr(distributed_c10d, name)
+    @functools.wraps(original)
+    def new_process_group(*arguments: Any, **named: Any) -> Any:
+        from muster.torch import _gloo
 
-        @functools.wraps(original)
-        def wrapped(*arguments: Any, **named: Any) -> Any:
-            from muster.torch import _gloo
+        return _gloo.new_process_group(original, *arguments, **named)
 
-            return getattr(_gloo, wrapper)(original, *arguments, **named)
+    c10d._new_process_group_helper = new_process_group
 
-        setattr(distributed_c10d, name, wrapped)
 
-    wrap("_new_process_group_helper", "new_process_group")
-    if not hasattr(distributed_c10d, "set_timeout"):
-        wrap("_set_pg_timeout", "set_timeout")
+def _extend_set_timeout(c10d: Any) -> None:
+    """In PyTorch 2.13 and older, _set_pg_timeout knows only Gloo and NCCL."""
+    original = c10d._set_pg_timeout
+
+    @functools.wraps(original)
+    def set_timeout(timeout: Any, group: Any = None) -> None:
+        original(timeout, group)
+        if operators := sys.modules.get("muster.torch._operators"):
+            operators.set_timeout(group or c10d.GroupMember.WORLD, timeout)
+
+    c10d._set_pg_timeout = set_timeout
 
 
 def torchrun_handler() -> Callable[[Any], Any]:

@@ -48,13 +48,15 @@ void CallOrder::Add(const std::shared_ptr<Operation>& operation) {
   // On other ranks the callback may have come first, and those would pair this
   // collective with the wrong one.
   if (place != queue_.end() && !operation->call().is_transfer &&
-      std::ranges::count(place->overtaken_in, &group) > 0)
+      (place->overtaken_by[&group] >= place->position ||
+       place->running < place->latest))
     muster_group_abort(group.handle(),
-                       "a future's callback started a collective after the "
-                       "program had gone on to other collectives of that "
-                       "group, so the ranks may disagree on their order; wait "
-                       "for the future before those");
-  queue_.insert(place, {Entry::kHeld, operation.get()});
+                       "a future's callback started a collective after later "
+                       "collectives or callbacks had run, so the ranks may "
+                       "disagree on their order; wait for the future first");
+  queue_.insert(place,
+                {Entry::kHeld, operation.get(),
+                 place == queue_.end() ? ++last_position_ : place->position});
   StartReady(lock);
 }
 
@@ -77,6 +79,31 @@ void CallOrder::Remove(Operation& operation) {
   StartReady(lock);
 }
 
+int64_t CallOrder::AddCallback() {
+  // One that a callback adds belongs to that callback's place.
+  if (CallbackScope::active()) return 0;
+  const std::scoped_lock lock(mutex_);
+  ReservePlaces();
+  return ++last_position_;
+}
+
+void CallOrder::EnterCallback(int64_t position) {
+  if (position == 0 || !CallbackScope::active()) return;
+  std::unique_lock lock(mutex_);
+  ReservePlaces();
+  const auto place = PlaceOfThisThread();
+  if (place == queue_.end()) return;
+  place->running = position;
+  place->latest = std::max(place->latest, position);
+  if (position < place->position) return;
+  place->position = position;
+  queue_.splice(
+      std::find_if(place, queue_.end(),
+                   [&](const Entry& each) { return each.position > position; }),
+      queue_, place);
+  StartReady(lock);
+}
+
 CallOrder::Operations CallOrder::CollectivesOf(const Group& group) {
   const std::scoped_lock lock(mutex_);
   Operations found;
@@ -87,13 +114,15 @@ CallOrder::Operations CallOrder::CollectivesOf(const Group& group) {
   return found;
 }
 
-// torch does not announce a new callback, so each call looks for them. It goes
+// torch's C++ code does not announce a callback, so each call looks. It goes
 // backwards, because another thread may be adding callbacks from front to back.
 void CallOrder::ReservePlaces() {
   auto place = queue_.end();
+  ++last_position_;
   for (size_t i = futures_.size(); i-- > 0;) {
     if (!futures_[i]->HasCallbacks()) continue;
-    place = queue_.insert(place, {Entry::kCallbacks, futures_[i]});
+    place =
+        queue_.insert(place, {Entry::kCallbacks, futures_[i], last_position_});
     futures_.erase(futures_.begin() + static_cast<ptrdiff_t>(i));
   }
 }
@@ -148,9 +177,8 @@ void CallOrder::StartReady(std::unique_lock<std::mutex>& lock) {
     }
     std::shared_ptr<Operation> operation = **entry->operation->in_flight_;
     for (Entry& earlier : std::ranges::subrange(queue_.begin(), entry)) {
-      if (earlier.kind == Entry::kCallbacks && !operation->call().is_transfer &&
-          std::ranges::count(earlier.overtaken_in, &operation->group()) == 0)
-        earlier.overtaken_in.push_back(&operation->group());
+      if (earlier.kind == Entry::kCallbacks && !operation->call().is_transfer)
+        earlier.overtaken_by[&operation->group()] = entry->position;
     }
     entry->kind = Entry::kStarting;
     lock.unlock();

@@ -2,6 +2,7 @@
 #define MUSTER_CLIENT_TORCH_CALL_ORDER_H_
 
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -21,6 +22,9 @@ namespace muster::adapter {
 // callbacks have returned, and the calls that the callbacks make go in at that
 // place. No caller is blocked. A group runs one collective at a time anyway, so
 // holding the next one back costs only the callbacks' own time.
+//
+// Python reports each callback as it is added. If that is later than the
+// future's first one, the place moves there just before the callback runs.
 //
 // A staged call keeps a place in the same way, until its results are copied.
 //
@@ -51,6 +55,12 @@ class CallOrder {
   // The operation has ended, and so have its callbacks.
   void Remove(Operation& operation);
 
+  // The program is about to add a callback to a pending future, which need not
+  // be Muster's. Returns the position to pass to EnterCallback().
+  int64_t AddCallback();
+  // That callback is about to run on this thread.
+  void EnterCallback(int64_t position);
+
   Operations CollectivesOf(const Group& group);
 
  private:
@@ -58,8 +68,14 @@ class CallOrder {
     enum Kind : uint8_t { kHeld, kStarting, kWriteBack, kCallbacks };
     Kind kind;
     Operation* operation;
-    // For kCallbacks: the groups in which a later collective has gone first.
-    std::vector<const Group*> overtaken_in;
+    // Never decreases along the queue.
+    int64_t position;
+    // The rest is for kCallbacks. For each group, this has the position of the
+    // last collective that has gone first.
+    std::map<const Group*, int64_t> overtaken_by;
+    // The positions of the running callback and of the latest that has run.
+    int64_t running = 0;
+    int64_t latest = 0;
   };
   using Queue = std::list<Entry>;
 
@@ -75,6 +91,7 @@ class CallOrder {
   // Those with a pending future but no place yet, in the order of AddFuture().
   std::vector<Operation*> futures_;
   Queue queue_;
+  int64_t last_position_ = 0;
 };
 
 }  // namespace muster::adapter

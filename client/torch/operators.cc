@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "client/torch/call_order.h"
 #include "client/torch/ddp_buckets.h"
 #include "client/torch/process_group.h"
 
@@ -89,6 +90,10 @@ TORCH_LIBRARY(muster, library) {
               });
   library.def("set_timeout", SetTimeout);
   library.def("prepare_bucket", PrepareBucket);
+  library.def("add_callback", [] { return CallOrder::Global().AddCallback(); });
+  library.def("enter_callback", [](int64_t position) {
+    CallOrder::Global().EnterCallback(position);
+  });
   library.def("set_library_paths", SetLibraryPaths);
   library.def("prepare_for_exit", PrepareForExit);
   // Python implements these.

@@ -10,7 +10,16 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch.nn.parallel import DistributedDataParallel
 
-from ranks import FORK, PATIENCE, eventually, on_layout, run_ranks, set_timeout, with_torch
+from ranks import (
+    FORK,
+    PATIENCE,
+    collectives_started,
+    eventually,
+    on_layout,
+    run_ranks,
+    set_timeout,
+    with_torch,
+)
 
 
 def data(seed, *shape):
@@ -89,7 +98,9 @@ def every_call(rank):
     lazy = functional.all_reduce(mine, "sum", world)
     note("subclass", dist.all_reduce, lazy)
     seen["functional"] = str(functional.all_to_all_single(mine, None, None, world) + 0)
-    dist.monitored_barrier()
+    # Older versions refuse it unless the backend is named "gloo".
+    if torch.__version__ >= "2.14":
+        dist.monitored_barrier()
     return seen
 
 
@@ -110,7 +121,7 @@ def test_one_line_reduces_any_tensor_each_time_it_runs(cluster):
         for op in (dist.ReduceOp.SUM, dist.ReduceOp.MAX, dist.ReduceOp.SUM):
             for tensor in tensors:
                 dist.all_reduce(tensor, op)
-        assert dist.group.WORLD._get_sequence_number_for_group() == 18
+        assert collectives_started() == 18
         with pytest.raises(dist.DistBackendError, match="not submitted"):
             dist.all_reduce(tensors[2], dist.ReduceOp.BOR)
         return [tensor.tolist() for tensor in tensors]
@@ -140,9 +151,9 @@ def test_what_gloo_lacks_or_gets_wrong():
         work = dist.irecv(values) if rank == 0 else dist.isend(values, 0)
         eventually(work.is_completed)
         assert work.is_success() and (rank == 1 or work._source_rank() == 1)
-        before = dist.group.WORLD._get_sequence_number_for_group()
+        before = collectives_started()
         dist.barrier()
-        assert dist.group.WORLD._get_sequence_number_for_group() == before + 1
+        assert collectives_started() == before + 1
         assert dist.get_backend() == "muster"
 
     run_ranks(2, with_torch(body))

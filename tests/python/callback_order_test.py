@@ -56,6 +56,26 @@ def test_random_chains_of_equal_collectives_are_not_mixed_up(cluster, layout, se
     on_layout(cluster, layout, with_torch(body))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_callbacks_that_are_added_late_and_in_any_order_are_not_mixed_up(seed):
+    def body(rank):
+        program, timing = random.Random(seed), random.Random(100 * seed + rank)
+        for _ in range(40):
+            values = [torch.full((8,), number) for number in (1, 3, 5, 7)]
+            futures, sums = [None] * 4, [0] * 4
+            for i in program.choices(range(4), k=10):
+                time.sleep(timing.choice([0, 0, 0, 0.002]))
+                if futures[i] is None:
+                    futures[i] = start_sum(values[i])
+                else:
+                    futures[i] = futures[i].then(lambda _, t=values[i]: dist.all_reduce(t))
+                sums[i] += 1
+            torch.futures.wait_all([future for future in futures if future is not None])
+            assert [t[0].item() for t in values] == [(2 * i + 1) * 2 ** sums[i] for i in range(4)]
+
+    run_ranks(2, with_torch(body))
+
+
 def test_callback_that_waits_in_one_group_does_not_hold_up_another():
     other_done = FORK.Event()
 

@@ -15,7 +15,7 @@ import torch.distributed as dist
 
 import muster
 import muster.torch
-from ranks import FORK, PATIENCE, eventually, on_layout, with_torch
+from ranks import FORK, PATIENCE, collectives_started, eventually, on_layout, with_torch
 
 
 class Interrupt(BaseException):
@@ -184,7 +184,7 @@ def test_signal_during_torchs_all_reduce_frees_no_tensor_in_use(cluster, call):
     interrupted = FORK.Event()
 
     def interrupt_once_submitted(*_):
-        if dist.group.WORLD._get_sequence_number_for_group() == 1:
+        if collectives_started() == 1:
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise KeyboardInterrupt
 

@@ -132,6 +132,8 @@ def servers_with(variable):
 
 def with_torch(body, backend="muster", **options):
     """Makes `body` run in a default process group. Call it once for each run."""
+    # DDP and the optimizers import the compiler. That takes seconds, so it is done before the fork.
+    import torch._dynamo  # noqa: F401
     import torch.distributed as dist
 
     path = os.path.join(tempfile.mkdtemp(dir=os.environ["TEST_TMPDIR"]), "store")
@@ -154,3 +156,10 @@ def set_timeout(timeout):
     import torch.distributed as dist
 
     (getattr(dist, "set_timeout", None) or dist.distributed_c10d._set_pg_timeout)(timeout)
+
+
+def collectives_started():
+    import torch
+
+    backend = torch.distributed.group.WORLD._get_backend(torch.device("cpu"))
+    return backend._get_sequence_number_for_group()

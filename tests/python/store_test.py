@@ -62,6 +62,8 @@ def test_random_calls_get_tcpstores_answers(cluster, seed):
         draw = random.Random(seed)
         for step in range(600):
             name, *arguments = draw_call(draw)
+            if not hasattr(theirs, name):
+                continue
             awaited = {"get": arguments[:1], "queue_pop": arguments[:1]}.get(
                 name, arguments[0] if name in ("wait", "multi_get") else []
             )

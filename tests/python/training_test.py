@@ -92,7 +92,7 @@ def sharded_and_restored(rank):
             fully_shard(module)
         return model
 
-    folder = os.path.join(os.environ["TEST_TMPDIR"], f"checkpoint-{dist.get_backend()}")
+    folder = os.path.join(os.environ["TEST_TMPDIR"], "checkpoint")
     train(model := make(), rank)
     checkpoint.save(model.state_dict(), checkpoint_id=folder)
     checkpoint.load((restored := make()).state_dict(), checkpoint_id=folder)
@@ -118,7 +118,6 @@ SCENARIOS = {
         rank, hooked(allreduce_hook, gradient_as_bucket_view=True)
     ),
     "ZeRO": zero,
-    "FSDP2 and checkpoints": sharded_and_restored,
     "DTensor": dtensor,
 }
 
@@ -130,6 +129,16 @@ def test_gives_the_weights_that_gloo_gives(name):
         run_ranks(size, with_torch(SCENARIOS[name], backend)) for backend in ("gloo", "muster")
     )
     torch.testing.assert_close(actual, expected)
+
+
+def test_fsdp2_and_its_checkpoints_give_the_weights_of_ddp_on_gloo():
+    # FSDP2 on Gloo is no reference: in PyTorch 2.8 its gradients are not the average.
+    def replicated(rank):
+        train(model := DistributedDataParallel(Model()), rank)
+        return train(model, rank)
+
+    expected = run_ranks(2, with_torch(replicated, "gloo"))
+    torch.testing.assert_close(run_ranks(2, with_torch(sharded_and_restored)), expected)
 
 
 def test_our_hook_reduces_each_bucket_in_one_piece_of_shared_memory():
@@ -157,7 +166,7 @@ def test_our_hook_reduces_each_bucket_in_one_piece_of_shared_memory():
 
 @pytest.mark.parametrize("wrapper", ["ddp", "fsdp"])
 def test_fashion_mnist_has_gloos_loss_curve_on_one_worker_and_on_two(wrapper):
-    def losses(backend, workers):
+    def losses(backend, wrapper, workers):
         launcher = ["muster", "run", "-n", "2", "--workers", str(workers), "--"]
         script = [
             sys.executable,
@@ -170,12 +179,13 @@ def test_fashion_mnist_has_gloos_loss_curve_on_one_worker_and_on_two(wrapper):
             "60",
             "--json",
         ]
-        return [
-            json.loads(line)["loss"]
-            for line in subprocess.check_output(launcher + script, text=True).splitlines()
-        ]
+        lines = subprocess.check_output(launcher + script, text=True).splitlines()
+        # Some versions of Gloo print lines of their own.
+        return [json.loads(line)["loss"] for line in lines if line.startswith("{")]
 
-    expected = losses("gloo", 1)
+    expected = losses("gloo", "ddp", 1)
     assert len(expected) == 60 and expected[-1] < expected[0] / 2
     for workers in (1, 2):
-        torch.testing.assert_close(losses("muster", workers), expected, rtol=1e-4, atol=1e-5)
+        torch.testing.assert_close(
+            losses("muster", wrapper, workers), expected, rtol=1e-4, atol=1e-5
+        )

@@ -19,7 +19,6 @@ from torch.distributed import distributed_c10d
 from muster.torch import _flight_recorder
 from muster.torch._creation import CPU, join
 from muster.torch._operators import operators
-from muster.torch._timeouts import milliseconds
 
 _ON = ("1", "true", "yes", "on", "t", "y")
 
@@ -60,9 +59,3 @@ def _reaches_all_ranks(store: Any, size: int) -> bool:
     while isinstance(store, dist.PrefixStore):
         store = store.underlying_store
     return size == 1 or type(store).__name__ not in ("FakeStore", "HashStore", "Store")
-
-
-def set_timeout(original: Callable[..., None], timeout: timedelta, group: Any = None) -> None:
-    """Stands in for _set_pg_timeout of PyTorch 2.13 and older, which knows only Gloo and NCCL."""
-    original(timeout, group)
-    operators().set_timeout((group or dist.group.WORLD).boxed(), milliseconds(timeout))

@@ -3,12 +3,15 @@
 import os
 import sysconfig
 import threading
+from datetime import timedelta
 from typing import Any
 
 import torch
 
 from muster.torch import _adapter
+from muster.torch._callbacks import report_callbacks
 from muster.torch._errors import backend_error
+from muster.torch._timeouts import milliseconds
 
 _loading = threading.Lock()
 # It registers the operators that are written in Python, for as long as it lives.
@@ -26,8 +29,14 @@ def operators() -> Any:
             # Python runs the pending signal handlers whenever it enters a function.
             library.impl("run_signal_handlers", lambda: None, "CPU")
             library.impl("raise_error", _raise_error, "CPU")
+            report_callbacks()
             _library = library
     return torch.ops.muster
+
+
+def set_timeout(group: Any, timeout: timedelta) -> None:
+    if _library is not None:
+        torch.ops.muster.set_timeout(group.boxed(), milliseconds(timeout))
 
 
 def prepare_for_exit() -> None:

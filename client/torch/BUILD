@@ -61,7 +61,7 @@ TAGS = {version: [] if version == NEWEST else ["manual"] for version in PREBUILT
 
 filegroup(
     name = "adapters",
-    srcs = [":libmuster_torch_%s.so" % version for version in [NEWEST]],
+    srcs = [":libmuster_torch_%s.so" % version for version in PREBUILT],
     tags = ["manual"],
     visibility = ["//tools:__pkg__"],
 )

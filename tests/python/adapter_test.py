@@ -78,6 +78,8 @@ def test_recent_release_uses_its_prebuilt_adapter(no_compiler):
 
 
 def test_eight_ranks_that_start_together_compile_once(cluster, monkeypatch, request, tmp_path):
+    # A process that compiles loads a temporary file, so only the next one knows the lasting path.
+    run_ranks(1, load_adapter)
     (adapter,) = run_ranks(1, load_adapter)
     compiler, log = tmp_path / "compiler", tmp_path / "log"
     compiler.write_text(COPYING_COMPILER.format(adapter=adapter, log=log))

@@ -149,13 +149,13 @@ def test_import_torch_survives_another_muster(tmp_path, file):
 
 
 def test_import_torch_only_warns_if_muster_cannot_register():
-    # PyTorch's private functions may be missing from a future version.
+    # This calls the entry point as `import torch` does, on a PyTorch that has lost a function.
     script = """
-import _muster_plugins
-def fail(): raise AttributeError("no such function")
-_muster_plugins.replace_gloo = fail
-import torch
+import torch.distributed
+from importlib.metadata import entry_points
+del torch.distributed.register_rendezvous_handler
+entry_points(group="torch.backends")["muster"].load()()
 """
-    result = python("-c", script, MUSTER_REPLACE_GLOO="1")
+    result = python("-c", script, TORCH_DEVICE_BACKEND_AUTOLOAD="0")
     assert result.returncode == 0, result.stderr
     assert "Muster could not register with this PyTorch: AttributeError" in result.stderr

@@ -41,7 +41,7 @@ def _register_all() -> None:
 
 
 class _Plugins(dict[str, Any]):
-    """Hides Muster from one test in PyTorch 2.13 and older.
+    """Hides Muster from a check that PyTorch 2.13 and older make when they create a group.
 
     If keys() is not empty, a group such as "cpu:gloo" is left without a default backend there.
     """

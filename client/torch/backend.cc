@@ -88,6 +88,15 @@ c10::intrusive_ptr<Work> Backend::Start(Call call, OpType type,
   return work;
 }
 
+template <typename CallOptions>
+c10::intrusive_ptr<Work> Backend::Start(Call call, OpType type,
+                                        const char* title,
+                                        const CallOptions& options) {
+  auto work = Start(std::move(call), type, title, options.timeout);
+  if (!options.asyncOp) work->AwaitBriefly();
+  return work;
+}
+
 // The group.
 
 void Backend::waitForPendingWorks() {
@@ -104,8 +113,9 @@ void Backend::waitForPendingWorks() {
 }
 
 void Backend::abort() {
-  muster_group_abort(group_->handle(), "the process group was aborted");
+  group_->Abort("the process group was aborted");
   group_->Leave();
+  CallOrder::Global().Recheck();
 }
 
 void Backend::shutdown() {
@@ -152,7 +162,7 @@ WorkPtr Backend::allreduce(Tensors& tensors,
                          .name = std::exchange(next_allreduce_name, {})},
                         options.reduceOp),
                OpType::ALLREDUCE, sparse ? "sparse_all_reduce" : "all_reduce",
-               options.timeout);
+               options);
 }
 
 WorkPtr Backend::allreduce_sparse(Tensors& tensors,
@@ -166,7 +176,7 @@ WorkPtr Backend::allreduce_coalesced(
                          .inputs = {tensors},
                          .writes_inputs = true},
                         options.reduceOp),
-               OpType::ALLREDUCE_COALESCED, "all_reduce", options.timeout);
+               OpType::ALLREDUCE_COALESCED, "all_reduce", options);
 }
 
 WorkPtr Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
@@ -177,7 +187,7 @@ WorkPtr Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
                 .arguments = {Argument("root_rank", options.rootRank),
                               Argument("root_tensor", options.rootTensor)}},
                options.reduceOp),
-      OpType::REDUCE, "reduce", options.timeout);
+      OpType::REDUCE, "reduce", options);
 }
 
 WorkPtr Backend::broadcast(Tensors& tensors,
@@ -189,7 +199,7 @@ WorkPtr Backend::broadcast(Tensors& tensors,
        .writes_inputs = options.rootRank != rank_ || tensors.size() > 1,
        .arguments = {Argument("root_rank", options.rootRank),
                      Argument("root_tensor", options.rootTensor)}},
-      OpType::BROADCAST, "broadcast", options.timeout);
+      OpType::BROADCAST, "broadcast", options);
 }
 
 // Collectives with outputs.
@@ -199,7 +209,7 @@ WorkPtr Backend::allgather(std::vector<Tensors>& outputs, Tensors& inputs,
   return Start({.op = "allgather",
                 .inputs = {One(inputs)},
                 .outputs = {Flatten(outputs)}},
-               OpType::ALLGATHER, "all_gather", options.timeout);
+               OpType::ALLGATHER, "all_gather", options);
 }
 
 WorkPtr Backend::allgather_coalesced(std::vector<Tensors>& outputs,
@@ -216,7 +226,7 @@ WorkPtr Backend::allgather_coalesced(std::vector<Tensors>& outputs,
   }
   return Start(
       {.op = "allgather", .inputs = {inputs}, .outputs = {std::move(by_input)}},
-      OpType::ALLGATHER_COALESCED, "all_gather", options.timeout);
+      OpType::ALLGATHER_COALESCED, "all_gather", options);
 }
 
 WorkPtr Backend::MUSTER_ALL_GATHER_SINGLE(
@@ -225,7 +235,7 @@ WorkPtr Backend::MUSTER_ALL_GATHER_SINGLE(
   return Start({.op = "allgather",
                 .inputs = {{input}},
                 .outputs = {{output}, Operands::kEqualParts}},
-               OpType::_ALLGATHER_BASE, "all_gather", options.timeout);
+               OpType::_ALLGATHER_BASE, "all_gather", options);
 }
 
 WorkPtr Backend::MUSTER_ALL_GATHER_SINGLE_COALESCED(
@@ -233,7 +243,7 @@ WorkPtr Backend::MUSTER_ALL_GATHER_SINGLE_COALESCED(
   return Start({.op = "allgather",
                 .inputs = {inputs},
                 .outputs = {outputs, Operands::kEqualParts}},
-               OpType::COALESCED, "all_gather", options.timeout);
+               OpType::COALESCED, "all_gather", options);
 }
 
 WorkPtr Backend::gather(std::vector<Tensors>& outputs, Tensors& inputs,
@@ -242,7 +252,7 @@ WorkPtr Backend::gather(std::vector<Tensors>& outputs, Tensors& inputs,
                 .inputs = {inputs},
                 .outputs = {Flatten(outputs)},
                 .arguments = {Argument("root_rank", options.rootRank)}},
-               OpType::GATHER, "gather", options.timeout);
+               OpType::GATHER, "gather", options);
 }
 
 #if MUSTER_TORCH_VERSION >= 214
@@ -254,7 +264,7 @@ WorkPtr Backend::gather_single(at::Tensor& output, at::Tensor& input,
        .outputs = {options.rootRank == rank_ ? Tensors{output} : Tensors(),
                    Operands::kEqualParts},
        .arguments = {Argument("root_rank", options.rootRank)}},
-      OpType::GATHER, "gather", options.timeout);
+      OpType::GATHER, "gather", options);
 }
 #endif
 
@@ -264,7 +274,7 @@ WorkPtr Backend::scatter(Tensors& outputs, std::vector<Tensors>& inputs,
                 .inputs = {Flatten(inputs)},
                 .outputs = {One(outputs)},
                 .arguments = {Argument("root_rank", options.rootRank)}},
-               OpType::SCATTER, "scatter", options.timeout);
+               OpType::SCATTER, "scatter", options);
 }
 
 WorkPtr Backend::reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
@@ -273,7 +283,7 @@ WorkPtr Backend::reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
                          .inputs = {Flatten(inputs)},
                          .outputs = {outputs}},
                         options.reduceOp),
-               OpType::REDUCE_SCATTER, "reduce_scatter", options.timeout);
+               OpType::REDUCE_SCATTER, "reduce_scatter", options);
 }
 
 WorkPtr Backend::MUSTER_REDUCE_SCATTER_SINGLE(
@@ -291,13 +301,13 @@ WorkPtr Backend::MUSTER_REDUCE_SCATTER_SINGLE_COALESCED(
                          .inputs = {inputs, Operands::kEqualParts},
                          .outputs = {outputs}},
                         options.reduceOp),
-               OpType::_REDUCE_SCATTER_BASE, "reduce_scatter", options.timeout);
+               OpType::_REDUCE_SCATTER_BASE, "reduce_scatter", options);
 }
 
 WorkPtr Backend::alltoall(Tensors& outputs, Tensors& inputs,
                           const c10d::AllToAllOptions& options) {
   return Start({.op = "alltoall", .inputs = {inputs}, .outputs = {outputs}},
-               OpType::ALLTOALL, "all_to_all", options.timeout);
+               OpType::ALLTOALL, "all_to_all", options);
 }
 
 WorkPtr Backend::MUSTER_ALL_TO_ALL_SINGLE(
@@ -306,13 +316,13 @@ WorkPtr Backend::MUSTER_ALL_TO_ALL_SINGLE(
   return Start({.op = "alltoall",
                 .inputs = ByRows(input, input_rows, size_),
                 .outputs = ByRows(output, output_rows, size_)},
-               OpType::ALLTOALL_BASE, "all_to_all", options.timeout);
+               OpType::ALLTOALL_BASE, "all_to_all", options);
 }
 
 // Barriers.
 
 WorkPtr Backend::barrier(const c10d::BarrierOptions& options) {
-  return Start({.op = "barrier"}, OpType::BARRIER, "barrier", options.timeout);
+  return Start({.op = "barrier"}, OpType::BARRIER, "barrier", options);
 }
 
 // Every barrier of Muster's names all absent ranks, on every rank. This one
@@ -320,7 +330,7 @@ WorkPtr Backend::barrier(const c10d::BarrierOptions& options) {
 void Backend::monitoredBarrier(const c10d::BarrierOptions& options,
                                bool /*wait_all_ranks*/) {
   const c10::intrusive_ptr<Work> work =
-      Start({.op = "barrier"}, OpType::BARRIER, "barrier", options.timeout);
+      Start({.op = "barrier"}, OpType::BARRIER, "barrier", options);
   const Error* cause = work->Await();
   if (cause == nullptr) return;
   Error error = *cause;

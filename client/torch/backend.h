@@ -121,6 +121,9 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<Work> Start(
       Call call, c10d::OpType type, const char* title,
       std::chrono::milliseconds timeout = c10d::kUnsetTimeout);
+  template <typename CallOptions>
+  c10::intrusive_ptr<Work> Start(Call call, c10d::OpType type,
+                                 const char* title, const CallOptions& options);
 
   // DDP's logger casts the backend of a "gloo" group to ProcessGroupGloo
   // without a check, and reads `options_->threads`. These pointers lie where

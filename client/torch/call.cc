@@ -93,7 +93,9 @@ class TensorTable {
   void Add(const Operands& operands, int ranks) {
     for (const at::Tensor& tensor : operands.tensors) {
       keeps_ones_ = operands.split == Operands::kExact;
-      if (operands.split == Operands::kWhole || keeps_ones_) {
+      if (operands.split == Operands::kWhole && tensor.numel() == 0) {
+        AddPart(tensor, 0, {0}, {1});
+      } else if (operands.split == Operands::kWhole || keeps_ones_) {
         AddPart(tensor, 0, tensor.sizes(), tensor.strides());
       } else if (operands.split == Operands::kRows) {
         AddRows(tensor, operands.rows);
@@ -246,11 +248,11 @@ muster_error* Call::Submit(const muster_group* group,
   return muster_submit(group, &call, work);
 }
 
-bool Call::SharesMemoryWith(const Call& other) const {
-  return AnyTensor(*this, [&](const at::Tensor& ours) {
-    const auto extent = ExtentOf(ours);
-    return AnyTensor(other, [&](const at::Tensor& theirs) {
-      const auto [first, end] = ExtentOf(theirs);
+bool Call::Uses(const Tensors& tensors) const {
+  return std::ranges::any_of(tensors, [&](const at::Tensor& theirs) {
+    const auto extent = ExtentOf(theirs);
+    return AnyTensor(*this, [&](const at::Tensor& ours) {
+      const auto [first, end] = ExtentOf(ours);
       return first < extent.second && extent.first < end;
     });
   });

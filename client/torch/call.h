@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/c/muster.h"
@@ -50,15 +51,20 @@ struct Call {
 
   // What its work gives the program.
   const Tensors& results() const {
-    return outputs.tensors.empty() ? inputs.tensors : outputs.tensors;
+    const bool has_outputs =
+        !outputs.tensors.empty() || std::string_view(op) == "gather";
+    return (has_outputs ? outputs : inputs).tensors;
   }
   bool is_sparse() const {
     return writes_inputs && !inputs.tensors.empty() &&
            inputs.tensors[0].is_sparse();
   }
-  // Whether any tensor of this call may have a byte in common with one of
-  // `other`.
-  bool SharesMemoryWith(const Call& other) const;
+  // The tensors that it writes, which are none for a send.
+  const Tensors& written() const {
+    return (writes_inputs ? inputs : outputs).tensors;
+  }
+  // Whether any of its tensors may have a byte in common with one of `tensors`.
+  bool Uses(const Tensors& tensors) const;
 
   const char* op;
   Operands inputs;

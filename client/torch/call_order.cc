@@ -4,12 +4,21 @@
 
 #include <algorithm>
 #include <ranges>
+#include <string_view>
 #include <utility>
 
 namespace muster::adapter {
 namespace {
 
+// The position of a callback that another callback has added to a future that
+// was pending. On other ranks it may have run at once.
+constexpr int64_t kUnknownPosition = -1;
+// Lets a pending work's own timeout come first, since it names the absent rank.
+constexpr std::chrono::seconds kStuckGrace(3);
+
 thread_local const Operation* running_callbacks_of = nullptr;
+// The positions of the Python callbacks that this thread is in.
+thread_local std::vector<int64_t> running_positions;
 
 bool HasEnded(const Operation& operation) {
   return operation.work() != nullptr &&
@@ -44,16 +53,23 @@ void CallOrder::Add(const std::shared_ptr<Operation>& operation) {
   operation->in_flight_ = in_flight_.insert(in_flight_.end(), operation);
   ReservePlaces();
   const auto place = PlaceOfThisThread();
-  const Group& group = operation->group();
+  Group& group = operation->group();
   // On other ranks the callback may have come first, and those would pair this
   // collective with the wrong one.
   if (place != queue_.end() && !operation->call().is_transfer &&
-      (place->overtaken_by[&group] >= place->position ||
-       place->running < place->latest))
-    muster_group_abort(group.handle(),
-                       "a future's callback started a collective after later "
-                       "collectives or callbacks had run, so the ranks may "
-                       "disagree on their order; wait for the future first");
+      (!MoveToRunningCallback(place) ||
+       place->overtaken_by[&group] >= place->position))
+    group.Abort(
+        "a future's callback started a collective after later collectives or "
+        "callbacks had run, so the ranks may disagree on their order; wait for "
+        "the future first");
+  if (!queue_.empty() || operation->staged_) {
+    for (const std::shared_ptr<Operation>& other : in_flight_) {
+      if (&other->group() != &group && !other->concluded_ &&
+          !HasEnded(*other) && operation->call().Uses(other->call().written()))
+        operation->producers_.push_back(other);
+    }
+  }
   queue_.insert(place,
                 {Entry::kHeld, operation.get(),
                  place == queue_.end() ? ++last_position_ : place->position});
@@ -74,34 +90,75 @@ void CallOrder::Remove(Operation& operation) {
   in_flight_.erase(*operation.in_flight_);
   operation.in_flight_.reset();
   std::erase(futures_, &operation);
-  queue_.remove_if(
-      [&](const Entry& entry) { return entry.operation == &operation; });
+  if (queue_.remove_if([&](const Entry& entry) {
+        return entry.operation == &operation;
+      }) > 0)
+    progress_ = std::chrono::steady_clock::now();
   StartReady(lock);
 }
 
 int64_t CallOrder::AddCallback() {
-  // One that a callback adds belongs to that callback's place.
-  if (CallbackScope::active()) return 0;
+  if (CallbackScope::active()) return kUnknownPosition;
   const std::scoped_lock lock(mutex_);
   ReservePlaces();
   return ++last_position_;
 }
 
 void CallOrder::EnterCallback(int64_t position) {
-  if (position == 0 || !CallbackScope::active()) return;
+  running_positions.push_back(position);
+  // Inside another callback, which may still need the place where it is, the
+  // place moves only for a collective.
+  if (running_positions.size() > 1 || !CallbackScope::active()) return;
   std::unique_lock lock(mutex_);
   ReservePlaces();
-  const auto place = PlaceOfThisThread();
-  if (place == queue_.end()) return;
-  place->running = position;
-  place->latest = std::max(place->latest, position);
-  if (position < place->position) return;
+  if (const auto place = PlaceOfThisThread(); place != queue_.end())
+    MoveToRunningCallback(place);
+  StartReady(lock);
+}
+
+void CallOrder::LeaveCallback() { running_positions.pop_back(); }
+
+// Returns false if the place has passed that callback's position already.
+bool CallOrder::MoveToRunningCallback(Queue::iterator place) {
+  if (running_positions.empty()) return true;
+  const int64_t position = running_positions.back();
+  if (position < place->latest) return false;
+  place->latest = position;
+  if (position < place->position) return true;
   place->position = position;
   queue_.splice(
       std::find_if(place, queue_.end(),
                    [&](const Entry& each) { return each.position > position; }),
       queue_, place);
+  return true;
+}
+
+void CallOrder::Recheck() {
+  std::unique_lock lock(mutex_);
   StartReady(lock);
+}
+
+void CallOrder::FailIfStuck(const Operation& operation,
+                            std::chrono::steady_clock::time_point since) {
+  if (operation.work() != nullptr || operation.concluded_) return;
+  std::unique_lock lock(mutex_);
+  if (std::chrono::steady_clock::now() - std::max(since, progress_) >
+      operation.group().timeout() + kStuckGrace)
+    operation.group().Abort(c10::str(
+        operation.call().op,
+        " could not start within its timeout, because a future's callback did "
+        "not return, or an earlier work on the same memory did not end"));
+  StartReady(lock);
+}
+
+bool CallOrder::IsInUse(const at::Tensor& tensor) {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(in_flight_, [&](const auto& operation) {
+    return !operation->concluded_ &&
+           std::ranges::any_of(operation->storages_, [&](const auto& storage) {
+             return storage.is_alias_of(tensor.storage());
+           });
+  });
 }
 
 CallOrder::Operations CallOrder::CollectivesOf(const Group& group) {
@@ -114,8 +171,9 @@ CallOrder::Operations CallOrder::CollectivesOf(const Group& group) {
   return found;
 }
 
-// torch's C++ code does not announce a callback, so each call looks. It goes
-// backwards, because another thread may be adding callbacks from front to back.
+// C++ code adds callbacks without notice, so every call checks which futures
+// have gained one. Another thread may be adding them from front to back, and a
+// loop in that direction could find a later one but miss an earlier one.
 void CallOrder::ReservePlaces() {
   auto place = queue_.end();
   ++last_position_;
@@ -135,24 +193,35 @@ CallOrder::Queue::iterator CallOrder::PlaceOfThisThread() {
   });
 }
 
-// A call never waits for the other ranks of another group, or of a transfer,
-// unless it shares memory with that work. That could deadlock the program.
+// Whether one of the two writes memory that the other has yet to use.
+bool CallOrder::Conflicts(const Operation& earlier, const Operation& later) {
+  if (later.call().Uses(earlier.call().written())) return true;
+  const bool has_copied_inputs = earlier.staged_ && earlier.work() != nullptr;
+  return !has_copied_inputs && earlier.call().Uses(later.call().written());
+}
+
+// Whether `later` must wait for `earlier`. Unless they share memory, it never
+// waits for the peers of another group or of a transfer, which could deadlock.
 bool CallOrder::Blocks(const Entry& earlier, const Operation& later) {
   const Operation& other = *earlier.operation;
   if (earlier.kind != Entry::kCallbacks && other.concluded_) return false;
   const bool same_group = &other.group() == &later.group();
   const bool is_collective = !later.call().is_transfer;
+  // The collectives of a group keep their order.
   if (same_group && is_collective && !other.call().is_transfer) return true;
+  // Callbacks that are due may start collectives in any group.
   if (earlier.kind == Entry::kCallbacks)
     return is_collective && HasEnded(other);
-  const bool overtakes_transfer = same_group && !is_collective &&
-                                  other.call().is_transfer &&
-                                  earlier.kind != Entry::kWriteBack;
-  return overtakes_transfer || later.call().SharesMemoryWith(other.call());
+  // Transfers are matched in the order in which Muster gets them.
+  const bool overtakes_transfer =
+      same_group && !is_collective && earlier.kind != Entry::kWriteBack &&
+      std::string_view(other.call().op) == later.call().op;
+  return overtakes_transfer || Conflicts(other, later);
 }
 
 bool CallOrder::MustWait(Queue::iterator entry, Operations& to_watch) {
   const Operation& operation = *entry->operation;
+  if (operation.group().has_ended()) return false;
   if (std::any_of(queue_.begin(), entry, [&](const Entry& earlier) {
         return Blocks(earlier, operation);
       }))
@@ -162,7 +231,7 @@ bool CallOrder::MustWait(Queue::iterator entry, Operations& to_watch) {
   const size_t before = to_watch.size();
   for (const std::shared_ptr<Operation>& other : in_flight_) {
     if (other->work() != nullptr && !HasEnded(*other) &&
-        operation.call().SharesMemoryWith(other->call()))
+        Conflicts(*other, operation))
       to_watch.push_back(other);
   }
   return to_watch.size() > before;
@@ -191,7 +260,7 @@ void CallOrder::StartReady(std::unique_lock<std::mutex>& lock) {
       lock.lock();
     } else if (!started) {
       entry->kind = Entry::kHeld;
-    } else if (operation->staged_) {
+    } else if (operation->staged_ && !operation->call().written().empty()) {
       entry->kind = Entry::kWriteBack;
     } else {
       queue_.erase(entry);

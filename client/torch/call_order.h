@@ -1,6 +1,7 @@
 #ifndef MUSTER_CLIENT_TORCH_CALL_ORDER_H_
 #define MUSTER_CLIENT_TORCH_CALL_ORDER_H_
 
+#include <chrono>
 #include <list>
 #include <map>
 #include <memory>
@@ -17,14 +18,21 @@ namespace muster::adapter {
 // A callback may start a collective, as PowerSGD's DDP hook does. If its future
 // is complete, torch runs it at once, so that collective comes before the
 // program's next one. It must come there on the other ranks too, where the
-// future may still be pending. Therefore a future with callbacks reserves a
-// place in a queue. Later collectives of its group are held back until the
-// callbacks have returned, and the calls that the callbacks make go in at that
-// place. No caller is blocked. A group runs one collective at a time anyway, so
+// future may still be pending. Therefore a pending future with callbacks has a
+// "place" in a queue. Later collectives are held behind that place until the
+// callbacks have returned, and the callbacks' own calls go in just before it:
+//
+//   all_reduce(a).then(f); all_reduce(b)    the queue is: [a's place] b
+//   a ends, and f calls all_reduce(c)       c starts; [a's place] b
+//   f returns                               b starts
+//
+// No caller is blocked. A group runs one collective at a time anyway, so
 // holding the next one back costs only the callbacks' own time.
 //
-// Python reports each callback as it is added. If that is later than the
-// future's first one, the place moves there just before the callback runs.
+// A "position" is a number that counts the program's calls and callbacks. One
+// future can run several callbacks that were added at different times. Before
+// each runs, the place moves back to that callback's position, which releases
+// the calls that the program made in between.
 //
 // A staged call keeps a place in the same way, until its results are copied.
 //
@@ -58,9 +66,19 @@ class CallOrder {
   // The program is about to add a callback to a pending future, which need not
   // be Muster's. Returns the position to pass to EnterCallback().
   int64_t AddCallback();
-  // That callback is about to run on this thread.
+  // These two bracket that callback, on the thread that runs it.
   void EnterCallback(int64_t position);
+  static void LeaveCallback();
 
+  // Starts the held calls of groups that have ended, so that they fail.
+  void Recheck();
+  // Ends the group of an operation that is held, if the queue has not moved
+  // for longer than its timeout. A thread has waited for it from `since`.
+  void FailIfStuck(const Operation& operation,
+                   std::chrono::steady_clock::time_point since);
+
+  // Whether a call that has not ended uses the storage of `tensor`.
+  bool IsInUse(const at::Tensor& tensor);
   Operations CollectivesOf(const Group& group);
 
  private:
@@ -73,14 +91,15 @@ class CallOrder {
     // The rest is for kCallbacks. For each group, this has the position of the
     // last collective that has gone first.
     std::map<const Group*, int64_t> overtaken_by;
-    // The positions of the running callback and of the latest that has run.
-    int64_t running = 0;
+    // The position of the latest callback that has had this place.
     int64_t latest = 0;
   };
   using Queue = std::list<Entry>;
 
   void ReservePlaces();
   Queue::iterator PlaceOfThisThread();
+  bool MoveToRunningCallback(Queue::iterator place);
+  static bool Conflicts(const Operation& earlier, const Operation& later);
   static bool Blocks(const Entry& earlier, const Operation& later);
   bool MustWait(Queue::iterator entry, Operations& to_watch);
   void StartReady(std::unique_lock<std::mutex>& lock);
@@ -92,6 +111,8 @@ class CallOrder {
   std::vector<Operation*> futures_;
   Queue queue_;
   int64_t last_position_ = 0;
+  // When an operation that had an entry last ended.
+  std::chrono::steady_clock::time_point progress_;
 };
 
 }  // namespace muster::adapter

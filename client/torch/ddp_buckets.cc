@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "client/c/muster.h"
+#include "client/torch/call_order.h"
 #include "client/torch/error.h"
 
 namespace muster::adapter {
@@ -24,7 +25,8 @@ bool CanMove(const at::Tensor& tensor) {
 }
 
 // Moving any other tensor would be unsafe, since the program may have kept its
-// address. The search stops short of the depth at which a hook in Python runs.
+// address. A search of 20 frames reaches the reducer from DDP's built-in
+// allreduce, but not from a hook that is written in Python.
 bool IsCalledByReducer() {
   static const auto reducer = reinterpret_cast<_Unwind_Ptr>(
       dlsym(RTLD_DEFAULT, "_ZN4c10d7Reducer17all_reduce_bucketERNS0_6BucketE"));
@@ -46,7 +48,7 @@ bool IsCalledByReducer() {
 }  // namespace
 
 void MoveToSharedMemory(const at::Tensor& tensor) {
-  if (!CanMove(tensor)) return;
+  if (!CanMove(tensor) || CallOrder::Global().IsInUse(tensor)) return;
   const c10::Storage& storage = tensor.storage();
   muster_buffer* buffer = nullptr;
   if (Error::Take(muster_buffer_allocate(static_cast<int64_t>(storage.nbytes()),

@@ -6,8 +6,8 @@
 namespace muster::adapter {
 
 // Moves the storage of a CPU tensor, and so all its views, into memory that the
-// worker can map. It stays where it is if torch does not own that memory, or if
-// there is no shared memory to be had.
+// worker can map. It stays where it is if torch does not own that memory, if a
+// pending call uses it, or if there is no shared memory to be had.
 void MoveToSharedMemory(const at::Tensor& tensor);
 
 // Does that if `tensor` is a bucket that DDP's reducer is averaging just now.

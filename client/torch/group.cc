@@ -124,6 +124,11 @@ void Group::SetTimeout(std::chrono::milliseconds timeout) {
   own_timeout_ = ClampTimeout(timeout).count();
 }
 
+void Group::Abort(const std::string& reason) {
+  muster_group_abort(handle_, reason.c_str());
+  aborted_ = true;
+}
+
 void Group::Leave() {
   has_left_ = true;
   muster_group_leave(handle_);

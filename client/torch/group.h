@@ -53,6 +53,8 @@ class Group {
   int rank() const { return static_cast<int>(muster_group_rank(handle_)); }
   int size() const { return static_cast<int>(muster_group_size(handle_)); }
   bool has_left() const { return has_left_; }
+  // True after Abort() or Leave().
+  bool has_ended() const { return has_left_ || aborted_; }
 
   // In torch, each rank has a timeout of its own.
   std::chrono::nanoseconds timeout() const;
@@ -60,6 +62,8 @@ class Group {
   // In nanoseconds, or 0 while this rank uses the group's timeout.
   int64_t own_timeout() const { return own_timeout_; }
 
+  // Ends the group on every rank, with this one at fault.
+  void Abort(const std::string& reason);
   // Fails the works that are pending, and all later ones.
   void Leave();
 
@@ -68,6 +72,7 @@ class Group {
   std::atomic<muster_servers*> servers_ = nullptr;
   std::atomic<int64_t> own_timeout_ = 0;
   std::atomic<bool> has_left_ = false;
+  std::atomic<bool> aborted_ = false;
 };
 
 }  // namespace muster::adapter

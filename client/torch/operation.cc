@@ -51,7 +51,8 @@ Operation::Operation(std::shared_ptr<Group> group, Call call,
       call_(std::move(call)),
       staged_(Staging::IsNeeded(call_, group_->size())),
       on_end_(std::move(on_end)) {
-  // The profiler is to see when it ends, not when somebody looks.
+  // While profiling, the recorded end must be the real end, and not the time of
+  // wait().
   watched_ = on_end_ != nullptr;
   for (const Operands* operands : {&call_.inputs, &call_.outputs}) {
     for (const at::Tensor& tensor : operands->tensors) {
@@ -73,6 +74,13 @@ std::optional<Error> Operation::Submit() {
 }
 
 bool Operation::Start() {
+  for (const std::shared_ptr<Operation>& each : std::exchange(producers_, {})) {
+    if (each->error() != nullptr ||
+        (each->work() != nullptr &&
+         muster_work_wait(each->work(), 0) == MUSTER_FAILED))
+      group_->Abort(c10::str(call_.op, " uses the output of an earlier ",
+                             each->call_.op, " that has failed"));
+  }
   std::optional<Error> error = Catching([&] { return Submit(); });
   if (error.has_value() && !staged_ && error->code == Error::kInvalidArgument &&
       error->message.find(" overlap") != std::string::npos) {
@@ -110,7 +118,7 @@ void Operation::StartWatching() {
   if (const std::optional<Error> error =
           Error::Take(muster_work_on_done(work_, on_done, self))) {
     // Without a thread, nothing could tell the program that the work has ended.
-    muster_group_abort(group_->handle(), error->message.c_str());
+    group_->Abort(error->message);
     muster_work_wait(work_, /*timeout=*/-1);
     on_done(self);
   }

@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "client/torch/call.h"
 #include "client/torch/error.h"
@@ -34,7 +35,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
             std::function<void()> on_end);
   ~Operation();
 
-  const Group& group() const { return *group_; }
+  Group& group() const { return *group_; }
   const Call& call() const { return call_; }
 
   // Waits for `timeout` at most, and returns whether it has ended. With
@@ -54,8 +55,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
  private:
   friend CallOrder;
 
-  // Hands the call to Muster, or ends with an error. It returns false instead
-  // if it finds that the call must be staged.
+  // Hands the call to Muster, or ends with an error. If Muster refuses tensors
+  // that overlap, it returns false, and the next Start() will use copies.
   bool Start();
   std::optional<Error> Submit();
   void StartWatching();
@@ -87,6 +88,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
 
   // These belong to the CallOrder.
   CallOrder* order_ = nullptr;
+  // While it is held: the earlier operations that write memory which it uses.
+  std::vector<std::shared_ptr<Operation>> producers_;
   std::optional<std::list<std::shared_ptr<Operation>>::iterator> in_flight_;
 };
 

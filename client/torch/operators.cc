@@ -94,6 +94,7 @@ TORCH_LIBRARY(muster, library) {
   library.def("enter_callback", [](int64_t position) {
     CallOrder::Global().EnterCallback(position);
   });
+  library.def("leave_callback", CallOrder::LeaveCallback);
   library.def("set_library_paths", SetLibraryPaths);
   library.def("prepare_for_exit", PrepareForExit);
   // Python implements these.

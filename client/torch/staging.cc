@@ -96,8 +96,7 @@ std::optional<Error> Staging::WriteBack(muster_work* work, int ranks) const {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   if (call_.is_sparse()) return WriteSparse(work, call_.inputs.tensors[0]);
   const Tensors& results = (call_.writes_inputs ? inputs_ : outputs_).tensors;
-  const Tensors& targets =
-      (call_.writes_inputs ? call_.inputs : call_.outputs).tensors;
+  const Tensors& targets = call_.written();
   for (size_t i = 0; i < targets.size(); ++i) {
     WriteDense(results[i], targets[i]);
     if (targets[i].numel() == 0 || targets[i].is_non_overlapping_and_dense())

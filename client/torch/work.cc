@@ -58,11 +58,13 @@ const Error* Work::Await(std::chrono::milliseconds timeout) const {
       timeout != kNoTimeout ? ClampTimeout(timeout)
       : is_transfer         ? operation_->group().timeout()
                             : kLongestTimeout;
-  const Clock::time_point deadline = Clock::now() + limit;
+  const Clock::time_point began = Clock::now();
+  const Clock::time_point deadline = began + limit;
   bool expired = false;
   for (auto slice = std::min(limit, kWaitSlice);
        !operation_->Await(slice, IncludesCallbacks());) {
     CheckSignals();
+    CallOrder::Global().FailIfStuck(*operation_, began);
     const std::chrono::nanoseconds left = deadline - Clock::now();
     slice = left.count() > 0 ? std::min(left, kWaitSlice) : kWaitSlice;
     if (left.count() > 0) continue;
@@ -76,6 +78,10 @@ const Error* Work::Await(std::chrono::milliseconds timeout) const {
       muster_work_expire(operation_->work(), limit.count());
   }
   return operation_->error();
+}
+
+void Work::AwaitBriefly() const {
+  operation_->Await(std::chrono::milliseconds(1), /*callbacks=*/false);
 }
 
 bool Work::wait(std::chrono::milliseconds timeout) {
@@ -115,7 +121,8 @@ void Work::abort() {
   if (const muster_work* work = operation_->work()) {
     muster_work_abort(work);
   } else {
-    muster_group_abort(operation_->group().handle(), operation_->call().op);
+    operation_->group().Abort("a work was aborted");
+    CallOrder::Global().Recheck();
   }
 }
 

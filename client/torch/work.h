@@ -33,6 +33,10 @@ class Work final : public c10d::Work {
 
   // As wait(), but it returns the work's error, or null if it has succeeded.
   const Error* Await(std::chrono::milliseconds timeout = kNoTimeout) const;
+  // For a call whose caller is about to wait(). A small collective can end
+  // before Python gets that far, and the worker would then have to wake another
+  // thread of this process, which takes longer than the collective.
+  void AwaitBriefly() const;
 
  private:
   const Operation& AwaitSuccess() const;

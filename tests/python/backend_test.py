@@ -48,6 +48,9 @@ def every_call(rank):
         note(f"all_reduce {dtype}", dist.all_reduce, (mine % 3).to(dtype))
     note("sparse", lambda t: dist.all_reduce(t), mine.where(mine > 50, 0).to_sparse(1))
     note("broadcast", lambda t: dist.broadcast(t, 1), torch.tensor([7.0] if rank == 1 else 0.0))
+    note("empty", dist.all_reduce, torch.empty((0, 3) if rank == 1 else 0))
+    work = dist.gather(mine, blanks(6, 2) if rank == 2 else None, 2, async_op=True)
+    seen["gather's future"] = str(work.get_future().wait())
     note("all_gather", dist.all_gather, blanks(6, 2), mine)
     note("all_gather into one", dist.all_gather, [torch.zeros(6, 2)] * size, mine)
     note("all_gather_single", dist.all_gather_into_tensor, torch.zeros(6 * size, 2), mine)
@@ -204,6 +207,33 @@ def test_lazily_negated_and_conjugated_views_are_read_and_written():
         assert numbers.tolist() == [1 + 2j, 4j]
         dist.broadcast((numbers * (rank + 1)).conj().imag if rank else numbers.imag, 1)
         assert rank == 1 or numbers.tolist() == [1 - 4j, -8j]
+
+    run_ranks(2, with_torch(body))
+
+
+def test_negated_view_can_be_sent_twice_and_then_received_into():
+    def body(rank):
+        view, other = torch.full((100_000,), (rank + 1) * 1j).conj().imag, torch.zeros(100_000)
+        works = [dist.isend(view, 1 - rank) for _ in range(2)]
+        for work in works + [dist.irecv(tensor, 1 - rank) for tensor in (view, other)]:
+            work.wait()
+        assert (view == rank - 2).all() and (other == rank - 2).all()
+
+    run_ranks(2, with_torch(body))
+
+
+def test_call_that_is_copied_fails_if_the_call_that_writes_its_input_fails():
+    started = FORK.Event()
+
+    def body(rank):
+        first, second = dist.new_group(), dist.new_group()
+        values = torch.ones(1 + rank, dtype=torch.complex64)
+        assert rank == 0 or started.wait(PATIENCE)
+        dist.all_reduce(values, group=first, async_op=True)
+        work = dist.all_reduce(values[:1].conj().imag, group=second, async_op=True)
+        started.set()
+        with pytest.raises(dist.DistBackendError, match="earlier allreduce that has failed"):
+            work.wait()
 
     run_ranks(2, with_torch(body))
 

@@ -1,8 +1,10 @@
 """A collective that a future's callback starts meets its own counterpart, whatever the timing."""
 
+import contextlib
 import copy
 import random
 import time
+from datetime import timedelta
 
 import pytest
 import torch
@@ -10,7 +12,7 @@ import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
 
-from ranks import FORK, PATIENCE, on_layout, run_ranks, with_torch
+from ranks import FORK, PATIENCE, on_layout, run_ranks, set_timeout, with_torch
 
 
 def start_sum(values, group=None):
@@ -109,6 +111,73 @@ def test_callback_whose_place_has_been_passed_in_another_group_ends_that_group()
             passed.set()
         with pytest.raises(RuntimeError, match="callback started a collective|disagree"):
             future.wait()
+
+    run_ranks(2, with_torch(body))
+
+
+def test_callback_that_completes_another_future_keeps_its_own_place():
+    went_on = FORK.Event()
+
+    def body(rank):
+        done, x, y = torch.futures.Future(), torch.ones(1), torch.full((1,), 10.0)
+
+        def callback(_):
+            done.set_result(None)
+            dist.all_reduce(x)
+
+        assert rank == 0 or went_on.wait(PATIENCE)
+        first = start_sum(torch.ones(1))
+        if rank == 1:
+            first.wait()
+        first.then(callback)
+        later = dist.all_reduce(y, async_op=True)
+        done.then(lambda _: None)
+        went_on.set()
+        later.wait()
+        assert (x.item(), y.item()) == (2, 20)
+
+    run_ranks(2, with_torch(body))
+
+
+def test_collective_of_a_callback_that_a_callback_adds_to_a_pending_future_is_refused():
+    started, added = FORK.Event(), FORK.Event()
+
+    def body(rank):
+        if rank == 1:
+            for event in (started, added):
+                assert event.wait(PATIENCE)
+                with contextlib.suppress(dist.DistBackendError):
+                    dist.barrier()
+            return
+        first, second = (dist.barrier(async_op=True).get_future() for _ in range(2))
+        outer = first.then(lambda _: [second.then(lambda _: dist.barrier())])
+        started.set()
+        (inner,) = outer.wait()
+        added.set()
+        with pytest.raises(RuntimeError, match="ranks may disagree on their order"):
+            inner.wait()
+
+    run_ranks(2, with_torch(body))
+
+
+@pytest.mark.parametrize("ending", ["could not start", "was aborted"])
+def test_collective_behind_a_callback_that_never_returns_fails(ending):
+    held, failed = FORK.Event(), FORK.Event()
+
+    def body(rank):
+        if rank == 1:
+            assert held.wait(PATIENCE)
+            dist.barrier()
+            return failed.wait(PATIENCE)
+        dist.barrier(async_op=True).get_future().then(lambda _: failed.wait(PATIENCE))
+        work = dist.barrier(async_op=True)
+        held.set()
+        set_timeout(timedelta(seconds=1))
+        if ending == "was aborted":
+            dist.group.WORLD.abort()
+        with pytest.raises(dist.DistBackendError, match=ending):
+            work.wait()
+        failed.set()
 
     run_ranks(2, with_torch(body))
 

@@ -124,6 +124,9 @@ def test_fake_world_is_left_alone(run):
     run(
         """
         dist.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=64)
+        dist.destroy_process_group()
+        store = dist.FileStore(os.environ["TMPDIR"] + "/store", 1)
+        dist.init_process_group("fake", store=store, rank=0, world_size=64)
         dist.all_reduce(torch.ones(1), group=dist.new_group([0, 1]))
         """,
         size=1,

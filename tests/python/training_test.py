@@ -17,7 +17,7 @@ from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from muster.torch import allreduce_hook
-from ranks import run_ranks, with_torch
+from ranks import FORK, PATIENCE, run_ranks, with_torch
 
 
 class Model(torch.nn.Module):
@@ -160,6 +160,28 @@ def test_our_hook_reduces_each_bucket_in_one_piece_of_shared_memory():
                 line.startswith(f"{addresses[-1]:x}-") and "memfd:muster" in line for line in maps
             )
         assert {p.grad.untyped_storage().data_ptr() for p in model.parameters()} == {addresses[-1]}
+
+    run_ranks(2, with_torch(body))
+
+
+def test_our_hook_leaves_a_bucket_where_it_is_while_another_call_reads_it():
+    submitted = FORK.Event()
+
+    def body(rank):
+        def hook(_, bucket):
+            assert rank == 0 or submitted.wait(PATIENCE)
+            address = bucket.buffer().data_ptr()
+            dist.all_gather(parts, bucket.buffer(), async_op=True)
+            future = allreduce_hook(None, bucket)
+            submitted.set()
+            assert rank == 1 or bucket.buffer().data_ptr() == address
+            return future
+
+        parts = [torch.zeros(1 << 20) for _ in range(2)]
+        model = DistributedDataParallel(torch.nn.Linear(1 << 20, 1, bias=False))
+        model.register_comm_hook(None, hook)
+        model(torch.full((1 << 20,), rank + 1.0)).backward()
+        assert [part.unique().tolist() for part in parts] == [[1], [2]]
 
     run_ranks(2, with_torch(body))
 

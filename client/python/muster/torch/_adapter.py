@@ -19,7 +19,6 @@ import stat
 import subprocess
 import sys
 import tempfile
-import threading
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,17 +43,10 @@ _INSTALL_COMPILER = (
     "`conda install -c conda-forge gxx`), or set CXX to such a compiler."
 )
 
-_loading = threading.Lock()
-
-
-def load() -> None:
-    """Makes the adapter's operators available. Raises RuntimeError if that is not possible."""
-    with _loading:
-        _load_once()
-
 
 @functools.cache
-def _load_once() -> None:
+def load() -> None:
+    """Makes the adapter's operators available. Raises RuntimeError if that is not possible."""
     major, minor = map(int, re.findall(r"\d+", torch.__version__)[:2])
     if (major, minor) < _OLDEST_RELEASE:
         raise RuntimeError(

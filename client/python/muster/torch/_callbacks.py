@@ -25,7 +25,10 @@ def _reporting(add: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
         def in_its_place(done: Any) -> Any:
             torch.ops.muster.enter_callback(position)
-            return callback(done)
+            try:
+                return callback(done)
+            finally:
+                torch.ops.muster.leave_callback()
 
         return add(future, in_its_place)
 

@@ -37,7 +37,9 @@ def new_process_group(original: Callable[..., Any], *arguments: Any, **named: An
         exists = tag and distributed_c10d._find_pg_by_ranks_and_tag(tag, ranks)
         joins = replaces and rank is not None and not exists
     else:
-        joins = replaces or ("muster" not in backends.values() and _reaches_all_ranks(store, size))
+        # The ranks of a "fake" world do not exist.
+        is_other = {"muster", "fake"}.isdisjoint(backends.values())
+        joins = replaces or (is_other and _reaches_all_ranks(store, size))
     if not joins or not isinstance(timeout, timedelta):
         return original(*arguments, **named)
 

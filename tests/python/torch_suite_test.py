@@ -1,4 +1,4 @@
-"""With MUSTER_REPLACE_GLOO=1, Muster passes every test of PyTorch's suite that stock Gloo passes."""
+"""With MUSTER_REPLACE_GLOO=1, Muster passes each test of PyTorch's suite that stock Gloo passes."""
 
 from torch_baseline import RECORD, VERSION, outcomes, recorded, run_on_stock_gloo
 

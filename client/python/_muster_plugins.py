@@ -57,7 +57,8 @@ def register_backend() -> None:
         from muster.torch._creation import create
 
         # torch tells a backend nothing about the others in its group, but its caller knows them.
-        return create(options, sys._getframe(1).f_locals.get("backend_config"))
+        caller = sys._getframe(1).f_locals
+        return create(options, caller.get("backend_config"), caller.get("group_desc"))
 
     dist.Backend.register_backend("muster", create, extended_api=True, devices=["cpu"])
 
@@ -105,4 +106,4 @@ def _rendezvous(url: str, **options: Any) -> Any:
 
 def _prepare_for_exit() -> None:
     if operators := sys.modules.get("muster.torch._operators"):
-        operators.prepare_for_exit()
+        operators.prepare_for_exit(replaces_gloo="muster.torch._gloo" in sys.modules)

@@ -100,19 +100,11 @@ c10::intrusive_ptr<Work> Backend::Start(Call call, OpType type,
 // The group.
 
 void Backend::waitForPendingWorks() {
-  // Their callbacks may start further ones.
-  for (bool waited = true; std::exchange(waited, false);) {
-    for (const std::shared_ptr<Operation>& operation :
-         CallOrder::Global().CollectivesOf(*group_)) {
-      const bool callbacks = !CallOrder::CallbackScope::active();
-      if (operation->Await({}, callbacks)) continue;
-      waited = true;
-      while (!operation->Await(kWaitSlice, callbacks)) CheckSignals();
-    }
-  }
+  CallOrder::Global().AwaitCollectives(group_.get());
 }
 
 void Backend::abort() {
+  group_->MarkDestroyed();
   group_->Abort("the process group was aborted");
   group_->Leave();
   CallOrder::Global().Recheck();
@@ -120,7 +112,10 @@ void Backend::abort() {
 
 void Backend::shutdown() {
   waitForPendingWorks();
-  group_->Leave();
+  group_->MarkDestroyed();
+  // Gloo works for as long as it is referred to, and programs rely on that: DDP
+  // broadcasts its buffers when a model is evaluated after the clean-up.
+  if (!replaces_gloo_) group_->Leave();
 }
 
 #if MUSTER_TORCH_VERSION >= 209

@@ -161,11 +161,28 @@ bool CallOrder::IsInUse(const at::Tensor& tensor) {
   });
 }
 
-CallOrder::Operations CallOrder::CollectivesOf(const Group& group) {
+void CallOrder::AwaitCollectives(const Group* group) {
+  const bool callbacks = !CallbackScope::active();
+  const auto since = std::chrono::steady_clock::now();
+  // Their callbacks may start further ones.
+  for (bool waited = true; std::exchange(waited, false);) {
+    for (const std::shared_ptr<Operation>& operation : CollectivesOf(group)) {
+      if (operation->Await({}, callbacks)) continue;
+      waited = true;
+      while (!operation->Await(kWaitSlice, callbacks)) {
+        CheckSignals();
+        FailIfStuck(*operation, since);
+      }
+    }
+  }
+}
+
+CallOrder::Operations CallOrder::CollectivesOf(const Group* group) {
   const std::scoped_lock lock(mutex_);
   Operations found;
   for (const std::shared_ptr<Operation>& operation : in_flight_) {
-    if (&operation->group() == &group && !operation->call().is_transfer)
+    if ((group == nullptr || &operation->group() == group) &&
+        !operation->call().is_transfer)
       found.push_back(operation);
   }
   return found;

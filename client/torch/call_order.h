@@ -79,7 +79,8 @@ class CallOrder {
 
   // Whether a call that has not ended uses the storage of `tensor`.
   bool IsInUse(const at::Tensor& tensor);
-  Operations CollectivesOf(const Group& group);
+  // Waits for the collectives of `group`, or of all groups if it is null.
+  void AwaitCollectives(const Group* group);
 
  private:
   struct Entry {
@@ -96,6 +97,7 @@ class CallOrder {
   };
   using Queue = std::list<Entry>;
 
+  Operations CollectivesOf(const Group* group);
   void ReservePlaces();
   Queue::iterator PlaceOfThisThread();
   bool MoveToRunningCallback(Queue::iterator place);

@@ -126,11 +126,11 @@ void Group::SetTimeout(std::chrono::milliseconds timeout) {
 
 void Group::Abort(const std::string& reason) {
   muster_group_abort(handle_, reason.c_str());
-  aborted_ = true;
+  has_ended_ = true;
 }
 
 void Group::Leave() {
-  has_left_ = true;
+  has_ended_ = true;
   muster_group_leave(handle_);
   muster_servers_free(servers_.exchange(nullptr));
 }

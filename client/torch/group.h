@@ -52,9 +52,11 @@ class Group {
   const muster_group* handle() const { return handle_; }
   int rank() const { return static_cast<int>(muster_group_rank(handle_)); }
   int size() const { return static_cast<int>(muster_group_size(handle_)); }
-  bool has_left() const { return has_left_; }
+  // Whether the program has called destroy_process_group for it.
+  bool destroyed() const { return destroyed_; }
+  void MarkDestroyed() { destroyed_ = true; }
   // True after Abort() or Leave().
-  bool has_ended() const { return has_left_ || aborted_; }
+  bool has_ended() const { return has_ended_; }
 
   // In torch, each rank has a timeout of its own.
   std::chrono::nanoseconds timeout() const;
@@ -71,8 +73,8 @@ class Group {
   muster_group* const handle_;
   std::atomic<muster_servers*> servers_ = nullptr;
   std::atomic<int64_t> own_timeout_ = 0;
-  std::atomic<bool> has_left_ = false;
-  std::atomic<bool> aborted_ = false;
+  std::atomic<bool> has_ended_ = false;
+  std::atomic<bool> destroyed_ = false;
 };
 
 }  // namespace muster::adapter

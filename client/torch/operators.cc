@@ -24,8 +24,7 @@ std::weak_ptr<Group> world_group;
 
 std::shared_ptr<Group> World() {
   const std::scoped_lock lock(world_mutex);
-  std::shared_ptr<Group> world = world_group.lock();
-  return world == nullptr || world->has_left() ? nullptr : world;
+  return world_group.lock();
 }
 
 void Hold(const ProcessGroupPtr& holder, std::shared_ptr<Group> group,
@@ -40,12 +39,15 @@ void Join(const ProcessGroupPtr& holder, const std::string& name,
           const std::string& job, const std::string& worker,
           const std::string& token, const std::string& servers_key,
           int64_t timeout_ms, bool replaces_gloo) {
+  const bool is_world = name == "default";
+  if (const std::shared_ptr<Group> old = is_world ? World() : nullptr)
+    old->Leave();
   const std::shared_ptr<Group> group =
       Group::Join({name, holder->getRank(), holder->getSize(), job, worker,
                    token, servers_key, std::chrono::milliseconds(timeout_ms)});
   Hold(holder, group, replaces_gloo);
   const std::scoped_lock lock(world_mutex);
-  if (name == "default") world_group = group;
+  if (is_world) world_group = group;
 }
 
 // Returns false if Muster has no world.
@@ -53,10 +55,10 @@ bool JoinSubgroup(const ProcessGroupPtr& holder,
                   const std::vector<int64_t>& ranks, int64_t timeout_ms,
                   bool replaces_gloo) {
   const std::shared_ptr<Group> world = World();
-  if (world != nullptr)
-    Hold(holder, world->Subgroup(ranks, std::chrono::milliseconds(timeout_ms)),
-         replaces_gloo);
-  return world != nullptr;
+  if (world == nullptr || world->destroyed()) return false;
+  Hold(holder, world->Subgroup(ranks, std::chrono::milliseconds(timeout_ms)),
+       replaces_gloo);
+  return true;
 }
 
 void SetTimeout(const ProcessGroupPtr& group, int64_t timeout_ms) {
@@ -71,6 +73,7 @@ void PrepareBucket(const at::Tensor& bucket, std::string name) {
 
 // A thread that asks for the GIL while Python shuts down ends the process.
 void PrepareForExit() {
+  StopCallingPython();
   Group::LeaveAll();
   Operation::AwaitWatchers(std::chrono::seconds(5));
 }
@@ -96,6 +99,8 @@ TORCH_LIBRARY(muster, library) {
   });
   library.def("leave_callback", CallOrder::LeaveCallback);
   library.def("set_library_paths", SetLibraryPaths);
+  library.def("await_collectives",
+              [] { CallOrder::Global().AwaitCollectives(nullptr); });
   library.def("prepare_for_exit", PrepareForExit);
   // Python implements these.
   library.def("run_signal_handlers() -> ()");

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -116,9 +117,12 @@ const SourceFile* FileOf(void* frame) {
   return file;
 }
 
+std::atomic<bool> python_exits = false;
+
 // muster/torch/_operators.py implements these operators. torch turns a Python
 // exception of theirs into a C++ one, and back again when it reaches Python.
 void CallPython(const char* name, c10::Stack arguments) {
+  if (python_exits) return;
   // Redispatching hides the call from tracers and dispatch modes.
   c10::Dispatcher::singleton().findSchemaOrThrow(name, "").redispatchBoxed(
       c10::DispatchKeySet(c10::DispatchKey::CPU), &arguments);
@@ -162,6 +166,8 @@ void RaiseInPython(const std::string& message,
   if (Python().thread_state() != nullptr)
     CallPython("muster::raise_error", {message, at_fault});
 }
+
+void StopCallingPython() { python_exits = true; }
 
 WithoutGil::WithoutGil() {
   if (Python().thread_state() == nullptr) return;

@@ -33,6 +33,9 @@ void CheckSignals();
 void RaiseInPython(const std::string& message,
                    const std::vector<int64_t>& at_fault);
 
+// Python is about to shut down, so the two functions above must do nothing.
+void StopCallingPython();
+
 // Releases the GIL while it exists, if this thread holds it.
 class WithoutGil {
  public:

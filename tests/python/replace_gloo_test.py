@@ -120,6 +120,57 @@ def test_debug_wrapper_and_musters_hook_work_with_it(run):
     )
 
 
+def test_group_that_a_library_makes_beside_the_world_is_not_taken_for_the_world(run):
+    run(
+        """
+        folder, timeout = os.environ["TMPDIR"], datetime.timedelta(seconds=90)
+        # Ranks 0 and 1 train. Rank 2 is a server with no world, and gets weights from rank 0.
+        if rank < 2:
+            dist.init_process_group("gloo", f"file://{folder}/world", rank=rank, world_size=2)
+        if rank != 1:
+            store = dist.FileStore(f"{folder}/weights", 2)
+            weights, _ = dist.distributed_c10d._new_process_group_helper(
+                2, rank // 2, [], "gloo", store, group_name="weights", timeout=timeout
+            )
+            weights.allreduce(values := torch.tensor([rank + 1.0])).wait()
+            assert (serves(weights), values.item()) == ("muster", 4)
+        if rank < 2:
+            assert total(dist.new_group([0, 1], timeout)) == 3
+        """,
+        size=3,
+    )
+
+
+def test_model_can_be_evaluated_after_its_group_is_destroyed(run):
+    run(
+        """
+        for _ in range(2):
+            start("gloo")
+            model = torch.nn.parallel.DistributedDataParallel(torch.nn.BatchNorm1d(1, momentum=1))
+            model(torch.tensor([[1.0], [3.0]]) * (rank + 1)).sum().backward()
+            dist.destroy_process_group()
+            model.eval()(torch.ones(1, 1))
+            assert model.module.running_mean.item() == 2
+        """,
+        MUSTER_JOB="same name",
+    )
+
+
+def test_collective_that_nobody_waits_for_finishes_at_exit(run):
+    run("""
+        import atexit, time
+        start("gloo")
+        store = dist.distributed_c10d._get_default_store()
+        if rank == 0:
+            dist.all_reduce(torch.ones(1), async_op=True)
+            atexit.register(store.set, "exiting", "")
+        else:
+            store.wait(["exiting"])
+            time.sleep(0.5)
+            assert total() == 3
+    """)
+
+
 def test_fake_world_is_left_alone(run):
     run(
         """

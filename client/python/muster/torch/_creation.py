@@ -15,6 +15,7 @@ from muster.torch._service import find_service
 from muster.torch._timeouts import clamp, milliseconds
 
 CPU = torch.device("cpu")
+WORLD = "default"
 
 
 def has_muster(group: Any) -> bool:
@@ -22,9 +23,14 @@ def has_muster(group: Any) -> bool:
     return CPU in group._device_types and group._get_backend(CPU).name() == "muster"
 
 
+def name_of(group_id: str, description: str | None) -> str:
+    """Libraries also make groups beside the world, such as between a trainer and a server."""
+    return WORLD if description == "default_pg" else f"group {group_id}"
+
+
 def join(
     store: Any,
-    group_id: str,
+    name: str,
     rank: int,
     size: int,
     global_ranks: Sequence[int],
@@ -33,8 +39,7 @@ def join(
 ) -> Any:
     """Returns a process group that holds nothing but the new backend.
 
-    `global_ranks` is empty for the world. Any other group becomes a subgroup of the world, if
-    Muster has that.
+    A group with `global_ranks` becomes a subgroup of the world, if Muster has that.
     """
     ops = operators()
     holder = dist.ProcessGroup(store, rank, size)
@@ -42,11 +47,10 @@ def join(
     if global_ranks and ops.join_subgroup(holder.boxed(), global_ranks, limit, replaces_gloo):
         return holder
     try:
-        service = find_service(store, rank, size, clamp(timeout))
+        service = find_service(store, rank, size, clamp(timeout), name == WORLD)
     except muster.Error as error:
         raise setup_error(error) from None
     try:
-        name = f"group {group_id}" if global_ranks else "default"
         place = service.job, service.worker, service.token, service.servers_key
         ops.join(holder.boxed(), name, *place, limit, replaces_gloo)
     finally:
@@ -54,14 +58,14 @@ def join(
     return holder
 
 
-def create(options: Any, config: Any) -> Any:
+def create(options: Any, config: Any, description: str | None) -> Any:
     """`options` are torch's _DistributedBackendOptions, and `config` is its BackendConfig."""
     if config is not None:
         _check_devices(config.get_device_backend_map())
     _flight_recorder.skip_musters_backend()
     holder = join(
         options.store,
-        options.group_id,
+        name_of(options.group_id, description),
         options.group_rank,
         options.group_size,
         options.global_ranks_in_group,

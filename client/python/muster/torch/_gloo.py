@@ -17,7 +17,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
 from muster.torch import _flight_recorder
-from muster.torch._creation import CPU, join
+from muster.torch._creation import CPU, WORLD, join, name_of
 from muster.torch._operators import operators
 
 _ON = ("1", "true", "yes", "on", "t", "y")
@@ -28,13 +28,14 @@ def new_process_group(original: Callable[..., Any], *arguments: Any, **named: An
     if (value := os.environ.get("MUSTER_REPLACE_GLOO", "1")).strip().lower() not in _ON:
         raise ValueError(f"MUSTER_REPLACE_GLOO is {value!r}; set it to 1 or 0")
     given = inspect.signature(original).bind(*arguments, **named).arguments
-    ranks, store, name = given["global_ranks_in_group"], given["store"], given["group_name"]
+    ranks, store, key = given["global_ranks_in_group"], given["store"], given["group_name"]
+    name = name_of(key, given.get("group_desc"))
     rank, size, timeout = given["group_rank"], given["group_size"], given.get("timeout")
     backends = distributed_c10d.BackendConfig(given["backend"]).get_device_backend_map()
     replaces = backends.get("cpu") == "gloo"
-    if ranks:
+    if name != WORLD:
         tag = given.get("pg_tag")
-        exists = tag and distributed_c10d._find_pg_by_ranks_and_tag(tag, ranks)
+        exists = ranks and tag and distributed_c10d._find_pg_by_ranks_and_tag(tag, ranks)
         joins = replaces and rank is not None and not exists
     else:
         # The ranks of a "fake" world do not exist.
@@ -44,7 +45,7 @@ def new_process_group(original: Callable[..., Any], *arguments: Any, **named: An
         return original(*arguments, **named)
 
     # Muster goes first, because it names the ranks that are absent.
-    holder = join(dist.PrefixStore(f"{name}/", store), name, rank, size, ranks, timeout, True)
+    holder = join(dist.PrefixStore(f"{key}/", store), name, rank, size, ranks, timeout, True)
     try:
         group, group_store = original(*arguments, **named)
     except BaseException:

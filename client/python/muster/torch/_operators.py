@@ -1,6 +1,7 @@
 """Python's side of torch.ops.muster, the operators of the C++ adapter in client/torch."""
 
 import os
+import sys
 import sysconfig
 import threading
 from datetime import timedelta
@@ -39,8 +40,14 @@ def set_timeout(group: Any, timeout: timedelta) -> None:
         torch.ops.muster.set_timeout(group.boxed(), milliseconds(timeout))
 
 
-def prepare_for_exit() -> None:
-    if _library is not None:
+def prepare_for_exit(replaces_gloo: bool) -> None:
+    if _library is None:
+        return
+    try:
+        # Gloo finishes what nobody has waited for. After an exception, the peers must hear at once.
+        if replaces_gloo and not hasattr(sys, "last_value"):
+            torch.ops.muster.await_collectives()
+    finally:
         torch.ops.muster.prepare_for_exit()
 
 

@@ -172,9 +172,10 @@ def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]
     return plan
 
 
-def find_service(store: Any, rank: int, size: int, timeout: timedelta) -> Service:
+def find_service(store: Any, rank: int, size: int, timeout: timedelta, is_world: bool) -> Service:
     service = Service(os.environ.get("MUSTER_JOB", ""), os.environ.get("MUSTER_WORKER", ""))
-    if service.job and service.worker:
+    # The ranks of another group can come from several jobs. They use rank 0's.
+    if is_world and service.job and service.worker:
         return service
     session = _Session(store, rank, size, timeout)
     try:

@@ -1,6 +1,7 @@
 """all_reduce and a DDP step through torch.distributed, beside the Gloo backend and the C++ SDK."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 
 from processes import PROGRAMS, Setting, output_of
@@ -46,21 +47,26 @@ def print_ddp(setting: Setting) -> None:
     )
 
 
+def subjects_of(setting: Setting, ranks: int) -> dict[str, Callable[[], Times]]:
+    return {
+        GLOO: partial(time_allreduce, setting, ranks, "gloo"),
+        MUSTER: partial(time_allreduce, setting, ranks, "muster"),
+        CPP: partial(on_muster, setting, Task(ranks), "--memory=heap"),
+    }
+
+
 def run(setting: Setting) -> None:
-    cases = {}
-    for ranks in (2, 4):
-        measure = partial(time_allreduce, setting, ranks)
-        subjects = {
-            GLOO: partial(measure, "gloo"),
-            MUSTER: partial(measure, "muster"),
-            CPP: partial(on_muster, setting, Task(ranks), "--memory=heap"),
-        }
-        cases[f"{ranks} ranks"] = take_turns(setting.passes, subjects)
+    cases = {f"{n} ranks": take_turns(setting.passes, subjects_of(setting, n)) for n in (2, 4)}
     print_comparison(cases, lambda _: ALLREDUCE_TARGETS)
+    # On two cores, only this case gives each rank and the worker a core.
+    alone = subjects_of(setting, 1)
+    del alone[GLOO]
+    cases = {"1 rank": take_turns(setting.passes, alone), **cases}
     print_table(
-        ["Case", "µs that Python adds at 8 B (most allowed)"],
+        ["Case", "µs from C++ at 8 B", "µs from Python", "Difference (most allowed)"],
         (
-            [case, at_most(times[MUSTER][8] - times[CPP][8], MOST_MICROSECONDS_OVER_CPP)]
+            [case, figure(times[CPP][8]), figure(times[MUSTER][8])]
+            + [at_most(times[MUSTER][8] - times[CPP][8], MOST_MICROSECONDS_OVER_CPP)]
             for case, times in cases.items()
         ),
     )

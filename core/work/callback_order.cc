@@ -65,7 +65,7 @@ absl::Time CallbackList::last_progress() const {
 }
 
 CallbackTicket::CallbackTicket(std::shared_ptr<CallbackList> list, int64_t tag)
-    : list_(ticket_in_force != nullptr ? ticket_in_force->list_
+    : list_(ticket_in_force != nullptr ? std::shared_ptr(ticket_in_force->list_)
                                        : std::move(list)),
       tag_(tag) {
   if (list_ == nullptr) return;

@@ -61,6 +61,8 @@ class Gloo:
         if call.kind == "barrier":
             # It raises the error of an earlier work, but only on ranks that still have the work.
             return True
+        if {"any source", "empty"} <= call.traits:
+            return True
         if call.kind in [*TRANSFERS, "all_to_all_single"]:
             return "not contiguous" in call.traits
         if "reduce_scatter_tensor" in call.kind:
@@ -77,8 +79,8 @@ class Gloo:
             bool(call.traits & {"not contiguous", "aliased"})
             # It leaves partial results on the ranks that are not the root.
             or (call.kind == "reduce" and rank != call.members[call.root])
-            # Its reduce adds bools as bytes.
-            or (call.kind == "reduce" and call.dtype == "bool" and call.op == "SUM")
+            # It adds bools as bytes.
+            or (call.dtype == "bool" and call.op == "SUM")
             # In older versions, its reduce_scatter sums whatever the operator is.
             or ("reduce_scatter" in call.kind and call.op != "SUM" and torch.__version__ < "2.16")
             # It divides by a complex number, which can round twice.

@@ -167,7 +167,9 @@ def test_collective_behind_a_callback_that_never_returns_fails(ending):
     def body(rank):
         if rank == 1:
             assert held.wait(PATIENCE)
-            dist.barrier()
+            # Rank 0's abort may come first.
+            with contextlib.suppress(dist.DistBackendError):
+                dist.barrier()
             return failed.wait(PATIENCE)
         dist.barrier(async_op=True).get_future().then(lambda _: failed.wait(PATIENCE))
         work = dist.barrier(async_op=True)

@@ -2,17 +2,25 @@
 
 #include <c10/util/Exception.h>
 
+#include <string_view>
+
 #include "client/torch/python.h"
 
 namespace muster::adapter {
 namespace {
 
 std::string TextOf(const Error& error) {
-  // Programs look for these words in Gloo's errors.
-  return (error.code == Error::kDeadlineExceeded
-              ? "[muster] Timed out waiting: "
-              : "[muster] ") +
-         error.message;
+  const std::string& message = error.message;
+  if (error.code != Error::kDeadlineExceeded) return "[muster] " + message;
+  // Programs look for Gloo's words, such as "Timed out waiting 5ms".
+  constexpr std::string_view kBeforeLimit = "arrived within";
+  std::string limit;
+  if (const size_t found = message.find(kBeforeLimit);
+      found != std::string::npos) {
+    const size_t first = found + kBeforeLimit.size();
+    limit = message.substr(first, message.find_first_of(";,\n", first) - first);
+  }
+  return "[muster] Timed out waiting" + limit + ": " + message;
 }
 
 }  // namespace

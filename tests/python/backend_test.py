@@ -318,7 +318,7 @@ def test_mistake_is_named_on_every_rank(cluster, mistake):
 def test_fault_is_named_also_in_the_backward_pass(fault, in_backward):
     words = {
         "killed": "died",
-        "stopped": "Timed out",
+        "stopped": "Timed out waiting 1s: ",
         "aborted": "aborted",
         "another collective": "disagree",
     }

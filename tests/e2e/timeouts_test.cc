@@ -109,8 +109,8 @@ TEST_P(TimeoutsTest, SendThatWaitsForAnEarlierWorkBlamesWhoHoldsThatUp) {
       const Work earlier = collective ? group.AllReduce(Tensor::Of(values))
                                       : group.Recv(Tensor::Of(values), 1);
       const Work held = group.Send(Tensor::Of(values), 1);
-      // The coordinator follows only waits that have really lasted.
-      held.Wait(absl::Seconds(1)).IgnoreError();
+      // The coordinator follows only waits that the worker has seen for 1 s.
+      held.Wait(absl::Seconds(2)).IgnoreError();
       held.Expire(absl::Seconds(1));
       EXPECT_THAT(
           held,
@@ -136,7 +136,7 @@ TEST_P(TimeoutsTest, ReceiveThatHasItsDataAndWaitsForAnotherGroupExpires) {
     const Work earlier = group.AllReduce(Tensor::Of(values));
     const Work held = other.Recv(Tensor::Of(values), 1);
     EXPECT_OK(other.Barrier());
-    held.Wait(absl::Seconds(1)).IgnoreError();
+    held.Wait(absl::Seconds(2)).IgnoreError();
     held.Expire(absl::Seconds(1));
     EXPECT_THAT(held, AllOf(Blames("rank 1"),
                             FailsWith(Code::kDeadlineExceeded, "within 1s")));

@@ -67,19 +67,23 @@ inline std::function<bool()> WatchFlag(const volatile int64_t* cancelled) {
 }
 
 // A struct that a caller of any release made. Fields that this release lacks
-// must be zero. Each struct still has its first size; one that grows must go on
-// accepting that.
+// must be zero. The fields that an older caller lacks are zero. `first_size`
+// is the size that the struct had when it was introduced.
 template <typename Struct>
-absl::StatusOr<Struct> ReadSized(const Struct* given) {
+absl::StatusOr<Struct> ReadSized(const Struct* given,
+                                 int64_t first_size = sizeof(Struct)) {
   constexpr auto kKnown = static_cast<int64_t>(sizeof(Struct));
-  if (given == nullptr || given->struct_size < kKnown ||
+  if (given == nullptr || given->struct_size < first_size ||
       given->struct_size > 4096)
     return Invalid("struct_size is not set to the size of the struct");
   const auto* bytes = reinterpret_cast<const char*>(given);
-  if (std::any_of(bytes + kKnown, bytes + given->struct_size,
+  const int64_t size = std::min(kKnown, given->struct_size);
+  if (std::any_of(bytes + size, bytes + given->struct_size,
                   [](char byte) { return byte != 0; }))
     return Invalid("the call sets a field of a later release");
-  return *given;
+  Struct read = {};
+  std::memcpy(&read, given, size);
+  return read;
 }
 
 inline absl::Status CheckList(const char* field, const void* items,

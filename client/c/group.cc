@@ -62,9 +62,11 @@ absl::StatusOr<TensorList> ReadTensors(const char* field,
 }
 
 absl::StatusOr<Work> Submit(const Group& group, const muster_call* given) {
-  MUSTER_ASSIGN_OR_RETURN(const muster_call call, ReadSized(given));
+  MUSTER_ASSIGN_OR_RETURN(const muster_call call,
+                          ReadSized(given, offsetof(muster_call, origin_id)));
   BoxedOptions options = {.timeout = Timeout(call.timeout),
-                          .name = Text(call.name)};
+                          .name = Text(call.name),
+                          .origin = {call.origin_id, call.reordered != 0}};
   MUSTER_ASSIGN_OR_RETURN(TensorList inputs,
                           ReadTensors("inputs", call.inputs, call.input_count));
   MUSTER_ASSIGN_OR_RETURN(

@@ -19,7 +19,7 @@ extern "C" {
 
 // A release may add functions, constants, and fields at the end of a struct
 // that starts with its size. It then counts this up, and changes nothing else.
-#define MUSTER_ABI_VERSION 3
+#define MUSTER_ABI_VERSION 4
 int64_t muster_abi_version(void);
 
 // Errors.
@@ -202,6 +202,9 @@ typedef struct {
   // The place of the call, for errors and the ledger.
   const char* file;
   int64_t line;
+  // The fields of muster.v1.CallOrigin. Most callers leave them 0.
+  uint64_t origin_id;
+  int64_t reordered;
 } muster_call;
 
 // Never waits for another rank, except under a ticket. An error is a bad

@@ -217,6 +217,7 @@ Work Group::CallBoxed(const std::string& op_name, Tensors inputs,
   const absl::StatusOr<const Operator*> op = Dispatcher::Global().Find(op_name);
   if (!op.ok()) return membership_->Refuse("a call", op.status());
   Call call = MakeCall(*op, {}, {}, options);
+  call.origin = options.origin;
   absl::Status status =
       NamedScalars{options.reduce_op, options.wire_dtype, options.arguments}
           .Into(call);

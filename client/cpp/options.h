@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "core/base/tls_files.h"
 #include "core/tensor/tensor.h"
+#include "core/work/call_context.h"
 
 namespace muster {
 
@@ -142,6 +143,7 @@ struct BoxedOptions {
   TensorList outputs;
   std::optional<absl::Duration> timeout;
   std::string name;
+  CallOrigin origin;
 };
 
 }  // namespace muster

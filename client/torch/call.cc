@@ -224,8 +224,8 @@ void Call::Check(int ranks) const {
 
 muster_error* Call::Submit(const muster_group* group,
                            const Operands& actual_inputs,
-                           const Operands& actual_outputs,
-                           muster_work** work) const {
+                           const Operands& actual_outputs, uint64_t origin_id,
+                           bool reordered, muster_work** work) const {
   const auto ranks = static_cast<int>(muster_group_size(group));
   TensorTable table;
   table.Add(actual_inputs, ranks);
@@ -244,7 +244,9 @@ muster_error* Call::Submit(const muster_group* group,
                             .timeout = timeout,
                             .name = name.c_str(),
                             .file = site.file,
-                            .line = site.line};
+                            .line = site.line,
+                            .origin_id = origin_id,
+                            .reordered = reordered ? 1 : 0};
   return muster_submit(group, &call, work);
 }
 

@@ -46,8 +46,8 @@ struct Call {
 
   // For dense tensors that have passed Check(). As muster_submit().
   muster_error* Submit(const muster_group* group, const Operands& actual_inputs,
-                       const Operands& actual_outputs,
-                       muster_work** work) const;
+                       const Operands& actual_outputs, uint64_t origin_id,
+                       bool reordered, muster_work** work) const;
 
   // What its work gives the program.
   const Tensors& results() const {

@@ -10,15 +10,12 @@
 namespace muster::adapter {
 namespace {
 
-// The position of a callback that another callback has added to a future that
-// was pending. On other ranks it may have run at once.
-constexpr int64_t kUnknownPosition = -1;
 // Lets a pending work's own timeout come first, since it names the absent rank.
 constexpr std::chrono::seconds kStuckGrace(3);
 
 thread_local const Operation* running_callbacks_of = nullptr;
-// The positions of the Python callbacks that this thread is in.
-thread_local std::vector<int64_t> running_positions;
+// How many Python callbacks this thread is in.
+thread_local int callback_depth = 0;
 
 bool HasEnded(const Operation& operation) {
   return operation.work() != nullptr &&
@@ -54,15 +51,13 @@ void CallOrder::Add(const std::shared_ptr<Operation>& operation) {
   ReservePlaces();
   const auto place = PlaceOfThisThread();
   Group& group = operation->group();
-  // On other ranks the callback may have come first, and those would pair this
-  // collective with the wrong one.
-  if (place != queue_.end() && !operation->call().is_transfer &&
-      (!MoveToRunningCallback(place) ||
-       place->overtaken_by[&group] >= place->position))
-    group.Abort(
-        "a future's callback started a collective after later collectives or "
-        "callbacks had run, so the ranks may disagree on their order; wait for "
-        "the future first");
+  const bool is_collective = !operation->call().is_transfer;
+  if (place != queue_.end() && is_collective) MoveToRunningCallback(place);
+  const int64_t position =
+      place == queue_.end() ? ++last_position_ : place->position;
+  if (is_collective)
+    operation->step_ = origins_.AddCollective(group.history(), position,
+                                              place != queue_.end());
   if (!queue_.empty() || operation->staged_) {
     for (const std::shared_ptr<Operation>& other : in_flight_) {
       if (&other->group() != &group && !other->concluded_ &&
@@ -70,9 +65,7 @@ void CallOrder::Add(const std::shared_ptr<Operation>& operation) {
         operation->producers_.push_back(other);
     }
   }
-  queue_.insert(place,
-                {Entry::kHeld, operation.get(),
-                 place == queue_.end() ? ++last_position_ : place->position});
+  queue_.insert(place, {Entry::kHeld, operation.get(), position});
   StartReady(lock);
 }
 
@@ -98,17 +91,20 @@ void CallOrder::Remove(Operation& operation) {
 }
 
 int64_t CallOrder::AddCallback() {
-  if (CallbackScope::active()) return kUnknownPosition;
   const std::scoped_lock lock(mutex_);
   ReservePlaces();
-  return ++last_position_;
+  const auto place = PlaceOfThisThread();
+  return origins_.AddCallback(
+      place == queue_.end()
+          ? ++last_position_
+          : std::max(place->position, origins_.RunningPosition()));
 }
 
-void CallOrder::EnterCallback(int64_t position) {
-  running_positions.push_back(position);
+void CallOrder::EnterCallback(int64_t id) {
+  CallOrigins::EnterCallback(id);
   // Inside another callback, which may still need the place where it is, the
   // place moves only for a collective.
-  if (running_positions.size() > 1 || !CallbackScope::active()) return;
+  if (++callback_depth > 1 || !CallbackScope::active()) return;
   std::unique_lock lock(mutex_);
   ReservePlaces();
   if (const auto place = PlaceOfThisThread(); place != queue_.end())
@@ -116,21 +112,26 @@ void CallOrder::EnterCallback(int64_t position) {
   StartReady(lock);
 }
 
-void CallOrder::LeaveCallback() { running_positions.pop_back(); }
+void CallOrder::LeaveCallback() {
+  --callback_depth;
+  const std::scoped_lock lock(mutex_);
+  origins_.LeaveCallback();
+}
 
-// Returns false if the place has passed that callback's position already.
-bool CallOrder::MoveToRunningCallback(Queue::iterator place) {
-  if (running_positions.empty()) return true;
-  const int64_t position = running_positions.back();
-  if (position < place->latest) return false;
-  place->latest = position;
-  if (position < place->position) return true;
+void CallOrder::DropCallback(int64_t id) {
+  const std::scoped_lock lock(mutex_);
+  origins_.DropCallback(id);
+}
+
+// A place never moves forward, because the calls before it may have started.
+void CallOrder::MoveToRunningCallback(Queue::iterator place) {
+  const int64_t position = origins_.RunningPosition();
+  if (position < place->position) return;
   place->position = position;
   queue_.splice(
       std::find_if(place, queue_.end(),
                    [&](const Entry& each) { return each.position > position; }),
       queue_, place);
-  return true;
 }
 
 void CallOrder::Recheck() {
@@ -254,6 +255,20 @@ bool CallOrder::MustWait(Queue::iterator entry, Operations& to_watch) {
   return to_watch.size() > before;
 }
 
+void CallOrder::NoteStart(Queue::iterator entry) {
+  Operation& operation = *entry->operation;
+  if (operation.call().is_transfer) return;
+  const CallOrigins::Path& path = operation.step_.path;
+  // A callback that has returned may have left a collective further back.
+  operation.reordered_ =
+      origins_.StartCollective(operation.group().history(), path) ||
+      std::any_of(std::next(entry), queue_.end(), [&](const Entry& later) {
+        return later.kind == Entry::kHeld &&
+               &later.operation->group() == &operation.group() &&
+               CallOrigins::Precedes(later.operation->step_.path, path);
+      });
+}
+
 void CallOrder::StartReady(std::unique_lock<std::mutex>& lock) {
   Operations to_watch;
   for (auto entry = queue_.begin(); entry != queue_.end();) {
@@ -262,10 +277,7 @@ void CallOrder::StartReady(std::unique_lock<std::mutex>& lock) {
       continue;
     }
     std::shared_ptr<Operation> operation = **entry->operation->in_flight_;
-    for (Entry& earlier : std::ranges::subrange(queue_.begin(), entry)) {
-      if (earlier.kind == Entry::kCallbacks && !operation->call().is_transfer)
-        earlier.overtaken_by[&operation->group()] = entry->position;
-    }
+    NoteStart(entry);
     entry->kind = Entry::kStarting;
     lock.unlock();
     const bool started = operation->Start();

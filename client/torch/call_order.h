@@ -3,11 +3,11 @@
 
 #include <chrono>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "client/torch/call_origins.h"
 #include "client/torch/operation.h"
 
 namespace muster::adapter {
@@ -33,6 +33,9 @@ namespace muster::adapter {
 // future can run several callbacks that were added at different times. Before
 // each runs, the place moves back to that callback's position, which releases
 // the calls that the program made in between.
+//
+// Some calls cannot be held without the risk of a deadlock, such as those of
+// another group. CallOrigins makes sure that these never meet the wrong call.
 //
 // A staged call keeps a place in the same way, until its results are copied.
 //
@@ -63,12 +66,14 @@ class CallOrder {
   // The operation has ended, and so have its callbacks.
   void Remove(Operation& operation);
 
-  // The program is about to add a callback to a pending future, which need not
-  // be Muster's. Returns the position to pass to EnterCallback().
+  // The program is about to add a Python callback to a future, which need not
+  // be Muster's. Returns the callback's id.
   int64_t AddCallback();
   // These two bracket that callback, on the thread that runs it.
-  void EnterCallback(int64_t position);
-  static void LeaveCallback();
+  void EnterCallback(int64_t id);
+  void LeaveCallback();
+  // The callback has been freed, whether or not it has run.
+  void DropCallback(int64_t id);
 
   // Starts the held calls of groups that have ended, so that they fail.
   void Recheck();
@@ -89,18 +94,14 @@ class CallOrder {
     Operation* operation;
     // Never decreases along the queue.
     int64_t position;
-    // The rest is for kCallbacks. For each group, this has the position of the
-    // last collective that has gone first.
-    std::map<const Group*, int64_t> overtaken_by;
-    // The position of the latest callback that has had this place.
-    int64_t latest = 0;
   };
   using Queue = std::list<Entry>;
 
   Operations CollectivesOf(const Group* group);
   void ReservePlaces();
   Queue::iterator PlaceOfThisThread();
-  bool MoveToRunningCallback(Queue::iterator place);
+  void MoveToRunningCallback(Queue::iterator place);
+  void NoteStart(Queue::iterator entry);
   static bool Conflicts(const Operation& earlier, const Operation& later);
   static bool Blocks(const Entry& earlier, const Operation& later);
   bool MustWait(Queue::iterator entry, Operations& to_watch);
@@ -112,6 +113,7 @@ class CallOrder {
   // Those with a pending future but no place yet, in the order of AddFuture().
   std::vector<Operation*> futures_;
   Queue queue_;
+  CallOrigins origins_;
   int64_t last_position_ = 0;
   // When an operation that had an entry last ended.
   std::chrono::steady_clock::time_point progress_;

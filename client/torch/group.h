@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/c/muster.h"
+#include "client/torch/call_origins.h"
 
 namespace muster::adapter {
 
@@ -69,12 +70,16 @@ class Group {
   // Fails the works that are pending, and all later ones.
   void Leave();
 
+  // Only for CallOrder, under its lock.
+  CallOrigins::GroupHistory& history() { return history_; }
+
  private:
   muster_group* const handle_;
   std::atomic<muster_servers*> servers_ = nullptr;
   std::atomic<int64_t> own_timeout_ = 0;
   std::atomic<bool> has_ended_ = false;
   std::atomic<bool> destroyed_ = false;
+  CallOrigins::GroupHistory history_;
 };
 
 }  // namespace muster::adapter

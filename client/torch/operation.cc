@@ -68,7 +68,8 @@ std::optional<Error> Operation::Submit() {
   muster_work* work = nullptr;
   std::optional<Error> error = Error::Take(call_.Submit(
       group_->handle(), staged_ ? staging_->inputs() : call_.inputs,
-      staged_ ? staging_->outputs() : call_.outputs, &work));
+      staged_ ? staging_->outputs() : call_.outputs, step_.origin_id,
+      reordered_, &work));
   work_ = work;
   return error;
 }

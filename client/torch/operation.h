@@ -88,6 +88,8 @@ class Operation : public std::enable_shared_from_this<Operation> {
 
   // These belong to the CallOrder.
   CallOrder* order_ = nullptr;
+  CallOrigins::Step step_;
+  bool reordered_ = false;
   // While it is held: the earlier operations that write memory which it uses.
   std::vector<std::shared_ptr<Operation>> producers_;
   std::optional<std::list<std::shared_ptr<Operation>>::iterator> in_flight_;

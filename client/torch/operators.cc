@@ -94,10 +94,11 @@ TORCH_LIBRARY(muster, library) {
   library.def("set_timeout", SetTimeout);
   library.def("prepare_bucket", PrepareBucket);
   library.def("add_callback", [] { return CallOrder::Global().AddCallback(); });
-  library.def("enter_callback", [](int64_t position) {
-    CallOrder::Global().EnterCallback(position);
-  });
-  library.def("leave_callback", CallOrder::LeaveCallback);
+  library.def("enter_callback",
+              [](int64_t id) { CallOrder::Global().EnterCallback(id); });
+  library.def("leave_callback", [] { CallOrder::Global().LeaveCallback(); });
+  library.def("drop_callback",
+              [](int64_t id) { CallOrder::Global().DropCallback(id); });
   library.def("set_library_paths", SetLibraryPaths);
   library.def("await_collectives",
               [] { CallOrder::Global().AwaitCollectives(nullptr); });

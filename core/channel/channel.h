@@ -11,7 +11,7 @@
 namespace muster {
 
 // Covers this layout, the records, the descriptor and the socket's packets.
-inline constexpr uint32_t kChannelVersion = 5;
+inline constexpr uint32_t kChannelVersion = 6;
 
 inline constexpr size_t kMaxWorksInFlight = 65536;
 inline constexpr size_t kMaxRecordBytes = size_t{16} << 20;

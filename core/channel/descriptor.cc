@@ -32,6 +32,8 @@ void EncodeDescriptor(uint64_t work_id, const Call& call,
                  ? absl::ToInt64Nanoseconds(
                        absl::Ceil(*call.timeout, absl::Nanoseconds(1)))
                  : int64_t{0});
+  writer.Put(call.origin.id);
+  writer.Put<uint8_t>(call.origin.reordered ? 1 : 0);
   PutList(writer, call.scalars);
   PutList(writer, call.list_sizes);
   writer.Put(static_cast<uint32_t>(call.operands.size()));
@@ -60,6 +62,8 @@ absl::StatusOr<Descriptor> DecodeDescriptor(absl::string_view bytes) {
   call.name = std::string(reader.GetString());
   if (const auto timeout = reader.Get<int64_t>(); timeout != 0)
     call.timeout = absl::Nanoseconds(timeout);
+  call.origin.id = reader.Get<uint64_t>();
+  call.origin.reordered = reader.Get<uint8_t>() != 0;
   GetList(reader, call.scalars);
   GetList(reader, call.list_sizes);
   const auto tensors = reader.Get<uint32_t>();

@@ -13,6 +13,7 @@
 #include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "core/dispatch/operand.h"
+#include "core/work/call_context.h"
 
 namespace muster {
 
@@ -148,6 +149,7 @@ struct Call {
   std::string name;
   // Overrides the group's timeout.
   std::optional<absl::Duration> timeout;
+  CallOrigin origin;
 };
 
 }  // namespace muster

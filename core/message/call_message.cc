@@ -64,7 +64,8 @@ absl::StatusOr<CallContext> ReadContext(const v1::CallContext& message) {
 
 absl::StatusOr<Call> ReadCall(const v1::BoxedCall& message, int rank,
                               int size) {
-  Call call = {.name = message.name()};
+  Call call = {.name = message.name(),
+               .origin = {message.origin().id(), message.origin().reordered()}};
   MUSTER_ASSIGN_OR_RETURN(call.op,
                           Dispatcher::Global().Find(message.operator_()));
   if (message.has_timeout()) call.timeout = FromProto(message.timeout());
@@ -141,6 +142,8 @@ v1::BoxedCall WriteCall(const Call& call, const TensorList& tensors,
   for (const auto& [name, value] : scalars.arguments)
     (*message.mutable_arguments())[name] = value;
   message.set_name(call.name);
+  message.mutable_origin()->set_id(call.origin.id);
+  message.mutable_origin()->set_reordered(call.origin.reordered);
   if (call.timeout.has_value())
     *message.mutable_timeout() = ToProto(*call.timeout);
   *message.mutable_context() = ToProto(context);

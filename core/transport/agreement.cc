@@ -28,14 +28,16 @@ int Agreement::BlocksIn(int round) const {
 }
 
 void Agreement::Start(const Digest& digest, bool agreed,
-                      const std::function<void(std::string&)>& append_payload) {
+                      const std::function<void(std::string&)>& append_payload,
+                      const Origins& origins) {
   ++sequence_number_;
   round_ = 0;
   digest_ = digest;
-  agreed_ = agreed;
+  origins_ = origins;
+  agreed_ = agreed && !origins.conflict();
   if (done()) return;
   blocks_.assign(sizeof(uint64_t), '\0');
-  if (agreed) append_payload(blocks_);
+  if (agreed_) append_payload(blocks_);
   const uint64_t length = blocks_.size() - sizeof(length);
   std::memcpy(blocks_.data(), &length, sizeof(length));
   ends_.assign(1, blocks_.size());
@@ -44,7 +46,7 @@ void Agreement::Start(const Digest& digest, bool agreed,
 }
 
 void Agreement::SendRound() {
-  const Header header = {sequence_number_, digest_,
+  const Header header = {sequence_number_, digest_, origins_,
                          static_cast<uint32_t>(round_), agreed_};
   const size_t bytes = agreed_ ? ends_[BlocksIn(round_) - 1] : 0;
   send_((self_ - (1 << round_) + workers_) % workers_, BytesOf(header),
@@ -77,7 +79,9 @@ absl::Status Agreement::Receive(int peer, absl::string_view envelope) {
 void Agreement::Merge(absl::string_view envelope) {
   ByteReader reader(envelope);
   const auto header = reader.Get<Header>();
-  agreed_ = agreed_ && header.agreed != 0 && header.digest == digest_;
+  origins_.Merge(header.origins);
+  agreed_ = agreed_ && header.agreed != 0 && header.digest == digest_ &&
+            !origins_.conflict();
   if (!agreed_) return;
   blocks_.append(reader.rest().data(), reader.rest().size());
   while (!reader.done()) {

@@ -29,13 +29,28 @@ class Agreement {
   using Sender = std::function<void(int peer, absl::string_view head,
                                     absl::string_view tail)>;
 
+  // What is known of the calls' origins (see CallOrigin). The workers disagree
+  // if the ids differ somewhere and a call was reordered somewhere.
+  struct Origins {
+    void Merge(const Origins& other) {
+      differ |= other.differ | static_cast<uint32_t>(other.id != id);
+      reordered |= other.reordered;
+    }
+    bool conflict() const { return differ != 0 && reordered != 0; }
+
+    uint64_t id;
+    uint32_t differ;
+    uint32_t reordered;
+  };
+
   Agreement(int self, int workers, Sender send);
 
   // Starts on the next collective, once the last is done(). `agreed` is false
   // if this worker's own ranks differ. `append_payload` adds a multiple of 8
   // bytes.
   void Start(const Digest& digest, bool agreed,
-             const std::function<void(std::string&)>& append_payload);
+             const std::function<void(std::string&)>& append_payload,
+             const Origins& origins = {});
 
   // Takes an envelope, which may be for the collective after the current one.
   absl::Status Receive(int peer, absl::string_view envelope);
@@ -53,6 +68,7 @@ class Agreement {
   struct Header {
     int64_t sequence_number;
     Digest digest;
+    Origins origins;
     uint32_t round;
     uint32_t agreed;
   };
@@ -70,6 +86,7 @@ class Agreement {
   int64_t sequence_number_ = -1;
   int round_;
   Digest digest_ = {};
+  Origins origins_ = {};
   bool agreed_ = true;
   // The payloads of workers self, self + 1 and so on, each after its length in
   // 8 bytes, and where each ends.

@@ -13,7 +13,7 @@
 namespace muster {
 
 // Covers all that workers send each other, and the algorithms that they run.
-inline constexpr uint16_t kPeerVersion = 5;
+inline constexpr uint16_t kPeerVersion = 6;
 
 // The most `addresses` that a v1::Peer may have.
 inline constexpr int kMaxPeerAddresses = 64;

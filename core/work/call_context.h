@@ -2,6 +2,7 @@
 #define MUSTER_CORE_WORK_CALL_CONTEXT_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,18 @@ struct CallSite {
 
   const char* file;
   int line;
+};
+
+// Tells which callback started a collective. It is for adapters to frameworks
+// that run their own callbacks, at different times on different ranks.
+//
+// If any rank has set `reordered`, the ids of all ranks must be equal, or the
+// collective fails as a mismatch. Otherwise the ids are not compared.
+struct CallOrigin {
+  // 0 stands for the program itself.
+  uint64_t id = 0;
+  // Whether other ranks may have started the collectives in another order.
+  bool reordered = false;
 };
 
 // A thread's account of what it is doing. A work captures it when it is

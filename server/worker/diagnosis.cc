@@ -25,11 +25,13 @@ class Diagnosis {
  public:
   Diagnosis(const Findings& findings, const v1::Generation& generation)
       : findings_(findings), generation_(generation) {
-    std::map<std::string, size_t> side_of_digest;
+    const bool reordered =
+        std::ranges::any_of(findings.ranks, &RankState::reordered);
+    std::map<std::pair<std::string, uint64_t>, size_t> side_of_call;
     for (const RankState& state : findings.ranks) {
       if (state.digest().empty()) continue;
-      const auto [entry, is_new] =
-          side_of_digest.try_emplace(state.digest(), sides_.size());
+      const auto [entry, is_new] = side_of_call.try_emplace(
+          {state.digest(), reordered ? state.origin_id() : 0}, sides_.size());
       if (is_new) sides_.push_back({&state});
       sides_[entry->second].ranks.push_back(Top(state.rank()));
     }
@@ -148,8 +150,17 @@ class Diagnosis {
     std::vector<std::vector<int>> sides;
     sides.reserve(sides_.size());
     for (const Side& side : sides_) sides.push_back(side.ranks);
-    v1::Fault fault = MakeFault(v1::Fault::KIND_MISMATCH, Minority(sides),
-                                "the ranks disagree");
+    const bool same_signature =
+        std::ranges::all_of(sides_, [&](const Side& side) {
+          return side.first->digest() == sides_[0].first->digest();
+        });
+    v1::Fault fault =
+        MakeFault(v1::Fault::KIND_MISMATCH, Minority(sides),
+                  same_signature
+                      ? "the ranks disagree on the order of their collectives, "
+                        "because a future's callback started one; wait for the "
+                        "future before you start the next collective"
+                      : "the ranks disagree");
 
     AddSides(fault);
     return fault;

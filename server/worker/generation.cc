@@ -28,6 +28,14 @@ wire::v1::PeerMessage Notice(const v1::Fault& fault, bool last) {
   return message;
 }
 
+Agreement::Origins OriginsOf(const WorkQueue::Slot& slot) {
+  Agreement::Origins origins = {.id = slot[0]->call.origin.id};
+  for (const auto& work : slot)
+    origins.Merge({.id = work->call.origin.id,
+                   .reordered = work->call.origin.reordered ? 1U : 0U});
+  return origins;
+}
+
 }  // namespace
 
 Generation::Generation(const Facilities& facilities,
@@ -156,7 +164,8 @@ bool Generation::AgreeOnHead() {
     head_.emplace(setting_, queue_.head(), queue_.slots().front());
     agreement_.Start(
         head_->digest(), head_->agreed_locally(),
-        [this](std::string& payload) { head_->AppendPayload(payload); });
+        [this](std::string& payload) { head_->AppendPayload(payload); },
+        OriginsOf(queue_.slots().front()));
   }
   if (!agreement_.done()) {
     mesh_.Connect(agreement_.awaited());
@@ -315,6 +324,8 @@ void Generation::AddRankStates(
       state.set_digest(std::string(BytesOf(work->signature.digest())));
       state.set_signature(work->signature.ToString());
       state.set_call_site(work->context.call_site());
+      state.set_origin_id(work->call.origin.id);
+      state.set_reordered(work->call.origin.reordered);
       *state.mutable_waited() = ToProto(Now() - work->time);
     }
     add(std::move(state));

@@ -95,22 +95,82 @@ def test_callback_that_waits_in_one_group_does_not_hold_up_another():
     run_ranks(2, with_torch(body))
 
 
-def test_callback_whose_place_has_been_passed_in_another_group_ends_that_group():
-    passed = FORK.Event()
+def in_another_group(future, other, x, y):
+    return future.then(lambda _: dist.all_reduce(x, group=other)), start_sum(y, other)
+
+
+def after_a_later_callback(future, _, x, y):
+    chained = future.then(lambda _: None)
+    return future.then(lambda _: dist.all_reduce(x)), chained.then(lambda _: dist.all_reduce(y))
+
+
+def added_by_a_callback(future, other, x, y):
+    outer = dist.barrier(other, async_op=True).get_future()
+    (inner,) = outer.then(lambda _: [future.then(lambda _: dist.all_reduce(x, group=other))]).wait()
+    return inner, start_sum(y, other)
+
+
+def on_a_combined_future(future, other, x, y):
+    return in_another_group(torch.futures.collect_all([future]), other, x, y)
+
+
+# Each of these sums x in a callback of `future` and then y, in an order that Muster cannot keep.
+UNORDERED = [in_another_group, after_a_later_callback, added_by_a_callback, on_a_combined_future]
+
+
+@pytest.mark.parametrize("layout", ["00", "01", "0a"])
+@pytest.mark.parametrize("program", UNORDERED)
+def test_ranks_that_differ_in_the_order_get_an_error_and_no_wrong_sum(cluster, layout, program):
+    added = FORK.Event()
 
     def body(rank):
         other = dist.new_group()
-        assert rank == 0 or passed.wait(PATIENCE)
-        first = dist.barrier(async_op=True)
-        if rank == 1:
-            first.wait()
-        from_callback, later = torch.ones(1), torch.full((1,), 10.0)
-        future = first.get_future().then(lambda _: dist.all_reduce(from_callback, group=other))
+        x, y = torch.ones(1), torch.full((1,), 10.0)
+        # Rank 0 adds its callbacks while the future is pending, and rank 1 when it is complete.
         if rank == 0:
-            dist.all_reduce(later[:0], group=other, async_op=True)
-            passed.set()
-        with pytest.raises(RuntimeError, match="callback started a collective|disagree"):
-            future.wait()
+            future = torch.futures.Future() if program is added_by_a_callback else None
+            futures = program(future or start_sum(torch.ones(1)), other, x, y)
+            added.set()
+            if future is not None:
+                future.set_result(None)
+        elif program is added_by_a_callback:
+            (future := torch.futures.Future()).set_result(None)
+        else:
+            assert added.wait(PATIENCE)
+            (future := start_sum(torch.ones(1))).wait()
+        with pytest.raises(RuntimeError, match="disagree on the order of their collectives"):
+            torch.futures.wait_all(list(futures if rank == 0 else program(future, other, x, y)))
+        assert (x.item(), y.item()) == (1, 10)
+
+    on_layout(cluster, layout, with_torch(body))
+
+
+@pytest.mark.parametrize("program", UNORDERED)
+def test_ranks_that_change_the_order_in_the_same_way_get_the_right_sums(program):
+    def body(rank):
+        other, future = dist.new_group(), torch.futures.Future()
+        if rank == 0:
+            torch.futures.Future().then(print)
+        dist.barrier(), dist.barrier(other)
+        x, y = torch.ones(1), torch.full((1,), 10.0)
+        futures = program(future, other, x, y)
+        future.set_result(None)
+        torch.futures.wait_all(list(futures))
+        assert (x.item(), y.item()) == (2, 20)
+
+    run_ranks(2, with_torch(body))
+
+
+def test_collective_of_a_callback_meets_one_that_another_rank_starts_itself():
+    def body(rank):
+        values = torch.ones(1)
+        for _ in range(20):
+            if rank == 0:
+                start_sum(torch.ones(1)).then(lambda _: dist.all_reduce(values)).wait()
+            else:
+                dist.all_reduce(torch.ones(1))
+                dist.all_reduce(values)
+        assert values.item() == 2**20
 
     run_ranks(2, with_torch(body))
 
@@ -135,27 +195,6 @@ def test_callback_that_completes_another_future_keeps_its_own_place():
         went_on.set()
         later.wait()
         assert (x.item(), y.item()) == (2, 20)
-
-    run_ranks(2, with_torch(body))
-
-
-def test_collective_of_a_callback_that_a_callback_adds_to_a_pending_future_is_refused():
-    started, added = FORK.Event(), FORK.Event()
-
-    def body(rank):
-        if rank == 1:
-            for event in (started, added):
-                assert event.wait(PATIENCE)
-                with contextlib.suppress(dist.DistBackendError):
-                    dist.barrier()
-            return
-        first, second = (dist.barrier(async_op=True).get_future() for _ in range(2))
-        outer = first.then(lambda _: [second.then(lambda _: dist.barrier())])
-        started.set()
-        (inner,) = outer.wait()
-        added.set()
-        with pytest.raises(RuntimeError, match="ranks may disagree on their order"):
-            inner.wait()
 
     run_ranks(2, with_torch(body))
 

@@ -89,6 +89,48 @@ class Simulation {
   int sent_ = 0;
 };
 
+// Runs one collective with these origins, and returns what each worker
+// concludes.
+std::vector<bool> AgreeOn(const std::vector<Agreement::Origins>& origins) {
+  const auto size = static_cast<int>(origins.size());
+  std::deque<Agreement> workers;
+  std::deque<std::tuple<int, int, std::string>> in_transit;
+  for (int self = 0; self < size; ++self) {
+    workers
+        .emplace_back(self, size,
+                      [&, self](int peer, absl::string_view head,
+                                absl::string_view tail) {
+                        in_transit.emplace_back(
+                            self, peer,
+                            std::string(head).append(tail.data(), tail.size()));
+                      })
+        .Start(
+            {}, true, [](std::string&) {}, origins[self]);
+  }
+  for (; !in_transit.empty(); in_transit.pop_front()) {
+    const auto [from, to, envelope] = in_transit.front();
+    EXPECT_TRUE(workers[to].Receive(from, envelope).ok());
+  }
+  std::vector<bool> agreed;
+  agreed.reserve(size);
+  for (const Agreement& worker : workers) agreed.push_back(worker.agreed());
+  return agreed;
+}
+
+TEST(AgreementTest, OriginsMustMatchOnlyIfSomeCallWasReordered) {
+  for (int size = 2; size <= 9; ++size) {
+    for (int odd_one = -1; odd_one < size; ++odd_one) {
+      for (int reordered = -1; reordered < size; ++reordered) {
+        std::vector<Agreement::Origins> origins(size);
+        if (odd_one >= 0) origins[odd_one].id = 7;
+        if (reordered >= 0) origins[reordered].reordered = 1;
+        EXPECT_EQ(AgreeOn(origins),
+                  std::vector<bool>(size, odd_one < 0 || reordered < 0));
+      }
+    }
+  }
+}
+
 TEST(AgreementTest, AllGetAllPayloadsOrAllLearnOfAMismatchInLogarithmicSteps) {
   for (int workers = 2, rounds = 1; workers <= 33; ++workers) {
     if (workers > 1 << rounds) ++rounds;

@@ -5,6 +5,7 @@ PyTorch does not record that order. The wrappers here do not change when or wher
 """
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -19,17 +20,20 @@ def report_callbacks() -> None:
 def _reporting(add: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     @functools.wraps(add)
     def reporting(future: Any, callback: Any) -> Any:
-        if future.done() or not callable(callback):
+        if not callable(callback):
             return add(future, callback)
-        position = torch.ops.muster.add_callback()
+        number = torch.ops.muster.add_callback()
 
         def in_its_place(done: Any) -> Any:
-            torch.ops.muster.enter_callback(position)
+            torch.ops.muster.enter_callback(number)
             try:
                 return callback(done)
             finally:
                 torch.ops.muster.leave_callback()
 
+        if not future.done():
+            # The program may drop a future that it never completes.
+            weakref.finalize(in_its_place, torch.ops.muster.drop_callback, number).atexit = False
         return add(future, in_its_place)
 
     return reporting

@@ -42,6 +42,7 @@ MORE_DATA = {
     "frameworks_test.py": glob(["frameworks/*.py"]) + ["//docs:frameworks.md"],
     "torch_baseline_test.py": TORCH_SUITE,
     "torch_suite_test.py": TORCH_SUITE,
+    "tutorial_test.py": ["//docs:tutorial.md"],
     "wheel_test.py": ["@oldest-system//:libraries"],
 }
 

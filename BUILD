@@ -4,22 +4,32 @@ exports_files([
     "pyproject.toml",
 ])
 
-# The arrows point one way: cli -> server, client -> core -> proto.
+# Dependencies point one way: cli -> server, client -> rpc, core -> proto. The coordinator, the
+# worker and the client cannot see each other's parts.
 
 package_group(
     name = "core_users",
-    includes = [":grpc_users"],
-    packages = ["//core/..."],
-)
-
-# Everything but core, which knows no gRPC.
-package_group(
-    name = "grpc_users",
     packages = [
         "//bench/...",
         "//cli/...",
         "//client/...",
-        "//proto/...",
+        "//core/...",
+        "//rpc",
+        "//server/...",
+        "//tests/...",
+    ],
+)
+
+# The core and the state machines do not use gRPC, so tests and the simulation can run them alone.
+package_group(
+    name = "grpc_users",
+    packages = [
+        "-//server/coordinator/state/...",
+        "-//server/worker/failures",
+        "//bench/...",
+        "//cli/...",
+        "//client/...",
+        "//rpc",
         "//server/...",
         "//tests/...",
     ],
@@ -43,5 +53,37 @@ package_group(
         "//examples/...",
         "//tests/...",
         "//tools",
+    ],
+)
+
+package_group(
+    name = "coordinator_parts",
+    packages = [
+        "//server/coordinator/...",
+        "//tests/...",
+    ],
+)
+
+package_group(
+    name = "worker_parts",
+    packages = [
+        "//server/worker/...",
+        "//tests/...",
+    ],
+)
+
+package_group(
+    name = "client_parts",
+    packages = [
+        "//client/cpp/...",
+        "//tests/...",
+    ],
+)
+
+package_group(
+    name = "cli_parts",
+    packages = [
+        "//cli/...",
+        "//tests/...",
     ],
 )

@@ -12,7 +12,7 @@ muster_library(
     ],
     visibility = [
         "//bench/programs:__pkg__",
-        "//cli:__pkg__",
+        "//cli:__subpackages__",
         "//tests:__subpackages__",
     ],
     deps = ["//core/tensor"],

@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "core/tensor/dtype.h"
+#include "muster/dtype.h"
 
 namespace muster::bench {
 

@@ -3,9 +3,9 @@
 
 #include <initializer_list>
 
-#include "cli/command.h"
+#include "cli/flags/command.h"
 #include "core/base/process.h"
-#include "core/base/thread_limit.h"
+#include "core/runtime/thread_limit.h"
 #include "grpc/support/log.h"
 
 int main(int argc, char** argv) {

@@ -43,5 +43,5 @@ cc_binary(
         "hello_c.c",
         "//client/c:libmuster.so",
     ],
-    deps = ["//client/c:header"],
+    deps = ["//include:c_header"],
 )

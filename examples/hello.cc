@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "client/cpp/group.h"
+#include <muster/group.h>
 
 int main() {
   absl::StatusOr<muster::Group> group = muster::Join("hello");

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/c/muster.h"
+#include <muster/muster.h>
 
 static void Check(muster_error* error) {
   if (error == NULL) return;

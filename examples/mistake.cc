@@ -8,7 +8,7 @@
 #include <iostream>
 #include <vector>
 
-#include "client/cpp/group.h"
+#include <muster/group.h>
 
 int main() {
   const absl::StatusOr<muster::Group> group = muster::Join("train");

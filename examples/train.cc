@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
+#include <muster/group.h>
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "client/cpp/group.h"
 #include "core/base/status.h"
 #include "examples/mlp.h"
 

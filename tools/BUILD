@@ -1,11 +1,10 @@
 load("//third_party:static.bzl", "ARCHIVES", "STATIC_EXECUTABLE", "STATIC_LIBRARY")
 load("//third_party:torch.bzl", "NEWEST")
-load(":headers.bzl", "cc_headers")
 
 cc_binary(
     name = "static/muster",
     linkopts = STATIC_EXECUTABLE,
-    deps = ["//cli:commands"],
+    deps = ["//cli:main"],
 )
 
 cc_binary(
@@ -31,7 +30,7 @@ genrule(
         ":static/libmuster.so",
         ":static/muster",
         "//:pyproject.toml",
-        "//client/c:muster.h",
+        "//include:muster/muster.h",
         "//client/python",
         "//client/torch:adapters",
         "//client/torch:sources",
@@ -65,7 +64,7 @@ genrule(
     name = "deb",
     srcs = [
         "make_deb.py",
-        ":headers",
+        "//include:headers",
         ":libmuster.so.0",
         "//:pyproject.toml",
         "//cli:muster",
@@ -82,11 +81,6 @@ genrule(
         rm -r $$folder
     """,
     visibility = ["//tests:__subpackages__"],
-)
-
-cc_headers(
-    name = "headers",
-    library = "//client/c",
 )
 
 # For `./dev bench`.

@@ -6,7 +6,7 @@ be unique within a library.
 """
 
 # A larger batch makes a full build faster, and the build after an edit slower.
-_MAX_BATCH = 10
+_MAX_BATCH = 12
 
 BatchInfo = provider("The source files that one generated file consists of.", fields = ["sources"])
 

@@ -20,6 +20,7 @@ def _clang_tidy_impl(target, ctx):
             continue
         arguments = ctx.actions.args()
         arguments.add_all(context.defines, format_each = "-D%s")
+        arguments.add_all(context.includes, before_each = "-I")
         arguments.add_all(context.quote_includes, before_each = "-iquote")
         arguments.add_all(context.system_includes, before_each = "-isystem")
         arguments.add_all(sources[:-1], before_each = "-include")

@@ -3,15 +3,12 @@
 make_deb.py OUTPUT_FOLDER BINARY LIBRARY
 """
 
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import tomllib
-
-PUBLIC_HEADERS = ["client/cpp/group.h", "client/cpp/store.h", "client/c/muster.h"]
 
 # The units are left disabled: they need a token first.
 POSTINST = """#!/bin/sh
@@ -42,10 +39,8 @@ def put(target: Path, content: Path | str, mode: int = 0o644) -> None:
 
 def add_sdk(root: Path, library: Path, version: str) -> Path:
     """Returns where the library is."""
-    headers = output_of("g++", "-std=c++20", "-MM", "-I.", "-xc++", *PUBLIC_HEADERS)
-    for header in set(re.findall(r"\S+\.h\b", headers)):
-        put(root / "usr/include/muster" / header, Path(header))
-    put(root / "usr/include/muster/muster.h", Path("client/c/muster.h"))
+    for header in Path("include").rglob("*.h"):
+        put(root / "usr" / header, header)
     for proto in Path("proto/muster/v1").glob("*.proto"):
         put(root / "usr/include/muster/v1" / proto.name, proto)
 
@@ -54,13 +49,13 @@ def add_sdk(root: Path, library: Path, version: str) -> Path:
     (folder / "libmuster.so").symlink_to("libmuster.so.0")
     abseil = "absl_statusor absl_strings absl_synchronization absl_time absl_cord"
     for name, language, requires, flags in [
-        ("muster", "C++", abseil, " -std=c++20"),
+        ("muster", "C++", abseil, "-std=c++20"),
         ("muster-c", "C", "", ""),
     ]:
         put(
             folder / f"pkgconfig/{name}.pc",
             f"Name: {name}\nDescription: Muster's SDK for {language}\nVersion: {version}\n"
-            f"Requires: {requires}\nCflags: -I/usr/include/muster{flags}\nLibs: -lmuster\n",
+            f"Requires: {requires}\nCflags: {flags}\nLibs: -lmuster\n",
         )
     return folder / "libmuster.so.0"
 

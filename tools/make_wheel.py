@@ -74,9 +74,8 @@ def add_sources(root: Path) -> None:
     python = Path("client/python")
     for source in [*python.rglob("*.py"), python / "muster/py.typed"]:
         copy(source, root / source.relative_to(python))
-    header = Path("client/c/muster.h")
-    copy(header, root / "muster/include/muster.h")
-    for source in [header, *Path("client/torch").glob("*.cc"), *Path("client/torch").glob("*.h")]:
+    copy(Path("include/muster/muster.h"), root / "muster/include/muster/muster.h")
+    for source in [*Path("client/torch").glob("*.cc"), *Path("client/torch").glob("*.h")]:
         copy(source, root / "muster/src" / source)
 
 

@@ -25,6 +25,6 @@ cc_binary(
     deps = [
         "//client/cpp:store",
         "//proto:etcd",
-        "//proto/rpc",
+        "//rpc",
     ],
 )

@@ -8,14 +8,14 @@
 #include <future>
 #include <iostream>
 
-#include "client/cpp/store.h"
 #include "core/base/clock.h"
 #include "core/base/log.h"
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/impl/client_unary_call.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
+#include "muster/store.h"
 #include "muster/wire/v1/etcd.pb.h"
-#include "proto/rpc/rpc.h"
+#include "rpc/rpc.h"
 
 namespace muster {
 namespace {

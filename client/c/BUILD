@@ -5,13 +5,11 @@ package(default_visibility = ["//:client_users"])
 muster_library(
     name = "c",
     srcs = glob(["*.cc"]) + ["boundary.h"],
-    hdrs = ["muster.h"],
     deps = [
-        "//client/cpp:environment",
-        "//client/cpp:fork_guard",
         "//client/cpp:group",
-        "//client/cpp:private_servers",
-        "//client/cpp:store",
+        "//client/cpp/common",
+        "//client/cpp/store",
+        "//include:c_header",
     ],
     alwayslink = True,
 )
@@ -30,13 +28,4 @@ cc_binary(
     ],
 )
 
-# For programs that link the shared library.
-cc_library(
-    name = "header",
-    hdrs = ["muster.h"],
-)
-
-exports_files([
-    "exports.lds",
-    "muster.h",
-])
+exports_files(["exports.lds"])

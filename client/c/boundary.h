@@ -11,10 +11,10 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "client/c/muster.h"
 #include "core/base/status.h"
-#include "core/work/guarded.h"
-#include "core/work/work.h"
+#include "muster/internal/guarded.h"
+#include "muster/muster.h"
+#include "muster/work.h"
 
 // What all functions of the C ABI share.
 

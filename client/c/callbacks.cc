@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "client/c/boundary.h"
-#include "client/cpp/fork_guard.h"
+#include "client/cpp/common/fork_guard.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct muster_ticket {

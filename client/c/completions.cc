@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "client/c/boundary.h"
-#include "client/cpp/fork_guard.h"
+#include "client/cpp/common/fork_guard.h"
 #include "core/base/clock.h"
 
 namespace muster {

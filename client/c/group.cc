@@ -1,14 +1,14 @@
 // Buffers, groups and works.
 
-#include "client/cpp/group.h"
+#include "muster/group.h"
 
 #include <climits>
 #include <cstdlib>
 
 #include "client/c/boundary.h"
 #include "core/base/text.h"
-#include "core/dispatch/operator.h"
 #include "core/message/tensor_message.h"
+#include "core/ops/operator.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct muster_buffer {

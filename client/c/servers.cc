@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "client/c/boundary.h"
-#include "client/c/muster.h"
-#include "client/cpp/launchers.h"
-#include "client/cpp/private_servers.h"
+#include "client/cpp/common/launchers.h"
+#include "client/cpp/common/private_servers.h"
+#include "muster/muster.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct muster_servers {

@@ -1,10 +1,10 @@
-#include "client/cpp/store.h"
+#include "muster/store.h"
 
 #include <memory>
 
 #include "absl/strings/numbers.h"
 #include "client/c/boundary.h"
-#include "client/cpp/launchers.h"
+#include "client/cpp/common/launchers.h"
 #include "core/base/clock.h"
 
 // NOLINTBEGIN(readability-identifier-naming)

@@ -1,11 +1,11 @@
 // The calls of Group that submit works. Each only arranges its arguments as its
 // operator takes them.
 
-#include "client/cpp/group.h"
-#include "client/cpp/membership.h"
+#include "client/cpp/group/membership.h"
 #include "core/base/status.h"
-#include "core/dispatch/arguments.h"
 #include "core/dispatch/dispatcher.h"
+#include "core/ops/arguments.h"
+#include "muster/group.h"
 
 namespace muster {
 namespace {

@@ -1,12 +1,12 @@
-#include "client/cpp/group.h"
+#include "muster/group.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "client/cpp/joined_groups.h"
-#include "client/cpp/membership.h"
-#include "client/cpp/private_servers.h"
+#include "client/cpp/common/private_servers.h"
+#include "client/cpp/group/joined_groups.h"
+#include "client/cpp/group/membership.h"
 #include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -24,15 +24,15 @@ bool IsPassing(const absl::Status& error) {
 }
 
 absl::StatusOr<std::shared_ptr<Membership>> JoinWorker(
-    const Enrolment& enrolment) {
-  const bool persists = enrolment.request.has_elasticity() ||
-                        enrolment.request.lineage().generation() > 0 ||
-                        enrolment.request.lineage().lacks_state();
+    const JoinState& join_state) {
+  const bool persists = join_state.request.has_elasticity() ||
+                        join_state.request.lineage().generation() > 0 ||
+                        join_state.request.lineage().lacks_state();
   while (true) {
-    auto joined = enrolment.over_grpc() ? JoinOverGrpc(enrolment)
-                                        : JoinOverSocket(enrolment);
+    auto joined = join_state.over_grpc() ? JoinOverGrpc(join_state)
+                                         : JoinOverSocket(join_state);
     if (!persists || !IsPassing(joined.status()) ||
-        Now() + kRetryPause >= enrolment.deadline)
+        Now() + kRetryPause >= join_state.deadline)
       return joined;
     absl::SleepFor(kRetryPause);
   }
@@ -40,9 +40,9 @@ absl::StatusOr<std::shared_ptr<Membership>> JoinWorker(
 
 // `parent` stays a member for as long as the result does.
 absl::StatusOr<std::shared_ptr<Membership>> Enrol(
-    const Enrolment& enrolment, std::shared_ptr<Membership> parent) {
+    const JoinState& join_state, std::shared_ptr<Membership> parent) {
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Membership> membership,
-                          JoinWorker(enrolment));
+                          JoinWorker(join_state));
   NoteJoined(*membership);
   // Works keep the membership alive, but only groups keep the rank in it.
   return std::shared_ptr<Membership>(
@@ -84,15 +84,15 @@ std::string SubgroupName(const std::string& parent,
 
 absl::StatusOr<Group> Join(const std::string& name,
                            const JoinOptions& options) {
-  MUSTER_ASSIGN_OR_RETURN(Enrolment enrolment, Enrolment::Make(name, options));
-  MUSTER_RETURN_IF_ERROR(CheckNotJoined(enrolment));
+  MUSTER_ASSIGN_OR_RETURN(JoinState join_state, JoinState::Make(name, options));
+  MUSTER_RETURN_IF_ERROR(CheckNotJoined(join_state));
   absl::StatusOr<std::shared_ptr<Membership>> membership =
-      Enrol(enrolment, nullptr);
+      Enrol(join_state, nullptr);
   if (membership.ok()) return Group(*std::move(membership));
-  return enrolment.private_servers == nullptr
+  return join_state.private_servers == nullptr
              ? membership.status()
              : WithHintOnPrivateServers(membership.status(),
-                                        enrolment.private_servers->settings());
+                                        join_state.private_servers->settings());
 }
 
 absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
@@ -104,20 +104,20 @@ absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
   SubgroupOptions filled = options;
   if (filled.name.empty()) filled.name = SubgroupName(name(), ranks, count);
   filled.timeout = options.timeout.value_or(membership_->timeout());
-  MUSTER_ASSIGN_OR_RETURN(const Enrolment enrolment,
-                          membership_->enrolment().ForSubgroup(ranks, filled));
-  MUSTER_RETURN_IF_ERROR(CheckNotJoined(enrolment));
+  MUSTER_ASSIGN_OR_RETURN(const JoinState join_state,
+                          membership_->join_state().ForSubgroup(ranks, filled));
+  MUSTER_RETURN_IF_ERROR(CheckNotJoined(join_state));
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
-                          Enrol(enrolment, membership_));
+                          Enrol(join_state, membership_));
   membership_->Adopt(membership);
   return Group(std::move(membership));
 }
 
 absl::StatusOr<Group> Group::Reform(const ReformOptions& options) const {
-  MUSTER_ASSIGN_OR_RETURN(const Enrolment enrolment,
+  MUSTER_ASSIGN_OR_RETURN(const JoinState join_state,
                           membership_->Withdraw(options));
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
-                          Enrol(enrolment, nullptr));
+                          Enrol(join_state, nullptr));
   // Until now this has kept the rank's place.
   membership_->Leave();
   return Group(std::move(membership));
@@ -155,10 +155,10 @@ bool Group::state_lost() const { return membership_->state_lost(); }
 void Group::MarkRestored() const { membership_->MarkRestored(); }
 
 const std::string& Group::job() const {
-  return membership_->enrolment().request.job();
+  return membership_->join_state().request.job();
 }
 const std::string& Group::name() const {
-  return membership_->enrolment().request.group();
+  return membership_->join_state().request.group();
 }
 int Group::rank() const { return membership_->seat().rank(); }
 int Group::size() const { return membership_->seat().size(); }

@@ -1,6 +1,6 @@
 // The bucket hooks that group.h declares.
 
-#include "client/cpp/group.h"
+#include "muster/group.h"
 
 namespace muster {
 namespace {

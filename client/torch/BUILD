@@ -37,7 +37,7 @@ TAGS = {version: [] if version == NEWEST else ["manual"] for version in PREBUILT
         ],
         tags = tags,
         deps = [
-            "//client/c:header",
+            "//include:c_header",
             "@libtorch-%s//:libtorch" % version,
         ],
         alwayslink = True,

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "client/c/muster.h"
 #include "client/torch/python.h"
+#include "muster/muster.h"
 
 namespace muster::adapter {
 

@@ -5,9 +5,9 @@
 
 #include <cstring>
 
-#include "client/c/muster.h"
 #include "client/torch/call_order.h"
 #include "client/torch/error.h"
+#include "muster/muster.h"
 
 namespace muster::adapter {
 namespace {

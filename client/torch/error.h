@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "client/c/muster.h"
+#include "muster/muster.h"
 
 namespace muster::adapter {
 

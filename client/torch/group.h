@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "client/c/muster.h"
 #include "client/torch/call_origins.h"
+#include "muster/muster.h"
 
 namespace muster::adapter {
 

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "client/c/muster.h"
 #include "client/torch/call.h"
 #include "client/torch/error.h"
+#include "muster/muster.h"
 
 namespace muster::adapter {
 

@@ -1,13 +1,15 @@
 load("//tools:cc.bzl", "muster_library")
 
+package(default_visibility = [
+    "//:core_users",
+    "//examples:__pkg__",
+])
+
+# Errors, text, time, logging and byte encoding.
 muster_library(
     name = "base",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//:core_users",
-        "//examples:__pkg__",
-    ],
     deps = [
         "//third_party:absl",
         "//third_party:crypto",

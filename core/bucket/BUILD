@@ -1,9 +1,15 @@
 load("//tools:cc.bzl", "muster_library")
 
+package(default_visibility = ["//:core_users"])
+
+# Groups gradients into buckets.
 muster_library(
     name = "bucket",
     srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
-    visibility = ["//:core_users"],
-    deps = ["//core/work"],
+    deps = [
+        "//core/base",
+        "//core/tensor",
+        "//core/work",
+        "//include",
+    ],
 )

@@ -1,11 +1,11 @@
-#include "core/bucket/bucketer.h"
+#include "muster/bucketer.h"
 
 #include <algorithm>
 #include <map>
 
 #include "core/base/status.h"
 #include "core/tensor/shared_buffer.h"
-#include "core/work/guarded.h"
+#include "muster/internal/guarded.h"
 
 namespace muster {
 namespace {

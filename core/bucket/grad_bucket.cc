@@ -1,4 +1,4 @@
-#include "core/bucket/grad_bucket.h"
+#include "muster/grad_bucket.h"
 
 #include "core/base/status.h"
 

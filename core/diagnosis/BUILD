@@ -1,12 +1,16 @@
 load("//tools:cc.bzl", "muster_library")
 
+package(default_visibility = ["//:core_users"])
+
+# Decides which ranks are at fault. Workers and the coordinator both use it.
 muster_library(
     name = "diagnosis",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//:core_users"],
     deps = [
+        "//core/base",
         "//core/work",
+        "//proto:ledger",
         "//proto:workers",
     ],
 )

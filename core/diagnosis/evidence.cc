@@ -30,11 +30,12 @@ std::string CallOf(const Wait& wait) {
                                       : "a work that failed";
 }
 
-void AddWait(const Wait& wait, const Census& census, v1::WhyResponse& verdict) {
-  const std::vector<int> waiters = census.RanksOf(wait.waiters);
+void AddWait(const Wait& wait, const ProcessIndex& index,
+             v1::WhyResponse& verdict) {
+  const std::vector<int> waiters = index.RanksOf(wait.waiters);
   v1::WhyResponse::Wait& shown = *verdict.add_waits();
   shown.set_ranks(FormatRanks(waiters));
-  shown.set_awaited(FormatRanks(census.RanksOf(wait.awaited)));
+  shown.set_awaited(FormatRanks(index.RanksOf(wait.awaited)));
   shown.set_group(wait.group->name());
   shown.set_call(CallOf(wait));
   *shown.mutable_waited() = ToProto(wait.waited);
@@ -66,7 +67,7 @@ std::string Describe(const v1::WhyResponse::Suspect& suspect) {
 
 }  // namespace
 
-void AddWaits(const std::vector<const Wait*>& way, const Census& census,
+void AddWaits(const std::vector<const Wait*>& way, const ProcessIndex& index,
               v1::WhyResponse& verdict) {
   for (size_t i = 0; i < way.size(); ++i) {
     if (i == kMaxWaits - 1 && way.size() > kMaxWaits) {
@@ -74,36 +75,37 @@ void AddWaits(const std::vector<const Wait*>& way, const Census& census,
                                         way.size() - kMaxWaits, " more waits"));
       i = way.size() - 1;
     }
-    AddWait(*way[i], census, verdict);
+    AddWait(*way[i], index, verdict);
   }
 }
 
-void AddSuspects(const std::vector<int>& parties, const Census& census,
-                 const Situation& situation, absl::string_view state,
+void AddSuspects(const std::vector<int>& processes, const ProcessIndex& index,
+                 const JobSnapshot& snapshot, absl::string_view state,
                  v1::WhyResponse& verdict) {
-  const std::vector<int> ranks = census.RanksOf(parties);
+  const std::vector<int> ranks = index.RanksOf(processes);
   verdict.mutable_at_fault()->Assign(ranks.begin(), ranks.end());
-  std::vector<int> shown = parties;
+  std::vector<int> shown = processes;
   std::sort(shown.begin(), shown.end(), [&](int a, int b) {
-    return std::pair(census[a].rank, a) < std::pair(census[b].rank, b);
+    return std::pair(index[a].rank, a) < std::pair(index[b].rank, b);
   });
   shown.erase(std::unique(shown.begin(), shown.end()), shown.end());
   const size_t count = shown.size();
   shown.resize(std::min(count, kMaxSuspects));
-  for (const int index : shown) {
-    const Party& party = census[index];
-    verdict.set_group(*party.top);
+  for (const int position : shown) {
+    const JobProcess& process = index[position];
+    verdict.set_group(*process.top);
     v1::WhyResponse::Suspect& suspect = *verdict.add_suspects();
-    suspect.set_rank(party.rank);
-    suspect.set_state(party.state.empty() ? std::string(state) : party.state);
-    if (party.worker != nullptr) suspect.set_worker(party.worker->name());
-    if (party.process != nullptr) {
-      *suspect.mutable_process() = *party.process;
+    suspect.set_rank(process.rank);
+    suspect.set_state(process.state.empty() ? std::string(state)
+                                            : process.state);
+    if (process.worker != nullptr) suspect.set_worker(process.worker->name());
+    if (process.info != nullptr) {
+      *suspect.mutable_process() = *process.info;
       if (std::optional<v1::WorkRecord> work =
-              situation.last_work(*party.top, party.rank))
+              snapshot.last_work(*process.top, process.rank))
         *suspect.mutable_last_work() = *std::move(work);
     }
-    verdict.add_evidence(EvidenceLine({party.rank}, Describe(suspect)));
+    verdict.add_evidence(EvidenceLine({process.rank}, Describe(suspect)));
   }
   if (count > shown.size())
     verdict.add_evidence(

@@ -12,12 +12,12 @@ namespace muster {
 // These put parts of a verdict into its fields, and into its lines of evidence.
 
 // Shows the waits that WaitGraph::Way has found.
-void AddWaits(const std::vector<const Wait*>& way, const Census& census,
+void AddWaits(const std::vector<const Wait*>& way, const ProcessIndex& index,
               v1::WhyResponse& verdict);
 // Puts the parties at fault, and shows the first few. `state` stands for one
 // that is unknown.
-void AddSuspects(const std::vector<int>& parties, const Census& census,
-                 const Situation& situation, absl::string_view state,
+void AddSuspects(const std::vector<int>& processes, const ProcessIndex& index,
+                 const JobSnapshot& snapshot, absl::string_view state,
                  v1::WhyResponse& verdict);
 
 // Such as "rank 5 has not arrived at allreduce #12 in group \"train\"".

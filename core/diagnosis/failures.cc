@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/base/proto_time.h"
-#include "core/diagnosis/census.h"
+#include "core/diagnosis/process_index.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -12,7 +12,7 @@ namespace {
 
 // An error that ranks got from a subgroup's work, and after which they all made
 // works elsewhere. This still shows once they have gone.
-bool WasHandled(const Failure& failure, const Situation& situation) {
+bool WasHandled(const Failure& failure, const JobSnapshot& snapshot) {
   const v1::Generation& generation = failure.view->group.generation();
   const v1::Fault::Kind kind = failure.fault->kind();
   return !failure.at_join && generation.has_top() &&
@@ -20,15 +20,15 @@ bool WasHandled(const Failure& failure, const Situation& situation) {
           kind == v1::Fault::KIND_BAD_NUMBERS) &&
          std::all_of(generation.members().begin(), generation.members().end(),
                      [&](const v1::Member& member) {
-                       const auto last = situation.last_work(
-                           failure.view->top(), TopRank(member));
+                       const auto last = snapshot.last_work(failure.view->top(),
+                                                            TopRank(member));
                        return last.has_value() &&
                               last->generation_id() != generation.id();
                      });
 }
 
-bool IsOutlived(const Failure& failure, Census& census,
-                const Situation& situation) {
+bool IsOutlived(const Failure& failure, ProcessIndex& index,
+                const JobSnapshot& snapshot) {
   const v1::Generation& generation = failure.view->group.generation();
   std::vector<int> ranks;
   for (const v1::Member& member : generation.members())
@@ -39,12 +39,12 @@ bool IsOutlived(const Failure& failure, Census& census,
   bool any_alive = false;
   for (const int rank : ranks) {
     const absl::Duration idle =
-        census[census.PartyOf(failure.view->top(), rank)].idle;
+        index[index.ProcessOf(failure.view->top(), rank)].idle;
     if (idle == absl::InfiniteDuration()) continue;
-    if (idle >= situation.now - failure.time) return false;
+    if (idle >= snapshot.now - failure.time) return false;
     // `idle` was measured a moment ago, so the work that failed can seem later
     // than its failure.
-    const auto last = situation.last_work(failure.view->top(), rank);
+    const auto last = snapshot.last_work(failure.view->top(), rank);
     if (!failure.at_join && last.has_value() &&
         last->generation_id() == generation.id())
       return false;
@@ -55,10 +55,10 @@ bool IsOutlived(const Failure& failure, Census& census,
 
 }  // namespace
 
-std::vector<Failure> FindFailures(const Situation& situation) {
+std::vector<Failure> FindFailures(const JobSnapshot& snapshot) {
   absl::Time fresh_start = absl::InfinitePast();
   std::vector<Failure> failures;
-  for (const GroupView& view : situation.groups) {
+  for (const GroupView& view : snapshot.groups) {
     const v1::Generation& generation = view.group.generation();
     if (generation.has_fault())
       failures.push_back({&view, &generation.fault(),
@@ -70,17 +70,17 @@ std::vector<Failure> FindFailures(const Situation& situation) {
     fresh_start = std::max(
         {fresh_start, FromProto(generation.start_time()), view.rerun_time});
     if (view.joining.has_value() && view.joining->starts_anew)
-      fresh_start = std::max(fresh_start, situation.now - view.joining->waited);
+      fresh_start = std::max(fresh_start, snapshot.now - view.joining->waited);
   }
-  const bool has_ranks = !situation.standings.empty();
-  std::map<std::string, Census> censuses;
+  const bool has_ranks = !snapshot.statuses.empty();
+  std::map<std::string, ProcessIndex> indexes;
   std::erase_if(failures, [&](const Failure& failure) {
     if (failure.time < fresh_start) return true;
     const std::string& top = failure.view->top();
-    return (!has_ranks && WasHandled(failure, situation)) ||
+    return (!has_ranks && WasHandled(failure, snapshot)) ||
            IsOutlived(failure,
-                      censuses.try_emplace(top, situation, top).first->second,
-                      situation);
+                      indexes.try_emplace(top, snapshot, top).first->second,
+                      snapshot);
   });
   std::stable_sort(
       failures.begin(), failures.end(),

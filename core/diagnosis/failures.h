@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/diagnosis/situation.h"
+#include "core/diagnosis/job_snapshot.h"
 
 namespace muster {
 
@@ -19,7 +19,7 @@ struct Failure {
 // The failures that the job has not left behind, the earliest first. It has
 // once a top group forms or gathers anew, or all the ranks of the failed
 // generation that are alive have submitted works since.
-std::vector<Failure> FindFailures(const Situation& situation);
+std::vector<Failure> FindFailures(const JobSnapshot& snapshot);
 
 }  // namespace muster
 

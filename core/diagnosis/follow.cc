@@ -13,8 +13,8 @@ using Why = v1::WhyResponse;
 
 std::vector<int> Follow(const std::vector<Wait>& waits,
                         const std::vector<int>& starts, const Wait& first,
-                        const Census& census, Why& verdict) {
-  const WaitGraph graph(census.parties().size(), waits);
+                        const ProcessIndex& index, Why& verdict) {
+  const WaitGraph graph(index.processes().size(), waits);
   WaitGraph::Roots roots = graph.RootsOf(starts);
   *verdict.mutable_waited() = ToProto(first.waited);
   if (!roots.entangled.empty()) {
@@ -23,29 +23,30 @@ std::vector<int> Follow(const std::vector<Wait>& waits,
     verdict.set_summary(cycle.size() == 1 && cycle[0]->waiters.size() == 1
                             ? "a rank waits for itself"
                             : "the ranks wait for each other");
-    AddWaits(cycle, census, verdict);
+    AddWaits(cycle, index, verdict);
     roots.absent.insert(roots.absent.end(), roots.entangled.begin(),
                         roots.entangled.end());
     return roots.absent;
   }
-  const auto is_root = [&](int party) {
-    return std::binary_search(roots.absent.begin(), roots.absent.end(), party);
+  const auto is_root = [&](int process) {
+    return std::binary_search(roots.absent.begin(), roots.absent.end(),
+                              process);
   };
   // Rather the way through one who is held up, whom the reader would suspect.
   std::vector<int> held_up = first.awaited;
   std::erase_if(held_up, is_root);
   auto way = graph.Way(held_up, roots.absent);
   way.insert(way.begin(), &first);
-  AddWaits(way, census, verdict);
+  AddWaits(way, index, verdict);
   std::vector<int> late = way.back()->awaited;
   std::erase_if(late, std::not_fn(is_root));
-  const bool stopped = std::all_of(late.begin(), late.end(), [&](int party) {
-    return census[party].state == kStopped;
+  const bool stopped = std::all_of(late.begin(), late.end(), [&](int process) {
+    return index[process].state == kStopped;
   });
   verdict.set_verdict(Why::ABSENT);
   verdict.set_summary(
-      stopped ? Subject(census.RanksOf(late), "is", "are") + " stopped"
-              : DescribeAbsence(census.RanksOf(late), *way.back()));
+      stopped ? Subject(index.RanksOf(late), "is", "are") + " stopped"
+              : DescribeAbsence(index.RanksOf(late), *way.back()));
   return roots.absent;
 }
 

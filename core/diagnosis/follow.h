@@ -12,7 +12,7 @@ namespace muster {
 // must lead to some of them.
 std::vector<int> Follow(const std::vector<Wait>& waits,
                         const std::vector<int>& starts, const Wait& first,
-                        const Census& census, v1::WhyResponse& verdict);
+                        const ProcessIndex& index, v1::WhyResponse& verdict);
 
 }  // namespace muster
 

@@ -32,7 +32,7 @@ Why::Verdict VerdictOf(const v1::Fault& fault) {
 
 }  // namespace
 
-Why PostMortem(const Failure& failure, const Situation& situation) {
+Why PostMortem(const Failure& failure, const JobSnapshot& snapshot) {
   const v1::Fault& fault = *failure.fault;
   const v1::Group& group = failure.view->group;
   Why verdict;
@@ -50,13 +50,13 @@ Why PostMortem(const Failure& failure, const Situation& situation) {
       group.generation().has_fault_time() || failure.at_join
           ? absl::StrCat(", ",
                          absl::FormatDuration(absl::Ceil(
-                             situation.now - failure.time, absl::Seconds(1))),
+                             snapshot.now - failure.time, absl::Seconds(1))),
                          " ago")
           : "",
       ": ", fault.cause()));
-  Census census(situation, failure.view->top());
-  AddSuspects(census.PartiesOf(failure.view->top(), fault.at_fault()), census,
-              situation, fault.kind() == v1::Fault::KIND_DEAD ? "dead" : "",
+  ProcessIndex index(snapshot, failure.view->top());
+  AddSuspects(index.ProcessesOf(failure.view->top(), fault.at_fault()), index,
+              snapshot, fault.kind() == v1::Fault::KIND_DEAD ? "dead" : "",
               verdict);
   // These two have said as much of their suspects.
   auto suspects = std::move(*verdict.mutable_evidence());

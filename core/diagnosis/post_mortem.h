@@ -7,7 +7,7 @@ namespace muster {
 
 // The verdict on a job that has failed: its error, and what is known of the
 // ranks at fault.
-v1::WhyResponse PostMortem(const Failure& failure, const Situation& situation);
+v1::WhyResponse PostMortem(const Failure& failure, const JobSnapshot& snapshot);
 
 }  // namespace muster
 

@@ -18,21 +18,21 @@ bool BlamesAllThat(const Why& more, const Why& fewer) {
 }  // namespace
 
 StallMemory::Mark StallMemory::MarkOf(const Why& stall,
-                                      const Situation& situation) {
+                                      const JobSnapshot& snapshot) {
   absl::Time start = absl::InfinitePast();
   int64_t decisions = 0;
-  for (const GroupView& view : situation.groups) {
+  for (const GroupView& view : snapshot.groups) {
     start = std::max(start, FromProto(view.group.generation().start_time()));
     decisions += view.decisions;
   }
   return {
       start, decisions,
-      situation.progress(stall.waits().empty() ? "" : stall.waits(0).group())};
+      snapshot.progress(stall.waits().empty() ? "" : stall.waits(0).group())};
 }
 
-void StallMemory::Note(const Why& verdict, const Situation& situation) {
+void StallMemory::Note(const Why& verdict, const JobSnapshot& snapshot) {
   const bool healthy = verdict.verdict() == Why::HEALTHY;
-  if (HasMovedOn(situation) || (healthy && !verdict.final())) stall_.reset();
+  if (HasMovedOn(snapshot) || (healthy && !verdict.final())) stall_.reset();
   stuck_ = !healthy && !verdict.final();
   if (!stuck_) return;
   // As a stuck job is killed, more and more of its ranks are absent.
@@ -40,13 +40,13 @@ void StallMemory::Note(const Why& verdict, const Situation& situation) {
       verdict.at_fault_size() > stall_->verdict.at_fault_size() &&
       BlamesAllThat(verdict, stall_->verdict))
     return;
-  stall_ = {verdict, MarkOf(verdict, situation),
+  stall_ = {verdict, MarkOf(verdict, snapshot),
             stall_.has_value() ? stall_->since
-                               : situation.now - FromProto(verdict.waited())};
+                               : snapshot.now - FromProto(verdict.waited())};
 }
 
-Why StallMemory::InHindsight(Why verdict, const Situation& situation) const {
-  if (!verdict.final() || HasMovedOn(situation)) return verdict;
+Why StallMemory::InHindsight(Why verdict, const JobSnapshot& snapshot) const {
+  if (!verdict.final() || HasMovedOn(snapshot)) return verdict;
   Why stall = stall_->verdict;
   const bool healthy = verdict.verdict() == Why::HEALTHY;
   // Ranks that are killed while they wait leave a failure behind, unless they

@@ -4,7 +4,7 @@
 #include <optional>
 #include <tuple>
 
-#include "core/diagnosis/situation.h"
+#include "core/diagnosis/job_snapshot.h"
 
 namespace muster {
 
@@ -13,10 +13,10 @@ namespace muster {
 // moves on.
 class StallMemory {
  public:
-  void Note(const v1::WhyResponse& verdict, const Situation& situation);
+  void Note(const v1::WhyResponse& verdict, const JobSnapshot& snapshot);
   // The stall in place of a final verdict, if that is what the job ended in.
   v1::WhyResponse InHindsight(v1::WhyResponse verdict,
-                              const Situation& situation) const;
+                              const JobSnapshot& snapshot) const;
 
   bool empty() const { return !stall_.has_value(); }
   // Set if the last verdict found the job stuck.
@@ -34,10 +34,10 @@ class StallMemory {
     absl::Time since;
   };
 
-  static Mark MarkOf(const v1::WhyResponse& stall, const Situation& situation);
-  bool HasMovedOn(const Situation& situation) const {
+  static Mark MarkOf(const v1::WhyResponse& stall, const JobSnapshot& snapshot);
+  bool HasMovedOn(const JobSnapshot& snapshot) const {
     return !stall_.has_value() ||
-           stall_->mark != MarkOf(stall_->verdict, situation);
+           stall_->mark != MarkOf(stall_->verdict, snapshot);
   }
 
   std::optional<Stall> stall_;

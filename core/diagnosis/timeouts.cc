@@ -15,45 +15,45 @@ namespace {
 using Why = v1::WhyResponse;
 
 // The victims of a failure are held up by its culprits.
-Wait AsWait(const Failure& failure, Census& census, absl::Time now) {
+Wait AsWait(const Failure& failure, ProcessIndex& index, absl::Time now) {
   const v1::Fault& fault = *failure.fault;
   Wait wait = {Wait::kFailure,
                &failure.view->group,
                nullptr,
                now - failure.time,
                {},
-               census.PartiesOf(failure.view->top(), fault.at_fault())};
+               index.ProcessesOf(failure.view->top(), fault.at_fault())};
   for (const v1::Member& member : failure.view->group.generation().members()) {
-    const int party = census.PartyOf(failure.view->top(), TopRank(member));
-    if (census[party].idle >= wait.waited &&
+    const int process = index.ProcessOf(failure.view->top(), TopRank(member));
+    if (index[process].idle >= wait.waited &&
         (fault.deadlock() ||
          !std::binary_search(fault.at_fault().begin(), fault.at_fault().end(),
                              TopRank(member))))
-      wait.waiters.push_back(party);
+      wait.waiters.push_back(process);
   }
   return wait;
 }
 
 }  // namespace
 
-v1::Fault Explain(const v1::Overdue& overdue, const Situation& situation) {
+v1::Fault Explain(const v1::Overdue& overdue, const JobSnapshot& snapshot) {
   v1::Fault fault = overdue.fault().fault();
-  const auto view = std::find_if(
-      situation.groups.begin(), situation.groups.end(),
-      [&](const GroupView& each) {
-        return each.group.generation().id() == overdue.fault().generation_id();
-      });
-  if (view == situation.groups.end() || !view->active()) return fault;
-  Census census(situation, view->top());
+  const auto view = std::find_if(snapshot.groups.begin(), snapshot.groups.end(),
+                                 [&](const GroupView& each) {
+                                   return each.group.generation().id() ==
+                                          overdue.fault().generation_id();
+                                 });
+  if (view == snapshot.groups.end() || !view->active()) return fault;
+  ProcessIndex index(snapshot, view->top());
   const std::vector<int> suspects =
-      census.PartiesOf(view->top(), fault.at_fault());
+      index.ProcessesOf(view->top(), fault.at_fault());
   std::vector<Wait> waits =
-      FindWaits(situation, census,
+      FindWaits(snapshot, index,
                 std::min(absl::Seconds(1), FromProto(overdue.timeout()) / 2))
           .stuck;
-  for (const Failure& failure : FindFailures(situation)) {
+  for (const Failure& failure : FindFailures(snapshot)) {
     if (!failure.at_join && !failure.fault->at_fault().empty())
-      waits.push_back(AsWait(failure, census, situation.now));
+      waits.push_back(AsWait(failure, index, snapshot.now));
   }
   const auto first =
       std::find_if(waits.begin(), waits.end(), [&](const Wait& wait) {
@@ -66,14 +66,14 @@ v1::Fault Explain(const v1::Overdue& overdue, const Situation& situation) {
   if (first == waits.end()) return fault;
   Why verdict;
   const std::vector<int> roots =
-      Follow(waits, suspects, *first, census, verdict);
+      Follow(waits, suspects, *first, index, verdict);
   // The error could not name a rank of another top group, and a worker that is
   // out of touch may be well.
-  if (std::any_of(roots.begin(), roots.end(), [&](int party) {
-        return *census[party].top != view->top() || census[party].silent;
+  if (std::any_of(roots.begin(), roots.end(), [&](int process) {
+        return *index[process].top != view->top() || index[process].silent;
       }))
     return fault;
-  AddSuspects(roots, census, situation, "", verdict);
+  AddSuspects(roots, index, snapshot, "", verdict);
   fault.set_deadlock(verdict.verdict() == Why::DEADLOCK);
   if (fault.deadlock() || verdict.waits_size() > 1 || overdue.held_back())
     absl::StrAppend(fault.mutable_cause(), ", since ", verdict.summary());

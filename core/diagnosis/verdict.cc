@@ -21,7 +21,7 @@ bool IsLive(const GroupView& view) {
 }
 
 // The top group whose ranks the job's processes are called by.
-const GroupView& MainGroup(const Situation& situation) {
+const GroupView& MainGroup(const JobSnapshot& snapshot) {
   const auto weight = [](const GroupView& view) {
     const v1::Generation& generation = view.group.generation();
     const int64_t start =
@@ -30,7 +30,7 @@ const GroupView& MainGroup(const Situation& situation) {
                       IsLive(view) ? view.group.size() : 0,
                       IsLive(view) ? -start : start);
   };
-  return *std::max_element(situation.groups.begin(), situation.groups.end(),
+  return *std::max_element(snapshot.groups.begin(), snapshot.groups.end(),
                            [&](const GroupView& a, const GroupView& b) {
                              return weight(a) < weight(b);
                            });
@@ -39,14 +39,14 @@ const GroupView& MainGroup(const Situation& situation) {
 // The verdict on a job without a failure.
 class LiveJudge {
  public:
-  LiveJudge(const Situation& situation, absl::Duration patience)
-      : situation_(situation),
+  LiveJudge(const JobSnapshot& snapshot, absl::Duration patience)
+      : snapshot_(snapshot),
         patience_(patience),
-        main_(MainGroup(situation)),
-        census_(situation, main_.top()),
-        waits_(FindWaits(situation, census_, patience)) {}
+        main_(MainGroup(snapshot)),
+        index_(snapshot, main_.top()),
+        waits_(FindWaits(snapshot, index_, patience)) {}
 
-  Judgement Judge(absl::Duration watched) {
+  Diagnosis Judge(absl::Duration watched) {
     const auto longest = std::max_element(
         waits_.stuck.begin(), waits_.stuck.end(),
         [](const Wait& a, const Wait& b) { return a.waited < b.waited; });
@@ -54,44 +54,44 @@ class LiveJudge {
     verdict_.set_group(main_.top());
     if (BlameSilent() || BlameDead()) return {verdict_};
     if (!BlameAwaited() && !BlameLack() && !BlameDeaf()) Acquit();
-    return {verdict_,
-            waits_.longest_young >= watched ||
-                std::any_of(at_fault_.begin(), at_fault_.end(), [&](int party) {
-                  return waits_.young.contains(party);
-                })};
+    return {verdict_, waits_.longest_young >= watched ||
+                          std::any_of(at_fault_.begin(), at_fault_.end(),
+                                      [&](int process) {
+                                        return waits_.young.contains(process);
+                                      })};
   }
 
  private:
   template <typename Predicate>
   std::vector<int> Select(Predicate predicate) const {
-    std::vector<int> parties;
-    for (int party = 0; party < std::ssize(census_.parties()); ++party) {
-      if (predicate(census_[party])) parties.push_back(party);
+    std::vector<int> processes;
+    for (int process = 0; process < std::ssize(index_.processes()); ++process) {
+      if (predicate(index_[process])) processes.push_back(process);
     }
-    return parties;
+    return processes;
   }
 
-  bool Blame(std::vector<int> parties, Why::Verdict kind,
+  bool Blame(std::vector<int> processes, Why::Verdict kind,
              const std::string& summary, absl::string_view state) {
-    at_fault_ = std::move(parties);
+    at_fault_ = std::move(processes);
     if (at_fault_.empty()) return false;
     verdict_.set_verdict(kind);
     verdict_.set_summary(summary);
     if (first_ != nullptr) {
       *verdict_.mutable_waited() = ToProto(first_->waited);
-      AddWaits({first_}, census_, verdict_);
+      AddWaits({first_}, index_, verdict_);
     }
-    AddSuspects(at_fault_, census_, situation_, state, verdict_);
+    AddSuspects(at_fault_, index_, snapshot_, state, verdict_);
     return true;
   }
 
   bool BlameSilent() {
-    const std::vector<int> silent = Select([](const Party& party) {
-      return party.silent && party.worker != nullptr;
+    const std::vector<int> silent = Select([](const JobProcess& process) {
+      return process.silent && process.worker != nullptr;
     });
     std::set<std::string> workers;
-    for (const int party : silent)
-      workers.insert(census_[party].worker->name());
+    for (const int process : silent)
+      workers.insert(index_[process].worker->name());
     return !silent.empty() &&
            Blame(silent, Why::DEAD,
                  absl::StrCat("worker ", Quoted(*workers.begin()),
@@ -109,7 +109,7 @@ class LiveJudge {
     const auto& members = main_.group.generation().members();
     for (const v1::Member& member : members) {
       if (member.gone() && !member.finished())
-        dead.push_back(census_.PartyOf(main_.top(), member.rank()));
+        dead.push_back(index_.ProcessOf(main_.top(), member.rank()));
     }
     if (std::ssize(dead) == members.size() ||
         main_.group.generation().has_fault() ||
@@ -118,27 +118,27 @@ class LiveJudge {
       return false;
     verdict_.set_final(!dead.empty());
     return Blame(dead, Why::DEAD,
-                 Subject(census_.RanksOf(dead), "has", "have") +
+                 Subject(index_.RanksOf(dead), "has", "have") +
                      " died, or exited without leaving",
                  "dead");
   }
 
   bool BlameAwaited() {
-    std::vector<int> starts =
-        Select([](const Party& party) { return party.state == kStopped; });
+    std::vector<int> starts = Select(
+        [](const JobProcess& process) { return process.state == kStopped; });
     if (first_ == nullptr)
       return Blame(starts, Why::ABSENT,
-                   Subject(census_.RanksOf(starts), "is", "are") + " stopped",
+                   Subject(index_.RanksOf(starts), "is", "are") + " stopped",
                    "");
     for (const Wait& wait : waits_.stuck)
       starts.insert(starts.end(), wait.waiters.begin(), wait.waiters.end());
-    at_fault_ = Follow(waits_.stuck, starts, *first_, census_, verdict_);
-    AddSuspects(at_fault_, census_, situation_, "", verdict_);
+    at_fault_ = Follow(waits_.stuck, starts, *first_, index_, verdict_);
+    AddSuspects(at_fault_, index_, snapshot_, "", verdict_);
     return true;
   }
 
   bool BlameLack() {
-    for (const GroupView& view : situation_.groups) {
+    for (const GroupView& view : snapshot_.groups) {
       if (!view.joining.has_value() || view.joining->lacking == 0 ||
           view.joining->waited < patience_)
         continue;
@@ -155,7 +155,7 @@ class LiveJudge {
 
   bool BlameDeaf() {
     return Blame(
-        FindDeafWorkers(census_, patience_), Why::BROKEN,
+        FindDeafWorkers(index_, patience_), Why::BROKEN,
         "all ranks have arrived, but their workers do not hear each other", "");
   }
 
@@ -171,8 +171,8 @@ class LiveJudge {
 
   void Acquit() {
     verdict_.set_verdict(Why::HEALTHY);
-    verdict_.set_final(std::none_of(situation_.groups.begin(),
-                                    situation_.groups.end(), IsLive));
+    verdict_.set_final(
+        std::none_of(snapshot_.groups.begin(), snapshot_.groups.end(), IsLive));
     verdict_.set_summary(verdict_.final() ? DescribeEnd()
                          : main_.active()
                              ? absl::StrCat("none of its ranks has waited ",
@@ -183,7 +183,7 @@ class LiveJudge {
     const auto fault_time = [](const GroupView* view) {
       return FromProto(view->group.generation().fault_time());
     };
-    for (const GroupView& view : situation_.groups) {
+    for (const GroupView& view : snapshot_.groups) {
       if (view.group.generation().has_fault() &&
           (latest == nullptr || fault_time(&view) > fault_time(latest)))
         latest = &view;
@@ -194,10 +194,10 @@ class LiveJudge {
           " failed: ", latest->group.generation().fault().cause()));
   }
 
-  const Situation& situation_;
+  const JobSnapshot& snapshot_;
   const absl::Duration patience_;
   const GroupView& main_;
-  Census census_;
+  ProcessIndex index_;
   const Waits waits_;
   // The longest.
   const Wait* first_ = nullptr;
@@ -207,12 +207,12 @@ class LiveJudge {
 
 }  // namespace
 
-Judgement Judge(const Situation& situation, absl::Duration patience,
+Diagnosis Judge(const JobSnapshot& snapshot, absl::Duration patience,
                 absl::Duration watched) {
-  const std::vector<Failure> failures = FindFailures(situation);
-  if (failures.empty()) return LiveJudge(situation, patience).Judge(watched);
-  Why verdict = PostMortem(failures[0], situation);
-  for (const GroupView& view : situation.groups) {
+  const std::vector<Failure> failures = FindFailures(snapshot);
+  if (failures.empty()) return LiveJudge(snapshot, patience).Judge(watched);
+  Why verdict = PostMortem(failures[0], snapshot);
+  for (const GroupView& view : snapshot.groups) {
     if (!view.is_top() || !view.joining.has_value() ||
         view.joining->waited < patience)
       continue;
@@ -220,9 +220,9 @@ Judgement Judge(const Situation& situation, absl::Duration patience,
     const std::vector<int>& absent = view.joining->absent;
     if (!std::includes(verdict.at_fault().begin(), verdict.at_fault().end(),
                        absent.begin(), absent.end())) {
-      Judgement judgement = LiveJudge(situation, patience).Judge(watched);
-      judgement.verdict.add_evidence("before that, " + verdict.summary());
-      return judgement;
+      Diagnosis diagnosis = LiveJudge(snapshot, patience).Judge(watched);
+      diagnosis.verdict.add_evidence("before that, " + verdict.summary());
+      return diagnosis;
     }
     verdict.set_final(false);
     *verdict.mutable_waited() = ToProto(view.joining->waited);

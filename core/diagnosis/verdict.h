@@ -1,11 +1,11 @@
 #ifndef MUSTER_CORE_DIAGNOSIS_VERDICT_H_
 #define MUSTER_CORE_DIAGNOSIS_VERDICT_H_
 
-#include "core/diagnosis/situation.h"
+#include "core/diagnosis/job_snapshot.h"
 
 namespace muster {
 
-struct Judgement {
+struct Diagnosis {
   v1::WhyResponse verdict;
   // Waits that have not yet lasted could change it, so look again.
   bool premature = false;
@@ -15,7 +15,7 @@ struct Judgement {
 // the first that applies of: a failure, a silent worker, a dead rank, waits and
 // stopped ranks, an elastic group that is too small, and workers that do not
 // hear each other.
-Judgement Judge(const Situation& situation, absl::Duration patience,
+Diagnosis Judge(const JobSnapshot& snapshot, absl::Duration patience,
                 absl::Duration watched);
 
 }  // namespace muster

@@ -5,18 +5,18 @@
 
 namespace muster {
 
-WaitGraph::WaitGraph(size_t parties, const std::vector<Wait>& waits)
-    : parties_(static_cast<int>(parties)),
+WaitGraph::WaitGraph(size_t processes, const std::vector<Wait>& waits)
+    : processes_(static_cast<int>(processes)),
       waits_(waits),
-      next_(parties + waits.size()),
+      next_(processes + waits.size()),
       previous_(next_.size()) {
   const auto link = [&](int from, int to) {
     next_[from].push_back(to);
     previous_[to].push_back(from);
   };
-  for (int node = parties_; const Wait& wait : waits) {
-    for (const int party : wait.waiters) link(party, node);
-    for (const int party : wait.awaited) link(node, party);
+  for (int node = processes_; const Wait& wait : waits) {
+    for (const int process : wait.waiters) link(process, node);
+    for (const int process : wait.awaited) link(node, process);
     ++node;
   }
 }
@@ -39,11 +39,11 @@ std::vector<int> WaitGraph::Flood(const Edges& edges,
 // The roots are the strongly connected components that no edge leaves. Flooding
 // backwards from each node that is not yet flooded starts once in each of
 // those. Any other start leads to a later one.
-WaitGraph::Roots WaitGraph::RootsOf(const std::vector<int>& parties) const {
+WaitGraph::Roots WaitGraph::RootsOf(const std::vector<int>& processes) const {
   std::vector<bool> reached(next_.size());
   std::vector<bool> flooded(next_.size());
   std::vector<int> starts;
-  for (const int node : Flood(next_, parties, reached)) {
+  for (const int node : Flood(next_, processes, reached)) {
     if (!Flood(previous_, {node}, flooded).empty()) starts.push_back(node);
   }
   Roots roots;
@@ -68,7 +68,7 @@ void WaitGraph::BlameKnot(const std::vector<int>& nodes,
   std::map<int, std::vector<int>> by_wait;
   size_t size = 0;
   for (const int node : nodes) {
-    if (node >= parties_) continue;
+    if (node >= processes_) continue;
     by_wait[next_[node][0]].push_back(node);
     ++size;
   }
@@ -84,16 +84,16 @@ std::vector<const Wait*> WaitGraph::Way(const std::vector<int>& from,
   const absl::flat_hash_set<int> goals(to.begin(), to.end());
   std::vector<int> before(next_.size(), kUnseen);
   std::vector<int> queue = from;
-  for (const int party : from) before[party] = party;
+  for (const int process : from) before[process] = process;
   for (size_t done = 0; done < queue.size();) {
     const int node = queue[done++];
     for (const int next : next_[node]) {
       if (goals.contains(next)) {
         std::vector<const Wait*> way;
         for (int wait = node;; wait = before[before[wait]]) {
-          way.push_back(&waits_[wait - parties_]);
-          const int party = before[wait];
-          if (before[party] == party) return {way.rbegin(), way.rend()};
+          way.push_back(&waits_[wait - processes_]);
+          const int process = before[wait];
+          if (before[process] == process) return {way.rbegin(), way.rend()};
         }
       }
       if (before[next] != kUnseen) continue;

@@ -21,10 +21,10 @@ class WaitGraph {
   };
 
   // `waits` must outlive the graph.
-  WaitGraph(size_t parties, const std::vector<Wait>& waits);
+  WaitGraph(size_t processes, const std::vector<Wait>& waits);
 
   // Where the waits of these parties, or else they themselves, end.
-  Roots RootsOf(const std::vector<int>& parties) const;
+  Roots RootsOf(const std::vector<int>& processes) const;
   // The fewest waits that lead from one of `from` to one of `to`, which may be
   // the same.
   std::vector<const Wait*> Way(const std::vector<int>& from,
@@ -41,7 +41,7 @@ class WaitGraph {
                  std::vector<int>& entangled) const;
 
   // The parties are the first nodes, and the waits follow.
-  const int parties_;
+  const int processes_;
   const std::vector<Wait>& waits_;
   Edges next_;
   Edges previous_;

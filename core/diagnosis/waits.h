@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/diagnosis/census.h"
+#include "core/diagnosis/process_index.h"
 
 namespace muster {
 
@@ -16,7 +16,7 @@ struct Wait {
   Kind kind = kCollective;
   const v1::Group* group = nullptr;
   // Null unless it is a work. That of the one who has waited longest.
-  const v1::Standing::Pending* work = nullptr;
+  const v1::GenerationStatus::Pending* work = nullptr;
   absl::Duration waited;
   std::vector<int> waiters;
   std::vector<int> awaited;
@@ -33,12 +33,13 @@ struct Waits {
 // Who waits for whom. A wait has lasted after `patience`; one for a transfer
 // only if its rank has submitted nothing else for as long, since a receive may
 // rightly be posted long ahead. A stopped party waits for nobody.
-Waits FindWaits(const Situation& situation, Census& census,
+Waits FindWaits(const JobSnapshot& snapshot, ProcessIndex& index,
                 absl::Duration patience);
 
 // The parties on both ends of the connections over which an envelope has been
 // due for `patience`, although all ranks have made their call.
-std::vector<int> FindDeafWorkers(const Census& census, absl::Duration patience);
+std::vector<int> FindDeafWorkers(const ProcessIndex& index,
+                                 absl::Duration patience);
 
 }  // namespace muster
 

@@ -1,14 +1,16 @@
 load("//tools:cc.bzl", "muster_library")
 
+package(default_visibility = ["//:core_users"])
+
+# Chooses the kernels for a collective, and runs them.
 muster_library(
     name = "dispatch",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//:core_users"],
     deps = [
         "//core/base",
-        "//core/tensor",
+        "//core/ops",
+        "//core/runtime",
         "//core/work",
-        "//third_party:xxhash",
     ],
 )

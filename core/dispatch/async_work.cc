@@ -30,7 +30,7 @@ AsyncWork::AsyncWork(const WorkSetting& setting, int64_t sequence_number,
       setting_(setting),
       parts_(parts) {
   for (const auto& part : parts) calls_.push_back(&part->call);
-  if (agreed_locally()) roster_.emplace(setting.layout, calls_);
+  if (agreed_locally()) shape_table_.emplace(setting.layout, calls_);
 }
 
 bool AsyncWork::agreed_locally() const {
@@ -41,17 +41,17 @@ bool AsyncWork::agreed_locally() const {
 
 void AsyncWork::AppendPayload(std::string& payload) {
   std::string shapes;
-  for (const Call* call : calls_) Roster::Encode(*call, shapes);
+  for (const Call* call : calls_) ShapeTable::Encode(*call, shapes);
   const bool rides = RidesInEnvelope(calls_, setting_.layout.size());
   ByteWriter(payload).Put(
       PayloadHeader{static_cast<uint32_t>(shapes.size()), rides});
   shapes.resize(Padded(std::ssize(shapes)));
   payload += shapes;
   if (!rides) return;
-  Team team = MakeTeam();
-  Stack stack = Box(team);
+  KernelContext context = MakeContext();
+  Stack stack = Box(context);
   const size_t start = payload.size();
-  payload.resize(start + PackedBytes(team, setting_.layout.self));
+  payload.resize(start + PackedBytes(context, setting_.layout.self));
   PackInputs(stack, reinterpret_cast<std::byte*>(payload.data() + start));
 }
 
@@ -66,7 +66,7 @@ absl::StatusOr<bool> AsyncWork::OpenPayloads(
         reader.ok() ? absl::OkStatus() : Invalid("it is cut short");
     if (worker != setting_.layout.self)
       status.Update(
-          roster_->Decode(worker, shapes.substr(0, header.shape_bytes)));
+          shape_table_->Decode(worker, shapes.substr(0, header.shape_bytes)));
     if (!status.ok())
       return Malformed(setting_.layout, worker, status.message());
 
@@ -89,9 +89,10 @@ absl::Status AsyncWork::Plan(absl::Span<const absl::string_view> payloads) {
   if (setting_.layout.workers() > 1) {
     MUSTER_ASSIGN_OR_RETURN(rides, OpenPayloads(payloads));
   }
-  if (calls_[0]->op->routed()) MUSTER_RETURN_IF_ERROR(roster_->CheckRoutes());
+  if (calls_[0]->op->routed())
+    MUSTER_RETURN_IF_ERROR(shape_table_->CheckRoutes());
 
-  bool sliced = roster_->StepAt(0) != Roster::kRest;
+  bool sliced = shape_table_->StepAt(0) != ShapeTable::kRest;
   bool adds_outputs = false;
   int64_t bytes = 0;
   for (size_t local = 0; local < parts_.size(); ++local) {
@@ -122,19 +123,19 @@ void AsyncWork::Execute() {
 
 absl::Status AsyncWork::Run() {
   if (cancelled_) return absl::AbortedError("the work was aborted");
-  Team team = MakeTeam();
-  Stack stack = Box(team);
-  const Operator& op = *team.call.op;
+  KernelContext context = MakeContext();
+  Stack stack = Box(context);
+  const Operator& op = *context.call.op;
   for (size_t local = 0; local < parts_.size(); ++local) {
     const int missing = MissingOutputs(local);
     for (int index = 0; index < missing; ++index) {
       const Endpoint source =
-          op.routes.source(team.call, team.layout.size(),
-                           {team.layout.local_ranks()[local], index});
+          op.routes.source(context.call, context.layout.size(),
+                           {context.layout.local_ranks()[local], index});
       MUSTER_ASSIGN_OR_RETURN(
           TensorsOf(stack, kOutputs)[local].emplace_back(),
           AddOutput(local,
-                    roster_->tensors(source.rank, kInputs)[source.index]));
+                    shape_table_->tensors(source.rank, kInputs)[source.index]));
     }
   }
   return Dispatcher::Global().CallBoxed(op, keys_, stack);
@@ -154,17 +155,17 @@ absl::StatusOr<Operand> AsyncWork::AddOutput(size_t local,
   return parts_[local]->AddOutput(model, setting_.budget, setting_.job);
 }
 
-Team AsyncWork::MakeTeam() {
-  return {setting_.layout, *calls_[0],     *roster_,   *this,
-          setting_.pool,   !quick_,        cancelled_, setting_.gloo,
+KernelContext AsyncWork::MakeContext() {
+  return {setting_.layout, *calls_[0],     *shape_table_, *this,
+          setting_.pool,   !quick_,        cancelled_,    setting_.gloo,
           envelope_,       setting_.checks};
 }
 
-Stack AsyncWork::Box(Team& team) const {
+Stack AsyncWork::Box(KernelContext& context) const {
   using Scalar = Operator::ScalarParameter;
-  const Operator& op = *team.call.op;
+  const Operator& op = *context.call.op;
   Stack stack;
-  stack.emplace_back(&team);
+  stack.emplace_back(&context);
   for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter) {
     auto& lists = std::get<RankOperands>(
         stack.emplace_back(std::in_place_type<RankOperands>));
@@ -174,7 +175,7 @@ Stack AsyncWork::Box(Team& team) const {
     }
   }
   for (size_t i = 0; i < op.scalars.size(); ++i) {
-    const int64_t value = team.call.scalars[i];
+    const int64_t value = context.call.scalars[i];
     if (op.scalars[i].type == Scalar::kReduceOp) {
       stack.emplace_back(static_cast<ReduceOp>(value));
     } else if (op.scalars[i].type == Scalar::kFloat) {

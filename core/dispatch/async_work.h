@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "core/dispatch/kernel_function.h"
 #include "core/dispatch/submission.h"
-#include "core/work/work_state.h"
+#include "muster/internal/work_state.h"
 
 namespace muster {
 
@@ -67,13 +67,13 @@ class AsyncWork : public WorkState, private Workspace {
       absl::Span<const absl::string_view> payloads);
   int MissingOutputs(size_t local) const;
   absl::Status Run();
-  Team MakeTeam();
-  Stack Box(Team& team) const;
+  KernelContext MakeContext();
+  Stack Box(KernelContext& context) const;
 
   const WorkSetting& setting_;
   const absl::Span<const std::unique_ptr<Submission>> parts_;
   absl::InlinedVector<const Call*, 4> calls_;
-  std::optional<Roster> roster_;
+  std::optional<ShapeTable> shape_table_;
   // By worker, the inputs that rode.
   absl::InlinedVector<absl::string_view, 4> envelope_;
   KeySet keys_ = KeySet::Local();

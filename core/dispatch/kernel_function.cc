@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/base/status.h"
-#include "core/work/guarded.h"
+#include "muster/internal/guarded.h"
 
 namespace muster {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 bool HoldsArguments(const Operator& op, const Stack& stack) {
   if (stack.size() != 1 + op.tensors.size() + op.scalars.size()) return false;
   const Value* value = stack.data();
-  if (!std::holds_alternative<Team*>(*value++)) return false;
+  if (!std::holds_alternative<KernelContext*>(*value++)) return false;
   for (size_t i = 0; i < op.tensors.size(); ++i) {
     if (!std::holds_alternative<RankOperands>(*value++)) return false;
   }

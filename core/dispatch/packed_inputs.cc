@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/base/bulk_copy.h"
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
+#include "core/runtime/bulk_copy.h"
 
 namespace muster {
 namespace {
@@ -12,25 +12,26 @@ namespace {
 // Calls visit(rank, model, count) for each tensor of `parameter` that a rank of
 // `worker` reads. `count` is that of its slice.
 template <typename Visit>
-void ForEachInput(const Team& team, size_t parameter, int worker, Visit visit) {
-  if (!Reads(team.call.op->tensors[parameter].access)) return;
-  for (const int rank : team.layout.ranks_of_worker[worker]) {
+void ForEachInput(const KernelContext& context, size_t parameter, int worker,
+                  Visit visit) {
+  if (!Reads(context.call.op->tensors[parameter].access)) return;
+  for (const int rank : context.layout.ranks_of_worker[worker]) {
     const absl::Span<const Operand> models =
-        team.roster.tensors(rank, parameter);
+        context.shape_table.tensors(rank, parameter);
     for (int i = 0; i < std::ssize(models); ++i) {
-      if (Reads(team.call.AccessOf(rank, parameter, i)))
-        visit(rank, models[i], team.InSlice(models[i].count));
+      if (Reads(context.call.AccessOf(rank, parameter, i)))
+        visit(rank, models[i], context.InSlice(models[i].count));
     }
   }
 }
 
-void AddRemoteInputs(const Team& team, size_t parameter, RankOperands& local,
-                     absl::Span<const char*> next) {
-  const Layout& layout = team.layout;
+void AddRemoteInputs(const KernelContext& context, size_t parameter,
+                     RankOperands& local, absl::Span<const char*> next) {
+  const Layout& layout = context.layout;
   RankOperands all(layout.size());
   for (int worker = 0; worker < layout.workers(); ++worker) {
     if (worker == layout.self) continue;
-    ForEachInput(team, parameter, worker,
+    ForEachInput(context, parameter, worker,
                  [&](int rank, const Operand& model, int64_t count) {
                    auto* data = reinterpret_cast<std::byte*>(
                        const_cast<char*>(next[worker]));
@@ -47,12 +48,12 @@ void AddRemoteInputs(const Team& team, size_t parameter, RankOperands& local,
 
 }  // namespace
 
-int64_t PackedBytes(const Team& team, int worker) {
+int64_t PackedBytes(const KernelContext& context, int worker) {
   int64_t bytes = 0;
-  for (size_t parameter = 0; parameter < team.call.op->tensors.size();
+  for (size_t parameter = 0; parameter < context.call.op->tensors.size();
        ++parameter) {
     // No worker has that much, and the sum must not overflow.
-    ForEachInput(team, parameter, worker,
+    ForEachInput(context, parameter, worker,
                  [&](int, const Operand& model, int64_t count) {
                    bytes = std::min(bytes + Padded(count * SizeOf(model.dtype)),
                                     2 * kMaxTensorBytes);
@@ -62,8 +63,8 @@ int64_t PackedBytes(const Team& team, int worker) {
 }
 
 void PackInputs(Stack& stack, std::byte* packed) {
-  for (size_t parameter = 0; parameter < TeamOf(stack).call.op->tensors.size();
-       ++parameter) {
+  for (size_t parameter = 0;
+       parameter < ContextOf(stack).call.op->tensors.size(); ++parameter) {
     for (const OperandList& list : TensorsOf(stack, parameter)) {
       for (const Operand& operand : list) {
         if (!Reads(operand.access)) continue;
@@ -81,21 +82,22 @@ void PackInputs(Stack& stack, std::byte* packed) {
 absl::Status RedispatchWithAllInputs(
     const Operator& op, KeySet keys, Stack& stack,
     absl::Span<const absl::string_view> packed) {
-  const Team& team = TeamOf(stack);
+  const KernelContext& context = ContextOf(stack);
   absl::InlinedVector<const char*, 8> next;
-  for (int worker = 0; worker < team.layout.workers(); ++worker) {
-    if (std::ssize(packed[worker]) != PackedBytes(team, worker))
-      return Malformed(team.layout, worker, "its inputs have the wrong size");
+  for (int worker = 0; worker < context.layout.workers(); ++worker) {
+    if (std::ssize(packed[worker]) != PackedBytes(context, worker))
+      return Malformed(context.layout, worker,
+                       "its inputs have the wrong size");
     next.push_back(packed[worker].data());
   }
   for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter)
-    AddRemoteInputs(team, parameter, TensorsOf(stack, parameter),
+    AddRemoteInputs(context, parameter, TensorsOf(stack, parameter),
                     absl::MakeSpan(next));
   MUSTER_RETURN_IF_ERROR(Redispatch(op, keys, stack));
   if (stack.empty()) return absl::OkStatus();
 
   auto& returned = std::get<RankOperands>(stack[0]);
-  const std::vector<int>& ranks = team.layout.local_ranks();
+  const std::vector<int>& ranks = context.layout.local_ranks();
   for (size_t local = 0; local < ranks.size(); ++local)
     returned[local].swap(returned[ranks[local]]);
   returned.resize(ranks.size());

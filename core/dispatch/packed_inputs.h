@@ -17,7 +17,7 @@ namespace muster {
 // tensors that its ranks read, by parameter, then rank, each padded to 8 bytes.
 
 // The size of the packed inputs of `worker`, which the roster determines.
-int64_t PackedBytes(const Team& team, int worker);
+int64_t PackedBytes(const KernelContext& context, int worker);
 
 // Packs this worker's inputs.
 void PackInputs(Stack& stack, std::byte* packed);

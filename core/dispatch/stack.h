@@ -11,9 +11,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
-#include "core/base/bulk_copy.h"
-#include "core/base/compute_pool.h"
-#include "core/dispatch/roster.h"
+#include "core/ops/shape_table.h"
+#include "core/runtime/bulk_copy.h"
+#include "core/runtime/compute_pool.h"
 
 namespace gloo {
 class Context;
@@ -43,7 +43,7 @@ struct Checks {
 };
 
 // A kernel's first argument: for whom and with what it works.
-struct Team {
+struct KernelContext {
   // How many of a tensor's `count` elements lie in the current slice.
   int64_t InSlice(int64_t count) const {
     return std::clamp<int64_t>(count - first, 0, step);
@@ -52,7 +52,7 @@ struct Team {
   const Layout& layout;
   // One local rank's call. By now all ranks agree on its signature.
   const Call& call;
-  const Roster& roster;
+  const ShapeTable& shape_table;
   Workspace& workspace;
   ComputePool& pool;
   // Whether the kernel has a thread of its own, and so may block.
@@ -66,7 +66,7 @@ struct Team {
   Checks checks;
   // The slice that the operands on the stack are.
   int64_t first = 0;
-  int64_t step = Roster::kRest;
+  int64_t step = ShapeTable::kRest;
   // The fastest way to copy them, which depends on what the caches hold.
   CopyFunction copy = CachedCopy;
 };
@@ -78,10 +78,13 @@ using RankOperands = absl::InlinedVector<OperandList, 4>;
 
 // The arguments of a boxed call: the team, the operator's tensor parameters,
 // then its scalars. A kernel replaces them with what it returns.
-using Value = std::variant<Team*, RankOperands, int64_t, double, ReduceOp>;
+using Value =
+    std::variant<KernelContext*, RankOperands, int64_t, double, ReduceOp>;
 using Stack = absl::InlinedVector<Value, 6>;
 
-inline Team& TeamOf(const Stack& stack) { return *std::get<Team*>(stack[0]); }
+inline KernelContext& ContextOf(const Stack& stack) {
+  return *std::get<KernelContext*>(stack[0]);
+}
 
 inline RankOperands& TensorsOf(Stack& stack, size_t parameter) {
   return std::get<RankOperands>(stack[1 + parameter]);
@@ -105,7 +108,7 @@ inline absl::Status ReturnOutputs(const Operator& op, Stack& stack) {
 // outputs.
 inline absl::Status ReturnToAll(const Operator& op, Stack& stack,
                                 const OperandList& outputs) {
-  for (const int rank : TeamOf(stack).layout.local_ranks())
+  for (const int rank : ContextOf(stack).layout.local_ranks())
     TensorsOf(stack, kOutputs)[rank] = outputs;
   return ReturnOutputs(op, stack);
 }

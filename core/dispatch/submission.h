@@ -8,9 +8,9 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "core/base/memory_budget.h"
-#include "core/dispatch/signature.h"
-#include "core/work/call_context.h"
+#include "core/ops/signature.h"
+#include "core/runtime/memory_budget.h"
+#include "muster/call_context.h"
 
 namespace muster {
 

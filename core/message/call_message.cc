@@ -6,10 +6,10 @@
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/dispatch/arguments.h"
 #include "core/dispatch/dispatcher.h"
 #include "core/dispatch/submission.h"
 #include "core/message/tensor_message.h"
+#include "core/ops/arguments.h"
 
 namespace muster {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/memory_budget.h"
-#include "core/dispatch/operator.h"
-#include "core/work/call_context.h"
+#include "core/ops/operator.h"
+#include "core/runtime/memory_budget.h"
+#include "muster/call_context.h"
 #include "muster/v1/call.pb.h"
 
 namespace muster {

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "absl/status/statusor.h"
-#include "core/dispatch/operand.h"
+#include "core/ops/operand.h"
 #include "muster/v1/call.pb.h"
 
 namespace muster {

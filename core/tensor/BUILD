@@ -1,9 +1,16 @@
 load("//tools:cc.bzl", "muster_library")
 
+package(default_visibility = ["//:core_users"])
+
+# Tensors, their dtypes and shared memory.
 muster_library(
     name = "tensor",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//:core_users"],
-    deps = ["//core/base"],
+    deps = [
+        "//core/base",
+        "//core/io",
+        "//core/runtime",
+        "//include",
+    ],
 )

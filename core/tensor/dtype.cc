@@ -1,4 +1,4 @@
-#include "core/tensor/dtype.h"
+#include "muster/dtype.h"
 
 #include <iterator>
 

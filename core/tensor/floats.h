@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "core/tensor/dtype.h"
+#include "muster/dtype.h"
 
 namespace muster {
 

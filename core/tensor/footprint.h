@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
-#include "core/tensor/tensor.h"
+#include "muster/tensor.h"
 
 namespace muster {
 

@@ -10,16 +10,11 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "core/tensor/shared_memory.h"
-#include "core/tensor/tensor.h"
+#include "muster/tensor.h"
 
 namespace muster {
 
-// A zeroed tensor in memory that the worker can map. Collectives use it, and
-// any contiguous view of it, where it lies. It serves any number of groups,
-// holds one file descriptor, and lives as long as a view of it does.
-absl::StatusOr<Tensor> AllocateShared(DType dtype, Shape shape);
-
-// The memory behind such a tensor. Thread-safe.
+// The memory behind a tensor from AllocateShared(). Thread-safe.
 class SharedBuffer {
  public:
   // The buffer that holds all of `tensor` in one aligned piece, or null.

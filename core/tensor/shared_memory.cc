@@ -11,7 +11,7 @@
 #include "core/base/process.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/tensor/tensor.h"
+#include "muster/tensor.h"
 
 namespace muster {
 namespace {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "core/base/fd.h"
+#include "core/io/fd.h"
 
 namespace muster {
 

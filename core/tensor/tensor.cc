@@ -1,13 +1,13 @@
-#include "core/tensor/tensor.h"
+#include "muster/tensor.h"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
-#include "core/base/bulk_copy.h"
 #include "core/base/log.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/runtime/bulk_copy.h"
 
 namespace muster {
 namespace {

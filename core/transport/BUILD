@@ -1,14 +1,17 @@
 load("//tools:cc.bzl", "muster_library")
 
+package(default_visibility = ["//:core_users"])
+
+# A connection between two workers, and its handshake.
 muster_library(
     name = "transport",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//:core_users"],
     deps = [
         "//core/base",
+        "//core/io",
+        "//core/protocol",
         "//proto:peer",
-        "//third_party:gloo",
         "//third_party:ssl",
     ],
 )

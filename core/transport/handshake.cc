@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "core/base/bytes.h"
-#include "core/base/net.h"
 #include "core/base/status.h"
+#include "core/io/net.h"
 
 namespace muster {
 namespace {

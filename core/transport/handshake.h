@@ -7,16 +7,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/protocol/peers.h"
 #include "core/transport/stream.h"
 #include "muster/wire/v1/peer.pb.h"
 
 namespace muster {
-
-// Covers all that workers send each other, and the algorithms that they run.
-inline constexpr uint16_t kPeerVersion = 6;
-
-// The most `addresses` that a v1::Peer may have.
-inline constexpr int kMaxPeerAddresses = 64;
 
 // What a worker must know to call the other workers of a generation. A call
 // starts with:

@@ -10,9 +10,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "core/base/descriptor_quota.h"
-#include "core/base/fd.h"
-#include "core/base/tls_context.h"
+#include "core/io/descriptor_quota.h"
+#include "core/io/fd.h"
+#include "core/io/tls_context.h"
 
 struct ssl_st;
 

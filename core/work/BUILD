@@ -1,13 +1,16 @@
 load("//tools:cc.bzl", "muster_library")
 
+package(default_visibility = ["//:core_users"])
+
+# Works, futures, callbacks and faults.
 muster_library(
     name = "work",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//:core_users"],
     deps = [
         "//core/base",
-        "//core/tensor",
+        "//core/runtime",
+        "//include",
         "//proto:common",
     ],
 )

@@ -1,4 +1,4 @@
-#include "core/work/call_context.h"
+#include "muster/call_context.h"
 
 #include <algorithm>
 

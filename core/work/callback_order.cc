@@ -1,4 +1,4 @@
-#include "core/work/callback_order.h"
+#include "muster/internal/callback_order.h"
 
 #include <pthread.h>
 
@@ -6,8 +6,8 @@
 
 #include "absl/synchronization/mutex.h"
 #include "core/base/clock.h"
-#include "core/base/thread_cache.h"
-#include "core/work/future.h"
+#include "core/runtime/thread_cache.h"
+#include "muster/future.h"
 
 namespace muster {
 namespace {

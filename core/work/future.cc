@@ -1,10 +1,10 @@
-#include "core/work/future.h"
+#include "muster/future.h"
 
 #include <pthread.h>
 
 #include "core/base/log.h"
-#include "core/base/thread_cache.h"
-#include "core/base/thread_limit.h"
+#include "core/runtime/thread_cache.h"
+#include "core/runtime/thread_limit.h"
 
 namespace muster {
 namespace {

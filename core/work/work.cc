@@ -1,4 +1,4 @@
-#include "core/work/work.h"
+#include "muster/work.h"
 
 #include "absl/strings/str_cat.h"
 #include "core/base/clock.h"

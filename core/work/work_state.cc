@@ -1,4 +1,4 @@
-#include "core/work/work_state.h"
+#include "muster/internal/work_state.h"
 
 #include "core/base/clock.h"
 

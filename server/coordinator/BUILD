@@ -1,31 +1,32 @@
 load("//tools:cc.bzl", "muster_library")
 
-cc_library(
-    name = "storage",
-    hdrs = ["storage.h"],
-    visibility = ["//server/coordinator:__subpackages__"],
-    deps = [
-        "//core/coordination",
-        "//third_party:xxhash",
-    ],
-)
+package(default_visibility = ["//:server_users"])
 
+# Starts a coordinator, alone or as a replica.
 muster_library(
     name = "coordinator",
     srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
-    visibility = ["//:server_users"],
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["options.h"],
+    ),
     deps = [
-        "//core/coordination",
+        ":options",
         "//core/kernels",
-        "//proto:dispatch_grpc",
-        "//proto:ledger_grpc",
-        "//proto:rendezvous_grpc",
-        "//proto:store_grpc",
-        "//proto:workers_grpc",
-        "//server/coordinator/etcd",
-        "//server/coordinator/page",
+        "//server/coordinator/dashboard",
+        "//server/coordinator/replication",
+        "//server/coordinator/services",
         "//server/serving",
-        "//third_party:sqlite3",
+    ],
+)
+
+cc_library(
+    name = "options",
+    hdrs = ["options.h"],
+    deps = [
+        "//core/io",
+        "//server/coordinator/state/base",
+        "//server/coordinator/storage/etcd",
+        "//server/serving",
     ],
 )

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "server/coordinator/dashboard.h"
-#include "server/coordinator/leader.h"
-#include "server/coordinator/overview.h"
-#include "server/coordinator/replica.h"
+#include "server/coordinator/dashboard/dashboard.h"
+#include "server/coordinator/dashboard/overview.h"
+#include "server/coordinator/replication/replica.h"
+#include "server/coordinator/services/leader.h"
 
 namespace muster {
 
@@ -41,9 +41,9 @@ absl::Status Coordinator::LeadAlone() {
   }
   MUSTER_ASSIGN_OR_RETURN(alone_,
                           Leader::Load(std::move(storage), options_.policy));
-  MUSTER_ASSIGN_OR_RETURN(
-      options_.listen,
-      alone_->Serve(options_.listen, options_.gate, options_.more_services));
+  MUSTER_ASSIGN_OR_RETURN(options_.listen,
+                          alone_->Serve(options_.listen, options_.authenticator,
+                                        options_.more_services));
   SetLeader(alone_.get());
   return absl::OkStatus();
 }
@@ -59,7 +59,7 @@ absl::Status Coordinator::ServeHttp(const HostPort& address) {
   routes.push_back(MetricsRoute([this] { return Measure(); }));
   MUSTER_ASSIGN_OR_RETURN(
       http_, HttpServer::Start(
-                 address, options_.gate, [this] { return IsReady(); },
+                 address, options_.authenticator, [this] { return IsReady(); },
                  std::move(routes)));
   options_.http = http_->address();
   return absl::OkStatus();
@@ -75,7 +75,8 @@ absl::StatusOr<std::string> Coordinator::AnswerDashboard(
   {
     absl::ReaderMutexLock lock(&mutex_);
     if (leader_ != nullptr)
-      return AnswerPage(leader_->machines(), leader_->examiner(), request);
+      return AnswerPage(leader_->machines(), leader_->stall_detector(),
+                        request);
   }
   if (request.query.contains("relayed"))
     return absl::UnavailableError("the leader is changing");
@@ -86,7 +87,7 @@ absl::StatusOr<std::string> Coordinator::AnswerDashboard(
   if (!address.ok())
     return absl::UnavailableError(
         "the replica that leads was started without --http");
-  return HttpGet(*address, options_.gate, request);
+  return HttpGet(*address, options_.authenticator, request);
 }
 
 Metrics Coordinator::Measure() const {
@@ -99,7 +100,7 @@ Metrics Coordinator::Measure() const {
               leader_ == nullptr ? 0 : 1);
   if (replica_ != nullptr) replica_->Measure(metrics);
   if (leader_ != nullptr)
-    MeasureCoordinator(leader_->machines(), leader_->examiner(), metrics);
+    MeasureCoordinator(leader_->machines(), leader_->stall_detector(), metrics);
   return metrics;
 }
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "core/base/net.h"
-#include "core/coordination/policy.h"
-#include "server/coordinator/etcd/options.h"
-#include "server/serving/gate.h"
+#include "core/io/net.h"
+#include "server/coordinator/state/base/policy.h"
+#include "server/coordinator/storage/etcd/options.h"
+#include "server/serving/authenticator.h"
 #include "server/serving/metrics.h"
 #include "server/serving/rpc_server.h"
 
@@ -19,7 +19,7 @@ struct CoordinatorOptions {
   HostPort listen;
   // The data folder. With neither it nor `etcd`, the state lives in memory.
   std::string data;
-  Gate gate;
+  Authenticator authenticator;
   Policy policy;
   // Served on the same port.
   std::vector<NamedService> more_services;

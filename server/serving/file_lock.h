@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "core/base/fd.h"
+#include "core/io/fd.h"
 
 namespace muster {
 

@@ -6,17 +6,19 @@
 
 namespace muster {
 
-absl::StatusOr<std::string> HttpGet(const HostPort& server, const Gate& gate,
+absl::StatusOr<std::string> HttpGet(const HostPort& server,
+                                    const Authenticator& authenticator,
                                     const HttpRequest& request) {
   std::unique_ptr<httplib::ClientImpl> made;
-  if (gate.tls() == nullptr) {
+  if (authenticator.tls() == nullptr) {
     made = std::make_unique<httplib::ClientImpl>(server.host, server.port);
   } else {
     auto secure =
         std::make_unique<httplib::SSLClient>(server.host, server.port);
     // Its own check would be of the name too. The context makes the rest.
     secure->enable_server_certificate_verification(false);
-    MUSTER_RETURN_IF_ERROR(gate.tls()->Configure(secure->ssl_context()));
+    MUSTER_RETURN_IF_ERROR(
+        authenticator.tls()->Configure(secure->ssl_context()));
     made = std::move(secure);
   }
   httplib::ClientImpl& client = *made;

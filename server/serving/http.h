@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "server/serving/gate.h"
+#include "server/serving/authenticator.h"
 
 namespace muster {
 
@@ -20,7 +20,7 @@ struct HttpRequest {
   std::string path;
   std::multimap<std::string, std::string> query;
   std::string token;
-  Pass pass;
+  Permissions permissions;
 };
 
 // Any other error is 503.
@@ -31,7 +31,8 @@ inline constexpr std::pair<absl::StatusCode, int> kHttpCodes[] = {
     {absl::StatusCode::kNotFound, 404}};
 
 // Passes a request on to another server of the cluster, and returns its body.
-absl::StatusOr<std::string> HttpGet(const HostPort& server, const Gate& gate,
+absl::StatusOr<std::string> HttpGet(const HostPort& server,
+                                    const Authenticator& authenticator,
                                     const HttpRequest& request);
 
 }  // namespace muster

@@ -28,9 +28,11 @@ std::string TokenOf(const httplib::Request& request) {
   return pair.substr(pair.find(':') + 1);
 }
 
-absl::StatusOr<std::string> Get(const Route& route, const Gate& gate,
+absl::StatusOr<std::string> Get(const Route& route,
+                                const Authenticator& authenticator,
                                 const httplib::Request& request) {
-  if (gate.mutual_tls() && SSL_get0_peer_certificate(request.ssl) == nullptr)
+  if (authenticator.mutual_tls() &&
+      SSL_get0_peer_certificate(request.ssl) == nullptr)
     return absl::PermissionDeniedError(
         "the server needs a client's certificate");
   HttpRequest admitted = {request.path, request.params, TokenOf(request)};
@@ -39,15 +41,16 @@ absl::StatusOr<std::string> Get(const Route& route, const Gate& gate,
                             {request.local_addr, request.local_port});
   };
   // Without a token, the certificate is all that a client needs.
-  if (!gate.mutual_tls() || !gate.token().empty()) {
-    MUSTER_ASSIGN_OR_RETURN(admitted.pass, gate.Identify(admitted.token, user));
+  if (!authenticator.mutual_tls() || !authenticator.token().empty()) {
+    MUSTER_ASSIGN_OR_RETURN(admitted.permissions,
+                            authenticator.Identify(admitted.token, user));
   }
   return route.get(admitted);
 }
 
-void Respond(const Route& route, const Gate& gate,
+void Respond(const Route& route, const Authenticator& authenticator,
              const httplib::Request& request, httplib::Response& response) {
-  const absl::StatusOr<std::string> body = Get(route, gate, request);
+  const absl::StatusOr<std::string> body = Get(route, authenticator, request);
   if (body.ok()) return response.set_content(*body, route.content_type);
   response.status = 503;
   for (const auto& [code, number] : kHttpCodes) {
@@ -61,24 +64,28 @@ void Respond(const Route& route, const Gate& gate,
 }
 
 // Each connection moves to the current files as it begins.
-std::unique_ptr<httplib::Server> MakeServer(const Gate& gate) {
-  if (gate.tls() == nullptr) return std::make_unique<httplib::Server>();
-  return std::make_unique<httplib::SSLServer>([&gate](SSL_CTX& context) {
-    const bool fit = gate.tls()->Configure(&context).ok();
-    // A probe has no certificate, so the handshake only asks for one.
-    SSL_CTX_set_verify(&context,
-                       gate.mutual_tls() ? SSL_VERIFY_PEER : SSL_VERIFY_NONE,
-                       nullptr);
-    SSL_CTX_set_client_hello_cb(
-        &context,
-        [](SSL* session, int*, void* tls) {
-          SSL_set_SSL_CTX(session,
-                          static_cast<TlsContext*>(tls)->Current().get());
-          return SSL_CLIENT_HELLO_SUCCESS;
-        },
-        gate.tls().get());
-    return fit;
-  });
+std::unique_ptr<httplib::Server> MakeServer(
+    const Authenticator& authenticator) {
+  if (authenticator.tls() == nullptr)
+    return std::make_unique<httplib::Server>();
+  return std::make_unique<httplib::SSLServer>(
+      [&authenticator](SSL_CTX& context) {
+        const bool fit = authenticator.tls()->Configure(&context).ok();
+        // A probe has no certificate, so the handshake only asks for one.
+        SSL_CTX_set_verify(
+            &context,
+            authenticator.mutual_tls() ? SSL_VERIFY_PEER : SSL_VERIFY_NONE,
+            nullptr);
+        SSL_CTX_set_client_hello_cb(
+            &context,
+            [](SSL* session, int*, void* tls) {
+              SSL_set_SSL_CTX(session,
+                              static_cast<TlsContext*>(tls)->Current().get());
+              return SSL_CLIENT_HELLO_SUCCESS;
+            },
+            authenticator.tls().get());
+        return fit;
+      });
 }
 
 }  // namespace
@@ -87,7 +94,8 @@ Route MetricsRoute(std::function<Metrics()> measure) {
   return {"/metrics", "text/plain; version=0.0.4; charset=utf-8",
           [measure = std::move(measure)](
               const HttpRequest& request) -> absl::StatusOr<std::string> {
-            MUSTER_RETURN_IF_ERROR(request.pass.Allows(Need::kRead));
+            MUSTER_RETURN_IF_ERROR(
+                request.permissions.Allows(RequiredAccess::kRead));
             Metrics metrics = measure();
             metrics.Add("muster_log_dropped_lines_total",
                         "Lines of the log that standard error did not take.",
@@ -96,13 +104,14 @@ Route MetricsRoute(std::function<Metrics()> measure) {
           }};
 }
 
-HttpServer::HttpServer(const Gate& gate) : server_(MakeServer(gate)) {}
+HttpServer::HttpServer(const Authenticator& authenticator)
+    : server_(MakeServer(authenticator)) {}
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
-    HostPort address, const Gate& gate, std::function<bool()> ready,
-    std::vector<Route> routes) {
-  MUSTER_RETURN_IF_ERROR(gate.MayListenOn(address));
-  std::unique_ptr<HttpServer> http(new HttpServer(gate));
+    HostPort address, const Authenticator& authenticator,
+    std::function<bool()> ready, std::vector<Route> routes) {
+  MUSTER_RETURN_IF_ERROR(authenticator.MayListenOn(address));
+  std::unique_ptr<HttpServer> http(new HttpServer(authenticator));
   httplib::Server& server = *http->server_;
   server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
   // Its default would share the port with another server.
@@ -130,11 +139,12 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
                    response.status == 200 ? "ok\n" : "not ready\n", kPlainText);
              });
   for (Route& route : routes) {
-    server.Get(route.path, [route, &gate](const httplib::Request& request,
-                                          httplib::Response& response) {
+    server.Get(route.path, [route, &authenticator](
+                               const httplib::Request& request,
+                               httplib::Response& response) {
       // With this header it would compress with Brotli's slowest setting.
       const_cast<httplib::Request&>(request).headers.erase("Accept-Encoding");
-      Respond(route, gate, request, response);
+      Respond(route, authenticator, request, response);
     });
   }
   const std::string requested = address.ToString();

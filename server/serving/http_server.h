@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/net.h"
+#include "core/io/net.h"
 #include "server/serving/http.h"
 #include "server/serving/metrics.h"
 
@@ -33,15 +33,15 @@ Route MetricsRoute(std::function<Metrics()> measure);
 class HttpServer {
  public:
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
-      HostPort address, const Gate& gate, std::function<bool()> ready,
-      std::vector<Route> routes);
+      HostPort address, const Authenticator& authenticator,
+      std::function<bool()> ready, std::vector<Route> routes);
   ~HttpServer();
 
   // With the port that was picked for port 0.
   const HostPort& address() const { return address_; }
 
  private:
-  explicit HttpServer(const Gate& gate);
+  explicit HttpServer(const Authenticator& authenticator);
 
   HostPort address_;
   const std::unique_ptr<httplib::Server> server_;

@@ -5,8 +5,8 @@
 
 #include "core/base/status.h"
 #include "grpcpp/grpcpp.h"
-#include "proto/rpc/credentials.h"
-#include "proto/rpc/rpc.h"
+#include "rpc/credentials.h"
+#include "rpc/rpc.h"
 #include "server/serving/reflection.h"
 
 namespace muster {
@@ -14,9 +14,9 @@ namespace muster {
 RpcServer::RpcServer() = default;
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    HostPort address, const Gate& gate, std::vector<NamedService> services,
-    grpc::CallbackGenericService* others) {
-  MUSTER_RETURN_IF_ERROR(gate.MayListenOn(address));
+    HostPort address, const Authenticator& authenticator,
+    std::vector<NamedService> services, grpc::CallbackGenericService* others) {
+  MUSTER_RETURN_IF_ERROR(authenticator.MayListenOn(address));
   // gRPC does not say why it cannot listen, and is content with one of a name's
   // addresses while another server has the other.
   MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> resolved,
@@ -38,24 +38,25 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
   grpc::ServerBuilder builder;
   Configure(builder);
   const std::string requested = address.ToString();
-  builder.AddListeningPort(
-      requested, ServerCredentialsOf(gate.tls_files(), gate.mutual_tls()),
-      &address.port);
+  builder.AddListeningPort(requested,
+                           ServerCredentialsOf(authenticator.tls_files(),
+                                               authenticator.mutual_tls()),
+                           &address.port);
   for (const NamedService& named : server->services_) {
     if (named.service != nullptr) builder.RegisterService(named.service.get());
   }
   if (others != nullptr) builder.RegisterCallbackGenericService(others);
-  const auto tell_gate = [&] {
+  const auto tell_authenticator = [&] {
     std::vector<HostPort> addresses;
     addresses.reserve(resolved.size());
     for (const Address& each : resolved)
       addresses.push_back({each.ToHostPort().host, address.port});
-    gate.SetRpcAddresses(std::move(addresses));
+    authenticator.SetRpcAddresses(std::move(addresses));
   };
   // Calls can come at once to a port that is known, and port 0 is known later.
-  tell_gate();
+  tell_authenticator();
   server->server_ = builder.BuildAndStart();
-  tell_gate();
+  tell_authenticator();
   if (server->server_ == nullptr)
     return absl::UnavailableError("cannot listen on " + requested);
   for (const std::string& name : names)

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/net.h"
-#include "server/serving/gate.h"
+#include "core/io/net.h"
+#include "server/serving/authenticator.h"
 
 namespace grpc {
 class CallbackGenericService;
@@ -28,7 +28,8 @@ struct NamedService {
 class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
-      HostPort address, const Gate& gate, std::vector<NamedService> services,
+      HostPort address, const Authenticator& authenticator,
+      std::vector<NamedService> services,
       grpc::CallbackGenericService* others = nullptr);
   // Cancels the calls that do not end within a moment.
   ~RpcServer();

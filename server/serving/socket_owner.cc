@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 
 #include "absl/strings/match.h"
-#include "core/base/fd.h"
 #include "core/base/status.h"
+#include "core/io/fd.h"
 
 namespace muster {
 

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "absl/status/statusor.h"
-#include "core/base/net.h"
+#include "core/io/net.h"
 
 namespace muster {
 

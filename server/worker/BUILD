@@ -1,40 +1,30 @@
 load("//tools:cc.bzl", "muster_library")
 
-RANK_CHANNEL = [
-    "member.h",
-    "rank_channel.h",
-]
+package(default_visibility = ["//:server_users"])
 
-# Apart, so that it can be fuzzed without gRPC.
-cc_library(
-    name = "rank_channel",
-    srcs = ["rank_channel.cc"],
-    hdrs = RANK_CHANNEL,
-    visibility = ["//tests:__subpackages__"],
-    deps = [
-        "//core/channel",
-        "//core/transport",
-    ],
-)
-
+# Starts a worker, and connects it to the coordinator.
 muster_library(
     name = "worker",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["rank_channel.cc"],
-    ),
-    hdrs = glob(
-        ["*.h"],
-        exclude = RANK_CHANNEL,
-    ),
-    visibility = ["//:server_users"],
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     deps = [
-        ":rank_channel",
-        "//core/coordination",
+        "//core/base",
+        "//core/io",
         "//core/kernels",
-        "//core/message",
-        "//proto:collectives_grpc",
+        "//core/protocol",
+        "//core/runtime",
+        "//core/shm",
+        "//core/transport",
+        "//core/work",
+        "//proto:rendezvous",
+        "//proto:workers",
         "//proto:workers_grpc",
+        "//rpc",
         "//server/serving",
+        "//server/worker/generation",
+        "//server/worker/ranks",
+        "//server/worker/ranks/grpc",
+        "//server/worker/ranks/shm",
+        "//server/worker/reporting",
     ],
 )

@@ -12,7 +12,7 @@
 #include "core/transport/handshake.h"
 #include "grpcpp/channel.h"
 #include "muster/v1/workers.grpc.pb.h"
-#include "proto/rpc/rpc.h"
+#include "rpc/rpc.h"
 
 namespace muster {
 namespace {

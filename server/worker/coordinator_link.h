@@ -13,11 +13,11 @@
 
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
-#include "core/base/net.h"
+#include "core/io/net.h"
 #include "muster/v1/workers.pb.h"
-#include "proto/rpc/endpoints.h"
-#include "server/worker/member.h"
+#include "rpc/endpoints.h"
 #include "server/worker/peer_addresses.h"
+#include "server/worker/ranks/rank_connection.h"
 
 namespace muster {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/interfaces.h"
 #include "core/base/status.h"
+#include "core/io/interfaces.h"
 #include "core/transport/handshake.h"
 
 namespace muster {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/net.h"
+#include "core/io/net.h"
 #include "muster/v1/rendezvous.pb.h"
 
 namespace muster {

@@ -9,11 +9,11 @@
 #include "core/base/secret.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "core/channel/packet_socket.h"
+#include "core/shm/packet_socket.h"
 #include "server/serving/file_lock.h"
 #include "server/serving/rpc_server.h"
-#include "server/worker/collectives_service.h"
-#include "server/worker/engine.h"
+#include "server/worker/ranks/grpc/collectives_service.h"
+#include "server/worker/worker_loop.h"
 
 namespace muster {
 
@@ -29,16 +29,17 @@ int64_t DefaultTensorMemory() {
 
 Worker::Worker(WorkerOptions options)
     : options_(std::move(options)),
-      reception_(std::make_shared<Reception>(
+      gateway_(std::make_shared<GrpcRankGateway>(
           MemoryBudget(options_.tensor_memory > 0 ? options_.tensor_memory
                                                   : DefaultTensorMemory()))) {}
 
 NamedService Worker::MakeService() const {
-  return MakeCollectivesService(reception_, options_.gate);
+  return MakeCollectivesService(gateway_, options_.authenticator);
 }
 
 absl::Status Worker::Start(std::vector<HostPort> coordinators) {
-  MUSTER_RETURN_IF_ERROR(options_.gate.MayListenOn(options_.peer_listen));
+  MUSTER_RETURN_IF_ERROR(
+      options_.authenticator.MayListenOn(options_.peer_listen));
   MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> candidates,
                           Address::Resolve(options_.peer_listen));
   MUSTER_ASSIGN_OR_RETURN(Fd peer_listener, candidates.front().Listen());
@@ -51,8 +52,8 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
 
   if (options_.listen.has_value()) {
     MUSTER_ASSIGN_OR_RETURN(
-        server_,
-        RpcServer::Start(*options_.listen, options_.gate, {MakeService()}));
+        server_, RpcServer::Start(*options_.listen, options_.authenticator,
+                                  {MakeService()}));
     options_.listen = server_->address();
   }
 
@@ -63,15 +64,15 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
   }
   MUSTER_ASSIGN_OR_RETURN(Fd rank_listener, ListenForRanks(options_.socket));
   // Where a token guards the socket, ranks may run as other users.
-  if (socket_lock_.valid() && !options_.gate.token().empty())
+  if (socket_lock_.valid() && !options_.authenticator.token().empty())
     chmod(options_.socket.c_str(), 0666);
 
   CoordinatorLink::Options link = {
       .coordinators = std::move(coordinators),
-      .token = options_.gate.token(),
+      .token = options_.authenticator.token(),
       // A coordinator in this process may not know itself by its certificate's
       // name.
-      .dial = {.tls = options_.gate.tls_files(),
+      .dial = {.tls = options_.authenticator.tls_files(),
                .checks_name = options_.listen.has_value()},
       .on_refused = options_.on_refused};
   link.self.set_name(options_.name);
@@ -79,15 +80,15 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
     link.self.set_grpc_address(options_.listen->ToString());
   link.self.set_incarnation(RandomId());
   link.self.set_address(options_.peer_listen.ToString());
-  engine_ = std::make_unique<Engine>(loop_, options_.gate, *reception_,
-                                     options_.job_limits, options_.keeps_ledger,
-                                     std::move(rank_listener),
-                                     std::move(peer_listener), std::move(link));
+  worker_loop_ = std::make_unique<WorkerLoop>(
+      loop_, options_.authenticator, *gateway_, options_.job_limits,
+      options_.keeps_ledger, std::move(rank_listener), std::move(peer_listener),
+      std::move(link));
   thread_ = std::thread(&EventLoop::Run, &loop_);
   if (options_.http.has_value()) {
     MUSTER_ASSIGN_OR_RETURN(
-        http_, HttpServer::Start(*options_.http, options_.gate,
-                                 [this] { return engine_->attached(); },
+        http_, HttpServer::Start(*options_.http, options_.authenticator,
+                                 [this] { return worker_loop_->attached(); },
                                  {MetricsRoute([this] { return Measure(); })}));
     options_.http = http_->address();
   }
@@ -98,7 +99,7 @@ Metrics Worker::Measure() {
   std::promise<Metrics> metrics;
   std::future<Metrics> measured = metrics.get_future();
   loop_.Post([this, metrics = std::move(metrics)]() mutable {
-    metrics.set_value(engine_->Measure());
+    metrics.set_value(worker_loop_->Measure());
   });
   // A loop that has stopped never answers.
   return measured.wait_for(std::chrono::seconds(1)) == std::future_status::ready
@@ -114,7 +115,7 @@ Worker::~Worker() {
 void Worker::Stop() {
   if (thread_.joinable()) {
     if (socket_lock_.valid()) unlink(options_.socket.c_str());
-    loop_.Post([this] { engine_->Stop(options_.drain_time); });
+    loop_.Post([this] { worker_loop_->Stop(options_.drain_time); });
     thread_.join();
   }
   if (socket_lock_.valid()) unlink((options_.socket + ".lock").c_str());

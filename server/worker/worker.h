@@ -9,17 +9,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/event_loop.h"
-#include "core/base/net.h"
-#include "server/serving/gate.h"
+#include "core/io/event_loop.h"
+#include "core/io/net.h"
+#include "server/serving/authenticator.h"
 #include "server/serving/http_server.h"
 #include "server/serving/rpc_server.h"
-#include "server/worker/quotas.h"
+#include "server/worker/ranks/quotas.h"
 
 namespace muster {
 
-class Engine;
-class Reception;
+class WorkerLoop;
+class GrpcRankGateway;
 
 struct WorkerOptions {
   // The Unix socket for ranks.
@@ -30,7 +30,7 @@ struct WorkerOptions {
   HostPort peer_listen;
   // Unique in the cluster. If empty, the host's name and the peer port.
   std::string name;
-  Gate gate;
+  Authenticator authenticator;
   // The most that it holds of tensors: those of ranks that use gRPC, and those
   // that a kernel needs whole. If 0, half of the memory that it has.
   int64_t tensor_memory = 0;
@@ -68,11 +68,11 @@ class Worker {
 
  private:
   WorkerOptions options_;
-  const std::shared_ptr<Reception> reception_;
+  const std::shared_ptr<GrpcRankGateway> gateway_;
   Fd socket_lock_;
   std::unique_ptr<RpcServer> server_;
   EventLoop loop_;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<WorkerLoop> worker_loop_;
   std::thread thread_;
   std::unique_ptr<HttpServer> http_;
 };

@@ -3,7 +3,7 @@ load("//tests:defs.bzl", "muster_tests")
 muster_tests(
     name = "tests",
     deps = [
-        "//cli:survey",
-        "//cli:trace_events",
+        "//cli/commands:link_check",
+        "//cli/format:trace_events",
     ],
 )

@@ -1,4 +1,4 @@
-#include "cli/trace_events.h"
+#include "cli/format/trace_events.h"
 
 #include "core/base/proto_time.h"
 #include "tests/support/matchers.h"

@@ -20,12 +20,12 @@ muster_tests(
     deps = [
         "//client/c",
         "//client/cpp:store",
-        "//core/channel",
-        "//core/transport",
+        "//core/shm",
+        "//core/transport/control",
         "//proto:collectives_grpc",
         "//proto:ledger",
         "//proto:store_grpc",
-        "//proto/rpc",
+        "//rpc",
         "//tests/support:processes",
     ],
 )

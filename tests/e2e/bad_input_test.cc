@@ -7,11 +7,12 @@
 #include <random>
 
 #include "core/base/bytes.h"
-#include "core/base/net.h"
-#include "core/channel/channel.h"
-#include "core/channel/descriptor.h"
-#include "core/channel/packet_socket.h"
 #include "core/dispatch/dispatcher.h"
+#include "core/io/net.h"
+#include "core/shm/channel.h"
+#include "core/shm/descriptor.h"
+#include "core/shm/packet_socket.h"
+#include "core/tensor/shared_memory.h"
 #include "core/transport/handshake.h"
 #include "muster/wire/v1/channel.pb.h"
 #include "tests/support/ranks.h"

@@ -1,7 +1,7 @@
 // What only a caller in C can get wrong. The Python package's tests cover the
 // rest.
 
-#include "client/c/muster.h"
+#include "muster/muster.h"
 #include "tests/support/ranks.h"
 
 namespace muster {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "absl/synchronization/notification.h"
-#include "client/c/muster.h"
+#include "muster/muster.h"
 #include "tests/support/ranks.h"
 
 namespace muster {

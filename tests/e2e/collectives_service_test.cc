@@ -7,7 +7,7 @@
 #include "google/protobuf/text_format.h"
 #include "grpcpp/channel.h"
 #include "muster/v1/collectives.grpc.pb.h"
-#include "proto/rpc/rpc.h"
+#include "rpc/rpc.h"
 #include "tests/support/ranks.h"
 
 namespace muster {

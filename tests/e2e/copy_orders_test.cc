@@ -1,4 +1,4 @@
-#include "client/cpp/copy_orders.h"
+#include "client/cpp/shm/copy_orders.h"
 
 #include <limits>
 #include <vector>

@@ -108,8 +108,9 @@ TEST_F(DispatchTest, ListsOperatorsAndExplainsTheirKernels) {
   EXPECT_THAT(cluster_.Cli({"call"}).out,
               HasSubstr("gather(Team team, Tensor(r)[] inputs, Tensor(w)[] "
                         "outputs, Rank root_rank) -> Tensor[]"));
-  EXPECT_THAT(cluster_.Cli({"call", "--json"}).out,
-              HasSubstr("topk's local kernel (core/kernels/topk.cc)"));
+  EXPECT_THAT(
+      cluster_.Cli({"call", "--json"}).out,
+      HasSubstr("topk's local kernel (core/kernels/operators/topk.cc)"));
   EXPECT_THAT(cluster_.Cli({"call", "allreduce", "1", "--explain"}).out,
               ContainsRegex("envelope +the envelope fallback.*\nlocal "
                             "+allreduce's local kernel"));

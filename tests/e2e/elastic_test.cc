@@ -1,8 +1,8 @@
 #include <csignal>
 #include <thread>
 
-#include "client/cpp/store.h"
 #include "core/base/clock.h"
+#include "muster/store.h"
 #include "tests/support/ranks.h"
 
 namespace muster {

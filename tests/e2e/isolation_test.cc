@@ -2,10 +2,10 @@
 
 #include <deque>
 
-#include "client/cpp/store.h"
 #include "grpcpp/grpcpp.h"
+#include "muster/store.h"
 #include "muster/v1/store.grpc.pb.h"
-#include "proto/rpc/rpc.h"
+#include "rpc/rpc.h"
 #include "tests/support/ranks.h"
 
 namespace muster {

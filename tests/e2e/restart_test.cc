@@ -6,7 +6,7 @@
 #include <future>
 #include <thread>
 
-#include "client/cpp/store.h"
+#include "muster/store.h"
 #include "tests/support/etcd.h"
 #include "tests/support/ranks.h"
 #include "tests/support/store_load.h"

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "client/cpp/store.h"
+#include "muster/store.h"
 
 #include <csignal>
 #include <future>

@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "client/c/muster.h"
+#include "muster/muster.h"
 #include "tests/support/ranks.h"
 
 namespace muster {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/base/bulk_copy.h"
+#include "core/runtime/bulk_copy.h"
 #include "tests/support/guarded_tensor.h"
 #include "tests/support/ranks.h"
 #include "tests/support/reference.h"

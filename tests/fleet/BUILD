@@ -7,7 +7,7 @@ cc_library(
     deps = [
         "//core/transport",
         "//proto:workers_grpc",
-        "//proto/rpc",
+        "//rpc",
     ],
 )
 

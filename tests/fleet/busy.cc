@@ -15,7 +15,7 @@
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/dispatch/dispatcher.h"
-#include "server/worker/work_log.h"
+#include "server/worker/reporting/work_log.h"
 #include "tests/fleet/simulated_worker.h"
 
 namespace muster {

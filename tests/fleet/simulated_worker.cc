@@ -8,7 +8,7 @@
 #include "core/base/secret.h"
 #include "core/transport/handshake.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
-#include "proto/rpc/rpc.h"
+#include "rpc/rpc.h"
 
 namespace muster {
 namespace {
@@ -87,7 +87,7 @@ void SimulatedWorker::Read() {
     const v1::AttachResponse message = Parse(bytes);
     if (message.has_welcome()) welcome_ = true;
     if (message.has_assignment()) OnAssignment(message.assignment());
-    if (message.has_roll_call()) OnRollCall(message.roll_call());
+    if (message.has_status_request()) OnStatusRequest(message.status_request());
     if (message.has_refused_join() || message.has_fault()) {
       std::cerr << message.DebugString();
       break;

@@ -34,7 +34,7 @@ class SimulatedWorker {
   // Here all share one reading of it.
   virtual void OnAssignment(
       const v1::AttachResponse::Assignment& assignment) = 0;
-  virtual void OnRollCall(const v1::RollCall& /*question*/) {}
+  virtual void OnStatusRequest(const v1::StatusRequest& /*question*/) {}
 
   const int index_;
   const std::string name_;

@@ -57,10 +57,12 @@ class StuckWorker final : public SimulatedWorker {
       for (int step = 0; step < plan_.steps + (rank == plan_.absent ? 0 : 1);
            ++step)
         AddWork(rank, step, waited, *report.add_works());
-      v1::Pace::OfRank& pace = *report.mutable_pace()->add_ranks();
-      pace.set_top_rank(rank);
-      pace.set_works(plan_.steps);
-      pace.set_seconds_waited(absl::ToDoubleSeconds(plan_.steps * waited));
+      v1::RateStats::OfRank& rate_stats =
+          *report.mutable_rate_stats()->add_ranks();
+      rate_stats.set_top_rank(rank);
+      rate_stats.set_works(plan_.steps);
+      rate_stats.set_seconds_waited(
+          absl::ToDoubleSeconds(plan_.steps * waited));
     }
     v1::WorkTotals& totals = *report.add_totals();
     totals.set_group("train");
@@ -85,20 +87,20 @@ class StuckWorker final : public SimulatedWorker {
       *work.mutable_duration() = *work.mutable_waited() = ToProto(waited);
   }
 
-  void OnRollCall(const v1::RollCall& question) override {
+  void OnStatusRequest(const v1::StatusRequest& question) override {
     v1::AttachRequest message;
-    *message.mutable_roll_call_answer()->mutable_question() = question;
-    v1::Standing& standing =
-        *message.mutable_roll_call_answer()->add_generations();
-    standing.set_generation_id(generation_);
+    *message.mutable_status_reply()->mutable_question() = question;
+    v1::GenerationStatus& generation_status =
+        *message.mutable_status_reply()->add_generations();
+    generation_status.set_generation_id(generation_);
     for (int rank = first_rank_; rank < end_rank_; ++rank) {
-      v1::Standing::OfRank& state = *standing.add_ranks();
+      v1::GenerationStatus::OfRank& state = *generation_status.add_ranks();
       state.set_rank(rank);
       state.set_state("sleeping");
       state.set_submitted(plan_.steps + (rank == plan_.absent ? 0 : 1));
       *state.mutable_idle() = ToProto(kStall);
       if (rank == plan_.absent) continue;
-      v1::Standing::Pending& work = *state.mutable_collective();
+      v1::GenerationStatus::Pending& work = *state.mutable_collective();
       work.set_sequence_number(plan_.steps);
       work.set_signature(kSignature);
       work.set_digest(std::string(16, 'x'));

@@ -1,8 +1,12 @@
 package(default_testonly = True)
 
 TARGETS = {
-    "peer": ["//core/transport"],
-    "ring": ["//server/worker:rank_channel"],
+    "peer": [
+        "//core/transport/control",
+        "//core/transport/data",
+        "//core/transport/data/tcp",
+    ],
+    "ring": ["//server/worker/ranks/shm:rank_channel"],
     "tensor": [],
 }
 

@@ -7,10 +7,10 @@
 
 #include "core/base/bytes.h"
 #include "core/base/records.h"
-#include "core/transport/agreement.h"
+#include "core/transport/control/agreement.h"
+#include "core/transport/control/peer_port.h"
+#include "core/transport/control/transfer_frame.h"
 #include "core/transport/handshake.h"
-#include "core/transport/peer_port.h"
-#include "core/transport/transfer_frame.h"
 #include "google/protobuf/stubs/logging.h"
 #include "tests/fuzz/samples.h"
 #include "tests/fuzz/target.h"

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/base/bytes.h"
-#include "server/worker/rank_channel.h"
+#include "server/worker/ranks/shm/rank_channel.h"
 #include "tests/fuzz/samples.h"
 #include "tests/fuzz/target.h"
 

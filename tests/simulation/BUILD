@@ -14,7 +14,7 @@ muster_library(
         "store_client.h",
         "world.h",
     ],
-    deps = ["//core/coordination"],
+    deps = ["//server/coordinator/state"],
 )
 
 muster_tests(

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/transport/handshake.h"
+#include "core/protocol/peers.h"
 
 namespace muster::simulation {
 namespace {

@@ -11,7 +11,7 @@
 #include <string>
 #include <utility>
 
-#include "core/coordination/durable_state.h"
+#include "server/coordinator/state/durable_state.h"
 
 namespace muster::simulation {
 

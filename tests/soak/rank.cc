@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "client/cpp/group.h"
+#include "muster/group.h"
 
 namespace muster {
 namespace {

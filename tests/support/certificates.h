@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/base/tls_files.h"
+#include "muster/tls_files.h"
 #include "tests/support/process.h"
 
 namespace muster {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tensor/tensor.h"
+#include "muster/tensor.h"
 
 namespace muster {
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/work/work.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "muster/work.h"
 
 #define EXPECT_OK(expression) \
   EXPECT_EQ(::muster::StatusOf(expression), absl::OkStatus())

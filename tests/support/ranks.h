@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cpp/group.h"
+#include "muster/group.h"
 #include "tests/support/cluster.h"
 #include "tests/support/matchers.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tensor/dtype.h"
+#include "muster/dtype.h"
 
 // What reductions must give, worked out an element at a time from the
 // definitions of the formats. It shares no code with the kernels.

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "client/cpp/store.h"
+#include "muster/store.h"
 #include "tests/support/linearizability.h"
 
 namespace muster {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cpp/group.h"
+#include "muster/group.h"
 
 namespace muster {
 

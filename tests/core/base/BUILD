@@ -2,5 +2,9 @@ load("//tests:defs.bzl", "muster_tests")
 
 muster_tests(
     name = "tests",
-    deps = ["//core/base"],
+    deps = [
+        "//core/base",
+        "//core/io",
+        "//core/runtime",
+    ],
 )

@@ -2,10 +2,10 @@
 #include <numeric>
 #include <thread>
 
-#include "core/base/compute_pool.h"
-#include "core/base/net.h"
 #include "core/base/process.h"
 #include "core/base/text.h"
+#include "core/io/net.h"
+#include "core/runtime/compute_pool.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temp_folder.h"
 

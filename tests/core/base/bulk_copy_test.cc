@@ -1,4 +1,4 @@
-#include "core/base/bulk_copy.h"
+#include "core/runtime/bulk_copy.h"
 
 #include <algorithm>
 #include <random>

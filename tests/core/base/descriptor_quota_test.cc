@@ -1,4 +1,4 @@
-#include "core/base/descriptor_quota.h"
+#include "core/io/descriptor_quota.h"
 
 #include <sys/resource.h>
 

@@ -1,4 +1,4 @@
-#include "core/bucket/bucketer.h"
+#include "muster/bucketer.h"
 
 #include <algorithm>
 #include <numeric>

@@ -4,6 +4,6 @@ muster_tests(
     name = "tests",
     deps = [
         "//core/diagnosis",
-        "//tests/core/coordination:rig",
+        "//tests/server/coordinator/state:rig",
     ],
 )

@@ -6,7 +6,7 @@
 #include "core/base/proto_time.h"
 #include "core/diagnosis/stall_memory.h"
 #include "core/diagnosis/wording.h"
-#include "tests/core/coordination/rig.h"
+#include "tests/server/coordinator/state/rig.h"
 
 namespace muster {
 namespace {
@@ -16,13 +16,13 @@ using Why = v1::WhyResponse;
 class VerdictTest : public testing::Test {
  protected:
   VerdictTest() {
-    situation_.now = absl::FromUnixSeconds(1000);
-    situation_.last_work = [](const std::string&, int) { return std::nullopt; };
+    snapshot_.now = absl::FromUnixSeconds(1000);
+    snapshot_.last_work = [](const std::string&, int) { return std::nullopt; };
   }
 
   // A live top group whose ranks are these processes, each on its own worker.
   v1::Group& AddGroup(const std::string& name, const std::vector<int>& pids) {
-    v1::Group& group = situation_.groups.emplace_back().group;
+    v1::Group& group = snapshot_.groups.emplace_back().group;
     group.set_name(name);
     group.set_size(static_cast<int>(pids.size()));
     group.set_state(v1::Group::STATE_ACTIVE);
@@ -40,19 +40,19 @@ class VerdictTest : public testing::Test {
 
   void Stand(const std::string& group, int rank, const std::string& text,
              const std::string& more = "") {
-    situation_.standings.push_back(Parse<v1::Standing>(
+    snapshot_.statuses.push_back(Parse<v1::GenerationStatus>(
         absl::StrCat("generation_id: '", group, "' ranks { rank: ", rank,
                      " idle { seconds: 9 } ", text, "} ", more)));
   }
 
-  Judgement Judged() const {
-    return Judge(situation_, absl::Seconds(1), absl::ZeroDuration());
+  Diagnosis Judged() const {
+    return Judge(snapshot_, absl::Seconds(1), absl::ZeroDuration());
   }
 
   static constexpr char kWaits[] =
       "submitted: 1 collective { signature: 'barrier()' waited { seconds: 9 } "
       "}";
-  Situation situation_;
+  JobSnapshot snapshot_;
 };
 
 TEST_F(VerdictTest, ProcessIsKnownAcrossTopGroupsThatNumberItDifferently) {
@@ -77,7 +77,7 @@ TEST_F(VerdictTest, ReceiveThatWasPostedAheadIsNoStallWhileItsRankIsBusy) {
   AddGroup("all", {10, 11});
   Stand("all", 0, "transfers { peer: 1 waited { seconds: 600 } }");
   Stand("all", 1, "");
-  situation_.standings[0].mutable_ranks(0)->clear_idle();
+  snapshot_.statuses[0].mutable_ranks(0)->clear_idle();
   EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
 }
 
@@ -94,10 +94,10 @@ TEST_F(VerdictTest, RootThatHasJustBegunToWaitCallsForAnotherLook) {
   Stand("all", 0, "transfers { peer: 1 waited { seconds: 9 } }");
   Stand("all", 1, "transfers { peer: 2 waited { nanos: 5000 } }");
   Stand("all", 2, "");
-  const Judgement judgement =
-      Judge(situation_, absl::Seconds(1), absl::Milliseconds(500));
-  EXPECT_THAT(judgement.verdict.at_fault(), ElementsAre(1));
-  EXPECT_TRUE(judgement.premature);
+  const Diagnosis diagnosis =
+      Judge(snapshot_, absl::Seconds(1), absl::Milliseconds(500));
+  EXPECT_THAT(diagnosis.verdict.at_fault(), ElementsAre(1));
+  EXPECT_TRUE(diagnosis.premature);
 }
 
 TEST_F(VerdictTest, BothEndsOfASilentConnectionAreAtFault) {
@@ -119,15 +119,15 @@ TEST_F(VerdictTest, FailureCountsUntilItsRanksHaveAllGoneOn) {
                             "at_fault: 1 } fault_time { seconds: 995 }"));
   Stand("all", 0, "");
   Stand("all", 1, "");
-  situation_.standings[0].mutable_ranks(0)->clear_idle();
+  snapshot_.statuses[0].mutable_ranks(0)->clear_idle();
   EXPECT_EQ(Judged().verdict.verdict(), Why::MISMATCH);
-  situation_.standings[1].mutable_ranks(0)->clear_idle();
+  snapshot_.statuses[1].mutable_ranks(0)->clear_idle();
   EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
   EXPECT_THAT(Judged().verdict.evidence(),
               ElementsAre(HasSubstr("\"sub\" failed")));
 
   // However recent it seems, the work that failed is no sign of going on.
-  situation_.last_work = [](const std::string&, int) {
+  snapshot_.last_work = [](const std::string&, int) {
     return Parse<v1::WorkRecord>("generation_id: 'sub'");
   };
   EXPECT_EQ(Judged().verdict.verdict(), Why::MISMATCH);
@@ -138,8 +138,8 @@ TEST_F(VerdictTest, SurvivorThatDoesNotReformIsAtFaultInPlaceOfTheDead) {
   group.set_state(v1::Group::STATE_FAILED);
   *group.mutable_generation()->mutable_fault() =
       Parse<v1::Fault>("kind: KIND_DEAD at_fault: 2");
-  Gathering& joining = situation_.groups[0].joining.emplace(
-      Gathering{"all", absl::Seconds(9), {{0, {}}}, {1}});
+  PendingBarrier& joining = snapshot_.groups[0].joining.emplace(
+      PendingBarrier{"all", absl::Seconds(9), {{0, {}}}, {1}});
   EXPECT_THAT(DescribeVerdict(Judged().verdict),
               AllOf(HasSubstr("ABSENT: rank 1 has not joined"),
                     HasSubstr("before that, group")));
@@ -151,26 +151,23 @@ TEST_F(VerdictTest, SurvivorThatDoesNotReformIsAtFaultInPlaceOfTheDead) {
 TEST_F(VerdictTest, StallOutlastsAKillButNotARecovery) {
   AddGroup("all", {10, 11});
   int64_t works = 0;
-  situation_.progress = [&](const std::string&) { return works; };
+  snapshot_.progress = [&](const std::string&) { return works; };
   const auto killed = Parse<Why>("verdict: DEAD at_fault: 0 final: true");
   StallMemory memory;
   memory.Note(Parse<Why>("verdict: ABSENT at_fault: 1 waits { call: 'commit' } "
                          "waited { seconds: 3 }"),
-              situation_);
-  EXPECT_EQ(memory.stuck_since(), situation_.now - absl::Seconds(3));
-  EXPECT_THAT(memory.InHindsight(killed, situation_).at_fault(),
-              ElementsAre(1));
+              snapshot_);
+  EXPECT_EQ(memory.stuck_since(), snapshot_.now - absl::Seconds(3));
+  EXPECT_THAT(memory.InHindsight(killed, snapshot_).at_fault(), ElementsAre(1));
   EXPECT_THAT(
-      memory.InHindsight(Parse<Why>("verdict: HEALTHY final: true"), situation_)
+      memory.InHindsight(Parse<Why>("verdict: HEALTHY final: true"), snapshot_)
           .at_fault(),
       IsEmpty());
   ++works;
-  EXPECT_THAT(memory.InHindsight(killed, situation_).at_fault(),
-              ElementsAre(0));
+  EXPECT_THAT(memory.InHindsight(killed, snapshot_).at_fault(), ElementsAre(0));
   --works;
-  ++situation_.groups[0].decisions;
-  EXPECT_THAT(memory.InHindsight(killed, situation_).at_fault(),
-              ElementsAre(0));
+  ++snapshot_.groups[0].decisions;
+  EXPECT_THAT(memory.InHindsight(killed, snapshot_).at_fault(), ElementsAre(0));
 }
 
 TEST_F(VerdictTest, CycleThrough16384RanksTakesFewLines) {

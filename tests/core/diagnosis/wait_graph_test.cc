@@ -34,12 +34,13 @@ TEST(WaitGraphTest, RootsAreThoseOfTheTransitiveClosure) {
     }
     std::vector<int> absent;
     std::vector<int> entangled;
-    for (int party = 0; party < size; ++party) {
-      bool is_root = party == 0 || reaches[0][party];
+    for (int process = 0; process < size; ++process) {
+      bool is_root = process == 0 || reaches[0][process];
       for (int other = 0; other < size; ++other)
-        is_root = is_root && (!reaches[party][other] || reaches[other][party]);
+        is_root =
+            is_root && (!reaches[process][other] || reaches[other][process]);
       if (is_root)
-        (reaches[party][party] ? entangled : absent).push_back(party);
+        (reaches[process][process] ? entangled : absent).push_back(process);
     }
     const WaitGraph graph(size, waits);
     const WaitGraph::Roots roots = graph.RootsOf({0});

@@ -85,10 +85,12 @@ TEST_F(DispatcherTest, KernelOutlivesItsRegistrationAndChecksItsArguments) {
   EXPECT_THAT(Dispatcher::Global().Choose(probe, KeySet::Local()),
               FailsWith(Code::kUnimplemented, "probe has no local kernel"));
   EXPECT_EQ(kernel->op(), &probe);
-  Stack wrong = {static_cast<Team*>(nullptr), RankOperands(), ReduceOp::kSum};
+  Stack wrong = {static_cast<KernelContext*>(nullptr), RankOperands(),
+                 ReduceOp::kSum};
   EXPECT_THAT(kernel->CallBoxed(probe, KeySet::Local(), wrong),
               Says("does not hold the arguments"));
-  Stack right = {static_cast<Team*>(nullptr), RankOperands(), int64_t{1}};
+  Stack right = {static_cast<KernelContext*>(nullptr), RankOperands(),
+                 int64_t{1}};
   EXPECT_THAT(kernel->CallBoxed(*Dispatcher::Global().Find("barrier").value(),
                                 KeySet::Local(), right),
               Says("is no kernel of barrier"));

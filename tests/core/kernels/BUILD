@@ -2,5 +2,5 @@ load("//tests:defs.bzl", "muster_tests")
 
 muster_tests(
     name = "tests",
-    deps = ["//core/kernels:local"],
+    deps = ["//core/kernels/local"],
 )

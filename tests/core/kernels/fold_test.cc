@@ -1,6 +1,6 @@
 // The SIMD kernels, on every instruction set that this processor has.
 
-#include "core/kernels/fold.h"
+#include "core/kernels/local/fold.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "core/transport/agreement.h"
+#include "core/transport/control/agreement.h"
 
 #include <deque>
 #include <random>

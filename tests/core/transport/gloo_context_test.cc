@@ -1,12 +1,12 @@
 // Gloo over our transport, where its own would end the process or hang.
 
-#include "core/transport/gloo_context.h"
+#include "core/transport/data/gloo_context.h"
 
 #include <poll.h>
 
 #include <future>
 
-#include "core/base/net.h"
+#include "core/io/net.h"
 #include "gloo/broadcast.h"
 #include "tests/support/matchers.h"
 
@@ -52,9 +52,9 @@ class GlooContextTest : public testing::Test {
 
   const Fd listener_ = Address::ParseNumeric("127.0.0.1:0")->Listen().value();
   Directory directories_[2];
-  std::unique_ptr<DataLinks> links_[2] = {
-      std::make_unique<DataLinks>(directories_[0]),
-      std::make_unique<DataLinks>(directories_[1])};
+  std::unique_ptr<TcpTransport> links_[2] = {
+      std::make_unique<TcpTransport>(directories_[0]),
+      std::make_unique<TcpTransport>(directories_[1])};
 };
 
 TEST_F(GlooContextTest, SenderOfAnotherSizeIsAnErrorAndOverrunsNothing) {

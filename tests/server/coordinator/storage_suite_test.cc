@@ -5,8 +5,8 @@
 #include <set>
 
 #include "absl/strings/escaping.h"
-#include "server/coordinator/etcd/election.h"
-#include "server/coordinator/etcd/etcd_storage.h"
+#include "server/coordinator/replication/election.h"
+#include "server/coordinator/storage/etcd/etcd_storage.h"
 #include "tests/support/etcd.h"
 #include "tests/support/matchers.h"
 

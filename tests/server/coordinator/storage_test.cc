@@ -4,7 +4,7 @@
 
 #include "absl/synchronization/notification.h"
 #include "core/base/status.h"
-#include "server/coordinator/journal.h"
+#include "server/coordinator/storage/journal.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temp_folder.h"
 

@@ -5,9 +5,9 @@
 #include <stdexcept>
 #include <thread>
 
-#include "client/cpp/group.h"
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"
+#include "muster/group.h"
 #include "server/coordinator/coordinator.h"
 #include "server/worker/worker.h"
 #include "tests/support/matchers.h"
@@ -41,7 +41,7 @@ absl::Status Reverse(const Operator& op, KeySet /*keys*/, Stack& stack) {
   }
   MUSTER_ASSIGN_OR_RETURN(
       const Operand output,
-      TeamOf(stack).workspace.Allocate(input.dtype, input.shape));
+      ContextOf(stack).workspace.Allocate(input.dtype, input.shape));
   std::reverse_copy(input.data, input.data + input.bytes(), output.data);
   return ReturnToAll(op, stack, {output});
 }
@@ -57,7 +57,7 @@ const auto kernel = Dispatcher::Global().Register(
 
 // A broadcast in which a bit flips on its way to rank 2.
 absl::Status Garble(const Operator& op, KeySet /*keys*/, Stack& stack) {
-  if (TeamOf(stack).layout.IsLocal(2))
+  if (ContextOf(stack).layout.IsLocal(2))
     TensorsOf(stack, 0)[2][0].data[1] ^= std::byte{1};
   return ReturnOutputs(op, stack);
 }

@@ -1,4 +1,4 @@
-#include "server/worker/reporter.h"
+#include "server/worker/reporting/reporter.h"
 
 #include <algorithm>
 #include <memory>
@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/base/clock.h"
-#include "core/coordination/report_interval.h"
 #include "core/dispatch/dispatcher.h"
+#include "core/protocol/reports.h"
 #include "gmock/gmock.h"
 
 namespace muster {
@@ -74,7 +74,7 @@ TEST(ReporterTest, LargeClusterHearsOfItOnceTheRankStandsStill) {
               ElementsAre(States{kSucceeded}, States{kWaiting}));
 }
 
-TEST(ReporterTest, RollCallGetsEverythingOnce) {
+TEST(ReporterTest, StatusRequestGetsEverythingOnce) {
   Scene scene(/*workers=*/32);
   scene.Flush();
   scene.Flush();

@@ -103,6 +103,7 @@ def _cache_key() -> str:
         sorted(set(re.findall(rb"libstdc\+\+\.so[.\d]*", Path("/proc/self/maps").read_bytes()))),
         _FLAGS,
         [(path.name, path.read_bytes()) for path in sorted(_SOURCES.glob("client/*/*"))],
+        (_PACKAGE / "include/muster/muster.h").read_bytes(),
     ]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
@@ -177,6 +178,7 @@ def _compile_and_load(adapter: Path) -> None:
         *_FLAGS,
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         f"-iquote{_SOURCES}",
+        f"-iquote{_PACKAGE / 'include'}",
         *(f"-isystem{folder}" for folder in _include_folders()),
         *("-xc++", "-", "-o", str(draft)),
         *(f"-L{_LIBRARIES}", "-lmuster", f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10"),

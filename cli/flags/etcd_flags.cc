@@ -1,0 +1,90 @@
+#include "cli/flags/etcd_flags.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+
+namespace muster {
+
+void EtcdFlags::AddTo(Command command) {
+  command
+      .Add("--etcd", urls,
+           "Be one of several replicas that keep their state in this etcd, "
+           "which must be 3.4.20 or a later 3.4, or 3.5.7 or later")
+      .As("URL,...");
+  command.Add("--etcd-prefix", options.prefix, "Of its keys there")
+      .As("PREFIX");
+  command.Add("--etcd-ca", options.tls.ca, "The CA of an https:// etcd")
+      .As("PATH");
+  command
+      .Add("--etcd-cert", options.tls.cert, "The certificate to show to etcd")
+      .As("PATH");
+  command.Add("--etcd-key", options.tls.key, "Its key").As("PATH");
+  command.Add("--etcd-lease", options.lease,
+              "How long the leader may be silent before another takes over");
+  command.Add("--etcd-keep-history", keep_history,
+              "Leave it to others to compact etcd's history");
+  command.Add(
+      "--etcd-compact", compact,
+      "Compact etcd's history even if it also holds other programs' keys");
+  command
+      .Add("--advertise", advertise,
+           "The host by which other replicas reach this one; by default that "
+           "of --listen, or its address towards etcd")
+      .As("HOST");
+}
+
+absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
+  if (urls.empty()) {
+    if (options.tls.on() || options.prefix != EtcdOptions().prefix ||
+        !advertise.empty() || compact)
+      return Invalid("the flags of a replica need --etcd");
+    return std::optional<EtcdOptions>();
+  }
+  EtcdOptions etcd = options;
+  for (absl::string_view url :
+       absl::StrSplit(urls, ',', absl::SkipWhitespace())) {
+    if (absl::StrContains(url, '@'))
+      return Invalid("--etcd takes no user and password; use --etcd-cert");
+    url = absl::StripSuffix(absl::StripAsciiWhitespace(url), "/");
+    if (absl::ConsumePrefix(&url, "https://") && !etcd.tls.on())
+      return Invalid("an https:// etcd needs --etcd-ca");
+    if (absl::ConsumePrefix(&url, "http://") && etcd.tls.on())
+      return Invalid(
+          "--etcd-ca is given, but an etcd's URL starts with http://");
+    if (absl::StrContains(url, '/'))
+      return Invalid("--etcd has ", Quoted(url),
+                     "; a member is http://HOST:PORT or https://HOST:PORT");
+    const bool has_port =
+        absl::StrContains(url, ':') && !absl::EndsWith(url, "]");
+    MUSTER_ASSIGN_OR_RETURN(
+        etcd.members.emplace_back(),
+        HostPort::Parse(absl::StrCat(url, has_port ? "" : ":2379")));
+  }
+  if (etcd.members.empty()) return Invalid("--etcd names no member");
+  MUSTER_RETURN_IF_ERROR(etcd.tls.Check());
+  MUSTER_RETURN_IF_ERROR(CheckName("--etcd-prefix", etcd.prefix));
+  if (!etcd.prefix.ends_with('/')) etcd.prefix += '/';
+  if (etcd.lease < absl::Seconds(2) || etcd.lease > absl::Hours(1) ||
+      etcd.lease % absl::Seconds(1) != absl::ZeroDuration())
+    return Invalid("--etcd-lease is ", absl::FormatDuration(etcd.lease),
+                   "; it must be whole seconds from 2s to 1h");
+  if (!advertise.empty() &&
+      !HostPort::Parse(HostPort{advertise, 1}.ToString()).ok())
+    return Invalid("--advertise is ", Quoted(advertise), "; it must be a host");
+  if (std::count(advertise.begin(), advertise.end(), ':') == 1)
+    return Invalid(
+        "--advertise takes a host alone; the port is that of --listen");
+  if (compact && keep_history)
+    return Invalid("give --etcd-compact or --etcd-keep-history, not both");
+  if (compact) etcd.compaction = EtcdCompaction::kAlways;
+  if (keep_history) etcd.compaction = EtcdCompaction::kNever;
+  return std::optional(std::move(etcd));
+}
+
+}  // namespace muster

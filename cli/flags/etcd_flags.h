@@ -1,0 +1,27 @@
+#ifndef MUSTER_CLI_FLAGS_ETCD_FLAGS_H_
+#define MUSTER_CLI_FLAGS_ETCD_FLAGS_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "cli/flags/command.h"
+#include "server/coordinator/storage/etcd/options.h"
+
+namespace muster {
+
+struct EtcdFlags {
+  void AddTo(Command command);
+  // None without --etcd.
+  absl::StatusOr<std::optional<EtcdOptions>> Read() const;
+
+  std::string urls;
+  EtcdOptions options;
+  bool keep_history = false;
+  bool compact = false;
+  std::string advertise;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLI_FLAGS_ETCD_FLAGS_H_

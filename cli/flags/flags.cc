@@ -1,0 +1,105 @@
+#include "cli/flags/flags.h"
+
+#include <fstream>
+
+#include "client/cpp/common/coordinator_client.h"
+#include "client/cpp/common/environment.h"
+#include "client/cpp/common/private_servers.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+
+namespace muster {
+
+void TokenFlag::AddTo(Command command) {
+  command
+      .Add("--token-file", file,
+           "Read the token from this file, not from MUSTER_TOKEN")
+      .As("PATH");
+}
+
+absl::StatusOr<std::string> TokenFlag::Read() const {
+  if (file.empty()) return TokenOrEnv("");
+  std::ifstream stream(file);
+  if (!stream) return SystemError("cannot read ", Quoted(file));
+  std::string text(4096, '\0');
+  text.resize(stream.read(text.data(), std::ssize(text)).gcount());
+  if (stream.bad()) return SystemError("cannot read ", Quoted(file));
+  // Some editors start a file with a byte-order mark.
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+      text.find('\0') != std::string::npos)
+    return Invalid(Quoted(file),
+                   " is in UTF-16 or is not text; save the token as UTF-8");
+  absl::StatusOr<std::string> token = TokenOrEnv(text + "\n");
+  if (!token.ok()) return Invalid(Quoted(file), ": ", token.status().message());
+  if (token->empty()) return Invalid(Quoted(file), " holds no token");
+  return token;
+}
+
+void AddTlsFlags(Command command, TlsFiles& files) {
+  command
+      .Add("--tls-ca", files.ca,
+           "Speak TLS, and trust the certificates of this CA")
+      .As("PATH")
+      .OrEnv("MUSTER_TLS_CA");
+  command.Add("--tls-cert", files.cert, "The certificate to show")
+      .As("PATH")
+      .OrEnv("MUSTER_TLS_CERT");
+  command.Add("--tls-key", files.key, "Its key")
+      .As("PATH")
+      .OrEnv("MUSTER_TLS_KEY");
+  command
+      .Add("--tls-server-name", files.server_name,
+           "The name that the coordinator's certificate must have, if not the "
+           "one in its address")
+      .As("NAME")
+      .OrEnv("MUSTER_TLS_SERVER_NAME");
+}
+
+void ClientFlags::AddTo(Command command) {
+  command.Add("--coordinator", coordinator, "The coordinator's addresses")
+      .As("HOST:PORT,...")
+      .OrEnv("MUSTER_COORDINATOR");
+  token.AddTo(command);
+  AddTlsFlags(command, tls);
+  command.Add("--timeout", timeout, "How long to wait, such as 500ms or 2m");
+  command.Add("--json", json, "Print JSON, one object a line");
+}
+
+void JobFlags::AddTo(Command command, const std::string& help) {
+  command.Add("JOB,--job", job, help).OrEnv("MUSTER_JOB");
+  command.Add("--local", local,
+              "The job runs on this host, on private servers of its own");
+  client.AddTo(command);
+}
+
+absl::StatusOr<JobConnection> JobFlags::Connect(bool needs_job) const {
+  JobConnection connection = {job};
+  std::string coordinator = client.coordinator;
+  MUSTER_ASSIGN_OR_RETURN(std::string token, client.token.Read());
+  TlsFiles tls = client.tls;
+  if (local) {
+    MUSTER_ASSIGN_OR_RETURN(const PrivateServers::Settings settings,
+                            PrivateServers::Find(job));
+    // Those are for other servers, and would fill in what these leave empty.
+    for (const char* variable :
+         {"MUSTER_TLS_CA", "MUSTER_TLS_CERT", "MUSTER_TLS_KEY"})
+      unsetenv(variable);
+    connection.name = settings.job;
+    connection.log = settings.log;
+    coordinator = settings.coordinator;
+    token = settings.token;
+    tls = settings.tls;
+  }
+  if (needs_job && connection.name.empty())
+    return Invalid(
+        "name a job, set MUSTER_JOB, or pass --local; `muster status` lists "
+        "the jobs");
+  if (!connection.name.empty())
+    MUSTER_RETURN_IF_ERROR(CheckName("job", connection.name));
+  MUSTER_ASSIGN_OR_RETURN(connection.client,
+                          CoordinatorClient::Create(coordinator, token, tls));
+  return connection;
+}
+
+}  // namespace muster

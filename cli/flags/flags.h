@@ -1,0 +1,66 @@
+#ifndef MUSTER_CLI_FLAGS_FLAGS_H_
+#define MUSTER_CLI_FLAGS_FLAGS_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "cli/flags/command.h"
+#include "muster/tls_files.h"
+
+// The flags that several subcommands share.
+namespace muster {
+
+class CoordinatorClient;
+
+inline constexpr char kDefaultCoordinator[] = "127.0.0.1:7400";
+
+struct TokenFlag {
+  void AddTo(Command command);
+  // The file's token, or MUSTER_TOKEN, or none.
+  absl::StatusOr<std::string> Read() const;
+
+  std::string file;
+};
+
+void AddTlsFlags(Command command, TlsFiles& files);
+
+struct ClientFlags {
+  void AddTo(Command command);
+
+  std::string coordinator = kDefaultCoordinator;
+  TokenFlag token;
+  TlsFiles tls;
+  absl::Duration timeout = absl::Seconds(5);
+  bool json = false;
+};
+
+struct JobConnection {
+  std::string name;
+  std::shared_ptr<CoordinatorClient> client;
+  // The path of the log of its private servers, if it has those.
+  std::string log;
+};
+
+// A request that names the job.
+template <typename Request>
+Request About(const JobConnection& job) {
+  Request request;
+  request.set_job(job.name);
+  return request;
+}
+
+// For the commands that look into a job.
+struct JobFlags {
+  void AddTo(Command command, const std::string& help);
+  absl::StatusOr<JobConnection> Connect(bool needs_job = true) const;
+
+  std::string job;
+  bool local = false;
+  ClientFlags client;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLI_FLAGS_FLAGS_H_

@@ -1,0 +1,37 @@
+#ifndef MUSTER_CLI_FORMAT_OUTPUT_H_
+#define MUSTER_CLI_FORMAT_OUTPUT_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "core/base/json.h"
+
+namespace muster {
+
+// Writes to standard output, at once. If that fails, std::cout stays in its
+// failed state, and the command ends with an error.
+void PrintLine(absl::string_view line);
+// Fails if anything that was printed could not be written.
+absl::Status FlushOutput();
+
+// "STATE_ACTIVE" as "active".
+std::string StateWord(const std::string& enum_name);
+
+// Rows in aligned columns. Cells pass through Printable.
+class Table {
+ public:
+  explicit Table(const std::vector<std::string>& header) { Add(header); }
+  void Add(const std::vector<std::string>& row);
+  // Prints the rows that were added since the last time. Columns only widen.
+  void Print();
+
+ private:
+  std::vector<std::vector<std::string>> rows_;
+  std::vector<size_t> widths_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLI_FORMAT_OUTPUT_H_

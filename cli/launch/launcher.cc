@@ -1,0 +1,249 @@
+#include "cli/launch/launcher.h"
+
+#include <sys/wait.h>
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <iostream>
+#include <map>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "cli/launch/child.h"
+#include "cli/launch/server_log.h"
+#include "client/cpp/common/private_servers.h"
+#include "core/base/clock.h"
+#include "core/base/process.h"
+#include "core/base/secret.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/io/net.h"
+
+namespace muster {
+namespace {
+
+// After a failure, how long the other ranks get to report and exit by
+// themselves.
+constexpr absl::Duration kReportTime = absl::Seconds(3);
+// How long a rank gets between a signal to stop and SIGKILL.
+constexpr absl::Duration kStopTime = absl::Seconds(5);
+constexpr absl::Duration kLogInterval = absl::Milliseconds(500);
+
+absl::StatusOr<int> FreePort() {
+  MUSTER_ASSIGN_OR_RETURN(const Address any,
+                          Address::ParseNumeric("127.0.0.1:0"));
+  MUSTER_ASSIGN_OR_RETURN(const Fd listener, any.Listen());
+  MUSTER_ASSIGN_OR_RETURN(const Address bound, Address::OfSocket(listener));
+  return bound.ToHostPort().port;
+}
+
+// The ranks' processes, until all have exited.
+class Supervisor {
+ public:
+  explicit Supervisor(const LaunchOptions& options) : options_(options) {
+    sigemptyset(&signals_);
+    for (const int signal :
+         {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE})
+      sigaddset(&signals_, signal);
+    // If this is ignored, as a parent may have left it, exit codes are lost.
+    std::signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &signals_, nullptr);
+    received_ = Fd(signalfd(-1, &signals_, SFD_CLOEXEC | SFD_NONBLOCK));
+  }
+  ~Supervisor() { SignalAll(SIGKILL); }
+
+  // The next rank.
+  absl::Status Add(Environment variables) {
+    ranks_.push_back({std::move(variables)});
+    return Start(static_cast<int>(ranks_.size()) - 1);
+  }
+
+  // Meanwhile it shows the errors in the log of the private servers, if any.
+  int Wait(const std::string& log) {
+    LoggedErrors errors(log);
+    for (Reap(); !running_.empty(); Reap()) {
+      pollfd event = {received_.get(), POLLIN};
+      poll(&event, 1, PollTimeout(std::min(deadline_, Now() + kLogInterval)));
+      std::cerr << errors.TakeNew();
+      if (signalfd_siginfo signal;
+          read(received_.get(), &signal, sizeof(signal)) > 0)
+        OnSignal(static_cast<int>(signal.ssi_signo));
+      if (Now() >= deadline_) Stop(SIGTERM);
+    }
+    return exit_code_;
+  }
+
+ private:
+  struct Rank {
+    Environment variables;
+    int starts = 0;
+  };
+
+  void OnSignal(int signal) {
+    // The reader of the output may be gone, as `tee` is after Ctrl-C. The ranks
+    // still get their time to stop.
+    if (signal == SIGCHLD || signal == SIGPIPE) return;
+    // Schedulers announce a preemption with these, and the job may go on.
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      for (const auto& [process, rank] : running_) kill(process, signal);
+      return;
+    }
+    exit_code_ = 128 + signal;
+    Stop(signal);
+  }
+
+  absl::Status Start(int rank) {
+    Environment& variables = ranks_[rank].variables;
+    variables["MUSTER_RESTARTS"] = absl::StrCat(ranks_[rank].starts++);
+    MUSTER_ASSIGN_OR_RETURN(const pid_t process,
+                            StartChild(options_.command, variables, SIGKILL));
+    running_[process] = rank;
+    return absl::OkStatus();
+  }
+
+  // Returns whether the rank runs again.
+  bool Restart(int rank) {
+    if (restarts_ == options_.restarts) return false;
+    std::cerr << absl::StrCat("muster: restarting rank ", rank, " (",
+                              ++restarts_, " of ", options_.restarts, ")\n");
+    const absl::Status status = Start(rank);
+    if (!status.ok())
+      std::cerr << absl::StrCat("muster: ", status.message(), "\n");
+    return status.ok();
+  }
+
+  void SignalAll(int signal) {
+    for (const auto& [process, rank] : running_) kill(-process, signal);
+  }
+
+  // The second time, it kills.
+  void Stop(int signal) {
+    std::vector<int> ranks;
+    for (const auto& [process, rank] : running_) ranks.push_back(rank);
+    std::sort(ranks.begin(), ranks.end());
+    std::cerr << absl::StrCat("muster: ", stopping_ ? "killing " : "stopping ",
+                              FormatRanks(ranks), "\n");
+    SignalAll(stopping_ ? SIGKILL : signal);
+    SignalAll(SIGCONT);
+    stopping_ = true;
+    deadline_ = Now() + kStopTime;
+  }
+
+  void Reap() {
+    for (const auto& [process, rank] : std::map(running_)) {
+      siginfo_t end = {};
+      // Until it is reaped, its id cannot pass to a stranger's process group.
+      if (waitid(P_PID, process, &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+          end.si_pid == 0)
+        continue;
+      const bool exited = end.si_code == CLD_EXITED;
+      const bool failed = !exited || end.si_status != 0;
+      if (failed || stopping_) kill(-process, SIGKILL);
+      waitpid(process, nullptr, 0);
+      running_.erase(process);
+      if (!failed || stopping_) continue;
+      std::cerr << absl::StrCat(
+          "muster: rank ", rank, " (pid ", process, ") ",
+          exited ? absl::StrCat("exited with code ", end.si_status)
+                 : absl::StrCat("was ended by signal ", end.si_status, " (",
+                                strsignal(end.si_status), ")"),
+          "\n");
+      if (Restart(rank)) continue;
+      if (exit_code_ == 0)
+        exit_code_ = exited ? end.si_status : 128 + end.si_status;
+      if (!options_.keep_going)
+        deadline_ = std::min(deadline_, Now() + kReportTime);
+    }
+  }
+
+  const LaunchOptions& options_;
+  std::vector<Rank> ranks_;
+  int restarts_ = 0;
+  sigset_t signals_;
+  Fd received_;
+  std::map<pid_t, int> running_;
+  int exit_code_ = 0;
+  bool stopping_ = false;
+  absl::Time deadline_ = absl::InfiniteFuture();
+};
+
+// Adds the variables by which ranks reach the coordinator.
+absl::StatusOr<std::unique_ptr<PrivateServers>> StartPrivateServers(
+    const LaunchOptions& options, Environment& variables) {
+  // A scoped token is for another cluster.
+  const std::string token(absl::StripAsciiWhitespace(GetEnv("MUSTER_TOKEN")));
+  MUSTER_ASSIGN_OR_RETURN(
+      std::unique_ptr<PrivateServers> servers,
+      PrivateServers::Start(
+          {.job = variables["MUSTER_JOB"],
+           .key = RandomId(),
+           .program = OwnPath(),
+           .workers = options.workers,
+           .token = token.starts_with(kScopedTokenPrefix) ? "" : token,
+           .http = options.http}));
+  const PrivateServers::Settings& settings = servers->settings();
+  variables["MUSTER_COORDINATOR"] = settings.coordinator;
+  if (settings.tls.on())
+    variables["MUSTER_TLS_SERVER_NAME"] = settings.tls.server_name;
+  if (!settings.dashboard.empty())
+    std::cerr << absl::StrCat("muster: dashboard at ", settings.dashboard,
+                              "\n");
+  return servers;
+}
+
+}  // namespace
+
+absl::StatusOr<int> Launch(const LaunchOptions& options) {
+  if (options.workers > options.ranks)
+    return Invalid("there are more workers (", options.workers,
+                   ") than ranks (", options.ranks, ")");
+  Environment variables = {
+      {"MUSTER_JOB",
+       options.job.empty() ? "run-" + RandomId().substr(0, 10) : options.job},
+      {"WORLD_SIZE", absl::StrCat(options.ranks)},
+      {"MASTER_ADDR", "127.0.0.1"}};
+  MUSTER_RETURN_IF_ERROR(CheckName("job", variables["MUSTER_JOB"]));
+
+  std::unique_ptr<PrivateServers> servers;
+  Supervisor supervisor(options);
+  if (GetEnv("MUSTER_WORKER").empty()) {
+    MUSTER_ASSIGN_OR_RETURN(servers, StartPrivateServers(options, variables));
+  } else if (!options.http.empty()) {
+    return Invalid(
+        "--http is for a private coordinator, but MUSTER_WORKER is set; give "
+        "it to that worker's coordinator");
+  } else if (options.workers > 1) {
+    return Invalid(
+        "--workers is ", options.workers,
+        ", but MUSTER_WORKER names one; unset it to get private workers");
+  }
+  MUSTER_ASSIGN_OR_RETURN(const int port, FreePort());
+  variables["MASTER_PORT"] = absl::StrCat(port);
+
+  for (int worker = 0, rank = 0; worker < options.workers; ++worker) {
+    const int block = options.ranks / options.workers +
+                      (worker < options.ranks % options.workers ? 1 : 0);
+    if (servers != nullptr)
+      variables["MUSTER_WORKER"] = servers->settings().socket(worker);
+    variables["LOCAL_WORLD_SIZE"] = absl::StrCat(block);
+    for (int local = 0; local < block; ++local, ++rank) {
+      variables["RANK"] = absl::StrCat(rank);
+      variables["LOCAL_RANK"] = absl::StrCat(local);
+      MUSTER_RETURN_IF_ERROR(supervisor.Add(variables));
+    }
+  }
+  const int exit_code =
+      supervisor.Wait(servers == nullptr ? "" : servers->settings().log);
+  if (servers != nullptr) {
+    servers->ReleaseAndWait();
+    if (exit_code != 0)
+      std::cerr << absl::StrCat("muster: the log of the private servers is ",
+                                servers->settings().log, "\n");
+  }
+  return exit_code;
+}
+
+}  // namespace muster

@@ -1,0 +1,320 @@
+#include "cli/servers/serving.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "cli/format/output.h"
+#include "cli/launch/state_folder.h"
+#include "cli/servers/listen_address.h"
+#include "core/base/log.h"
+#include "core/base/process.h"
+#include "core/base/status.h"
+#include "core/runtime/thread_limit.h"
+
+namespace muster {
+namespace {
+
+constexpr int64_t kMaxCount = 1'000'000'000;
+
+// In the order of LogLevel.
+const std::vector<std::string>& LogLevels() {
+  static const auto* const levels =
+      new std::vector<std::string>{"debug", "info", "warning", "error"};
+  return *levels;
+}
+
+// How many threads a server starts, but for a worker's compute pool.
+int ThreadsNeeded(bool serves_http) {
+  constexpr int kOwnThreads = 9;
+  constexpr int kHttpThreads = 17;
+  // gRPC sizes two pools by the machine's cores, whatever the process may use.
+  const int cores = static_cast<int>(sysconf(_SC_NPROCESSORS_CONF));
+  const int of_grpc =
+      5 + std::clamp(cores, 2, 32) + std::clamp(cores / 2, 2, 16);
+  return kOwnThreads + of_grpc + (serves_http ? kHttpThreads : 0);
+}
+
+// Ends Serve(), from any thread. It is not SIGTERM, which may be ignored.
+void StopServing() { kill(getpid(), SIGRTMIN); }
+
+// The folder for the coordinator's state. Empty if that is in memory or in
+// etcd.
+absl::StatusOr<std::string> DataFolder(const CoordinatorFlags& flags,
+                                       bool has_etcd) {
+  const int choices =
+      int{!flags.data.empty()} + int{has_etcd} + int{flags.in_memory};
+  if (choices > 1)
+    return Invalid("give only one of --data, --etcd and --in-memory");
+  return choices == 1 ? flags.data : StateFolder();
+}
+
+}  // namespace
+
+void ServerFlags::AddTo(Command command) {
+  token.AddTo(command);
+  AddTlsFlags(command, tls);
+  command.Add("--tls-mutual", mutual_tls,
+              "Let in only clients with a certificate of that CA");
+  command.Add(
+      "--insecure", insecure,
+      "Without a token, serve every user, and allow addresses beyond loopback");
+  command.Add("--log-level", log_level, "The least that is logged")
+      .OneOf(LogLevels());
+  command.Add("--log-format", log_format, "How it is logged")
+      .OneOf({"text", "json"});
+  command
+      .Add("--http", http,
+           "Serve Prometheus metrics here, and on a coordinator the dashboard")
+      .As("HOST:PORT");
+  command
+      .Add("--lifeline", lifeline,
+           "Stop once nobody has this FIFO open for writing, and no other "
+           "worker is attached")
+      .As("PATH");
+  command.Add("--ignore-signals", ignores_signals,
+              "Serve on after SIGINT and SIGTERM, until the lifeline ends");
+}
+
+void CoordinatorFlags::AddTo(Command command) {
+  command
+      .Add("--listen", listen,
+           "The coordinator's gRPC address; port 0 picks one")
+      .As("HOST:PORT");
+  command
+      .Add("--data", data,
+           "Keep keys and groups in this folder; by default in "
+           "$XDG_STATE_HOME/muster")
+      .As("DIR");
+  command.Add(
+      "--in-memory", in_memory,
+      "Keep nothing on disk, and so lose all keys and groups at a restart");
+  command.Add("--lease", policy.lease,
+              "How long a worker may be silent before its ranks count as lost");
+  command.Add("--stall-time", policy.stall_time,
+              "How long a job may be stuck before the log says why");
+  keep_jobs = command.Add(
+      "--keep-jobs", policy.keep_jobs,
+      "Delete every job this long after its last use. Without it, your keys "
+      "stay until you delete them, and what Muster made itself stays for 24h");
+  command
+      .Add("--job-keys", policy.job_keys,
+           "The most keys and queued values of one job")
+      .Between(1, kMaxCount);
+  command.AddSize("--job-bytes", policy.job_bytes,
+                  "The most that one job may store");
+  command.Add("--job-groups", policy.job_groups, "The most groups of one job")
+      .Between(1, kMaxCount);
+}
+
+void WorkerFlags::AddTo(Command command) {
+  command.Add("--socket", socket, "The Unix socket to which ranks attach")
+      .As("PATH")
+      .OrEnv("MUSTER_WORKER")
+      .Required();
+  command
+      .Add("--peer-listen", peer_listen,
+           "The address for other workers; 0.0.0.0 or [::] for other hosts. By "
+           "default the host of --listen")
+      .As("HOST:PORT");
+  command
+      .Add("--interface", interface,
+           "The network interface for other workers, such as eth1. With a "
+           "wildcard in --peer-listen, the default is GLOO_SOCKET_IFNAME")
+      .As("NAME");
+  command
+      .Add("--name", name,
+           "The worker's unique name; by default its host and peer port")
+      .As("NAME");
+  command.AddSize(
+      "--tensor-memory", tensor_memory,
+      "The most that it holds of tensors that are not in ranks' memory, half "
+      "of it for one job; by default half of its memory");
+  command
+      .Add("--job-ranks", job_limits.ranks,
+           "The most ranks of one job here, counted once for each group")
+      .Between(1, kMaxCount);
+  command
+      .Add("--job-works", job_limits.works,
+           "The most works in flight of one job here")
+      .Between(1, kMaxCount);
+  command.AddSize("--job-shared-memory", job_limits.shared_memory,
+                  "The most that it maps of one job's shared buffers; by "
+                  "default the host's memory");
+  command.Add("--drain-time", drain_time,
+              "How long running collectives may take after SIGTERM");
+  command.Add("--no-ledger", no_ledger, "").Hidden();
+}
+
+absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
+  MUSTER_ASSIGN_OR_RETURN(std::string token, flags.token.Read());
+  MUSTER_ASSIGN_OR_RETURN(
+      authenticator_, Authenticator::Make({std::move(token), flags.tls,
+                                           flags.mutual_tls, flags.insecure}));
+  if (!flags.lifeline.empty())
+    MUSTER_RETURN_IF_ERROR(lifeline_.Open(flags.lifeline));
+  SetLogLevel(static_cast<LogLevel>(
+      std::find(LogLevels().begin(), LogLevels().end(), flags.log_level) -
+      LogLevels().begin()));
+  if (flags.log_format == "json") LogAsJson();
+  if (!flags.http.empty()) {
+    MUSTER_ASSIGN_OR_RETURN(http_, ListenAddress(flags.http, authenticator_));
+  }
+  if (flags.ignores_signals && flags.lifeline.empty())
+    return Invalid(
+        "--ignore-signals needs --lifeline, or nothing would stop the server");
+  sigemptyset(&stop_signals_);
+  sigaddset(&stop_signals_, SIGRTMIN);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (flags.ignores_signals) {
+      std::signal(signal, SIG_IGN);
+    } else {
+      sigaddset(&stop_signals_, signal);
+    }
+  }
+  pthread_sigmask(SIG_BLOCK, &stop_signals_, nullptr);
+  // Neither a closed log nor a limit on file sizes may end a server.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  MUSTER_RETURN_IF_ERROR(CheckRoomForThreads(ThreadsNeeded(http_.has_value())));
+  LogInBackground();
+  return absl::OkStatus();
+}
+
+std::function<void(const absl::Status&)> ServerProcess::Failure() {
+  return [this](const absl::Status& failure) {
+    failure_ = failure;
+    StopServing();
+  };
+}
+
+absl::Status ServerProcess::StartCoordinator(const CoordinatorFlags& flags) {
+  MUSTER_ASSIGN_OR_RETURN(HostPort listen,
+                          ListenAddress(flags.listen, authenticator_));
+  if (flags.policy.lease < absl::Seconds(1) ||
+      flags.policy.lease > absl::Hours(1))
+    return Invalid("--lease is ", absl::FormatDuration(flags.policy.lease),
+                   "; it must be from 1s to 1h");
+  if (flags.policy.stall_time < absl::Seconds(1))
+    return Invalid("--stall-time is ",
+                   absl::FormatDuration(flags.policy.stall_time),
+                   "; it must be at least 1s");
+  if (flags.policy.keep_jobs < absl::Seconds(1))
+    return Invalid("--keep-jobs is ",
+                   absl::FormatDuration(flags.policy.keep_jobs),
+                   "; it must be at least 1s");
+  if (flags.policy.job_bytes < 1 || flags.policy.job_bytes > int64_t{1} << 50)
+    return Invalid("--job-bytes must be from 1 B to 1 PiB");
+  CoordinatorOptions options = {.listen = std::move(listen),
+                                .authenticator = authenticator_,
+                                .policy = flags.policy};
+  if (flags.keep_jobs.has_value() && flags.keep_jobs->given())
+    options.policy.keep_leftovers = flags.policy.keep_jobs;
+  MUSTER_ASSIGN_OR_RETURN(options.etcd, flags.etcd.Read());
+  MUSTER_ASSIGN_OR_RETURN(options.data,
+                          DataFolder(flags, options.etcd.has_value()));
+  options.advertise = flags.etcd.advertise;
+  options.on_failure = Failure();
+  options.http = http_;
+  if (worker_ != nullptr) {
+    options.more_services = {worker_->MakeService()};
+    options.more_metrics = [this] { return worker_->Measure(); };
+  }
+  const std::string default_folder = flags.data.empty() ? options.data : "";
+  absl::StatusOr<std::unique_ptr<Coordinator>> started =
+      Coordinator::Start(std::move(options));
+  if (started.ok()) {
+    coordinator_ = *std::move(started);
+    return absl::OkStatus();
+  }
+  if (!default_folder.empty() &&
+      absl::StrContains(started.status().message(), default_folder)) {
+    return {started.status().code(),
+            absl::StrCat(started.status().message(),
+                         "; that is the default folder, so choose another with "
+                         "--data, or pass --in-memory")};
+  }
+  return started.status();
+}
+
+absl::Status ServerProcess::MakeWorker(const WorkerFlags& flags,
+                                       const std::string& listen,
+                                       bool shares_port) {
+  MUSTER_RETURN_IF_ERROR(
+      CheckRoomForThreads(ThreadsNeeded(http_.has_value()) + CpuLimit()));
+  WorkerOptions options = {
+      .socket = std::string(absl::StripAsciiWhitespace(flags.socket)),
+      .name = flags.name,
+      .authenticator = authenticator_,
+      .tensor_memory = flags.tensor_memory,
+      .job_limits = flags.job_limits,
+      .keeps_ledger = !flags.no_ledger,
+      .drain_time = flags.drain_time};
+
+  MUSTER_ASSIGN_OR_RETURN(options.peer_listen,
+                          PeerListenAddress(flags.peer_listen, flags.interface,
+                                            listen, authenticator_));
+  if (!shares_port) {
+    MUSTER_ASSIGN_OR_RETURN(options.listen,
+                            ListenAddress(listen, authenticator_));
+    options.http = http_;
+  }
+  options.on_refused = Failure();
+  worker_ = std::make_unique<Worker>(std::move(options));
+  return absl::OkStatus();
+}
+
+absl::Status ServerProcess::StartWorker(const std::string& coordinators) {
+  MUSTER_ASSIGN_OR_RETURN(std::vector<HostPort> list,
+                          HostPort::ParseList(coordinators));
+  return worker_->Start(std::move(list));
+}
+
+absl::StatusOr<int> ServerProcess::Serve() {
+  if (coordinator_ != nullptr)
+    PrintLine("coordinator listening on " +
+              coordinator_->options().listen.ToString());
+  if (worker_ != nullptr) {
+    const WorkerOptions& options = worker_->options();
+    PrintLine(absl::StrCat(
+        "worker ", options.name, " listening on ",
+        options.listen.has_value() ? options.listen->ToString() + ", " : "",
+        "socket ", options.socket, ", peer port ",
+        options.peer_listen.ToString()));
+  }
+  if (http_.has_value()) {
+    const char* scheme =
+        authenticator_.tls() == nullptr ? "http://" : "https://";
+    PrintLine(coordinator_ != nullptr
+                  ? absl::StrCat("dashboard at ", scheme,
+                                 coordinator_->options().http->ToString(), "/")
+                  : absl::StrCat("metrics at ", scheme,
+                                 worker_->options().http->ToString(),
+                                 "/metrics"));
+  }
+  lifeline_.Watch(
+      [this] {
+        return coordinator_ != nullptr &&
+               coordinator_->attached_workers() > (worker_ != nullptr ? 1 : 0);
+      },
+      StopServing);
+  int received = 0;
+  sigwait(&stop_signals_, &received);
+  lifeline_.StopWatching();
+  if (worker_ != nullptr) worker_->Stop();
+  coordinator_.reset();
+  worker_.reset();
+  return ExitCode(failure_);
+}
+
+}  // namespace muster

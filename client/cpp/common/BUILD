@@ -1,0 +1,18 @@
+load("//tools:cc.bzl", "muster_library")
+
+package(default_visibility = ["//:client_users"])
+
+# What groups and stores both need: the environment, the coordinator and private servers.
+muster_library(
+    name = "common",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//core/base",
+        "//core/io",
+        "//core/shm",
+        "//proto:private_servers",
+        "//rpc",
+        "//third_party:xxhash",
+    ],
+)

@@ -1,0 +1,86 @@
+#include "client/cpp/shm/shm_connection.h"
+
+#include <poll.h>
+
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "core/base/clock.h"
+
+#include "core/base/proto_time.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/shm/channel.h"
+#include "core/shm/packet_socket.h"
+#include "core/work/fault.h"
+#include "muster/wire/v1/channel.pb.h"
+
+namespace muster {
+namespace {
+
+absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Connect(
+    const JoinState& join_state) {
+  absl::StatusOr<std::unique_ptr<ParentOnlySocket>> socket;
+  MUSTER_RETURN_IF_ERROR(join_state.AwaitWorker([&](absl::Time /*soon*/) {
+    socket = ParentOnlySocket::Open(
+        [&] { return ConnectToWorker(join_state.worker); });
+    if (!socket.ok()) absl::SleepFor(absl::Milliseconds(20));
+    return socket.status();
+  }));
+  // No folder guards such a name, so anyone can take it while the worker is
+  // down.
+  if (const uid_t owner = PeerOf((*socket)->fd()).uid;
+      IsAbstract(join_state.worker) && owner != geteuid() && owner != 0)
+    return absl::PermissionDeniedError(absl::StrCat(
+        "the socket ", Quoted(join_state.worker), " belongs to user ", owner,
+        "; a worker that serves other users must have its socket in a folder"));
+  return socket;
+}
+
+absl::StatusOr<v1::Seat> AwaitAnswer(const Fd& socket,
+                                     const JoinState& join_state) {
+  wire::v1::WorkerPacket packet;
+  bool alive = true;
+  MUSTER_RETURN_IF_ERROR(
+      join_state
+          .Await(join_state.deadline + kWorkerGrace,
+                 [&](absl::Time soon) {
+                   pollfd readable = {socket.get(), POLLIN};
+                   poll(&readable, 1, PollTimeout(soon));
+                   Fd unused;
+                   alive = ReceivePacket(socket, packet, unused).ok();
+                   return !alive || packet.has_seat() || packet.has_refusal();
+                 })
+          .status());
+  if (packet.has_seat()) return packet.seat();
+  if (packet.has_refusal()) return FromRefusal(packet.refusal());
+  const std::string worker = "the worker at " + Quoted(join_state.worker);
+  return alive ? absl::DeadlineExceededError(worker + " does not answer")
+               : absl::UnavailableError(worker +
+                                        " died while this rank waited to join");
+}
+
+}  // namespace
+
+absl::StatusOr<ShmConnection> ShmConnection::Make(JoinState& join_state) {
+  ShmConnection connection;
+  MUSTER_ASSIGN_OR_RETURN(
+      connection.memory,
+      SharedMemory::Create(sizeof(Channel), SharedMemory::Pages::kOnFirstUse));
+  MUSTER_ASSIGN_OR_RETURN(connection.socket, Connect(join_state));
+
+  wire::v1::RankPacket packet;
+  wire::v1::RankPacket::Join& join = *packet.mutable_join();
+  join.set_channel_version(kChannelVersion);
+  join.set_token(join_state.token);
+  *join.mutable_request() = join_state.request;
+  *join.mutable_request()->mutable_timeout() =
+      ToProto(join_state.deadline - Now());
+  if (!SendPacket(connection.socket->fd(), packet, connection.memory->fd()))
+    return SystemError("cannot write to ", Quoted(join_state.worker));
+  MUSTER_ASSIGN_OR_RETURN(join_state.seat,
+                          AwaitAnswer(connection.socket->fd(), join_state));
+  return connection;
+}
+
+}  // namespace muster

@@ -1,0 +1,345 @@
+#include "client/cpp/shm/shm_membership.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "client/cpp/shm/copy_orders.h"
+#include "core/base/bytes.h"
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/runtime/waiting.h"
+#include "core/shm/packet_socket.h"
+#include "core/work/fault.h"
+
+namespace muster {
+namespace {
+
+// How often the worker is looked at, with works pending and with none.
+constexpr absl::Duration kBusyInterval = absl::Milliseconds(250);
+constexpr absl::Duration kIdleInterval = absl::Seconds(1);
+
+// A rank that waits for a larger work leaves its core to the worker at once.
+constexpr int64_t kMaxPolledBytes = kSliceBytes;
+
+// Moves the works' shared buffers to memory that the worker has not mapped.
+absl::Status TakeBackBuffers(
+    const std::vector<std::shared_ptr<PendingWork>>& works) {
+  absl::Status status;
+  absl::flat_hash_set<SharedBuffer*> remapped;
+  for (const auto& work : works) {
+    for (const auto& [buffer, id] : work->buffers) {
+      if (remapped.insert(buffer.get()).second) status.Update(buffer->Remap());
+    }
+  }
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Membership>> JoinOverSocket(
+    JoinState join_state) {
+  MUSTER_ASSIGN_OR_RETURN(ShmConnection connection,
+                          ShmConnection::Make(join_state));
+  return ForkGuard::Share<Membership>(std::make_unique<ShmMembership>(
+      std::move(join_state), std::move(connection)));
+}
+
+ShmMembership::ShmMembership(JoinState join_state, ShmConnection connection)
+    : Membership(std::move(join_state)),
+      connection_(std::move(connection)),
+      shared_(*reinterpret_cast<Channel*>(connection_.memory->data())),
+      buffers_(std::make_shared<BufferRegistry>(connection_.socket->fd())),
+      reader_(shared_.to_rank),
+      writer_(shared_.to_worker),
+      placement_(shared_.arena, *buffers_),
+      watcher_(&ShmMembership::Watch, this) {}
+
+// Submitting.
+
+void ShmMembership::Pump() {
+  // A later work must not overtake the packet that aborts or leaves.
+  for (const auto next :
+       {&PendingWorks::NextCollective, &PendingWorks::NextTransfer}) {
+    for (PendingWork* work; !quitting_ &&
+                            (work = (pending_works_.*next)()) != nullptr &&
+                            placement_.Place(*work);) {
+      pending_works_.MarkSent(*work);
+      descriptor_.clear();
+      EncodeDescriptor(work->id, work->call, work->placements,
+                       work->identity().context, descriptor_);
+      writer_.Add(kSubmitRecord, descriptor_);
+    }
+  }
+  if (writer_.Flush()) RingWorker();
+}
+
+void ShmMembership::RingWorker() {
+  // If the socket is full, what fills it wakes the worker just as well.
+  if (shared_.worker_awake == 0 && shared_.worker_awake.exchange(1) == 0)
+    SendPacket(connection_.socket->fd(), wire::v1::RankPacket());
+}
+
+void ShmMembership::Tell(wire::v1::RankPacket packet) {
+  absl::MutexLock lock(&mutex_);
+  if (end_.has_value() || quitting_) return;
+  quitting_ = packet.has_abort() || packet.has_leave();
+  // A later packet of the same kind makes an earlier one pointless.
+  std::erase_if(unsent_, [&](const wire::v1::RankPacket& earlier) {
+    return earlier.packet_case() == packet.packet_case();
+  });
+  if (!unsent_.empty() || !SendPacket(connection_.socket->fd(), packet))
+    unsent_.push_back(std::move(packet));
+}
+
+void ShmMembership::SendTimeout(absl::Duration timeout) {
+  shared_.timeout_ns = absl::ToInt64Nanoseconds(timeout);
+  wire::v1::RankPacket packet;
+  *packet.mutable_set_options()->mutable_timeout() = ToProto(timeout);
+  Tell(std::move(packet));
+}
+
+void ShmMembership::SendAbort(const std::string& reason) {
+  wire::v1::RankPacket packet;
+  packet.mutable_abort()->set_reason(reason);
+  Tell(std::move(packet));
+}
+
+void ShmMembership::SendFault(const v1::Fault& fault) {
+  wire::v1::RankPacket packet;
+  *packet.mutable_abort()->mutable_fault() = fault;
+  Tell(std::move(packet));
+}
+
+void ShmMembership::SendLeaveAndWait(bool keep_place) {
+  wire::v1::RankPacket packet;
+  packet.mutable_leave()->set_keep_place(keep_place);
+  Tell(std::move(packet));
+  absl::MutexLock lock(&leaving_);
+  if (watcher_.joinable()) watcher_.join();
+  if (!keep_place) shutdown(connection_.socket->fd().get(), SHUT_RDWR);
+}
+
+// If the worker has not read the transfer from the ring yet, it ignores this,
+// and the watching thread repeats it.
+void ShmMembership::SendOverdue() {
+  if (std::optional<Ping> ping = Reminder()) Tell(std::move(ping->packet));
+}
+
+// Completing.
+
+void ShmMembership::Await(PendingWork& work, absl::Time deadline) {
+  const bool polls = work.bytes <= kMaxPolledBytes;
+
+  ++shared_.waiters;
+  uint32_t seen = shared_.events;
+  Reap();
+  for (Spinner spinner; !work.completed() && Now() < deadline;) {
+    if (const uint32_t events = shared_.events; events != seen) {
+      seen = events;
+      Reap();
+      spinner.Reset();
+    } else if (!polls || !spinner.Spin()) {
+      ++shared_.sleepers;
+      FutexWait(shared_.events, seen, deadline);
+      --shared_.sleepers;
+    }
+  }
+  // The worker rang no doorbell while this thread counted as waiting.
+  --shared_.waiters;
+  if (shared_.events != seen) Reap();
+}
+
+void ShmMembership::Reap() {
+  absl::MutexLock reaping(&reaping_);
+  if (ended_.HasBeenNotified()) return;
+  const absl::Status status =
+      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_) -> absl::Status {
+    MUSTER_ASSIGN_OR_RETURN(const bool filled, reader_.Fill());
+    if (filled && reader_.TakeStalled()) RingWorker();
+    while (true) {
+      MUSTER_ASSIGN_OR_RETURN(const std::optional<Record> record,
+                              reader_.Next(kMaxRecordBytes));
+      if (!record.has_value()) return absl::OkStatus();
+      MUSTER_RETURN_IF_ERROR(Handle(*record));
+    }
+  }();
+  if (!status.ok()) {
+    End(MakeFault(v1::Fault::KIND_BROKEN, {seat().top_rank()},
+                  absl::StrCat(absl::IsResourceExhausted(status)
+                                   ? "a rank has no room for an output: "
+                                   : "the channel to the worker is damaged: ",
+                               status.message())),
+        /*worker_has_let_go=*/false);
+  }
+  absl::MutexLock lock(&mutex_);
+  if (!end_.has_value() &&
+      (pending_works_.has_unsent() || writer_.has_backlog()))
+    Pump();
+}
+
+absl::Status ShmMembership::Handle(const Record& record) {
+  ByteReader reader(record.body);
+  if (record.type == kCopyRecord) return Copy(reader.Get<CopyOrder>());
+  if (record.type == kSuccessRecord) return Complete(reader.Get<Success>());
+  if (record.type == kOutputRecord) {
+    MUSTER_ASSIGN_OR_RETURN(PendingWork * work,
+                            FindSent(reader.Get<uint64_t>()));
+    MUSTER_ASSIGN_OR_RETURN(const Operand model, ReadType(reader));
+    return work->AddOutput(model);
+  }
+  v1::Fault fault;
+  if (record.type != kEndRecord ||
+      !fault.ParseFromString(std::string(record.body)))
+    return Invalid("a record is malformed");
+  End(fault, /*worker_has_let_go=*/true);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PendingWork*> ShmMembership::FindSent(uint64_t id) {
+  absl::MutexLock lock(&mutex_);
+  if (PendingWork* work = pending_works_.FindSent(id)) return work;
+  return Invalid("a record is for an unknown work");
+}
+
+absl::Status ShmMembership::Copy(const CopyOrder& order) {
+  MUSTER_ASSIGN_OR_RETURN(const PendingWork* work, FindSent(order.work_id));
+  MUSTER_RETURN_IF_ERROR(
+      CarryOut(order, work->tensors, absl::MakeSpan(shared_.window)));
+  if (work->call.is_transfer()) {
+    ++shared_.chunks_done;
+    RingWorker();
+  } else {
+    ++shared_.copies_done;
+    if (shared_.kernel_asleep != 0) FutexWakeAll(shared_.copies_done);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ShmMembership::Complete(const Success& success) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  const PendingWork* sent = pending_works_.FindSent(success.work_id);
+  if (sent == nullptr) return Invalid("an unknown work succeeded");
+  if (!sent->BuffersAreCurrent()) {
+    lock.Release();
+    End(BlameWorker(v1::Fault::KIND_TIMEOUT,
+                    "was frozen until a buffer was taken from it"),
+        /*worker_has_let_go=*/false);
+    return absl::OkStatus();
+  }
+  const std::shared_ptr<PendingWork> work = pending_works_.Remove(*sent);
+  placement_.Collect(*work);
+  lock.Release();
+  Succeed(*work, {absl::Nanoseconds(success.duration_ns),
+                  success.source_rank == kNone
+                      ? std::nullopt
+                      : std::optional<int>(success.source_rank)});
+  return absl::OkStatus();
+}
+
+void ShmMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  if (end_.has_value()) return;
+  const WorkList failed = MarkEnded(fault);
+  lock.Release();
+  // The watching thread wakes. A worker that has ended the generation keeps the
+  // rank's place while the socket is open; any other sees a death.
+  shutdown(connection_.socket->fd().get(),
+           worker_has_let_go ? SHUT_RD : SHUT_RDWR);
+
+  v1::Fault told = fault;
+  if (const absl::Status status =
+          worker_has_let_go ? absl::OkStatus() : TakeBackBuffers(failed);
+      !status.ok())
+    absl::StrAppend(told.mutable_cause(),
+                    ". The worker may still write to the shared tensors of the "
+                    "pending works, so do not use those "
+                    "again; moving them out of its reach failed: ",
+                    status.message());
+  Fail(failed, told);
+  ended_.Notify();
+  WakeWaiters();
+}
+
+void ShmMembership::WakeWaiters() {
+  ++shared_.events;
+  FutexWakeAll(shared_.events);
+}
+
+// Watching.
+
+void ShmMembership::Watch() {
+  const Fd& socket = connection_.socket->fd();
+  // How long a ping has had no answer, or negative. It is counted in intervals,
+  // since time in which this process was frozen too says nothing of the worker.
+  constexpr absl::Duration kNotAsked = absl::Seconds(-1);
+  absl::Duration silence = kNotAsked;
+  absl::Duration interval = kBusyInterval;
+  while (true) {
+    shared_.bell_armed = 1;
+    Reap();
+    if (ended_.HasBeenNotified()) break;
+    pollfd readable = {socket.get(), POLLIN};
+    const bool timed_out =
+        poll(&readable, 1, PollTimeout(Now() + interval)) == 0;
+
+    wire::v1::WorkerPacket packet;
+    Fd unused;
+    const absl::StatusOr<bool> received = ReceivePacket(socket, packet, unused);
+    if (!received.ok()) {
+      GiveUp(v1::Fault::KIND_DEAD, "died",
+             /*worker_has_let_go=*/absl::IsUnavailable(received.status()));
+    } else if (const auto ping = *received ? std::nullopt : Reminder();
+               !ping.has_value()) {
+      silence = kNotAsked;
+    } else if (silence == kNotAsked) {
+      silence = absl::ZeroDuration();
+      SendPacket(socket, ping->packet);
+    } else if (timed_out && (silence += interval) >= ping->patience) {
+      GiveUp(v1::Fault::KIND_TIMEOUT, "does not answer",
+             /*worker_has_let_go=*/false);
+    }
+
+    buffers_->Flush();
+    absl::MutexLock lock(&mutex_);
+    while (!unsent_.empty() && SendPacket(socket, unsent_.front()))
+      unsent_.pop_front();
+    interval = pending_works_.size() == 0 && !quitting_ ? kIdleInterval
+                                                        : kBusyInterval;
+  }
+  buffers_->Close();
+}
+
+std::optional<ShmMembership::Ping> ShmMembership::Reminder() {
+  absl::MutexLock lock(&mutex_);
+  const std::optional<PendingWorks::Overdue> overdue =
+      pending_works_.FindOverdue(timeout());
+  if (pending_works_.size() == 0 && !quitting_ && !overdue.has_value())
+    return std::nullopt;
+  wire::v1::RankPacket packet;
+  wire::v1::RankPacket::Ping& ping = *packet.mutable_ping();
+  if (overdue.has_value()) {
+    if (overdue->sequence_number.has_value())
+      ping.set_overdue_work(*overdue->sequence_number);
+    if (overdue->transfer.has_value())
+      ping.set_overdue_transfer(*overdue->transfer);
+    ping.set_held_transfer(overdue->held_transfer);
+    *ping.mutable_timeout() = ToProto(overdue->timeout);
+  }
+  return Ping{packet, overdue.has_value() || quitting_ ? kWorkerGrace
+                                                       : worker_patience()};
+}
+
+void ShmMembership::GiveUp(v1::Fault::Kind kind, absl::string_view what,
+                           bool worker_has_let_go) {
+  // What the worker has finished still counts.
+  Reap();
+  absl::MutexLock reaping(&reaping_);
+  End(BlameWorker(kind, what), worker_has_let_go);
+}
+
+}  // namespace muster

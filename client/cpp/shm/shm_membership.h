@@ -1,0 +1,92 @@
+#ifndef MUSTER_CLIENT_CPP_SHM_SHM_MEMBERSHIP_H_
+#define MUSTER_CLIENT_CPP_SHM_SHM_MEMBERSHIP_H_
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "client/cpp/group/membership.h"
+#include "client/cpp/shm/shm_connection.h"
+#include "core/shm/channel.h"
+#include "muster/wire/v1/channel.pb.h"
+
+namespace muster {
+
+// A rank's end of its channel in shared memory.
+//
+// Whichever thread waits for a work also reads the worker's records: it carries
+// out copy orders and completes works, so a blocking call crosses no thread. A
+// thread of its own does that while nobody waits, and watches over the worker.
+class ShmMembership final : public Membership {
+ public:
+  ShmMembership(JoinState join_state, ShmConnection connection);
+
+  absl::Duration timeout() const override {
+    return absl::Nanoseconds(shared_.timeout_ns.load());
+  }
+
+ private:
+  // Submitting.
+  void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) override;
+  void RingWorker();
+  void Tell(wire::v1::RankPacket packet);
+  void SendTimeout(absl::Duration timeout) override;
+  void SendAbort(const std::string& reason) override;
+  void SendFault(const v1::Fault& fault) override;
+  void SendLeaveAndWait(bool keep_place) override;
+  void SendOverdue() override;
+
+  // Completing.
+  void Await(PendingWork& work, absl::Time deadline) override;
+  void WakeWaiters() override;
+  void Reap();
+  absl::Status Handle(const Record& record)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  // Only the holder of `reaping_` removes a work, or touches the tensors of one
+  // that is sent.
+  absl::StatusOr<PendingWork*> FindSent(uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  absl::Status Copy(const CopyOrder& order)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  absl::Status Complete(const Success& success)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+  void End(const v1::Fault& fault, bool worker_has_let_go)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
+
+  // Watching.
+  void Watch();
+  struct Ping {
+    wire::v1::RankPacket packet;
+    // How long the answer may take.
+    absl::Duration patience;
+  };
+  // None unless the rank waits for the worker.
+  std::optional<Ping> Reminder();
+  void GiveUp(v1::Fault::Kind kind, absl::string_view what,
+              bool worker_has_let_go);
+
+  const ShmConnection connection_;
+  Channel& shared_;
+  const std::shared_ptr<BufferRegistry> buffers_;
+  absl::Notification ended_;
+
+  // Held while records are read and acted on, and taken before `mutex_`.
+  absl::Mutex reaping_;
+  RingReader reader_ ABSL_GUARDED_BY(reaping_);
+
+  RingWriter writer_ ABSL_GUARDED_BY(mutex_);
+  std::string descriptor_ ABSL_GUARDED_BY(mutex_);
+  TensorPlacement placement_ ABSL_GUARDED_BY(mutex_);
+  // Packets for which the socket was full.
+  std::deque<wire::v1::RankPacket> unsent_ ABSL_GUARDED_BY(mutex_);
+
+  absl::Mutex leaving_;
+  std::thread watcher_ ABSL_GUARDED_BY(leaving_);
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_CPP_SHM_SHM_MEMBERSHIP_H_

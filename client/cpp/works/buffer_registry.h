@@ -1,0 +1,43 @@
+#ifndef MUSTER_CLIENT_CPP_WORKS_BUFFER_REGISTRY_H_
+#define MUSTER_CLIENT_CPP_WORKS_BUFFER_REGISTRY_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/synchronization/mutex.h"
+#include "client/cpp/common/fork_guard.h"
+#include "core/tensor/shared_buffer.h"
+
+namespace muster {
+
+// The shared buffers that a worker has mapped for one group. A buffer is sent
+// at its first use, and taken back when it is freed. Thread-safe.
+class BufferRegistry : public std::enable_shared_from_this<BufferRegistry> {
+ public:
+  // `socket` must stay open until Close().
+  explicit BufferRegistry(const Fd& socket) : socket_(&socket) {}
+
+  // The id by which the worker knows `buffer`. None if it has too many, or its
+  // socket is full; the tensor is then staged like any other.
+  std::optional<uint64_t> Lend(SharedBuffer& buffer);
+
+  // Tries again to take back the buffers for which the socket was full.
+  void Flush();
+  void Close();
+
+ private:
+  void Revoke(uint64_t id);
+
+  const ForkGuard fork_guard_;
+
+  absl::Mutex mutex_;
+  const Fd* socket_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<uint64_t> lent_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint64_t> revoked_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CLIENT_CPP_WORKS_BUFFER_REGISTRY_H_

@@ -1,0 +1,15 @@
+load("//tools:cc.bzl", "muster_library")
+
+package(default_visibility = ["//:core_users"])
+
+# The kernels that copy the tensors which the worker cannot map.
+muster_library(
+    name = "staging",
+    srcs = glob(["*.cc"]),
+    deps = [
+        "//core/base",
+        "//core/dispatch",
+        "//core/runtime",
+    ],
+    alwayslink = True,
+)

@@ -1,0 +1,170 @@
+// Runs a large call as a series of small ones over the same range of elements
+// of each tensor; a short tensor has no part in the later ones. The slices
+// depend on the roster alone, so a result's bits do not depend on where the
+// tensors lie.
+//
+// A tensor that the worker cannot map passes through its rank's window. While
+// the kernels work on one half, the rank empties and refills the other.
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/dispatch/dispatcher.h"
+#include "core/runtime/bulk_copy.h"
+
+namespace muster {
+namespace {
+
+int64_t TotalBytes(const Operator& op, Stack& stack) {
+  int64_t bytes = 0;
+  for (size_t parameter = 0; parameter < op.tensors.size(); ++parameter) {
+    for (const OperandList& list : TensorsOf(stack, parameter)) {
+      for (const Operand& operand : list) bytes += operand.bytes();
+    }
+  }
+  return bytes;
+}
+
+// One slice, from the order to fill its half of the windows to the order to
+// empty it.
+class Slice {
+ public:
+  Slice(const Operator& op, const Stack& whole, int64_t first, int half)
+      : op_(op), context_(ContextOf(whole)), stack_(whole) {
+    context_.first = first;
+    context_.step = context_.shape_table.StepAt(first);
+    stack_[0] = &context_;
+    const bool large = TotalBytes(op, stack_) >= kUncachedBytes;
+    for (size_t local = 0; local < context_.layout.local_ranks().size();
+         ++local)
+      Cut(local, half * kSliceBytes);
+    // Ranks, Gloo and the checks read at once what a kernel has written.
+    if (!windows_.empty() || context_.layout.workers() > 1 ||
+        context_.checks.results) {
+      context_.copy = BulkCopy;
+    } else if (large) {
+      context_.copy = StreamCopy;
+    }
+  }
+  Slice(const Slice&) = delete;
+  Slice& operator=(const Slice&) = delete;
+
+  bool is_last() const { return context_.step == ShapeTable::kRest; }
+  int64_t end() const { return context_.first + context_.step; }
+
+  absl::Status Run(KeySet keys) {
+    if (context_.cancelled) return absl::AbortedError("the work was aborted");
+    MUSTER_RETURN_IF_ERROR(Await(&Window::filled));
+    MUSTER_RETURN_IF_ERROR(Redispatch(op_, keys, stack_));
+    // Nobody waits for the last of these: the completion queues behind them.
+    for (const Window& window : windows_) window.stager->Order(window.emptying);
+    // The next work may write an input in place.
+    return Await(&Window::inputs_read);
+  }
+
+ private:
+  struct Window {
+    Stager* stager = nullptr;
+    // Tickets for when the half is ready, and the rank's own parts are too.
+    uint32_t filled = 0;
+    uint32_t inputs_read = 0;
+    std::vector<CopyOrder> emptying;
+  };
+
+  absl::Status Await(uint32_t Window::*ticket) const {
+    const auto done = [&](const Window& window) {
+      return window.stager->Await(window.*ticket, context_.cancelled);
+    };
+    return std::all_of(windows_.begin(), windows_.end(), done)
+               ? absl::OkStatus()
+               : absl::AbortedError("the work was aborted");
+  }
+
+  // What a rank hands to itself, it copies once instead of three times through
+  // the window. Those operands are emptied, which only the local kernel allows:
+  // the others go by the roster, or check the numbers.
+  std::vector<CopyOrder> TakeOwnParts(size_t local, Window& window) {
+    const Operator::Routes& routes = op_.routes;
+    if (!op_.routed() || !routes.copies || context_.layout.workers() > 1 ||
+        context_.checks.any())
+      return {};
+    std::vector<CopyOrder> orders;
+    const int rank = context_.layout.local_ranks()[local];
+    OperandList& outputs = TensorsOf(stack_, kOutputs)[local];
+    for (int index = 0; index < std::ssize(outputs); ++index) {
+      const Endpoint source =
+          routes.source(context_.call, context_.layout.size(), {rank, index});
+      if (source.rank != rank) continue;
+      Operand& input = TensorsOf(stack_, kInputs)[local][source.index];
+      Operand& output = outputs[index];
+      const int64_t count = context_.InSlice(output.count);
+      if (input.stager == nullptr || output.stager == nullptr || count == 0)
+        continue;
+      window.stager = output.stager;
+      orders.push_back({output.work_id, context_.first, count, 0, input.tensor,
+                        output.tensor});
+      output.count = 0;
+      // Otherwise other ranks need it too.
+      if (routes.target != nullptr) input.count = 0;
+    }
+    return orders;
+  }
+
+  // Narrows one rank's operands to the slice, and orders those that are staged.
+  void Cut(size_t local, int64_t offset) {
+    Window window;
+    const std::vector<CopyOrder> own = TakeOwnParts(local, window);
+    std::vector<CopyOrder> filling;
+    for (size_t parameter = 0; parameter < op_.tensors.size(); ++parameter) {
+      for (Operand& operand : TensorsOf(stack_, parameter)[local]) {
+        const int64_t count = context_.InSlice(operand.count);
+        std::byte* data =
+            operand.stager != nullptr
+                ? operand.stager->window() + offset
+                : operand.data + std::min(context_.first, operand.count) *
+                                     SizeOf(operand.dtype);
+        if (operand.stager != nullptr && count > 0) {
+          window.stager = operand.stager;
+          if (Reads(operand.access))
+            filling.push_back(operand.Staging(context_.first, count, offset,
+                                              /*into_window=*/true));
+          if (Writes(operand.access))
+            window.emptying.push_back(operand.Staging(
+                context_.first, count, offset, /*into_window=*/false));
+          offset += Padded(count * SizeOf(operand.dtype));
+        }
+        operand = {data, count, operand.dtype, operand.access, {count}};
+      }
+    }
+    if (window.stager == nullptr) return;
+    filling.insert(filling.end(), own.begin(), own.end());
+    window.inputs_read = window.stager->Order(filling);
+    window.filled = window.inputs_read - static_cast<uint32_t>(own.size());
+    windows_.push_back(std::move(window));
+  }
+
+  const Operator& op_;
+  KernelContext context_;
+  Stack stack_;
+  std::vector<Window> windows_;
+};
+
+absl::Status RunInSlices(const Operator& op, KeySet keys, Stack& stack) {
+  std::optional<Slice> halves[2];
+  halves[0].emplace(op, stack, 0, 0);
+  for (int half = 0;; half = 1 - half) {
+    Slice& slice = *halves[half];
+    if (!slice.is_last())
+      halves[1 - half].emplace(op, stack, slice.end(), 1 - half);
+    MUSTER_RETURN_IF_ERROR(slice.Run(keys));
+    if (slice.is_last()) return ReturnOutputs(op, stack);
+  }
+}
+
+const auto sliced_fallback = Dispatcher::Global().RegisterFallback(
+    DispatchKey::kSliced, RunInSlices, __FILE__);
+
+}  // namespace
+}  // namespace muster

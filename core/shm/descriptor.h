@@ -1,0 +1,47 @@
+#ifndef MUSTER_CORE_SHM_DESCRIPTOR_H_
+#define MUSTER_CORE_SHM_DESCRIPTOR_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/ops/operator.h"
+#include "muster/call_context.h"
+
+namespace muster {
+
+// Where the worker finds a tensor.
+struct Placement {
+  // Values of `buffer` that are no SharedBuffer's id.
+  static constexpr uint64_t kArena = 0;
+  static constexpr uint64_t kStaged = ~uint64_t{0};
+
+  uint64_t buffer = kStaged;
+  int64_t offset = 0;
+};
+
+using Placements = absl::InlinedVector<Placement, 2>;
+
+// A work as it crosses the ring.
+struct Descriptor {
+  uint64_t work_id = 0;
+  // Not yet bound.
+  Call call;
+  // One for each operand.
+  Placements placements;
+  CallContext context;
+};
+
+// Appends a descriptor to `out`.
+void EncodeDescriptor(uint64_t work_id, const Call& call,
+                      const Placements& placements, const CallContext& context,
+                      std::string& out);
+
+// Trusts nothing, and allocates in proportion to the size of `bytes`.
+absl::StatusOr<Descriptor> DecodeDescriptor(absl::string_view bytes);
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_SHM_DESCRIPTOR_H_

@@ -1,0 +1,94 @@
+#ifndef MUSTER_CORE_TRANSPORT_CONTROL_PEER_PORT_H_
+#define MUSTER_CORE_TRANSPORT_CONTROL_PEER_PORT_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/io/acceptor.h"
+#include "core/io/event_loop.h"
+#include "core/transport/control/link.h"
+#include "core/transport/handshake.h"
+
+namespace muster {
+
+// The types of the control lane's records.
+enum FrameType : uint32_t {
+  kEnvelopeFrame = 1,
+  kMessageFrame = 2,
+  kTransferFrame = 3
+};
+
+// A worker's one listening port for other workers. It checks each caller's
+// handshake and hands the connection to its generation. Event loop only.
+//
+// Workers hear of a generation at different times, so a caller for an unknown
+// one may wait ten seconds. A caller for one that is over hears why.
+class PeerPort {
+ public:
+  using Handler = std::function<void(const wire::v1::Handshake&, Stream)>;
+
+  PeerPort(EventLoop& loop, Fd listener, std::string incarnation,
+           std::shared_ptr<TlsContext> tls);
+
+  // Null for plain text.
+  const std::shared_ptr<TlsContext>& tls() const { return tls_; }
+
+  // Starts passing on connections whose handshake fits `identity`.
+  void Open(const wire::v1::Handshake& identity, Handler handler);
+  // Stops that, and tells later callers `last_words`.
+  void Close(const std::string& generation_id,
+             const wire::v1::PeerMessage& last_words);
+  // Whether the generation is open or was closed not long ago.
+  bool Knows(const std::string& generation_id) const {
+    return routes_.contains(generation_id);
+  }
+
+  // What Close() was given, if that was not long ago.
+  wire::v1::PeerMessage LastWords(const std::string& generation_id) const;
+
+  // Sends `last_words`, a PeerMessage, and keeps the link until it has closed.
+  void Dismiss(std::unique_ptr<Link> link, absl::string_view last_words);
+  // Whether all dismissed links have closed.
+  bool quiet() const { return dismissed_.empty(); }
+
+ private:
+  struct Route {
+    wire::v1::Handshake identity;
+    // Null once closed.
+    Handler handler;
+    std::string last_words;
+  };
+  struct Caller {
+    Stream stream;
+    HandshakeReader reader;
+    std::optional<wire::v1::Handshake> handshake;
+    std::optional<EventLoop::Watch> watch;
+    std::optional<EventLoop::Timer> timer;
+  };
+
+  void Accept(Fd socket);
+  void Read(uint64_t id);
+  void TryToRoute(uint64_t id);
+  void Refuse(uint64_t id, absl::string_view reason);
+
+  EventLoop& loop_;
+  const std::string incarnation_;
+  const std::shared_ptr<TlsContext> tls_;
+  absl::flat_hash_map<std::string, Route> routes_;
+  // The closed routes, oldest first.
+  std::deque<std::string> closed_;
+  uint64_t next_id_ = 0;
+  std::map<uint64_t, std::unique_ptr<Caller>> callers_;
+  absl::flat_hash_map<uint64_t, std::unique_ptr<Link>> dismissed_;
+  Acceptor acceptor_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_CORE_TRANSPORT_CONTROL_PEER_PORT_H_

@@ -1,0 +1,14 @@
+load("//tools:cc.bzl", "muster_library")
+
+package(default_visibility = ["//:core_users"])
+
+# The interface for moving tensor data between workers, and Gloo's adapter to it.
+muster_library(
+    name = "data",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//core/transport/data/tcp",
+        "//third_party:gloo",
+    ],
+)

@@ -1,0 +1,38 @@
+#ifndef MUSTER_SERVER_COORDINATOR_REPLICATION_LEADER_PROXY_H_
+#define MUSTER_SERVER_COORDINATOR_REPLICATION_LEADER_PROXY_H_
+
+#include <memory>
+#include <string>
+
+#include "server/serving/rpc_server.h"
+
+namespace muster {
+
+// Serves the coordinator's API on a replica that does not lead, by passing each
+// call on to the one that does, as bytes and with the caller's token.
+// Thread-safe.
+class LeaderProxy {
+ public:
+  // `authenticator` must outlive it.
+  static absl::StatusOr<std::unique_ptr<LeaderProxy>> Start(
+      const HostPort& address, const Authenticator& authenticator);
+  ~LeaderProxy();
+
+  // The leader's address, or the error that calls are to get for now. Any
+  // change ends the calls that are open.
+  void Follow(const absl::StatusOr<std::string>& leader);
+
+  const HostPort& address() const { return server_->address(); }
+
+ private:
+  class Service;
+
+  explicit LeaderProxy(const Authenticator& authenticator);
+
+  const std::unique_ptr<Service> service_;
+  std::unique_ptr<RpcServer> server_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_REPLICATION_LEADER_PROXY_H_

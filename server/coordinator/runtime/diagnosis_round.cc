@@ -1,0 +1,180 @@
+#include "server/coordinator/runtime/diagnosis_round.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/base/text.h"
+#include "core/diagnosis/timeouts.h"
+#include "core/diagnosis/verdict.h"
+
+namespace muster {
+namespace {
+
+// How long a worker may take to answer: for an operator, and for a timeout.
+constexpr absl::Duration kAnswerTime = absl::Seconds(1);
+constexpr absl::Duration kUrgentAnswerTime = absl::Milliseconds(500);
+// Between rounds, and before a worker that has not answered is asked again.
+constexpr absl::Duration kPause = absl::Milliseconds(125);
+// How long a job is watched for waits that are about to have lasted.
+constexpr absl::Duration kMaxWatch = absl::Milliseconds(1250);
+constexpr size_t kMaxRequesters = 64;
+
+}  // namespace
+
+DiagnosisRound::DiagnosisRound(EventLoop& loop, Machines& machines,
+                               std::string job)
+    : machines_(machines),
+      job_(std::move(job)),
+      timer_(loop, [this] { OnTimer(); }) {}
+
+DiagnosisRound::~DiagnosisRound() {
+  for (const Requester& requester : requesters_)
+    requester.reply(absl::UnavailableError("the coordinator is stopping"));
+}
+
+void DiagnosisRound::Ask(absl::Duration patience, Reply reply) {
+  if (requesters_.size() == kMaxRequesters)
+    return reply(absl::ResourceExhaustedError(absl::StrCat(
+        kMaxRequesters, " callers ask why of job ", Quoted(job_), " already")));
+  requesters_.push_back({patience, Now(), std::move(reply)});
+  Begin(kAnswerTime);
+}
+
+void DiagnosisRound::Explain(v1::Overdue overdue) {
+  const std::string id = overdue.fault().generation_id();
+  overdue_.try_emplace(id, std::move(overdue));
+  Begin(kUrgentAnswerTime);
+}
+
+void DiagnosisRound::Begin(absl::Duration answer_time) {
+  const absl::Time now = Now();
+  if (round_ != 0) {
+    deadline_ = std::min(deadline_, now + answer_time);
+    return timer_.FireBy(deadline_);
+  }
+  round_ = static_cast<int64_t>(machines_.NewId());
+  round_start_ = now;
+  deadline_ = now + answer_time;
+  CallRoll(/*first=*/true);
+}
+
+void DiagnosisRound::OnTimer() {
+  if (round_ == 0) return Begin(kAnswerTime);
+  if (Now() >= deadline_) return Conclude();
+  CallRoll(/*first=*/false);
+}
+
+// A worker may have been between two streams, or have lost its lease since.
+void DiagnosisRound::CallRoll(bool first) {
+  std::vector<WorkerStream> streams;
+  machines_.Apply<DurableState>([&](const DurableState& state, Step&) {
+    absl::flat_hash_set<std::string> serving;
+    for (const GroupState* group : state.groups.OfJob(job_)) {
+      if (!group->active()) continue;
+      const v1::Generation& generation = group->record().generation();
+      for (const v1::Member& member : generation.members()) {
+        if (!member.has_peer() || member.left()) continue;
+        if (const std::string& worker =
+                generation.peers(member.peer()).incarnation();
+            first || silent_.contains(worker))
+          serving.insert(worker);
+      }
+    }
+    silent_ = std::move(serving);
+    for (const std::string& worker : silent_) {
+      if (state.leases.IsConnected(worker))
+        streams.push_back(*state.leases.all().at(worker).stream);
+    }
+  });
+  // As an output of that step, it would wait for the disk.
+  const auto message = std::make_shared<v1::AttachResponse>();
+  message->mutable_status_request()->set_job(job_);
+  message->mutable_status_request()->set_id(round_);
+  for (const WorkerStream& stream : streams) stream.send(message);
+  if (silent_.empty()) return Conclude();
+  timer_.Cancel();
+  timer_.FireBy(std::min(deadline_, Now() + 3 * kPause));
+}
+
+void DiagnosisRound::Hear(const std::string& incarnation,
+                          v1::StatusReply answer) {
+  if (answer.question().id() != round_ || silent_.erase(incarnation) == 0)
+    return;
+  for (v1::GenerationStatus& generation_status : *answer.mutable_generations())
+    statuses_.push_back(std::move(generation_status));
+  if (silent_.empty()) Conclude();
+}
+
+JobSnapshot DiagnosisRound::LinkCheck() {
+  JobSnapshot snapshot = {.statuses = std::exchange(statuses_, {}),
+                          .silent = std::exchange(silent_, {})};
+  machines_.Apply<DurableState>([&](const DurableState& state, Step& step) {
+    snapshot.now = step.now;
+    for (const GroupState* group : state.groups.OfJob(job_))
+      snapshot.groups.push_back(group->View(step.now));
+  });
+  snapshot.last_work = [this](const std::string& top_group, int rank) {
+    std::optional<v1::WorkRecord> last;
+    machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
+      if (const v1::WorkRecord* work =
+              ledger.records(job_).LastOf(top_group, rank))
+        last.emplace(*work).clear_fault();
+    });
+    return last;
+  };
+  snapshot.progress = [this](const std::string& group) {
+    int64_t works = 0;
+    machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
+      works = ledger.Progress(job_, group);
+    });
+    return works;
+  };
+  return snapshot;
+}
+
+// Each explanation takes a time that grows with the job, which may have
+// thousands of groups.
+void DiagnosisRound::EndOverdue(const JobSnapshot& snapshot) {
+  for (auto& [id, overdue] : std::exchange(overdue_, {})) {
+    v1::GenerationFault news = overdue.fault();
+    if (Now() < snapshot.now + 2 * kPause)
+      *news.mutable_fault() = muster::Explain(overdue, snapshot);
+    machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
+      if (state.rendezvous.Writable(step).ok()) state.workers.Fail(news, step);
+    });
+  }
+}
+
+void DiagnosisRound::Conclude() {
+  timer_.Cancel();
+  round_ = 0;
+  const JobSnapshot snapshot = LinkCheck();
+  EndOverdue(snapshot);
+  const bool cut_short =
+      !snapshot.silent.empty() && snapshot.now < round_start_ + kAnswerTime;
+  std::erase_if(requesters_, [&](const Requester& requester) {
+    if (snapshot.groups.empty()) {
+      requester.reply(absl::NotFoundError(
+          absl::StrCat("job ", Quoted(job_),
+                       " has no group: no rank of it has tried to join, or it "
+                       "has been removed")));
+      return true;
+    }
+    const absl::Duration watched = snapshot.now - requester.since;
+    Diagnosis diagnosis =
+        Judge(snapshot, requester.patience, round_start_ - requester.since);
+    if ((diagnosis.premature || cut_short) &&
+        watched < std::min(kMaxWatch, requester.patience + 2 * kPause))
+      return false;
+    if (requester.patience == kPatience)
+      memory_.Note(diagnosis.verdict, snapshot);
+    requester.reply(
+        memory_.InHindsight(std::move(diagnosis.verdict), snapshot));
+    return true;
+  });
+  if (!requesters_.empty()) timer_.FireBy(Now() + kPause);
+}
+
+}  // namespace muster

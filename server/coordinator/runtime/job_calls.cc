@@ -1,0 +1,64 @@
+#include "server/coordinator/runtime/job_calls.h"
+
+#include <utility>
+
+#include "core/base/status.h"
+#include "core/base/text.h"
+
+namespace muster {
+
+// Half of the calls that the store lets wait.
+constexpr int64_t kMaxCalls = 131072;
+constexpr int64_t kMaxBytes = int64_t{256} << 20;
+
+absl::StatusOr<std::unique_ptr<JobCalls::Entry>> JobCalls::Open(
+    const std::string& job, bool is_use) {
+  if (!job.empty()) MUSTER_RETURN_IF_ERROR(CheckName("job", job));
+  absl::MutexLock lock(&mutex_);
+  Count& count = counts_[job];
+  if (count.calls >= kMaxCalls)
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "job ", Quoted(job), " has ", kMaxCalls, " calls open already"));
+  // This passes by itself in a healthy job, whose clients then try again.
+  if (count.bytes >= kMaxBytes)
+    return absl::UnavailableError(absl::StrCat(
+        "job ", Quoted(job), " has ", FormatBytes(kMaxBytes),
+        " of requests under way, or of replies that nobody reads"));
+  ++count.calls;
+  count.uses += is_use ? 1 : 0;
+  return std::unique_ptr<Entry>(new Entry(*this, job, is_use));
+}
+
+std::set<std::string> JobCalls::TakeUsed() {
+  absl::MutexLock lock(&mutex_);
+  for (const auto& [job, count] : counts_) {
+    if (count.uses > 0) used_.insert(job);
+  }
+  return std::exchange(used_, {});
+}
+
+void JobCalls::Entry::Hold(int64_t bytes) {
+  absl::MutexLock lock(&calls_.mutex_);
+  calls_.counts_[job_].bytes += bytes - std::exchange(bytes_, bytes);
+}
+
+void JobCalls::Entry::Idle() {
+  absl::MutexLock lock(&calls_.mutex_);
+  Release(calls_.counts_[job_]);
+}
+
+JobCalls::Entry::~Entry() {
+  absl::MutexLock lock(&calls_.mutex_);
+  const auto count = calls_.counts_.find(job_);
+  Release(count->second);
+  if (--count->second.calls == 0) calls_.counts_.erase(count);
+}
+
+void JobCalls::Entry::Release(Count& count) {
+  count.bytes -= std::exchange(bytes_, 0);
+  if (!std::exchange(is_use_, false)) return;
+  --count.uses;
+  calls_.used_.insert(job_);
+}
+
+}  // namespace muster

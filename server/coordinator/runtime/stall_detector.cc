@@ -1,0 +1,160 @@
+#include "server/coordinator/runtime/stall_detector.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/clock.h"
+#include "core/base/log.h"
+#include "core/base/proto_time.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/diagnosis/wording.h"
+
+namespace muster {
+namespace {
+
+constexpr absl::Duration kPatrolInterval = absl::Milliseconds(500);
+constexpr absl::Duration kFirstLook = absl::Seconds(2);
+constexpr absl::Duration kLookInterval = absl::Seconds(10);
+
+}  // namespace
+
+StallDetector::StallDetector(Machines& machines, absl::Duration stall_time)
+    : machines_(machines),
+      stall_time_(stall_time),
+      patrol_timer_(loop_, [this] { Patrol(); }),
+      thread_([this] {
+        patrol_timer_.FireBy(Now() + kPatrolInterval);
+        loop_.Run();
+      }) {}
+
+StallDetector::~StallDetector() { Stop(); }
+
+void StallDetector::Stop() {
+  {
+    absl::MutexLock lock(&mutex_);
+    if (std::exchange(stopped_, true)) return;
+    // After the calls that are posted already.
+    loop_.Post([this] { loop_.Stop(); });
+  }
+  thread_.join();
+  cases_.clear();
+}
+
+StallDetector::Case& StallDetector::CaseOf(const std::string& job) {
+  return cases_.try_emplace(job, loop_, machines_, job).first->second;
+}
+
+void StallDetector::Why(const v1::WhyRequest& request,
+                        DiagnosisRound::Reply reply) {
+  const absl::Duration patience = request.has_patience()
+                                      ? FromProto(request.patience())
+                                      : DiagnosisRound::kPatience;
+  absl::Status status = CheckName("job", request.job());
+  if (patience <= absl::ZeroDuration() || patience > kMaxTimeout)
+    status.Update(Invalid("patience is ", absl::FormatDuration(patience),
+                          "; it must be above zero, and at most a year"));
+  absl::ReleasableMutexLock lock(&mutex_);
+  if (stopped_)
+    status.Update(absl::UnavailableError("the coordinator is stopping"));
+  if (status.ok())
+    return loop_.Post(
+        [this, job = request.job(), patience, reply = std::move(reply)] {
+          CaseOf(job).round.Ask(patience, reply);
+        });
+  lock.Release();
+  reply(status);
+}
+
+void StallDetector::Receive(const std::string& incarnation,
+                            v1::AttachRequest& message) {
+  if (message.has_overdue()) {
+    loop_.Post([this, overdue = message.overdue()] {
+      CaseOf(overdue.fault().job()).round.Explain(overdue);
+    });
+  } else if (message.has_status_reply()) {
+    loop_.Post([this, incarnation,
+                answer = std::move(*message.mutable_status_reply())]() mutable {
+      if (const auto open = cases_.find(answer.question().job());
+          open != cases_.end())
+        open->second.round.Hear(incarnation, std::move(answer));
+    });
+  }
+}
+
+std::map<std::string, absl::Time> StallDetector::Stalls() const {
+  absl::MutexLock lock(&mutex_);
+  return stalls_;
+}
+
+std::set<std::string> StallDetector::FindWaiting() {
+  const absl::Duration enough = std::min(kFirstLook, stall_time_);
+  std::set<std::string> waiting;
+  std::vector<LedgerMachine::Backlog> backlogs;
+  machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step& step) {
+    backlogs = ledger.Backlogs(step.now - enough);
+  });
+  machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
+    std::erase_if(backlogs, [&](const LedgerMachine::Backlog& backlog) {
+      const bool leased = state.leases.all().contains(backlog.incarnation);
+      if (leased) waiting.insert(backlog.job);
+      return leased;
+    });
+    for (const GroupState* group : state.groups.pending()) {
+      if (group->LongestWait(step.now) > enough)
+        waiting.insert(group->record().job());
+    }
+    std::erase_if(cases_, [&](const auto& entry) {
+      const DiagnosisRound& round = entry.second.round;
+      return !round.busy() && !waiting.contains(entry.first) &&
+             (round.memory().empty() || !state.groups.HasJob(entry.first));
+    });
+  });
+  for (const LedgerMachine::Backlog& lost : backlogs)
+    machines_.Apply<LedgerMachine>([&](LedgerMachine& ledger, Step& step) {
+      ledger.Abandon(lost.job, lost.incarnation, step);
+    });
+  return waiting;
+}
+
+void StallDetector::Patrol() {
+  const std::set<std::string> waiting = FindWaiting();
+  for (const std::string& job : waiting) Look(job);
+  std::map<std::string, absl::Time> stalls;
+  for (auto& [job, open] : cases_) {
+    if (const auto since = open.round.memory().stuck_since();
+        since.has_value() && waiting.contains(job)) {
+      stalls[job] = *since;
+    } else {
+      open.logged.reset();
+    }
+  }
+  patrol_timer_.FireBy(Now() + kPatrolInterval);
+  absl::MutexLock lock(&mutex_);
+  stalls_ = std::move(stalls);
+}
+
+void StallDetector::Look(const std::string& job) {
+  Case& open = CaseOf(job);
+  const auto stuck_for = [&open](absl::Time time) {
+    return time - open.round.memory().stuck_since().value_or(time);
+  };
+  const absl::Time now = Now();
+  const bool log_is_due =
+      stuck_for(now) >= stall_time_ && stuck_for(open.last_look) < stall_time_;
+  if (now < open.last_look + kLookInterval && !log_is_due) return;
+  open.last_look = now;
+  open.round.Ask(
+      DiagnosisRound::kPatience,
+      [=, this, &open](absl::StatusOr<v1::WhyResponse> verdict) {
+        if (!verdict.ok() || stuck_for(now) < stall_time_) return;
+        if (const std::string blame = FormatRanks(verdict->at_fault());
+            std::exchange(open.logged, blame) != blame)
+          Log(LogLevel::kError, "job ", Quoted(job), " has been stuck for ",
+              absl::FormatDuration(
+                  absl::Trunc(stuck_for(now), absl::Seconds(1))),
+              ". ", DescribeVerdict(*verdict));
+      });
+}
+
+}  // namespace muster

@@ -1,0 +1,234 @@
+#ifndef MUSTER_SERVER_COORDINATOR_SERVICES_MACHINE_SERVICE_H_
+#define MUSTER_SERVER_COORDINATOR_SERVICES_MACHINE_SERVICE_H_
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "grpcpp/server_context.h"
+#include "grpcpp/support/server_callback.h"
+#include "rpc/rpc.h"
+#include "server/coordinator/runtime/machines.h"
+#include "server/serving/authenticator.h"
+
+// Defines the RPC `Method` of a MachineService as its machine's method.
+#define MUSTER_SERVE(Method)                                                  \
+  grpc::ServerUnaryReactor* Method(grpc::CallbackServerContext* context,      \
+                                   const v1::Method##Request* request,        \
+                                   v1::Method##Response* response) override { \
+    return Serve(*context, *request, *response, &Machine::Method);            \
+  }
+
+namespace muster {
+
+template <typename Type, typename... Types>
+inline constexpr bool kIsOneOf = (std::is_same_v<Type, Types> || ...);
+
+// Looking into a job from outside is no use of it.
+template <typename Request>
+inline constexpr bool kInspects =
+    kIsOneOf<Request, v1::GetGroupRequest, v1::ListGroupsRequest,
+             v1::ListWorkersRequest, v1::ListWorksRequest,
+             v1::WatchWorksRequest, v1::SummarizeRequest, v1::WhyRequest>;
+
+// A request that is not listed counts as a write. If it names no job either, it
+// takes an administrator.
+template <typename Request>
+inline constexpr RequiredAccess kNeedOf =
+    kIsOneOf<Request, v1::ListOperatorsRequest, v1::ExplainRequest>
+        ? RequiredAccess::kCatalog
+    : kInspects<Request> ||
+            kIsOneOf<Request, v1::GetRequest, v1::CheckRequest, v1::WaitRequest,
+                     v1::MultiGetRequest, v1::PeekRequest, v1::CountRequest,
+                     v1::ListRequest, v1::QueueLengthRequest, v1::WatchRequest>
+        ? RequiredAccess::kRead
+        : RequiredAccess::kWrite;
+
+// The base of a gRPC service whose calls are steps of a state machine. Every
+// call passes the gate, and one that waits holds no thread.
+template <typename Service, typename MachineType>
+class MachineService : public Service::CallbackService {
+ public:
+  MachineService(Machines& machines, const Authenticator& authenticator)
+      : machines_(machines), authenticator_(authenticator) {}
+
+ protected:
+  using Machine = MachineType;
+
+  // `method` returns the response, or takes a Caller to answer later.
+  template <typename Request, typename Response, typename Method>
+  grpc::ServerUnaryReactor* Serve(grpc::CallbackServerContext& context,
+                                  const Request& request, Response& response,
+                                  Method method) {
+    return ServeWith(context, request, response, [&](Caller<Response> caller) {
+      machines_.Apply<Machine>([&](Machine& machine, Step& step) {
+        if constexpr (std::is_invocable_v<Method, Machine&, const Request&,
+                                          Step&>) {
+          step.Reply(std::move(caller), (machine.*method)(request, step));
+        } else {
+          (machine.*method)(request, std::move(caller), step);
+        }
+      });
+    });
+  }
+
+  // `start` takes the Caller of a call that has been admitted.
+  template <typename Request, typename Response, typename Start>
+  grpc::ServerUnaryReactor* ServeWith(grpc::CallbackServerContext& context,
+                                      const Request& request,
+                                      Response& response, Start start) {
+    auto* call = new UnaryCall(machines_);
+    Caller<Response> caller = {
+        call->id(),
+        [call, &request, &response](absl::StatusOr<Response> result) {
+          const grpc::Status status = ToGrpc(result.status());
+          if (result.ok()) {
+            response = *std::move(result);
+            call->entry->Hold(static_cast<int64_t>(request.ByteSizeLong() +
+                                                   response.ByteSizeLong()));
+          }
+          call->Finish(status);
+        }};
+    if (const absl::Status admitted =
+            Admit(authenticator_.Identify(context), request, call->entry);
+        !admitted.ok()) {
+      caller.reply(admitted);
+      return call;
+    }
+    start(Confirmed(machines_, std::move(caller)));
+    return call;
+  }
+
+  // Streams what the machine's Watch gives, asking for more after each write.
+  template <typename Response, typename Request>
+  grpc::ServerWriteReactor<Response>* ServeWatch(
+      grpc::CallbackServerContext& context, const Request& request) {
+    auto* call = new WatchCall<Response>(
+        machines_, std::make_shared<typename Machine::Watcher>(request));
+    if (const absl::Status admitted =
+            Admit(authenticator_.Identify(context), request, call->entry);
+        admitted.ok()) {
+      call->OnWriteDone(true);
+    } else {
+      call->Finish(ToGrpc(admitted));
+    }
+    return call;
+  }
+
+  Machines& machines() const { return machines_; }
+
+  const Authenticator& authenticator() const { return authenticator_; }
+
+  template <typename Request>
+  absl::Status Admit(const absl::StatusOr<Permissions>& permissions,
+                     const Request& request,
+                     std::unique_ptr<JobCalls::Entry>& entry) {
+    MUSTER_RETURN_IF_ERROR(permissions.status());
+    std::string job;
+    if constexpr (requires { request.job(); }) job = request.job();
+    // That one runs on any worker, and names them all.
+    constexpr bool kOfCluster = std::is_same_v<Request, v1::CallRequest>;
+    MUSTER_RETURN_IF_ERROR(
+        permissions->Allows(kNeedOf<Request>, kOfCluster ? "" : job));
+    MUSTER_ASSIGN_OR_RETURN(entry,
+                            machines_.calls().Open(job, !kInspects<Request>));
+    entry->Hold(static_cast<int64_t>(request.ByteSizeLong()));
+    return absl::OkStatus();
+  }
+
+ private:
+  // The ledger's outputs do not pass the journal of the stored state.
+  template <typename Response>
+  static Caller<Response> Confirmed(Machines& machines,
+                                    Caller<Response> caller) {
+    if constexpr (std::is_same_v<Machine, LedgerMachine>) {
+      caller.reply = [&machines, reply = std::move(caller.reply)](
+                         absl::StatusOr<Response> result) {
+        machines.Confirm([reply, result = std::move(result)](
+                             const absl::Status& leads) mutable {
+          reply(leads.ok() ? std::move(result) : leads);
+        });
+      };
+    }
+    return caller;
+  }
+
+  static void Cancel(Machine& machine, uint64_t id, Step& step) {
+    if constexpr (requires { machine.waiting(); }) {
+      machine.waiting().Fail(id, absl::CancelledError(), step);
+    } else {
+      machine.Fail(id, absl::CancelledError(), step);
+    }
+  }
+
+  class UnaryCall final : public grpc::ServerUnaryReactor {
+   public:
+    explicit UnaryCall(Machines& machines)
+        : machines_(machines), id_(machines.NewId()) {}
+    uint64_t id() const { return id_; }
+    void OnCancel() override {
+      machines_.Apply<Machine>(
+          [this](Machine& machine, Step& step) { Cancel(machine, id_, step); });
+    }
+    void OnDone() override { delete this; }
+
+    std::unique_ptr<JobCalls::Entry> entry;
+
+   private:
+    Machines& machines_;
+    const uint64_t id_;
+  };
+
+  template <typename Response>
+  class WatchCall final : public grpc::ServerWriteReactor<Response> {
+   public:
+    WatchCall(Machines& machines, std::shared_ptr<void> watcher)
+        : machines_(machines),
+          id_(machines.NewId()),
+          watcher_(std::move(watcher)) {}
+
+    void OnWriteDone(bool ok) override {
+      message_ = Response();
+      entry->Hold(0);
+      Caller<Response> caller = {
+          id_, [this](absl::StatusOr<Response> result) {
+            if (!result.ok()) return this->Finish(ToGrpc(result.status()));
+            message_ = *std::move(result);
+            entry->Hold(static_cast<int64_t>(message_.ByteSizeLong()));
+            this->StartWrite(&message_);
+          }};
+      machines_.Apply<Machine>([&](Machine& machine, Step& step) {
+        if (!ok || cancelled_)
+          return step.Reply(std::move(caller), absl::CancelledError());
+        machine.Watch(
+            std::static_pointer_cast<typename Machine::Watcher>(watcher_),
+            Confirmed(machines_, std::move(caller)), step);
+      });
+    }
+
+    void OnCancel() override {
+      machines_.Apply<Machine>([this](Machine& machine, Step& step) {
+        cancelled_ = true;
+        Cancel(machine, id_, step);
+      });
+    }
+    void OnDone() override { delete this; }
+
+    std::unique_ptr<JobCalls::Entry> entry;
+
+   private:
+    Machines& machines_;
+    const uint64_t id_;
+    const std::shared_ptr<void> watcher_;
+    Response message_;
+    // Used only within steps.
+    bool cancelled_ = false;
+  };
+
+  Machines& machines_;
+  const Authenticator& authenticator_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_SERVICES_MACHINE_SERVICE_H_

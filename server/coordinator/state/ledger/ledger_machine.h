@@ -1,0 +1,101 @@
+#ifndef MUSTER_SERVER_COORDINATOR_STATE_LEDGER_LEDGER_MACHINE_H_
+#define MUSTER_SERVER_COORDINATOR_STATE_LEDGER_LEDGER_MACHINE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "muster/v1/workers.pb.h"
+#include "server/coordinator/state/base/wait_list.h"
+#include "server/coordinator/state/ledger/rate_stats.h"
+#include "server/coordinator/state/ledger/work_records.h"
+
+namespace muster {
+
+// The Ledger service as a state machine; ledger.proto is its manual. It keeps
+// about 64 MiB for each job, and 256 MiB in all, by dropping works of the
+// largest. It stores nothing. Not thread-safe.
+class LedgerMachine {
+ public:
+  // Its `after_revision` moves along.
+  using Watcher = v1::WatchWorksRequest;
+  // A generation with a work pending on a worker.
+  struct Backlog {
+    std::string job;
+    std::string incarnation;
+  };
+
+  void Record(const std::string& incarnation, const v1::Report& report,
+              Step& step);
+
+  void Forget(const std::string& job);
+  // The worker is lost, and its pending works of the job have failed.
+  void Abandon(const std::string& job, const std::string& incarnation,
+               Step& step);
+
+  absl::StatusOr<v1::ListWorksResponse> ListWorks(
+      const v1::ListWorksRequest& request, Step& step);
+  absl::StatusOr<v1::SummarizeResponse> Summarize(
+      const v1::SummarizeRequest& request, Step& step);
+  // Answers with the watcher's next message.
+  void Watch(const std::shared_ptr<Watcher>& watcher,
+             Caller<v1::WatchWorksResponse> caller, Step& step);
+
+  WaitList& waiting() { return waiting_; }
+
+  const WorkRecords& records(const std::string& job) const {
+    return this->job(job).records;
+  }
+  // How many works of a group have succeeded in all its generations; for "", of
+  // the job.
+  int64_t Progress(const std::string& job, const std::string& group) const;
+  // Those that began before then.
+  std::vector<Backlog> Backlogs(absl::Time before) const;
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  // By group and operator.
+  using Totals = std::map<std::pair<std::string, std::string>, v1::WorkTotals>;
+  // What a worker last said of a generation that is not over there.
+  struct Source {
+    int64_t bytes() const;
+
+    std::string incarnation;
+    std::string top_group;
+    std::vector<v1::WorkTotals> totals;
+    std::vector<WorkRecords::Key> pending;
+    absl::Time pending_since = absl::InfiniteFuture();
+  };
+
+  struct Job {
+    int64_t bytes() const;
+    Totals Sum() const;
+
+    WorkRecords records;
+    JobRates rate_stats;
+    absl::flat_hash_map<std::string, Source> open;
+    int64_t open_bytes = 0;
+    Totals closed;
+    int64_t last_report = 0;
+  };
+
+  const Job& job(const std::string& name) const;
+  void MakeRoom();
+  void Take(const std::string& incarnation, const v1::Report& report,
+            absl::Time now, Job& job);
+
+  int64_t revision_ = 0;
+  int64_t bytes_ = 0;
+  absl::node_hash_map<std::string, Job> jobs_;
+  WaitList waiting_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_COORDINATOR_STATE_LEDGER_LEDGER_MACHINE_H_

@@ -1,0 +1,173 @@
+#include "server/coordinator/state/ledger/rate_stats.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "core/base/proto_time.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kMaxClosed = 16384;
+constexpr double kLeastWorks = 0.1;
+// A straggler costs at least this share of the time, and this long a work.
+constexpr double kLeastCost = 0.05;
+constexpr double kLeastSecondsAWork = 200e-6;
+
+struct Sums {
+  double works = 0;
+  double waited = 0;
+  // The generations in which it has lately had works.
+  std::set<absl::string_view> generations;
+};
+
+double Median(const std::map<int, Sums>& ranks, double Sums::*field) {
+  std::vector<double> values;
+  values.reserve(ranks.size());
+  for (const auto& [rank, sums] : ranks) values.push_back(sums.*field);
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
+
+// Ranks can hold each other up only if a chain of groups leads from one to the
+// other.
+std::vector<std::map<int, Sums>> SplitIntoTeams(
+    const std::map<int, Sums>& ranks) {
+  std::map<absl::string_view, std::vector<int>> unvisited;
+  for (const auto& [rank, sums] : ranks) {
+    for (const absl::string_view generation : sums.generations)
+      unvisited[generation].push_back(rank);
+  }
+  std::vector<std::map<int, Sums>> teams;
+  while (!unvisited.empty()) {
+    std::map<int, Sums>& context = teams.emplace_back();
+    for (std::vector<absl::string_view> next = {unvisited.begin()->first};
+         !next.empty();) {
+      const auto members = unvisited.extract(next.back());
+      next.pop_back();
+      if (!members) continue;
+      for (const int rank : members.mapped()) {
+        const Sums& sums = ranks.at(rank);
+        if (context.emplace(rank, sums).second)
+          next.insert(next.end(), sums.generations.begin(),
+                      sums.generations.end());
+      }
+    }
+  }
+  return teams;
+}
+
+std::optional<v1::Straggler> FindStraggler(std::map<int, Sums> ranks,
+                                           double seconds) {
+  // One that hardly takes part waits little, but holds up nobody.
+  const double works = Median(ranks, &Sums::works);
+  std::erase_if(
+      ranks, [&](const auto& rank) { return rank.second.works < works / 4; });
+  const double usual = Median(ranks, &Sums::waited);
+  double cost = 0;
+  for (const auto& [rank, sums] : ranks)
+    cost = std::max(cost, usual - sums.waited);
+  if (cost < kLeastCost * seconds || cost < kLeastSecondsAWork * works ||
+      cost < usual / 2)
+    return std::nullopt;
+  v1::Straggler straggler;
+  for (const auto& [rank, sums] : ranks) {
+    if (usual - sums.waited >= 0.75 * cost) straggler.add_ranks(rank);
+  }
+  straggler.set_cost(std::min(1.0, cost / seconds));
+  *straggler.mutable_cost_per_work() = ToProto(absl::Seconds(cost / works));
+  return straggler;
+}
+
+}  // namespace
+
+int64_t JobRates::Sample::bytes() const {
+  return 256 + 128 * rate_stats.operators_size() + 64 * rate_stats.ranks_size();
+}
+
+void JobRates::Update(const std::string& source, const v1::Report& report,
+                      absl::Time now) {
+  const auto [entry, is_new] = open_.try_emplace(source);
+  if (!is_new) bytes_ -= entry->second.bytes();
+  entry->second = {report.generation_id(), report.top(),
+                   now - FromProto(report.age()), now, report.rate_stats()};
+  bytes_ += entry->second.bytes();
+  while (!closed_.empty() && (closed_.size() > kMaxClosed ||
+                              closed_.front().time < now - 6 * kRateMemory)) {
+    bytes_ -= closed_.front().bytes();
+    closed_.pop_front();
+  }
+}
+
+void JobRates::Close(const std::string& source) {
+  if (auto node = open_.extract(source))
+    closed_.push_back(std::move(node.mapped()));
+}
+
+void JobRates::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
+  std::vector<const Sample*> samples;
+  for (const auto& [source, sample] : open_) samples.push_back(&sample);
+  for (const Sample& sample : closed_) samples.push_back(&sample);
+  // Ranks are numbered anew in each generation of a top group.
+  std::map<std::string, const Sample*> latest;
+  absl::Time end = open_.empty() ? absl::InfinitePast() : now;
+  for (const Sample* sample : samples) {
+    const Sample*& known = latest[sample->top.group()];
+    if (known == nullptr || sample->start > known->start) known = sample;
+    end = std::max(end, sample->time);
+  }
+  std::erase_if(samples, [&](const Sample* sample) {
+    return sample->top.generation_id() !=
+           latest[sample->top.group()]->top.generation_id();
+  });
+  absl::Time start = end - absl::Microseconds(1);
+  for (const Sample* sample : samples) start = std::min(start, sample->start);
+  // The time since then, weighed as works are.
+  const double seconds =
+      absl::ToDoubleSeconds(kRateMemory) * (1 - WeightAt(end - start));
+
+  std::map<std::pair<std::string, std::string>, v1::Rate> rates;
+  std::map<std::string, std::map<int, Sums>> tops;
+  for (const Sample* sample : samples) {
+    const double weight = WeightAt(end - sample->time);
+    for (const v1::Rate& more : sample->rate_stats.operators()) {
+      v1::Rate& rate = rates[{more.group(), more.operator_()}];
+      rate.set_works_per_second(rate.works_per_second() +
+                                more.works_per_second() * weight / seconds);
+      rate.set_bytes_per_second(rate.bytes_per_second() +
+                                more.bytes_per_second() * weight / seconds);
+      rate.set_waiting(rate.waiting() + more.waiting() * weight / seconds);
+      rate.set_running(rate.running() + more.running() * weight / seconds);
+    }
+    for (const v1::RateStats::OfRank& more : sample->rate_stats.ranks()) {
+      Sums& sums = tops[sample->top.group()][more.top_rank()];
+      sums.works += more.works() * weight;
+      sums.waited += more.seconds_waited() * weight;
+      if (more.works() * weight >= kLeastWorks)
+        sums.generations.insert(sample->generation_id);
+    }
+  }
+  for (auto& [key, rate] : rates) {
+    rate.set_group(key.first);
+    rate.set_operator_(key.second);
+    // A long work counts only as it ends, and then all at once.
+    rate.set_waiting(std::min(1.0, rate.waiting()));
+    rate.set_running(std::min(1.0, rate.running()));
+    *summary.add_rates() = std::move(rate);
+  }
+  for (const auto& [top, ranks] : tops) {
+    for (std::map<int, Sums>& context : SplitIntoTeams(ranks)) {
+      if (std::optional<v1::Straggler> straggler =
+              FindStraggler(std::move(context), seconds)) {
+        straggler->set_group(top);
+        *summary.add_stragglers() = *std::move(straggler);
+      }
+    }
+  }
+}
+
+}  // namespace muster

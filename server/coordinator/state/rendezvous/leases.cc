@@ -1,0 +1,169 @@
+#include "server/coordinator/state/rendezvous/leases.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/text.h"
+
+namespace muster {
+
+constexpr size_t kMaxWorkers = 65536;
+// After this long, it is rather the workers that are gone.
+constexpr absl::Duration kMaxCutOff = absl::Minutes(10);
+
+void Leases::Advance(absl::Time now) {
+  const absl::Duration gap = now - std::exchange(now_, now);
+  if (gap <= absl::ZeroDuration()) return;
+  if (gap > length_ / 10) {
+    heard_ += gap;
+    return;
+  }
+  const absl::Duration silence = now - heard_;
+  cut_off_ = (cut_off_ || by_stream_.size() > 1) && silence > length_ / 2 &&
+             silence < kMaxCutOff;
+  clock_ += gap;
+}
+
+void Leases::Hear() {
+  heard_ = now_;
+  if (!std::exchange(cut_off_, false)) return;
+  for (auto& [incarnation, lease] : leases_) lease.end = clock_ + length_;
+}
+
+absl::StatusOr<bool> Leases::Connect(const v1::Peer& peer, int64_t attempt,
+                                     WorkerStream stream) {
+  Hear();
+  bool replaces = false;
+  for (auto entry = by_name_.lower_bound({peer.name(), ""});
+       entry != by_name_.end() && entry->first == peer.name(); ++entry) {
+    if (entry->second == peer.incarnation()) continue;
+    Lease& lease = leases_.at(entry->second);
+    if (lease.stream.has_value()) {
+      return absl::AlreadyExistsError(
+          absl::StrCat("a worker named ", Quoted(peer.name()),
+                       " is connected already, at ", lease.peer.address()));
+    }
+    lease.fate = "has been restarted";
+    replaces = true;
+  }
+  if (leases_.size() >= kMaxWorkers && !leases_.contains(peer.incarnation())) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(kMaxWorkers, " workers hold leases already"));
+  }
+  if (const auto known = leases_.find(peer.incarnation());
+      known != leases_.end())
+    by_name_.erase({known->second.peer.name(), peer.incarnation()});
+  by_name_.emplace(peer.name(), peer.incarnation());
+  by_stream_[stream.id] = peer.incarnation();
+  leases_[peer.incarnation()] = {.peer = peer,
+                                 .end = clock_ + length_,
+                                 .stream = std::move(stream),
+                                 .attempt = attempt};
+  return replaces;
+}
+
+void Leases::Expect(const v1::Peer& peer) {
+  if (leases_.contains(peer.incarnation())) return;
+  by_name_.emplace(peer.name(), peer.incarnation());
+  leases_.try_emplace(peer.incarnation(),
+                      Lease{peer, clock_ + length_, std::nullopt, clock_,
+                            clock_ + length_ / 20});
+}
+
+Leases::Lease* Leases::Renew(uint64_t stream_id) {
+  const auto found = by_stream_.find(stream_id);
+  if (found == by_stream_.end()) return nullptr;
+  Hear();
+  Lease& lease = leases_.at(found->second);
+  lease.end = clock_ + length_;
+  return &lease;
+}
+
+std::optional<std::string> Leases::OnStream(uint64_t stream_id) const {
+  const auto found = by_stream_.find(stream_id);
+  return found == by_stream_.end() ? std::nullopt
+                                   : std::optional(found->second);
+}
+
+void Leases::Disconnect(const std::string& incarnation,
+                        const absl::Status& reason, Step& step) {
+  const auto found = leases_.find(incarnation);
+  if (found == leases_.end()) return;
+  Lease& lease = found->second;
+  if (!lease.stream.has_value()) return;
+  by_stream_.erase(lease.stream->id);
+  step.outputs.push_back([close = std::move(lease.stream->close),
+                          reason](const absl::Status&) { close(reason); });
+  lease.stream.reset();
+  lease.doubted_since = lease.next_question = clock_;
+}
+
+void Leases::DisconnectAll(const absl::Status& reason, Step& step) {
+  for (auto& [incarnation, lease] : leases_)
+    Disconnect(incarnation, reason, step);
+}
+
+absl::flat_hash_set<std::string> Leases::TakeDoubted() {
+  absl::flat_hash_set<std::string> doubted;
+  if (by_stream_.size() == leases_.size()) return doubted;
+  for (auto& [incarnation, lease] : leases_) {
+    if (lease.stream.has_value() || lease.next_question > clock_) continue;
+    // A dying process closes its stream a moment before its port.
+    lease.next_question =
+        clock_ + std::clamp(clock_ - lease.doubted_since, absl::Milliseconds(1),
+                            length_ / 10);
+    doubted.insert(incarnation);
+  }
+  return doubted;
+}
+
+void Leases::ConfirmDeath(const std::string& incarnation) {
+  const auto found = leases_.find(incarnation);
+  if (found != leases_.end() && !found->second.stream.has_value())
+    found->second.fate = "is dead";
+}
+
+std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
+  std::vector<Loss> ended;
+  for (auto entry = leases_.begin(); entry != leases_.end();) {
+    Lease& lease = entry->second;
+    if ((lease.end > clock_ || cut_off_) && lease.fate == nullptr) {
+      ++entry;
+      continue;
+    }
+    Disconnect(entry->first,
+               absl::UnavailableError("the worker's lease has ended"), step);
+    const std::string worker = "worker " + Quoted(lease.peer.name());
+    ended.push_back(
+        {entry->first, lease.fate == nullptr
+                           ? absl::StrCat("the lease of ", worker, " has ended")
+                           : absl::StrCat(worker, " ", lease.fate)});
+    if (lease.fate != kStopping) {
+      ++lost_;
+      step.warnings.push_back(ended.back().cause);
+    }
+    by_name_.erase({lease.peer.name(), entry->first});
+    entry = leases_.erase(entry);
+  }
+  return ended;
+}
+
+bool Leases::IsConnected(const std::string& incarnation) const {
+  const auto found = leases_.find(incarnation);
+  return found != leases_.end() && found->second.stream.has_value();
+}
+
+void Leases::Send(const std::string& incarnation,
+                  std::shared_ptr<const v1::AttachResponse> message,
+                  Step& step) const {
+  const auto found = leases_.find(incarnation);
+  if (found == leases_.end()) return;
+  const std::optional<WorkerStream>& stream = found->second.stream;
+  if (!stream.has_value()) return;
+  step.outputs.push_back([send = stream->send, message = std::move(message)](
+                             const absl::Status& durable) {
+    if (durable.ok()) send(message);
+  });
+}
+
+}  // namespace muster

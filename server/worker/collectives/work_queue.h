@@ -1,0 +1,63 @@
+#ifndef MUSTER_SERVER_WORKER_COLLECTIVES_WORK_QUEUE_H_
+#define MUSTER_SERVER_WORKER_COLLECTIVES_WORK_QUEUE_H_
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/time/time.h"
+#include "core/dispatch/submission.h"
+
+namespace muster {
+
+// The unfinished submissions of a generation's local ranks, matched up by
+// sequence number. A rank is known here by its position among the local ones.
+class WorkQueue {
+ public:
+  // The submissions of one collective; null for a rank that has not arrived.
+  using Slot = absl::InlinedVector<std::unique_ptr<Submission>, 4>;
+
+  WorkQueue(size_t local_ranks, absl::Time now)
+      : submitted_(local_ranks), last_active_(local_ranks, now) {}
+
+  void Add(size_t local, std::unique_ptr<Submission> submission);
+  // Removes the first collective, which lets the next one's timeout start.
+  Slot Pop(absl::Time now);
+
+  bool empty() const { return slots_.empty(); }
+  // The sequence number of the first collective that has not finished.
+  int64_t head() const { return head_; }
+  // When the collective before that finished.
+  absl::Time head_since() const { return head_since_; }
+  // A slot stays where it is until it is popped.
+  const std::deque<Slot>& slots() const { return slots_; }
+  bool head_is_complete() const;
+  int64_t submitted(size_t local) const { return submitted_[local]; }
+  // For a submission that does not come here.
+  void NoteActivity(size_t local, absl::Time time) {
+    last_active_[local] = time;
+  }
+  // When the rank last submitted, or else joined.
+  absl::Time last_active(size_t local) const { return last_active_[local]; }
+  const Submission* Find(size_t local, int64_t sequence_number) const;
+
+  // The earliest deadline of a work, and the timeout that sets it. A call's own
+  // timeout counts from its submission, and the group's from when the works
+  // before it have finished too, so that a long queue is no fault.
+  std::pair<absl::Time, absl::Duration> NextDeadline(
+      absl::Duration group_timeout) const;
+
+ private:
+  std::deque<Slot> slots_;
+  int64_t head_ = 0;
+  absl::Time head_since_ = absl::InfinitePast();
+  std::vector<int64_t> submitted_;
+  std::vector<absl::Time> last_active_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_COLLECTIVES_WORK_QUEUE_H_

@@ -1,0 +1,20 @@
+#ifndef MUSTER_SERVER_WORKER_GENERATION_ASSIGNMENT_H_
+#define MUSTER_SERVER_WORKER_GENERATION_ASSIGNMENT_H_
+
+#include "core/ops/layout.h"
+#include "core/transport/handshake.h"
+#include "muster/v1/workers.pb.h"
+
+namespace muster {
+
+// What a worker, the peer at `self`, makes of the coordinator's record of a
+// generation.
+
+Layout LayoutOf(const v1::Generation& generation, int self);
+Directory DirectoryOf(const v1::AttachResponse::Assignment& assignment,
+                      int self);
+v1::Seat SeatOf(const v1::Group& group, const Layout& layout, int rank);
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_GENERATION_ASSIGNMENT_H_

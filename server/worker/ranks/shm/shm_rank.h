@@ -1,0 +1,93 @@
+#ifndef MUSTER_SERVER_WORKER_RANKS_SHM_SHM_RANK_H_
+#define MUSTER_SERVER_WORKER_RANKS_SHM_SHM_RANK_H_
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include <utility>
+#include <vector>
+
+#include "core/io/event_loop.h"
+#include "muster/wire/v1/channel.pb.h"
+#include "server/serving/authenticator.h"
+#include "server/worker/ranks/quotas.h"
+#include "server/worker/ranks/rank_connection.h"
+#include "server/worker/ranks/shm/rank_channel.h"
+
+namespace muster {
+
+// A connection to the worker's socket: one rank of one group, from its request
+// to join until it hangs up. Event loop only.
+class ShmRank final : public RankConnection, private EventLoop::Poller {
+ public:
+  // `on_over` comes from the loop, and may destroy the session.
+  ShmRank(EventLoop& loop, const Authenticator& authenticator,
+          const JoinHandler& join_handler, Fd socket,
+          std::function<void()> on_over);
+
+  void Admit(Generation& generation, int rank) override;
+  void Refuse(const absl::Status& error) override;
+  void SetTimeout(absl::Duration timeout) override {
+    channel_->SetTimeout(timeout);
+  }
+  void Succeed(const Submission& work, absl::Duration duration,
+               std::optional<int> source_rank) override;
+  void End(const v1::Fault& fault) override;
+  Courier* courier() override { return channel_.get(); }
+  bool StallsStaging() const override { return channel_->has_open_orders(); }
+  std::string ProcessState() const override;
+  bool MayBeWaiting() const override { return channel_->is_awaited(); }
+
+ private:
+  bool Poll() override;
+  void SetAwake(bool awake) override { channel_->SetAwake(awake); }
+  absl::StatusOr<bool> TakeDescriptor();
+
+  void OnReadable();
+  // Returns whether there was a packet.
+  bool TakePacket();
+  absl::Status Handle(const wire::v1::RankPacket& packet, const Fd& attachment);
+  absl::Status Join(const wire::v1::RankPacket::Join& join, const Fd& memory);
+  void Reject(const absl::Status& error);
+  void ActOnPackets();
+  void Expire(const wire::v1::RankPacket::Ping& ping);
+  absl::Status MapBuffer(uint64_t id, const Fd& memory);
+  void UnmapBuffer(uint64_t id);
+  void ReturnUnmapped();
+  void Withdraw();
+
+  EventLoop& loop_;
+  const Authenticator& authenticator_;
+  const JoinHandler& join_handler_;
+  const Fd socket_;
+  const std::function<void()> on_over_;
+  std::unique_ptr<RankChannel> channel_;
+  std::unique_ptr<Quotas::Share> share_;
+  // The buffers that count until the works that use them have ended, with their
+  // sizes.
+  std::vector<std::pair<std::weak_ptr<void>, int64_t>> unmapped_;
+  // Set from its request until it is gone.
+  std::optional<v1::JoinGroupRequest> request_;
+  // Set from Admit() until End().
+  Generation* generation_ = nullptr;
+  int rank_ = 0;
+
+  // What the works in flight cost.
+  int64_t cost_ = 0;
+
+  bool leaving_ = false;
+  // It has left, and does not keep its place.
+  bool finished_ = false;
+  // The rank broke the protocol, and its ring is not read any more.
+  bool rejected_ = false;
+  bool hung_up_ = false;
+  bool over_ = false;
+  std::optional<EventLoop::Watch> watch_;
+  EventLoop::Timer join_timer_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_RANKS_SHM_SHM_RANK_H_

@@ -1,0 +1,248 @@
+#include "server/worker/reporting/work_log.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/clock.h"
+#include "core/base/proto_time.h"
+#include "core/base/text.h"
+#include "core/message/call_message.h"
+#include "core/protocol/reports.h"
+
+namespace muster {
+namespace {
+
+constexpr size_t kBurst = 4096;
+constexpr size_t kPerReport = 128;
+constexpr size_t kPerReportInFlood = 16;
+constexpr int64_t kMaxStride = int64_t{1} << 40;
+
+google::protobuf::Duration Nanos(int64_t count) {
+  return ToProto(absl::Nanoseconds(count));
+}
+
+double Seconds(int64_t nanoseconds) {
+  return 1e-9 * static_cast<double>(nanoseconds);
+}
+
+}  // namespace
+
+WorkLog::WorkLog(const v1::Group& group, const Layout& layout,
+                 std::string worker, absl::Duration report_interval,
+                 bool enabled)
+    : group_(group),
+      layout_(layout),
+      worker_(std::move(worker)),
+      report_interval_(std::max(report_interval, kLeastReportInterval)),
+      thinning_(report_interval_ / kLeastReportInterval),
+      enabled_(enabled),
+      start_(Now()),
+      last_report_(start_),
+      ranks_(layout.local_ranks().size()),
+      allowance_(kBurst / thinning_) {}
+
+void WorkLog::Note(size_t local, int64_t sequence_number,
+                   std::unique_ptr<Submission> work, const Times& times,
+                   bool succeeded) {
+  if (!enabled_) return;
+  const Operator* op = work->call.op;
+  auto totals =
+      std::find_if(operators_.begin(), operators_.end(),
+                   [&](const OfOperator& each) { return each.op == op; });
+  if (totals == operators_.end()) totals = operators_.insert(totals, {op});
+  OfRank& rank = ranks_[local];
+  int64_t bytes = work->call.bytes();
+  for (const Operand& output : work->added_outputs) bytes += output.bytes();
+  const int64_t submitted = absl::ToUnixNanos(work->time);
+  const int64_t turn = std::max(times.turn, submitted);
+  if (succeeded) {
+    ++totals->all.works;
+    totals->all.bytes += bytes;
+    totals->all.queued += turn - submitted;
+    totals->all.waited += times.start - turn;
+    totals->all.ran += times.end - times.start;
+    ++rank.works;
+    rank.waited += times.start - turn;
+    ++works_since_report_;
+  } else {
+    ++totals->failed;
+    // The first failures tell the story; the rest only stood behind them.
+    if (++failures_ > kFewWorks * ranks_.size()) return;
+  }
+  if (rank.last != nullptr && IsSampled(rank.outcome)) {
+    KeepLast(rank);
+    if (succeeded)
+      Thin(works_since_report_ > kBurst ? kPerReportInFlood : allowance_);
+  }
+  work->memory.clear();
+  rank.last = std::move(work);
+  rank.outcome = {local,
+                  sequence_number,
+                  bytes,
+                  submitted,
+                  {turn, times.start, times.end},
+                  succeeded ? v1::WorkRecord::STATE_SUCCEEDED
+                            : v1::WorkRecord::STATE_FAILED};
+}
+
+void WorkLog::KeepLast(OfRank& rank) {
+  const std::unique_ptr<Submission> work = std::move(rank.last);
+  unsent_.push_back(
+      {rank.outcome, std::move(work->signature), std::move(work->context)});
+}
+
+void WorkLog::Thin(size_t limit) {
+  while (unsent_.size() > std::max(limit, 4 * ranks_.size()) &&
+         stride_ < kMaxStride) {
+    stride_ *= 2;
+    std::erase_if(
+        unsent_, [&](const Entry& entry) { return !IsSampled(entry.outcome); });
+  }
+}
+
+v1::WorkRecord WorkLog::ToRecord(const Entry& entry) const {
+  const Outcome& outcome = entry.outcome;
+  v1::WorkRecord record;
+  record.set_group(group_.name());
+  record.set_generation(group_.generation().number());
+  record.set_generation_id(group_.generation().id());
+  record.set_rank(layout_.local_ranks()[outcome.local]);
+  record.set_top_rank(layout_.Top(record.rank()));
+  record.set_sequence_number(outcome.sequence_number);
+  record.set_operator_(entry.signature.op().name);
+  record.set_signature(entry.signature.ToString());
+  record.set_bytes(outcome.bytes);
+  record.set_state(outcome.state);
+  *record.mutable_submit_time() =
+      ToProto(absl::FromUnixNanos(outcome.submitted));
+  const Times& times = outcome.times;
+  if (outcome.state >= v1::WorkRecord::STATE_SUCCEEDED)
+    *record.mutable_duration() = Nanos(times.end - outcome.submitted);
+  if (outcome.state == v1::WorkRecord::STATE_SUCCEEDED) {
+    *record.mutable_queued() = Nanos(times.turn - outcome.submitted);
+    *record.mutable_waited() = Nanos(times.start - times.turn);
+    *record.mutable_ran() = Nanos(times.end - times.start);
+  }
+  record.set_worker(worker_);
+  record.set_transfer(entry.signature.op().form == Operator::kTransfer);
+  *record.mutable_context() = ToProto(entry.context);
+  return record;
+}
+
+void WorkLog::AddPending(size_t local, int64_t sequence_number,
+                         const Submission& work, bool running,
+                         v1::Report& report) const {
+  if (!enabled_) return;
+  *report.add_works() = ToRecord({{local,
+                                   sequence_number,
+                                   work.call.bytes(),
+                                   absl::ToUnixNanos(work.time),
+                                   {},
+                                   running ? v1::WorkRecord::STATE_RUNNING
+                                           : v1::WorkRecord::STATE_WAITING},
+                                  work.signature,
+                                  work.context});
+  *report.mutable_longest_wait() = ToProto(
+      std::max(FromProto(report.longest_wait()), last_report_ - work.time));
+}
+
+void WorkLog::Rewind() {
+  unsent_.insert(unsent_.begin(), sent_.begin(), sent_.end());
+  sent_.clear();
+}
+
+std::vector<v1::WorkTotals> WorkLog::Totals() const {
+  std::vector<v1::WorkTotals> list;
+  for (const OfOperator& totals : operators_) {
+    v1::WorkTotals& out = list.emplace_back();
+    out.set_group(group_.name());
+    out.set_operator_(totals.op->name);
+    out.set_succeeded(totals.all.works);
+    out.set_failed(totals.failed);
+    out.set_bytes(totals.all.bytes);
+    *out.mutable_duration() =
+        Nanos(totals.all.queued + totals.all.waited + totals.all.ran);
+    *out.mutable_waited() = Nanos(totals.all.waited);
+    *out.mutable_ran() = Nanos(totals.all.ran);
+  }
+  return list;
+}
+
+void WorkLog::AddRateStats(absl::Duration since_last,
+                           v1::RateStats& rate_stats) {
+  const double fading = WeightAt(since_last);
+  const double size = layout_.size();
+  for (OfOperator& totals : operators_) {
+    const Sums before = std::exchange(totals.reported, totals.all);
+    const Sums& now = totals.all;
+    v1::Rate& sums = totals.rate_stats;
+    sums.set_group(group_.name());
+    sums.set_operator_(totals.op->name);
+    sums.set_works_per_second(sums.works_per_second() * fading +
+                              static_cast<double>(now.works - before.works) /
+                                  size);
+    sums.set_bytes_per_second(sums.bytes_per_second() * fading +
+                              static_cast<double>(now.bytes - before.bytes) /
+                                  size);
+    sums.set_waiting(sums.waiting() * fading +
+                     Seconds(now.waited - before.waited) / size);
+    sums.set_running(sums.running() * fading +
+                     Seconds(now.ran - before.ran) / size);
+    *rate_stats.add_operators() = sums;
+  }
+  for (size_t local = 0; local < ranks_.size(); ++local) {
+    OfRank& rank = ranks_[local];
+    rank.rate_stats.set_top_rank(layout_.Top(layout_.local_ranks()[local]));
+    rank.rate_stats.set_works(
+        rank.rate_stats.works() * fading +
+        static_cast<double>(std::exchange(rank.works, 0)));
+    rank.rate_stats.set_seconds_waited(rank.rate_stats.seconds_waited() *
+                                           fading +
+                                       Seconds(std::exchange(rank.waited, 0)));
+    *rate_stats.add_ranks() = rank.rate_stats;
+  }
+}
+
+v1::Report WorkLog::MakeReport(const WorkQueue* pending, bool head_is_running,
+                               const v1::Fault* fault, absl::Time now) {
+  const absl::Duration since_last = now - std::exchange(last_report_, now);
+  v1::Report report;
+  report.set_job(group_.job());
+  report.set_generation_id(group_.generation().id());
+  *report.mutable_top() = TopOf(group_);
+  *report.mutable_age() = ToProto(now - start_);
+  AddRateStats(since_last, *report.mutable_rate_stats());
+  for (v1::WorkTotals& totals : Totals())
+    *report.add_totals() = std::move(totals);
+
+  const size_t earned = kPerReport *
+                        std::max<int64_t>(1, since_last / report_interval_) /
+                        thinning_;
+  allowance_ =
+      std::min(kBurst / thinning_,
+               allowance_ - std::min(allowance_, unsent_.size()) + earned);
+  stride_ = std::exchange(works_since_report_, 0) > kBurst
+                ? std::max<int64_t>(1, stride_ / 2)
+                : 1;
+  for (OfRank& rank : ranks_) {
+    if (rank.last != nullptr) KeepLast(rank);
+  }
+  for (Entry& entry : std::exchange(unsent_, {})) {
+    v1::WorkRecord& record = *report.add_works() = ToRecord(entry);
+    if (record.state() == v1::WorkRecord::STATE_FAILED)
+      *record.mutable_fault() = *fault;
+    sent_.push_back(std::move(entry));
+    if (sent_.size() > kFewWorks * ranks_.size()) sent_.pop_front();
+  }
+  if (pending == nullptr) return report;
+  for (size_t i = 0; i < std::min(pending->slots().size(), kFewWorks); ++i) {
+    for (size_t local = 0; local < ranks_.size(); ++local) {
+      if (const Submission* work = pending->slots()[i][local].get())
+        AddPending(local, pending->head() + static_cast<int64_t>(i), *work,
+                   i == 0 && head_is_running, report);
+    }
+  }
+  return report;
+}
+
+}  // namespace muster

@@ -1,0 +1,287 @@
+#include "server/worker/worker_loop.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "core/base/clock.h"
+#include "core/base/process.h"
+#include "core/base/proto_time.h"
+#include "core/base/text.h"
+#include "core/protocol/reports.h"
+#include "core/runtime/thread_limit.h"
+#include "core/work/fault.h"
+#include "server/worker/ranks/grpc/remote_call.h"
+#include "server/worker/reporting/worker_metrics.h"
+
+namespace muster {
+namespace {
+
+// Each running work has a thread, since it may wait for any other group's.
+constexpr int kMaxRunners = 16384;
+// More than a coordinator has running at a time.
+constexpr int kMaxRemoteCalls = 256;
+// How much longer than a claim's timeout the coordinator may take to answer.
+constexpr absl::Duration kAnswerGrace = absl::Milliseconds(500);
+// How long a worker that drains waits for the ranks of others to arrive.
+constexpr absl::Duration kArrivalTime = absl::Milliseconds(300);
+constexpr absl::Duration kStopTime = absl::Milliseconds(500);
+
+}  // namespace
+
+WorkerLoop::WorkerLoop(EventLoop& loop, Authenticator authenticator,
+                       GrpcRankGateway& gateway, const JobLimits& limits,
+                       bool keeps_ledger, Fd rank_listener, Fd peer_listener,
+                       CoordinatorLink::Options link_options)
+    : loop_(loop),
+      authenticator_(std::move(authenticator)),
+      gateway_(gateway),
+      self_(link_options.self),
+      pool_(CpuLimit()),
+      port_(loop, std::move(peer_listener), self_.incarnation(),
+            authenticator_.tls()),
+      runners_(kMaxRunners),
+      worker_context_{self_.name(),
+                      common_seat_,
+                      loop,
+                      port_,
+                      pool_,
+                      gateway.budget(),
+                      runners_,
+                      recent_failures_,
+                      [this](v1::AttachRequest message) {
+                        return link_.Send(std::move(message));
+                      },
+                      keeps_ledger},
+      quotas_(limits),
+      join_handler_{[this](const v1::JoinGroupRequest& request,
+                           RankConnection& member) { Join(request, member); },
+                    [this](const v1::JoinGroupRequest& request, Exit exit) {
+                      joiners_.erase(request.member_id());
+                      link_.Leave(request, exit);
+                    },
+                    quotas_},
+      grpc_ranks_(loop, join_handler_),
+      acceptor_(std::in_place, loop, std::move(rank_listener),
+                [this](Fd socket) { Accept(std::move(socket)); }),
+      stop_timer_(loop, [this] { Drain(); }),
+      pulse_timer_(loop,
+                   [this] { pulse_timer_.FireBy(Now() + link_.CheckPulse()); }),
+      peer_probe_(loop,
+                  [this](const std::string& incarnation) {
+                    v1::AttachRequest message;
+                    message.set_closed_peer(incarnation);
+                    link_.Send(std::move(message));
+                  }),
+      link_([&] {
+        common_seat_.set_coordinator(
+            absl::StrJoin(link_options.coordinators, ",",
+                          [](std::string* out, const HostPort& address) {
+                            out->append(address.ToString());
+                          }));
+        link_options.on_message = [this](v1::AttachResponse message) {
+          loop_.Post(
+              [this, message = std::move(message)] { OnMessage(message); });
+        };
+        return std::move(link_options);
+      }()),
+      remote_calls_(kMaxRemoteCalls) {
+  gateway.Open(loop, grpc_ranks_);
+}
+
+void WorkerLoop::Accept(Fd socket) {
+  const uint64_t id = next_shm_rank_++;
+  shm_ranks_[id] = std::make_unique<ShmRank>(
+      loop_, authenticator_, join_handler_, std::move(socket),
+      [this, id] { shm_ranks_.erase(id); });
+}
+
+void WorkerLoop::Join(const v1::JoinGroupRequest& request,
+                      RankConnection& member) {
+  const absl::Time deadline =
+      Now() + std::clamp(FromProto(request.timeout()), absl::ZeroDuration(),
+                         kMaxTimeout);
+  Joiner& joiner = joiners_[request.member_id()];
+  joiner.member = &member;
+  if (!acceptor_.has_value()) return loop_.Post([this] { RefuseAll(); });
+  joiner.timer.emplace(loop_, [this, request] {
+    const absl::Status trouble = link_.trouble();
+    Refuse(
+        request.member_id(),
+        absl::DeadlineExceededError(absl::StrCat(
+            "joining group ", Quoted(request.group()),
+            " timed out while worker ", Quoted(self_.name()), " waited for ",
+            trouble.ok() ? "the coordinator to answer" : trouble.message())));
+  });
+  joiner.timer->FireBy(deadline + kAnswerGrace);
+  link_.Join(request, deadline);
+}
+
+void WorkerLoop::Refuse(const std::string& member_id,
+                        const absl::Status& error) {
+  if (const auto joiner = joiners_.find(member_id); joiner != joiners_.end())
+    joiner->second.member->Refuse(error);
+}
+
+void WorkerLoop::OnMessage(const v1::AttachResponse& message) {
+  if (message.has_welcome()) {
+    *common_seat_.mutable_worker_lease() = message.welcome().lease();
+    pulse_timer_.FireBy(Now());
+    for (const auto& [id, generation] : generations_) generation->ReportAgain();
+  } else if (message.has_assignment()) {
+    Assign(message.assignment());
+  } else if (message.has_remote_call()) {
+    StartRemoteCall(message.remote_call());
+  } else if (message.has_status_request()) {
+    AnswerStatusRequest(message.status_request());
+  } else if (message.has_doubted_peer()) {
+    peer_probe_.Probe(message.doubted_peer());
+  } else if (const auto replaced =
+                 generations_.find(message.replaced_generation());
+             replaced != generations_.end()) {
+    replaced->second->FailWorker(absl::StrCat(
+        "worker ", Quoted(self_.name()),
+        " was out of touch, and the group has gone on without it"));
+
+  } else if (message.has_refused_join()) {
+    Refuse(message.refused_join().member_id(),
+           FromRefusal(message.refused_join().refusal()));
+  } else if (const auto changed =
+                 generations_.find(message.options().generation_id());
+             changed != generations_.end()) {
+    changed->second->SetTimeout(
+        FromProto(message.options().options().timeout()));
+  } else if (const auto failed =
+                 generations_.find(message.fault().generation_id());
+             failed != generations_.end()) {
+    failed->second->Fail(message.fault().fault());
+  }
+}
+
+void WorkerLoop::Assign(const v1::AttachResponse::Assignment& assignment) {
+  const v1::Generation& assigned = assignment.group().generation();
+  if (const auto known = generations_.find(assigned.id());
+      known != generations_.end()) {
+    return known->second->SetTimeout(
+        FromProto(assignment.group().options().timeout()));
+  }
+  if (port_.Knows(assigned.id())) return;
+  const auto self =
+      std::find_if(assigned.peers().begin(), assigned.peers().end(),
+                   [&](const v1::Peer& peer) {
+                     return peer.incarnation() == self_.incarnation();
+                   });
+  if (self == assigned.peers().end()) return;
+  const auto index = static_cast<int>(self - assigned.peers().begin());
+
+  std::vector<RankConnection*> members;
+  for (const std::string& id : assignment.member_ids()) {
+    const auto joiner = joiners_.extract(id);
+    members.push_back(joiner ? joiner.mapped().member : nullptr);
+    if (joiner) link_.Settle(id, assignment.group());
+  }
+  generations_[assigned.id()] = std::make_unique<Generation>(
+      worker_context_, assignment, index, std::move(members),
+      [this, id = assigned.id()] {
+        for (const v1::WorkTotals& more : generations_.at(id)->log().Totals())
+          AddTotals(more, totals_[more.operator_()]);
+        generations_.erase(id);
+      });
+  if (assigned.has_parent()) LinkToParent(*generations_.at(assigned.id()));
+}
+
+void WorkerLoop::LinkToParent(Generation& child) {
+  const std::string& id = child.group().generation().parent().generation_id();
+  const auto parent = generations_.find(id);
+  if (parent != generations_.end() && !parent->second->has_closed())
+    return parent->second->Adopt(child);
+  v1::Fault fault = port_.LastWords(id).notice().fault();
+  if (fault.kind() == v1::Fault::KIND_UNSPECIFIED)
+    fault = MakeFault(v1::Fault::KIND_LEFT,
+                      child.layout().Top(child.layout().local_ranks()), "");
+  child.FailWithParent(std::move(fault));
+}
+
+void WorkerLoop::AnswerStatusRequest(const v1::StatusRequest& question) {
+  v1::AttachRequest message;
+  v1::StatusReply& answer = *message.mutable_status_reply();
+  *answer.mutable_question() = question;
+  for (const auto& [id, generation] : generations_) {
+    if (generation->group().job() == question.job() &&
+        !generation->has_closed())
+      *answer.add_generations() = generation->AnswerStatusRequest();
+  }
+  link_.Send(std::move(message));
+}
+
+Metrics WorkerLoop::Measure() const {
+  WorkerFigures figures = {.attached = attached(),
+                           .generations = std::ssize(generations_),
+                           .totals = totals_};
+  for (const auto& [id, generation] : generations_) {
+    figures.ranks += std::ssize(generation->layout().local_ranks());
+    for (const v1::WorkTotals& more : generation->log().Totals())
+      AddTotals(more, figures.totals[more.operator_()]);
+  }
+  return ToMetrics(figures);
+}
+
+void WorkerLoop::StartRemoteCall(const v1::RemoteCall& remote_call) {
+  const bool started = remote_calls_.Run([this, remote_call] {
+    v1::AttachRequest message;
+    *message.mutable_remote_call_result() =
+        RunRemoteCall(gateway_, remote_call);
+    link_.Send(std::move(message));
+  });
+  if (started) return;
+  v1::AttachRequest message;
+  message.mutable_remote_call_result()->set_group(remote_call.join().group());
+  v1::CallResult& result =
+      *message.mutable_remote_call_result()->mutable_result();
+  result.set_rank(remote_call.join().rank());
+  result.mutable_work()->set_state(v1::Work::STATE_FAILED);
+  *result.mutable_work()->mutable_error() = ToRefusal(ThreadLimitError());
+  link_.Send(std::move(message));
+}
+
+std::string WorkerLoop::Stopping() const {
+  return absl::StrCat("worker ", Quoted(self_.name()), " is stopping");
+}
+
+void WorkerLoop::RefuseAll() {
+  while (!joiners_.empty())
+    joiners_.begin()->second.member->Refuse(absl::UnavailableError(Stopping()));
+}
+
+void WorkerLoop::Stop(absl::Duration drain_time) {
+  acceptor_.reset();
+  RefuseAll();
+  last_progress_ = last_generation_ = Now();
+  drain_by_ = Now() + drain_time;
+  Drain();
+}
+
+void WorkerLoop::Drain() {
+  const absl::Time now = Now();
+  for (const auto& [id, generation] : generations_) {
+    last_generation_ = now;
+    if (generation->Drain(Stopping())) last_progress_ = now;
+  }
+  if (now >= std::min(drain_by_, last_progress_ + kArrivalTime)) {
+    for (const auto& [id, generation] : generations_)
+      generation->FailWorker(Stopping());
+  }
+  // A generation goes only when its kernel has returned, which it soon does.
+  if (!generations_.empty() || (!(port_.quiet() && grpc_ranks_.quiet()) &&
+                                now < last_generation_ + kStopTime))
+    return stop_timer_.FireBy(now + absl::Milliseconds(1));
+  gateway_.Close();
+  // After what the reception has passed on already.
+  loop_.Post([this] {
+    RefuseAll();
+    loop_.Stop();
+  });
+}
+
+}  // namespace muster

@@ -1,0 +1,104 @@
+#ifndef MUSTER_SERVER_WORKER_WORKER_LOOP_H_
+#define MUSTER_SERVER_WORKER_WORKER_LOOP_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "core/io/acceptor.h"
+#include "server/serving/metrics.h"
+#include "server/worker/coordinator_link.h"
+#include "server/worker/generation/generation.h"
+#include "server/worker/peer_probe.h"
+#include "server/worker/ranks/grpc/grpc_rank_gateway.h"
+#include "server/worker/ranks/quotas.h"
+#include "server/worker/ranks/shm/shm_rank.h"
+
+namespace muster {
+
+// The part of a worker that lives on its event loop: it takes in ranks, passes
+// their claims to the coordinator, and puts them into the generations that the
+// coordinator assigns.
+class WorkerLoop {
+ public:
+  // Opens `gateway`, and closes it as it stops.
+  // `link_options.on_message` is set here.
+  WorkerLoop(EventLoop& loop, Authenticator authenticator,
+             GrpcRankGateway& gateway, const JobLimits& limits,
+             bool keeps_ledger, Fd rank_listener, Fd peer_listener,
+             CoordinatorLink::Options link_options);
+
+  // Refuses all claims, lets the collectives that are under way finish for up
+  // to `drain_time`, and ends all generations. Then it stops the loop, once the
+  // ranks and the other workers have been told, or after half a second.
+  void Stop(absl::Duration drain_time);
+
+  Metrics Measure() const;
+
+  // Thread-safe.
+  bool attached() const { return link_.trouble().ok(); }
+
+ private:
+  struct Joiner {
+    RankConnection* member;
+    // For when the coordinator does not answer.
+    std::optional<EventLoop::Timer> timer;
+  };
+
+  void Accept(Fd socket);
+  void Join(const v1::JoinGroupRequest& request, RankConnection& member);
+  void Refuse(const std::string& member_id, const absl::Status& error);
+  void OnMessage(const v1::AttachResponse& message);
+  void Assign(const v1::AttachResponse::Assignment& assignment);
+  void LinkToParent(Generation& child);
+  void AnswerStatusRequest(const v1::StatusRequest& question);
+  void StartRemoteCall(const v1::RemoteCall& remote_call);
+  std::string Stopping() const;
+  void RefuseAll();
+  void Drain();
+
+  EventLoop& loop_;
+  const Authenticator authenticator_;
+  GrpcRankGateway& gateway_;
+  const v1::Peer self_;
+  ComputePool pool_;
+  PeerPort port_;
+  ThreadCache runners_;
+  RecentFailures recent_failures_;
+  v1::Seat common_seat_;
+  const WorkerContext worker_context_;
+
+  Quotas quotas_;
+  const JoinHandler join_handler_;
+  GrpcRankTable grpc_ranks_;
+  uint64_t next_shm_rank_ = 0;
+  absl::flat_hash_map<uint64_t, std::unique_ptr<ShmRank>> shm_ranks_;
+  // By member id.
+  absl::node_hash_map<std::string, Joiner> joiners_;
+  // By generation id.
+  absl::flat_hash_map<std::string, std::unique_ptr<Generation>> generations_;
+
+  // Of the generations that are over, by operator.
+  std::map<std::string, v1::WorkTotals> totals_;
+  // Gone once the worker is stopping.
+  std::optional<Acceptor> acceptor_;
+  absl::Time drain_by_;
+  // When a collective last ran, and when there last was a generation.
+  absl::Time last_progress_;
+  absl::Time last_generation_;
+  EventLoop::Timer stop_timer_;
+  EventLoop::Timer pulse_timer_;
+  PeerProbe peer_probe_;
+  CoordinatorLink link_;
+  // These use the link until they end.
+  ThreadCache remote_calls_;
+};
+
+}  // namespace muster
+
+#endif  // MUSTER_SERVER_WORKER_WORKER_LOOP_H_

@@ -1,9 +1,0 @@
-load("//tests:defs.bzl", "muster_tests")
-
-muster_tests(
-    name = "tests",
-    deps = [
-        "//core/channel",
-        "//core/kernels:operators",
-    ],
-)

@@ -1,0 +1,9 @@
+load("//tests:defs.bzl", "muster_tests")
+
+muster_tests(
+    name = "tests",
+    deps = [
+        "//core/kernels/operators",
+        "//core/shm",
+    ],
+)

@@ -1,0 +1,329 @@
+#include "core/protocol/peers.h"
+#include "tests/server/coordinator/state/rig.h"
+
+namespace muster {
+namespace {
+
+using R = RendezvousMachine;
+
+class RendezvousMachineTest : public testing::Test, protected Rig {
+ protected:
+  // Its incarnation is its name, unless `hello` says otherwise.
+  absl::Status Attach(const std::string& name, const std::string& hello = "") {
+    auto message = Parse<v1::AttachRequest::Hello>(
+        absl::StrCat("peer_version: ", kPeerVersion, " peer { name: '", name,
+                     "' incarnation: '", name, "' address: '127.0.0.1:1' }"));
+    message.MergeFrom(Parse<v1::AttachRequest::Hello>(hello));
+    const WorkerStream stream = {++last_call,
+                                 [this, name](const auto& response) {
+                                   heard_[name] +=
+                                       response->ShortDebugString() + "\n";
+                                 },
+                                 [](const auto&) {}};
+    absl::Status status;
+    Apply([&](Step& step) {
+      status = state->workers.Attach(message, stream, step);
+    });
+    if (status.ok()) streams_[name] = stream.id;
+    return status;
+  }
+  void Detach(const std::string& name) {
+    Apply([&](Step& step) { state->workers.Detach(streams_[name], step); });
+  }
+  void Send(const std::string& name, const std::string& text) {
+    Apply([&](Step& step) {
+      state->workers.Receive(streams_[name], Parse<v1::AttachRequest>(text),
+                             step);
+    });
+  }
+  void JoinClaim(const std::string& name, int rank, const std::string& id,
+                 const std::string& more = "") {
+    Send(name, absl::StrCat("join { job: 'j' group: 'g' size: 2 rank: ", rank,
+                            " member_id: '", id, "' ", more, "}"));
+  }
+  // What the worker was told since the last time.
+  std::string Heard(const std::string& name) {
+    return std::exchange(heard_[name], "");
+  }
+  v1::Group Get() {
+    return Call(state->rendezvous, &R::GetGroup, "group: 'g'")->group();
+  }
+
+  void FormOnTwoWorkers() {
+    ASSERT_OK(Attach("a"));
+    ASSERT_OK(Attach("b"));
+    JoinClaim("b", 0, "m0", "options { timeout { seconds: 9 } }");
+    JoinClaim("a", 1, "m1", "options { timeout { seconds: 5 } }");
+  }
+
+  std::map<std::string, uint64_t> streams_;
+  std::map<std::string, std::string> heard_;
+};
+
+TEST_F(RendezvousMachineTest,
+       AssignsPeersByLowestRankAndKeepsTheSecretForWorkers) {
+  FormOnTwoWorkers();
+  const v1::Group group = Get();
+  EXPECT_EQ(group.state(), v1::Group::STATE_ACTIVE);
+  EXPECT_EQ(group.generation().peers(0).name(), "b");
+  EXPECT_EQ(group.generation().members(1).peer(), 1);
+  EXPECT_EQ(group.options().timeout().seconds(), 5);
+  EXPECT_THAT(Heard("a"), HasSubstr("secret: \"id-2\""));
+  EXPECT_THAT(group.DebugString(), Not(HasSubstr("id-2")));
+}
+
+TEST_F(RendezvousMachineTest, RepeatedClaimGetsTheSameGeneration) {
+  FormOnTwoWorkers();
+  Restart();
+  ASSERT_OK(Attach("a", "member_ids: 'm1'"));
+  Heard("a");
+  JoinClaim("a", 1, "m1");
+  EXPECT_THAT(Heard("a"), HasSubstr("number: 1 id: \"id-1\""));
+  EXPECT_THAT(Get().waiting(), IsEmpty());
+}
+
+TEST_F(RendezvousMachineTest, SilentWorkerLosesItsLeaseAndItsRanksAreBlamed) {
+  FormOnTwoWorkers();
+  for (int second = 0; second < 10; ++second) {
+    EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+    Send("b", "");
+    Permissions(absl::Seconds(1));
+  }
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+  EXPECT_THAT(Heard("b"), HasSubstr("the lease of worker \\\"a\\\" has ended"));
+}
+
+TEST_F(RendezvousMachineTest, CoordinatorsOwnAbsenceEvictsNobody) {
+  FormOnTwoWorkers();
+  Permissions(absl::Seconds(1));
+  now += absl::Minutes(5);
+  Permissions(absl::Seconds(5));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  now += absl::Minutes(5);
+  Restart();
+  Permissions(absl::Seconds(9));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  Permissions(absl::Seconds(2));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_FAILED);
+}
+
+TEST_F(RendezvousMachineTest, CoordinatorThatHearsNobodyIsTheOneCutOff) {
+  FormOnTwoWorkers();
+  Permissions(absl::Minutes(5));
+  Send("a", "");
+  Permissions(absl::Seconds(4));
+  Send("a", "");
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  Permissions(absl::Minutes(11));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_FAILED);
+}
+
+TEST_F(RendezvousMachineTest,
+       WorkerIsDeadOnlyIfBothItsStreamAndItsPortAreClosed) {
+  FormOnTwoWorkers();
+  Send("b", "closed_peer: 'a'");
+  Detach("a");
+  EXPECT_THAT(Heard("b"), HasSubstr("doubted_peer { name: \"a\""));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  Send("b", "closed_peer: 'a'");
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+}
+
+TEST_F(RendezvousMachineTest,
+       WorkerThatComesBackHearsThatItsGenerationIsReplaced) {
+  FormOnTwoWorkers();
+  Detach("a");
+  Send("b", "leave { job: 'j' group: 'g' member_id: 'm0' }");
+  JoinClaim("b", 0, "n0");
+  JoinClaim("b", 1, "n1");
+  ASSERT_OK(Attach("a",
+                   "attempt: 2 member_ids: 'm1' generations { job: 'j' group: "
+                   "'g' id: 'id-1' number: 1 }"));
+  EXPECT_THAT(Heard("a"), HasSubstr("replaced_generation: \"id-1\""));
+  EXPECT_THAT(Attach("a", "attempt: 1"), Says("attached again"));
+}
+
+TEST_F(RendezvousMachineTest, NewcomersAloneSitOutTheLastCall) {
+  const std::string join =
+      "group: 'g' elasticity { min_size: 2 max_size: 4 last_call { seconds: 3 "
+      "} }";
+  const auto first = Call(state->rendezvous, &R::JoinGroup, join);
+  Permissions(absl::Seconds(5));
+  Call(state->rendezvous, &R::JoinGroup, join);
+  Permissions(absl::Seconds(2));
+  Call(state->rendezvous, &R::JoinGroup, join);
+  EXPECT_TRUE(first.waiting());
+  Permissions(absl::Seconds(1));
+  EXPECT_EQ(first.get()->group().size(), 3);
+}
+
+TEST_F(RendezvousMachineTest, MemberWithoutAWorkerKeepsItsPlaceByPolling) {
+  const auto join = [&](const std::string& lineage, const std::string& id) {
+    return Call(
+        state->rendezvous, &R::JoinGroup,
+        absl::StrCat(
+            "group: 'g' elasticity { min_size: 1 max_size: 2 } member_id: '",
+            id, "' lineage { id: '", lineage, "' }"));
+  };
+  join("x", "x1");
+  join("y", "y1");
+  const auto again = join("y", "y2");
+  for (int second = 0; second < 30; ++second) {
+    EXPECT_TRUE(
+        Call(state->rendezvous, &R::PollGroup, "group: 'g' member_id: 'x1'")
+            ->should_reform());
+    Permissions(absl::Seconds(1));
+  }
+  EXPECT_TRUE(again.waiting());
+  Permissions(absl::Seconds(9));
+  EXPECT_EQ(again.get()->group().size(), 1);
+}
+
+class ElasticMachineTest : public RendezvousMachineTest {
+ protected:
+  void Join(const std::string& worker, const std::string& id,
+            const std::string& lineage) {
+    Send(worker, absl::StrCat("join { job: 'j' group: 'g' elasticity { "
+                              "min_size: 1 max_size: 2 } member_id: '",
+                              id, "' lineage { ", lineage, " } }"));
+  }
+  std::vector<std::string> Lineages() {
+    const v1::Group group = Get();
+    std::vector<std::string> ids;
+    for (const v1::Member& member : group.generation().members())
+      ids.push_back(member.lineage());
+    return ids;
+  }
+  void SetUp() override {
+    ASSERT_OK(Attach("a"));
+    ASSERT_OK(Attach("b"));
+    Join("a", "x1", "id: 'x'");
+    Join("a", "y1", "id: 'y'");
+  }
+};
+
+TEST_F(ElasticMachineTest, SpareDoesNotTakeOverFromRanksWhoseWorkerRestarts) {
+  Join("b", "s1", "id: 'spare'");
+  Permissions(absl::Seconds(3));
+  Send("a", "goodbye {}");
+  Permissions(absl::Seconds(4));
+  ASSERT_OK(Attach("a", "peer { incarnation: 'new' }"));
+  Join("a", "y2", "id: 'y' generation: 1");
+  EXPECT_THAT(Lineages(), ElementsAre("y", "spare"));
+}
+
+TEST_F(ElasticMachineTest, IfNoneHasTheStateRankZeroHasTheFreshest) {
+  Join("b", "s1", "id: 'spare'");
+  Join("a", "x2", "id: 'x' generation: 1");
+  Send("a", "leave { job: 'j' group: 'g' member_id: 'y1' }");
+  Join("a", "y2", "id: 'y' generation: 1");
+  Join("b", "s2", "id: 'spare' lacks_state: true");
+  Send("a", "leave { job: 'j' group: 'g' member_id: 'x2' }");
+  EXPECT_THAT(Lineages(), ElementsAre("y", "spare"));
+}
+
+TEST_F(ElasticMachineTest, FaultThatWasLostComesWithTheNextGreeting) {
+  Restart();
+  ASSERT_OK(Attach("a",
+                   "lingering_ids: ['x1', 'y1'] faults { job: 'j' group: 'g' "
+                   "generation_id: 'id-1' fault { at_fault: 1 } }"));
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+}
+
+TEST_F(RendezvousMachineTest, SilentMemberWithoutAWorkerIsNewsToTheOthers) {
+  for (const std::string id : {"x", "y"})
+    Call(state->rendezvous, &R::JoinGroup,
+         "group: 'g' elasticity { min_size: 1 max_size: 2 } member_id: '" + id +
+             "'");
+  const auto poll = [&](const std::string& id) {
+    return Call(state->rendezvous, &R::PollGroup,
+                "group: 'g' member_id: '" + id + "'")
+        ->should_reform();
+  };
+  Permissions(absl::Minutes(1));
+  for (int second = 0; second < 10; ++second) {
+    EXPECT_FALSE(poll("x"));
+    Permissions(absl::Seconds(1));
+  }
+  EXPECT_TRUE(poll("x"));
+  EXPECT_TRUE(poll("left out"));
+}
+
+TEST_F(RendezvousMachineTest, BrokenStreamDropsClaimsButNotMembers) {
+  FormOnTwoWorkers();
+  Send("a", "leave { job: 'j' group: 'g' member_id: 'm1' }");
+  JoinClaim("a", 1, "next");
+  EXPECT_THAT(Get().waiting(), ElementsAre(1));
+  Detach("a");
+  Detach("b");
+  EXPECT_THAT(Get().waiting(), IsEmpty());
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  // Its greeting does not list the member, so that has left meanwhile.
+  ASSERT_OK(Attach("b"));
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ENDED);
+}
+
+TEST_F(RendezvousMachineTest, NameIsTakenOverOnlyFromADisconnectedWorker) {
+  FormOnTwoWorkers();
+  EXPECT_THAT(Attach("a", "peer { incarnation: 'new' }"),
+              FailsWith(Code::kAlreadyExists, "\"a\""));
+  Detach("a");
+  ASSERT_OK(Attach("a", "peer { incarnation: 'new' }"));
+  EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
+  EXPECT_THAT(Attach("c", "peer_version: 999"),
+              FailsWith(Code::kFailedPrecondition, "version 999"));
+}
+
+TEST_F(RendezvousMachineTest, NewsOfAnOldGenerationSparesTheNewOne) {
+  FormOnTwoWorkers();
+  const std::string abort = "group: 'g' request_id: 'once'";
+  ASSERT_OK(Call(state->rendezvous, &R::AbortGroup, abort));
+  JoinClaim("a", 0, "n0");
+  JoinClaim("a", 1, "n1");
+  ASSERT_OK(Call(state->rendezvous, &R::AbortGroup, abort));
+  Send("b", "fault { job: 'j' group: 'g' generation_id: 'id-1' fault {} }");
+  Send("b", "leave { job: 'j' group: 'g' member_id: 'm0' }");
+  EXPECT_EQ(Get().generation().number(), 2);
+  EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
+  EXPECT_FALSE(Get().generation().members(0).left());
+}
+
+TEST_F(RendezvousMachineTest,
+       DeclaredGroupFixesItsSizeAndDeletingItFailsThoseWhoWait) {
+  ASSERT_OK(Call(state->rendezvous, &R::CreateGroup, "group: 'g' size: 3"));
+  EXPECT_THAT(Call(state->rendezvous, &R::CreateGroup, "group: 'g' size: 3"),
+              FailsWith(Code::kAlreadyExists, "\"g\""));
+  Restart();
+  EXPECT_THAT(
+      Call(state->rendezvous, &R::JoinGroup, "group: 'g' size: 2").get(),
+      Says("has size 3"));
+  const auto waiting =
+      Call(state->rendezvous, &R::JoinGroup, "group: 'g' rank: 2");
+  EXPECT_THAT(
+      Call(state->rendezvous, &R::JoinGroup, "group: 'g' rank: 2").get(),
+      FailsWith(Code::kAlreadyExists, "claimed twice"));
+  ASSERT_OK(Call(state->rendezvous, &R::DeleteGroup, "group: 'g'"));
+  EXPECT_THAT(waiting.get(), FailsWith(Code::kAborted, "deleted"));
+  Permissions(absl::Seconds(1));
+  EXPECT_THAT(rows, IsEmpty());
+}
+
+TEST_F(RendezvousMachineTest, GroupsArePaged) {
+  for (const char* name : {"a", "b", "c"})
+    ASSERT_OK(Call(state->rendezvous, &R::CreateGroup,
+                   absl::StrCat("size: 1 group: '", name, "'")));
+  const v1::ListGroupsResponse first =
+      *Call(state->rendezvous, &R::ListGroups, "page_size: 2");
+  v1::ListGroupsRequest next;
+  next.set_page_token(first.next_page_token());
+  const v1::ListGroupsResponse second =
+      *Call(state->rendezvous, &R::ListGroups, next.ShortDebugString());
+  EXPECT_EQ(first.groups_size(), 2);
+  EXPECT_EQ(second.groups(0).name(), "c");
+  EXPECT_EQ(second.next_page_token(), "");
+  EXPECT_THAT(Call(state->rendezvous, &R::ListGroups, "page_token: 'made up'"),
+              Says("page_token"));
+}
+
+}  // namespace
+}  // namespace muster

@@ -1,25 +1,19 @@
 #ifndef MUSTER_CORE_OPS_OPERAND_H_
 #define MUSTER_CORE_OPS_OPERAND_H_
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-
 #include <string>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
+#include "core/ops/stager.h"
 #include "muster/tensor.h"
 
 namespace muster {
 
-// A call whose tensors are larger than this on one rank runs in slices of this
-// size. It decides the order of operands between workers, so it is part of the
-// protocol between them.
-inline constexpr int64_t kSliceBytes = int64_t{2} << 20;
-
-// What a tensor takes where it lies next to others.
+// The space that a tensor takes when it is packed next to others.
 constexpr int64_t Padded(int64_t bytes) { return RoundUp(bytes, 8); }
 
 // What a collective does with a tensor.
@@ -28,40 +22,8 @@ enum class Access : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };
 inline bool Reads(Access access) { return access != Access::kWrite; }
 inline bool Writes(Access access) { return access != Access::kRead; }
 
-// An order to a rank to copy the same range of elements from one place to
-// another. A place is a tensor's position among those of its call, or kWindow.
-struct CopyOrder {
-  static constexpr uint32_t kWindow = ~uint32_t{0};
-
-  uint64_t work_id;
-  int64_t first_element;
-  int64_t elements;
-  int64_t window_offset;
-  uint32_t from;
-  uint32_t to;
-};
-
-struct Operand;
-
-// The way to a rank's tensors that the worker cannot map: a window of two
-// slices, which the rank fills and empties as the running kernel orders. Only
-// that kernel uses the window, so no work that waits can occupy it.
-class Stager {
- public:
-  static constexpr int64_t kWindowBytes = 2 * kSliceBytes;
-
-  virtual ~Stager() = default;
-  virtual std::byte* window() = 0;
-  // Has the rank allocate an output that it did not bring, for later orders to
-  // fill.
-  virtual void Announce(const Operand& output) = 0;
-  // Orders are carried out in turn. Returns a ticket for all so far.
-  virtual uint32_t Order(absl::Span<const CopyOrder> orders) = 0;
-  // Blocks until the orders up to `ticket` are done; false once `cancelled`.
-  virtual bool Await(uint32_t ticket, const std::atomic<bool>& cancelled) = 0;
-};
-
-// A tensor as a kernel sees it: contiguous, and marked with what may be done.
+// A tensor as a kernel sees it. It is contiguous, and is marked with whether the
+// kernel may read it, write it or both.
 struct Operand {
   int64_t bytes() const { return count * SizeOf(dtype); }
   // Whether it can hold exactly what `other` does.
@@ -74,7 +36,7 @@ struct Operand {
     return {reinterpret_cast<T*>(data), static_cast<size_t>(count)};
   }
 
-  // The order to copy some of it into the window, or out of that.
+  // Returns the order to copy a range of its elements to or from the window.
   CopyOrder Staging(int64_t first, int64_t elements, int64_t window_offset,
                     bool into_window) const {
     return {work_id,
@@ -85,14 +47,15 @@ struct Operand {
             into_window ? CopyOrder::kWindow : tensor};
   }
 
-  // Null while the tensor is behind `stager`, as only the topmost kernel sees.
+  // Null if the tensor must be copied through `stager`. Only the staging
+  // kernels and the transfers see such tensors.
   std::byte* data = nullptr;
   int64_t count = 0;
   DType dtype = DType::kFloat32;
   Access access = Access::kRead;
   Shape shape;
 
-  // For CopyOrders.
+  // For a staged tensor: its rank, its work, and its position in the call.
   Stager* stager = nullptr;
   uint64_t work_id = 0;
   uint32_t tensor = 0;
@@ -100,8 +63,8 @@ struct Operand {
 
 using OperandList = absl::InlinedVector<Operand, 1>;
 
-// A tensor's dtype and shape as they travel. The reader trusts nothing, and
-// sets `count`.
+// Encode and decode a tensor's dtype and shape. ReadType() checks its input,
+// and sets `count`.
 void WriteType(const Operand& tensor, ByteWriter& writer);
 absl::StatusOr<Operand> ReadType(ByteReader& reader);
 

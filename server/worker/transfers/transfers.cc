@@ -21,6 +21,11 @@ absl::string_view AsText(const std::byte* data, int64_t bytes) {
   return {reinterpret_cast<const char*>(data), static_cast<size_t>(bytes)};
 }
 
+// Each lane has one slot in the staging window for each direction.
+int64_t SlotOffset(uint32_t lane, bool into_worker) {
+  return Stager::kWindowBytes + kMaxChunkBytes * (2 * lane + (into_worker ? 1 : 0));
+}
+
 TransferFrame::Header Answer(TransferFrame::Header header,
                              TransferFrame::Kind kind) {
   header.kind = kind;
@@ -230,13 +235,12 @@ void Transfers::Fetch(size_t local, uint32_t lane) {
   const TransferFrame::Header pull = rank.unfetched.front();
   rank.unfetched.pop_front();
   rank.fetching[lane] = true;
-  Courier& courier = *setting_.members[local]->courier();
+  const int64_t slot = SlotOffset(lane, /*into_worker=*/true);
   const Operand& input = rank.pending.at(pull.number).work->call.operands[0];
   const absl::string_view chunk =
-      AsText(courier.slot(lane, /*into_worker=*/true),
+      AsText(input.stager->window() + slot,
              pull.elements * SizeOf(input.dtype));
-  courier.Carry(input, pull.first_element, pull.elements, lane,
-                /*into_worker=*/true, [this, local, lane, pull, chunk] {
+  input.stager->OrderChunk(input.Staging(pull.first_element, pull.elements, slot, /*into_window=*/true), [this, local, lane, pull, chunk] {
                   if (closed_) return;
                   Send({Answer(pull, TransferFrame::kChunk), chunk});
                   ranks_[local].fetching[lane] = false;
@@ -268,12 +272,11 @@ absl::Status Transfers::OnChunk(size_t local, const TransferFrame& frame) {
              std::ssize(frame.body));
     free_lane();
   } else {
-    Courier& courier = *setting_.members[local]->courier();
-    BulkCopy(courier.slot(index, /*into_worker=*/false), frame.body.data(),
+    const int64_t slot = SlotOffset(index, /*into_worker=*/false);
+    BulkCopy(output.stager->window() + slot, frame.body.data(),
              std::ssize(frame.body));
     lane->filled = true;
-    courier.Carry(output, frame.header.first_element, frame.header.elements,
-                  index, /*into_worker=*/false, [this, free_lane] {
+    output.stager->OrderChunk(output.Staging(frame.header.first_element, frame.header.elements, slot, /*into_window=*/false), [this, free_lane] {
                     free_lane();
                     Proceed();
                   });

@@ -164,27 +164,17 @@ void RankChannel::Announce(const Operand& output) {
   Send(kOutputRecord, body);
 }
 
-std::byte* RankChannel::slot(uint32_t lane, bool into_worker) {
+void RankChannel::OrderChunk(const CopyOrder& order, std::function<void()> done) {
   static_assert(kMaxChunkBytes * kTransferLanes * 2 == Channel::kSlotBytes);
-  return shared_.window + kWindowBytes +
-         kMaxChunkBytes * (2 * lane + (into_worker ? 1 : 0));
+  chunk_callbacks_.push_back(std::move(done));
+  Send(kCopyRecord, BytesOf(order));
 }
 
-void RankChannel::Carry(const Operand& tensor, int64_t first, int64_t elements,
-                        uint32_t lane, bool into_worker,
-                        std::function<void()> done) {
-  carrying_.push_back(std::move(done));
-  Send(kCopyRecord,
-       BytesOf(tensor.Staging(first, elements,
-                              slot(lane, into_worker) - shared_.window,
-                              into_worker)));
-}
-
-bool RankChannel::TakeCarried() {
-  if (carrying_.empty() || shared_.chunks_done == carried_) return false;
-  ++carried_;
-  const std::function<void()> done = std::move(carrying_.front());
-  carrying_.pop_front();
+bool RankChannel::FinishChunk() {
+  if (chunk_callbacks_.empty() || shared_.chunks_done == chunks_finished_) return false;
+  ++chunks_finished_;
+  const std::function<void()> done = std::move(chunk_callbacks_.front());
+  chunk_callbacks_.pop_front();
   done();
   return true;
 }

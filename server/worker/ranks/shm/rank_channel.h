@@ -2,6 +2,8 @@
 #define MUSTER_SERVER_WORKER_RANKS_SHM_RANK_CHANNEL_H_
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -10,22 +12,21 @@
 #include "absl/synchronization/mutex.h"
 #include "core/shm/channel.h"
 #include "core/shm/descriptor.h"
-
-#include <deque>
-#include <functional>
-
 #include "core/tensor/shared_memory.h"
-#include "server/worker/ranks/rank_connection.h"
+#include "core/dispatch/submission.h"
 
 namespace muster {
 
-// The worker's end of a rank's shared memory. It trusts nothing there: it
-// copies a record out before it looks at it, and checks every offset. The
-// Stager calls are for the running kernel's thread, and the rest for the event
-// loop.
-class RankChannel final : public Stager, public Courier {
+// The worker's end of the memory that it shares with one rank.
+//
+// The rank can change that memory at any time. So this class copies each record
+// out before it reads it, and checks every offset.
+//
+// The running kernel's thread may call window(), Announce(), Order() and
+// Await(). All other calls are for the event loop.
+class RankChannel final : public Stager {
  public:
-  // `socket`, for doorbells, must outlive the channel.
+  // `socket` is used to wake the rank, and must outlive the channel.
   static absl::StatusOr<std::unique_ptr<RankChannel>> Open(const Fd& memory,
                                                            const Fd& socket);
 
@@ -41,37 +42,35 @@ class RankChannel final : public Stager, public Courier {
 
   bool HasBuffersOf(const Descriptor& descriptor) const;
 
-  // The next descriptor, if there is one. `progress` is set if any bytes came.
+  // Returns the next descriptor, if a whole one has arrived. Sets `progress` if
+  // any bytes have arrived.
   absl::StatusOr<std::optional<absl::string_view>> NextDescriptor(
       bool& progress);
-  // Checks a descriptor as that of `rank` of `size`, and finds its tensors.
+  // Checks a descriptor from `rank` in a group of `size`, and locates its tensors.
   absl::StatusOr<std::unique_ptr<Submission>> Bind(Descriptor descriptor,
                                                    int rank, int size);
 
   void Send(RecordType type, absl::string_view body);
-  // Sends what did not fit before. False while some still does not.
+  // Sends the records that did not fit into the ring earlier. Returns false if
+  // some still do not fit.
   bool Flush();
 
   std::byte* window() override { return shared_.window; }
   void Announce(const Operand& output) override;
   uint32_t Order(absl::Span<const CopyOrder> orders) override;
   bool Await(uint32_t ticket, const std::atomic<bool>& cancelled) override;
-  std::byte* slot(uint32_t lane, bool into_worker) override;
-  void Carry(const Operand& tensor, int64_t first, int64_t elements,
-             uint32_t lane, bool into_worker,
-             std::function<void()> done) override;
-  // Calls back for one copy of Carry() that is done, and returns whether there
-  // was one.
-  bool TakeCarried();
-  // The generation is over.
-  void LetGo() {
-    carrying_.clear();
+  void OrderChunk(const CopyOrder& order, std::function<void()> done) override;
+  // If a copy from OrderChunk() is done, calls its callback and returns true.
+  bool FinishChunk();
+  // Releases the rank's buffers when its generation has ended.
+  void ReleaseBuffers() {
+    chunk_callbacks_.clear();
     buffers_.clear();
   }
 
   bool is_awaited() const { return shared_.waiters != 0; }
   bool has_open_orders() const {
-    return shared_.copies_done != ordered_ || !carrying_.empty();
+    return shared_.copies_done != ordered_ || !chunk_callbacks_.empty();
   }
 
  private:
@@ -84,8 +83,8 @@ class RankChannel final : public Stager, public Courier {
   const Fd& socket_;
   RingReader reader_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<SharedMemory>> buffers_;
-  std::deque<std::function<void()>> carrying_;
-  uint32_t carried_ = 0;
+  std::deque<std::function<void()>> chunk_callbacks_;
+  uint32_t chunks_finished_ = 0;
   std::atomic<uint32_t> ordered_ = 0;
   std::atomic<bool> has_backlog_ = false;
 

@@ -230,7 +230,7 @@ void ShmRank::Succeed(const Submission& work, absl::Duration duration,
 
 void ShmRank::End(const v1::Fault& fault) {
   generation_ = nullptr;
-  channel_->LetGo();
+  channel_->ReleaseBuffers();
   unmapped_.clear();
   for (const auto resource :
        {Quotas::kWorks, Quotas::kSharedBytes, Quotas::kSharedBuffers})
@@ -246,7 +246,7 @@ bool ShmRank::Poll() {
   // A rank that does not read its results gets no more works started.
   if (!channel_->Flush()) return false;
   bool progress = false;
-  for (int turn = 0; turn < kDescriptorsPerTurn && channel_->TakeCarried();
+  for (int turn = 0; turn < kDescriptorsPerTurn && channel_->FinishChunk();
        ++turn)
     progress = true;
   for (int turn = 0; turn < kDescriptorsPerTurn && cost_ < kMaxCost; ++turn) {

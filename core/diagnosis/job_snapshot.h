@@ -2,12 +2,14 @@
 #define MUSTER_CORE_DIAGNOSIS_JOB_SNAPSHOT_H_
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "muster/v1/workers.pb.h"
 
@@ -62,6 +64,8 @@ struct JobSnapshot {
   std::vector<v1::GenerationStatus> statuses;
   // The incarnations of those that have not.
   absl::flat_hash_set<std::string> silent;
+  // The workers that could not be asked at all, with the reason.
+  std::map<std::string, absl::Status> unreachable;
   // From the ledger, by top group and rank.
   std::function<std::optional<v1::WorkRecord>(const std::string&, int)>
       last_work;

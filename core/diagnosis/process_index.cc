@@ -118,14 +118,15 @@ void ProcessIndex::Hear(const JobSnapshot& snapshot) {
         processes_[live.processes.back()].silent = true;
     }
   }
-  for (const v1::GenerationStatus& generation_status : snapshot.statuses) {
-    const auto position = by_id.find(generation_status.generation_id());
+  for (const v1::GenerationStatus& status : snapshot.statuses) {
+    const auto position = by_id.find(status.generation_id());
     if (position == by_id.end()) continue;
     Live& live = generations_[position->second];
-    live.statuses.push_back(&generation_status);
-    for (const v1::GenerationStatus::OfRank& rank : generation_status.ranks()) {
+    live.statuses.push_back(&status);
+    for (const v1::RankStatus& rank : status.ranks()) {
       if (rank.rank() < 0 || rank.rank() >= std::ssize(live.ranks)) continue;
       live.ranks[rank.rank()] = &rank;
+      if (rank.left()) continue;
       JobProcess& process = processes_[live.processes[rank.rank()]];
       process.idle = std::min(process.idle, FromProto(rank.idle()));
       if (!rank.state().empty()) process.state = rank.state();

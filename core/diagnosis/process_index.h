@@ -36,7 +36,7 @@ class ProcessIndex {
     const GroupView* view;
     // By rank: its party, and its standing or null.
     std::vector<int> processes;
-    std::vector<const v1::GenerationStatus::OfRank*> ranks;
+    std::vector<const v1::RankStatus*> ranks;
     std::vector<const v1::GenerationStatus*> statuses;
   };
 

@@ -7,6 +7,7 @@
 
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
+#include "core/diagnosis/call_sides.h"
 
 namespace muster {
 namespace {
@@ -20,33 +21,25 @@ class Finder {
       : index_(index), patience_(patience) {}
 
   void AddCollectives(const ProcessIndex::Live& live) {
-    // By sequence number and digest.
-    std::map<int64_t, std::map<absl::string_view, Wait>> places;
-    for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
-      if (live.ranks[rank] == nullptr || !live.ranks[rank]->has_collective())
-        continue;
-      const v1::GenerationStatus::Pending& work =
-          live.ranks[rank]->collective();
-      auto& sides = places[work.sequence_number()];
-      Enter(sides.size() < kMaxSides || sides.contains(work.digest())
-                ? sides[work.digest()]
-                : sides.rbegin()->second,
-            live.processes[rank], work, FromProto(work.waited()));
-    }
-    for (auto& [sequence_number, sides] : places) {
+    for (const auto& [sequence_number, sides] : FindCallSides(live)) {
       std::vector<int> absent;
       for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
-        const v1::GenerationStatus::OfRank* generation_status =
-            live.ranks[rank];
-        // One that has an earlier collective to finish is on its way.
-        if (generation_status == nullptr
-                ? index_[live.processes[rank]].silent
-                : IsStopped(live.processes[rank]) ||
-                      (generation_status->submitted() <= sequence_number &&
-                       !generation_status->has_collective()))
-          absent.push_back(live.processes[rank]);
+        const v1::RankStatus* status = live.ranks[rank];
+        const int process = live.processes[rank];
+        if (status == nullptr || status->left()
+                ? index_[process].silent
+                : IsStopped(process) || IsAbsent(*status, sequence_number))
+          absent.push_back(process);
       }
-      for (auto& [digest, wait] : sides)
+      std::vector<Wait> waits(std::min(sides.size(), kMaxSides));
+      for (size_t side = 0; side < sides.size(); ++side) {
+        for (const int rank : sides[side].ranks) {
+          const v1::PendingCall& call = live.ranks[rank]->collective();
+          Enter(waits[std::min(side, kMaxSides - 1)], live.processes[rank],
+                call, FromProto(call.waited()));
+        }
+      }
+      for (Wait& wait : waits)
         Keep(std::move(wait), Wait::kCollective, live.view->group, absent);
     }
   }
@@ -55,11 +48,10 @@ class Finder {
     Wait for_anyone;
     std::vector<int> anyone;
     for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
-      if (live.ranks[rank] == nullptr) continue;
+      if (live.ranks[rank] == nullptr || live.ranks[rank]->left()) continue;
       const int process = live.processes[rank];
       anyone.push_back(process);
-      for (const v1::GenerationStatus::Pending& work :
-           live.ranks[rank]->transfers()) {
+      for (const v1::PendingCall& work : live.ranks[rank]->transfers()) {
         Wait wait;
         Enter(work.has_peer() ? wait : for_anyone, process, work,
               std::min(FromProto(work.waited()), index_[process].idle));
@@ -102,7 +94,7 @@ class Finder {
     return false;
   }
 
-  void Enter(Wait& wait, int process, const v1::GenerationStatus::Pending& work,
+  void Enter(Wait& wait, int process, const v1::PendingCall& work,
              absl::Duration waited) {
     if (!HasLasted(process, waited)) return;
     wait.waiters.push_back(process);
@@ -146,7 +138,7 @@ std::vector<int> FindDeafWorkers(const ProcessIndex& index,
   std::vector<int> processes;
   for (const ProcessIndex::Live& live : index.generations()) {
     if (!std::all_of(live.ranks.begin(), live.ranks.end(),
-                     [&](const v1::GenerationStatus::OfRank* rank) {
+                     [&](const v1::RankStatus* rank) {
                        return rank != nullptr && rank->has_collective() &&
                               FromProto(rank->collective().waited()) >=
                                   patience &&
@@ -158,17 +150,15 @@ std::vector<int> FindDeafWorkers(const ProcessIndex& index,
     // is open have all been sent.
     const v1::Generation& generation = live.view->group.generation();
     std::map<int, std::set<int>> ends_by_distance;
-    for (const v1::GenerationStatus* generation_status : live.statuses) {
-      if (!generation_status->has_awaited_peer() ||
-          generation_status->ranks().empty())
-        continue;
-      const int rank = std::clamp(generation_status->ranks(0).rank(), 0,
-                                  generation.members_size() - 1);
+    for (const v1::GenerationStatus* status : live.statuses) {
+      if (!status->has_awaited_peer() || status->ranks().empty()) continue;
+      const int rank =
+          std::clamp(status->ranks(0).rank(), 0, generation.members_size() - 1);
       const int self = generation.members(rank).peer();
-      ends_by_distance[(generation_status->awaited_peer() - self +
+      ends_by_distance[(status->awaited_peer() - self +
                         generation.peers_size()) %
                        generation.peers_size()]
-          .insert({self, generation_status->awaited_peer()});
+          .insert({self, status->awaited_peer()});
     }
     for (const v1::Member& member : generation.members()) {
       if (!ends_by_distance.empty() &&

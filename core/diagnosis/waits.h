@@ -16,7 +16,7 @@ struct Wait {
   Kind kind = kCollective;
   const v1::Group* group = nullptr;
   // Null unless it is a work. That of the one who has waited longest.
-  const v1::GenerationStatus::Pending* work = nullptr;
+  const v1::PendingCall* work = nullptr;
   absl::Duration waited;
   std::vector<int> waiters;
   std::vector<int> awaited;

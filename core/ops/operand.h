@@ -22,8 +22,8 @@ enum class Access : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };
 inline bool Reads(Access access) { return access != Access::kWrite; }
 inline bool Writes(Access access) { return access != Access::kRead; }
 
-// A tensor as a kernel sees it. It is contiguous, and is marked with whether the
-// kernel may read it, write it or both.
+// A tensor as a kernel sees it. It is contiguous, and is marked with whether
+// the kernel may read it, write it or both.
 struct Operand {
   int64_t bytes() const { return count * SizeOf(dtype); }
   // Whether it can hold exactly what `other` does.

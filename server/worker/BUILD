@@ -15,6 +15,7 @@ muster_library(
         "//core/runtime",
         "//core/shm",
         "//core/transport",
+        "//core/transport/data/tcp",
         "//core/work",
         "//proto:rendezvous",
         "//proto:workers",

@@ -11,6 +11,7 @@
 #include "core/base/text.h"
 #include "core/protocol/reports.h"
 #include "core/runtime/thread_limit.h"
+#include "core/transport/data/tcp/tcp_transport.h"
 #include "core/work/fault.h"
 #include "server/worker/ranks/grpc/remote_call.h"
 #include "server/worker/reporting/worker_metrics.h"
@@ -46,6 +47,9 @@ WorkerLoop::WorkerLoop(EventLoop& loop, Authenticator authenticator,
                       common_seat_,
                       loop,
                       port_,
+                      [](const Directory& directory) {
+                        return std::make_unique<TcpTransport>(directory);
+                      },
                       pool_,
                       gateway.budget(),
                       runners_,

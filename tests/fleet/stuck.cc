@@ -90,17 +90,17 @@ class StuckWorker final : public SimulatedWorker {
   void OnStatusRequest(const v1::StatusRequest& question) override {
     v1::AttachRequest message;
     *message.mutable_status_reply()->mutable_question() = question;
-    v1::GenerationStatus& generation_status =
+    v1::GenerationStatus& status =
         *message.mutable_status_reply()->add_generations();
-    generation_status.set_generation_id(generation_);
+    status.set_generation_id(generation_);
     for (int rank = first_rank_; rank < end_rank_; ++rank) {
-      v1::GenerationStatus::OfRank& state = *generation_status.add_ranks();
+      v1::RankStatus& state = *status.add_ranks();
       state.set_rank(rank);
       state.set_state("sleeping");
       state.set_submitted(plan_.steps + (rank == plan_.absent ? 0 : 1));
       *state.mutable_idle() = ToProto(kStall);
       if (rank == plan_.absent) continue;
-      v1::GenerationStatus::Pending& work = *state.mutable_collective();
+      v1::PendingCall& work = *state.mutable_collective();
       work.set_sequence_number(plan_.steps);
       work.set_signature(kSignature);
       work.set_digest(std::string(16, 'x'));

@@ -13,6 +13,7 @@ muster_library(
     ],
     hdrs = [
         "matchers.h",
+        "parse.h",
         "reference.h",
         "temp_folder.h",
     ],

@@ -11,6 +11,6 @@ muster_library(
         "//core/base",
         "//core/io",
         "//core/transport",
-        "//core/transport/data/tcp",
+        "//core/transport/data",
     ],
 )

@@ -10,12 +10,13 @@ namespace muster {
 constexpr size_t kMaxLinksPerPeer = 4;
 
 Mesh::Mesh(EventLoop& loop, PeerPort& port, Directory directory,
+           const DataTransport::Factory& make_data_transport,
            Listener& listener)
     : loop_(loop),
       port_(port),
       directory_(std::move(directory)),
       listener_(listener),
-      data_(directory_) {
+      data_(make_data_transport(directory_)) {
   directory_.tls = port_.tls();
   port_.Open(directory_.identity,
              [this](const wire::v1::Handshake& handshake, Stream stream) {
@@ -82,7 +83,7 @@ void Mesh::Adopt(const wire::v1::Handshake& handshake, Stream stream) {
   if (peer < 0 || peer >= size() || peer == self()) return;
   const absl::Status charged = stream.ChargeTo(directory_.identity.job());
   if (handshake.lane() == wire::v1::Handshake::LANE_DATA) {
-    data_.Adopt(peer, std::move(stream));
+    data_->Adopt(peer, std::move(stream));
   } else if (links_[peer].size() < kMaxLinksPerPeer) {
     AddLink(peer, std::move(stream), "");
   }

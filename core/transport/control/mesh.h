@@ -8,36 +8,40 @@
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 #include "core/transport/control/peer_port.h"
-#include "core/transport/data/tcp/tcp_transport.h"
+#include "core/transport/data/data_transport.h"
 
 namespace muster {
 
-// One worker's connections to the other workers of one generation, each made at
-// its first use. Event loop only, but for data().
+// One worker's connections to the other workers of one generation. Each
+// connection is made when it is first used.
+//
+// The mesh itself carries the control messages, on the event loop. It also owns
+// the data transport, which the kernel's thread uses.
 class Mesh {
  public:
-  // Called from the loop, never from within a call to the mesh.
+  // The event loop calls these, but never from within a call to the mesh.
   class Listener {
    public:
     virtual ~Listener() = default;
-    // An error ends the connection.
+    // If one of these three returns an error, the connection is closed.
     virtual absl::Status OnEnvelope(int peer, absl::string_view envelope) = 0;
     virtual absl::Status OnTransfer(int peer, absl::string_view frame) = 0;
     virtual absl::Status OnMessage(int peer,
                                    const wire::v1::PeerMessage& message) = 0;
-    // A connection ended, or if not `was_up`, could not be made. Sending to the
-    // peer again makes a new one.
+    // A connection has ended, or it could not be made if `was_up` is false.
+    // Sending to the peer again makes a new connection.
     virtual void OnLost(int peer, bool was_up, const absl::Status& error) = 0;
   };
 
   Mesh(EventLoop& loop, PeerPort& port, Directory directory,
-       Listener& listener);
+       const DataTransport::Factory& make_data_transport, Listener& listener);
 
   int self() const { return directory_.self(); }
   int size() const { return directory_.size(); }
-  TcpTransport& data() { return data_; }
+  DataTransport& data() { return *data_; }
 
-  // Makes sure of a connection, so that the peer's death is noticed.
+  // Connects if there is no connection yet, so that the peer's death is
+  // noticed.
   void Connect(int peer) { LinkTo(peer); }
   void SendEnvelope(int peer, absl::string_view head, absl::string_view tail) {
     LinkTo(peer).Send(kEnvelopeFrame, head, tail);
@@ -46,12 +50,13 @@ class Mesh {
     LinkTo(peer).Send(kTransferFrame, head, tail);
   }
   void Send(int peer, const wire::v1::PeerMessage& message);
-  // Sends to the peers at distances 1, 2, 4 and so on, both ways. If each that
-  // hears it spreads it too, it reaches all, also around dead ones.
+  // Sends to the peers at distances 1, 2, 4 and so on, in both directions. If
+  // every receiver spreads the message too, it reaches all workers, even when
+  // some are dead.
   void Spread(const wire::v1::PeerMessage& message);
 
-  // Spreads `last_words`, and ends every connection with them, so that no peer
-  // takes the end for a death. Must be the last call.
+  // Spreads `last_words`, and sends them on every connection before closing it,
+  // so that no peer mistakes the end for a death. This must be the last call.
   void Close(const wire::v1::PeerMessage& last_words);
 
  private:
@@ -66,8 +71,9 @@ class Mesh {
   PeerPort& port_;
   Directory directory_;
   Listener& listener_;
-  TcpTransport data_;
-  // Two, where both called at once. Sending uses the first.
+  const std::unique_ptr<DataTransport> data_;
+  // A peer has two links if both sides connected at once. Sending uses the
+  // first.
   absl::flat_hash_map<int, std::vector<std::unique_ptr<Link>>> links_;
 };
 

@@ -8,7 +8,7 @@ muster_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
-        "//core/transport/data/tcp",
+        "//core/transport",
         "//third_party:gloo",
     ],
 )

@@ -44,18 +44,18 @@ class NominalPair final : public transport::Pair {
 
 class Buffer final : public transport::UnboundBuffer {
  public:
-  Buffer(TcpTransport& links, void* data, size_t bytes)
-      : UnboundBuffer(data, bytes), links_(links) {}
+  Buffer(DataTransport& data_transport, void* data, size_t bytes)
+      : UnboundBuffer(data, bytes), data_transport_(data_transport) {}
   // An exception can leave transfers that still point here.
   ~Buffer() override {
-    if (pending_ > 0) links_.Abort();
+    if (pending_ > 0) data_transport_.Abort();
   }
 
   void send(int peer, uint64_t slot, size_t offset, size_t bytes) override {
-    links_.Send(Start(peer, slot, offset, bytes, sent_));
+    data_transport_.Send(Start(peer, slot, offset, bytes, sent_));
   }
   void recv(int peer, uint64_t slot, size_t offset, size_t bytes) override {
-    links_.Receive(Start(peer, slot, offset, bytes, received_));
+    data_transport_.Receive(Start(peer, slot, offset, bytes, received_));
   }
   void recv(std::vector<int>, uint64_t, size_t, size_t) override {
     Unsupported();
@@ -67,12 +67,12 @@ class Buffer final : public transport::UnboundBuffer {
   bool waitRecv(int* peer, std::chrono::milliseconds) override {
     return Wait(received_, peer);
   }
-  void abortWaitSend() override { links_.Abort(); }
-  void abortWaitRecv() override { links_.Abort(); }
+  void abortWaitSend() override { data_transport_.Abort(); }
+  void abortWaitRecv() override { data_transport_.Abort(); }
 
  private:
-  TcpTransport::Transfer Start(int peer, uint64_t slot, size_t offset,
-                               size_t bytes, std::deque<int>& done) {
+  DataTransport::Transfer Start(int peer, uint64_t slot, size_t offset,
+                                size_t bytes, std::deque<int>& done) {
     if (bytes == kUnspecifiedByteCount) bytes = size - offset;
     // Gloo lets the empty part of a short array start past its end.
     if (bytes == 0) offset = 0;
@@ -84,7 +84,7 @@ class Buffer final : public transport::UnboundBuffer {
 
   // Throws, since the algorithms ignore a `false`.
   bool Wait(std::deque<int>& done, int* peer) {
-    if (const absl::Status status = links_.Await(done); !status.ok())
+    if (const absl::Status status = data_transport_.Await(done); !status.ok())
       throw std::runtime_error(std::string(status.message()));
     if (peer != nullptr) *peer = done.front();
     done.pop_front();
@@ -92,7 +92,7 @@ class Buffer final : public transport::UnboundBuffer {
     return true;
   }
 
-  TcpTransport& links_;
+  DataTransport& data_transport_;
   std::deque<int> sent_;
   std::deque<int> received_;
   int pending_ = 0;
@@ -100,8 +100,8 @@ class Buffer final : public transport::UnboundBuffer {
 
 class TransportContext final : public transport::Context {
  public:
-  TransportContext(int self, int workers, TcpTransport& links)
-      : Context(self, workers), links_(links) {
+  TransportContext(int self, int workers, DataTransport& data_transport)
+      : Context(self, workers), data_transport_(data_transport) {
     setTimeout(std::chrono::milliseconds::zero());
   }
 
@@ -109,28 +109,28 @@ class TransportContext final : public transport::Context {
   std::unique_ptr<transport::Pair>& createPair(int) override { return pair_; }
   std::unique_ptr<transport::UnboundBuffer> createUnboundBuffer(
       void* data, size_t bytes) override {
-    return std::make_unique<Buffer>(links_, data, bytes);
+    return std::make_unique<Buffer>(data_transport_, data, bytes);
   }
 
  private:
-  TcpTransport& links_;
+  DataTransport& data_transport_;
   std::unique_ptr<transport::Pair> pair_ = std::make_unique<NominalPair>();
 };
 
 class GlooContext final : public gloo::Context {
  public:
-  GlooContext(int self, int workers, TcpTransport& links)
+  GlooContext(int self, int workers, DataTransport& data_transport)
       : Context(self, workers) {
     transportContext_ =
-        std::make_shared<TransportContext>(self, workers, links);
+        std::make_shared<TransportContext>(self, workers, data_transport);
   }
 };
 
 }  // namespace
 
 std::shared_ptr<gloo::Context> MakeGlooContext(int rank, int size,
-                                               TcpTransport& links) {
-  return std::make_shared<GlooContext>(rank, size, links);
+                                               DataTransport& data_transport) {
+  return std::make_shared<GlooContext>(rank, size, data_transport);
 }
 
 }  // namespace muster

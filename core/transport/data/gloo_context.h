@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "core/transport/data/tcp/tcp_transport.h"
+#include "core/transport/data/data_transport.h"
 
 namespace gloo {
 class Context;
@@ -11,13 +11,14 @@ class Context;
 
 namespace muster {
 
-// A context in which Gloo's option-style algorithms run over `links`, which
-// must outlive it. They throw when the links fail or are aborted.
+// Returns a context in which Gloo's option-style algorithms run over
+// `data_transport`, which must outlive the context. The algorithms throw an
+// exception if the transport fails or is aborted.
 //
-// Gloo's own TCP transport would not do: it ends the process over a peer's
-// mistake, and a blocked call cannot be aborted.
+// Muster does not use Gloo's own TCP transport, because that ends the process
+// when a peer makes a mistake, and its blocking calls cannot be aborted.
 std::shared_ptr<gloo::Context> MakeGlooContext(int rank, int size,
-                                               TcpTransport& links);
+                                               DataTransport& data_transport);
 
 }  // namespace muster
 

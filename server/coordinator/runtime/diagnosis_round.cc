@@ -6,8 +6,7 @@
 #include "core/base/clock.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
-#include "core/diagnosis/timeouts.h"
-#include "core/diagnosis/verdict.h"
+#include "core/diagnosis/engine.h"
 
 namespace muster {
 namespace {
@@ -102,12 +101,12 @@ void DiagnosisRound::Hear(const std::string& incarnation,
                           v1::StatusReply answer) {
   if (answer.question().id() != round_ || silent_.erase(incarnation) == 0)
     return;
-  for (v1::GenerationStatus& generation_status : *answer.mutable_generations())
-    statuses_.push_back(std::move(generation_status));
+  for (v1::GenerationStatus& status : *answer.mutable_generations())
+    statuses_.push_back(std::move(status));
   if (silent_.empty()) Conclude();
 }
 
-JobSnapshot DiagnosisRound::LinkCheck() {
+JobSnapshot DiagnosisRound::TakeSnapshot() {
   JobSnapshot snapshot = {.statuses = std::exchange(statuses_, {}),
                           .silent = std::exchange(silent_, {})};
   machines_.Apply<DurableState>([&](const DurableState& state, Step& step) {
@@ -140,7 +139,7 @@ void DiagnosisRound::EndOverdue(const JobSnapshot& snapshot) {
   for (auto& [id, overdue] : std::exchange(overdue_, {})) {
     v1::GenerationFault news = overdue.fault();
     if (Now() < snapshot.now + 2 * kPause)
-      *news.mutable_fault() = muster::Explain(overdue, snapshot);
+      *news.mutable_fault() = FindRootCause(overdue, snapshot);
     machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
       if (state.rendezvous.Writable(step).ok()) state.workers.Fail(news, step);
     });
@@ -150,7 +149,7 @@ void DiagnosisRound::EndOverdue(const JobSnapshot& snapshot) {
 void DiagnosisRound::Conclude() {
   timer_.Cancel();
   round_ = 0;
-  const JobSnapshot snapshot = LinkCheck();
+  const JobSnapshot snapshot = TakeSnapshot();
   EndOverdue(snapshot);
   const bool cut_short =
       !snapshot.silent.empty() && snapshot.now < round_start_ + kAnswerTime;
@@ -163,8 +162,8 @@ void DiagnosisRound::Conclude() {
       return true;
     }
     const absl::Duration watched = snapshot.now - requester.since;
-    Diagnosis diagnosis =
-        Judge(snapshot, requester.patience, round_start_ - requester.since);
+    Diagnosis diagnosis = DiagnoseJob(snapshot, requester.patience,
+                                      round_start_ - requester.since);
     if ((diagnosis.premature || cut_short) &&
         watched < std::min(kMaxWatch, requester.patience + 2 * kPause))
       return false;

@@ -45,7 +45,7 @@ class DiagnosisRound {
   void OnTimer();
   void CallRoll(bool first);
   void Conclude();
-  JobSnapshot LinkCheck();
+  JobSnapshot TakeSnapshot();
   void EndOverdue(const JobSnapshot& snapshot);
 
   Machines& machines_;

@@ -7,5 +7,11 @@ muster_library(
     name = "collectives",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    deps = ["//core/dispatch"],
+    deps = [
+        "//core/base",
+        "//core/dispatch",
+        "//core/io",
+        "//core/runtime",
+        "//core/transport/control",
+    ],
 )

@@ -13,8 +13,8 @@
 
 namespace muster {
 
-// The unfinished submissions of a generation's local ranks, matched up by
-// sequence number. A rank is known here by its position among the local ones.
+// The unfinished collectives of a generation's local ranks, matched by sequence
+// number. `local` is always a rank's position among the local ranks.
 class WorkQueue {
  public:
   // The submissions of one collective; null for a rank that has not arrived.
@@ -30,13 +30,13 @@ class WorkQueue {
   bool empty() const { return slots_.empty(); }
   // The sequence number of the first collective that has not finished.
   int64_t head() const { return head_; }
-  // When the collective before that finished.
+  // When the collective before the head finished.
   absl::Time head_since() const { return head_since_; }
-  // A slot stays where it is until it is popped.
+  // A slot keeps its address until it is popped.
   const std::deque<Slot>& slots() const { return slots_; }
   bool head_is_complete() const;
   int64_t submitted(size_t local) const { return submitted_[local]; }
-  // For a submission that does not come here.
+  // Notes a submission that is not a collective.
   void NoteActivity(size_t local, absl::Time time) {
     last_active_[local] = time;
   }
@@ -44,9 +44,10 @@ class WorkQueue {
   absl::Time last_active(size_t local) const { return last_active_[local]; }
   const Submission* Find(size_t local, int64_t sequence_number) const;
 
-  // The earliest deadline of a work, and the timeout that sets it. A call's own
-  // timeout counts from its submission, and the group's from when the works
-  // before it have finished too, so that a long queue is no fault.
+  // Returns the earliest deadline of any work, and the timeout that sets it. A
+  // call's own timeout counts from its submission. The group's timeout starts
+  // only when the earlier works have finished, so a long queue causes no
+  // timeout.
   std::pair<absl::Time, absl::Duration> NextDeadline(
       absl::Duration group_timeout) const;
 

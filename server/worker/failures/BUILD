@@ -9,11 +9,10 @@ muster_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//core/base",
-        "//core/io",
-        "//core/transport/control",
+        "//core/diagnosis",
+        "//core/ops",
         "//core/work",
         "//proto:peer",
         "//proto:rendezvous",
-        "//proto:workers",
     ],
 )

@@ -10,7 +10,7 @@
 namespace muster {
 namespace {
 
-// A departure that comes later than this has reasons of its own.
+// A rank that leaves later than this after a failure has some other reason.
 constexpr absl::Duration kAftermath = absl::Seconds(10);
 constexpr size_t kMaxFailures = 64;
 
@@ -19,14 +19,6 @@ bool Contains(const std::vector<std::string>& sorted, const std::string& item) {
 }
 
 }  // namespace
-
-v1::Fault FaultOfRank(const v1::Generation& generation, int rank,
-                      v1::Fault::Kind kind, absl::string_view cause) {
-  const v1::Member& member = generation.members(rank);
-  v1::Fault fault = MakeFault(kind, {TopRank(member)}, cause);
-  AddEvidence(fault, {TopRank(member)}, DescribeProcess(member.process()));
-  return fault;
-}
 
 void RecentFailures::Note(const v1::Group& group, const v1::Fault& fault,
                           absl::Time now) {
@@ -81,7 +73,8 @@ bool FirstBlockedSequence::Add(const v1::Fault& departure) {
   if (!fault_.has_value() ||
       departure.sequence_number() > fault_->sequence_number())
     return false;
-  // Of the ranks that went at the same point, those that died are the news.
+  // If some ranks left and others died at the same point, blame those that
+  // died.
   if (departure.kind() != fault_->kind()) {
     if (departure.kind() == v1::Fault::KIND_DEAD) fault_ = departure;
     return false;

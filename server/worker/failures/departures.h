@@ -12,19 +12,17 @@
 
 namespace muster {
 
-// A fault that blames one rank, and says where that runs.
-v1::Fault FaultOfRank(const v1::Generation& generation, int rank,
-                      v1::Fault::Kind kind, absl::string_view cause);
-
-// The generations that have just failed on this worker. A process that leaves
-// its other groups right after such a failure does so because of it.
+// The generations that have recently failed on this worker. A process usually
+// exits after such a failure, and so leaves its other groups. Those groups
+// should then blame the ranks that caused the first failure.
 class RecentFailures {
  public:
   void Note(const v1::Group& group, const v1::Fault& fault, absl::Time now);
 
-  // `departure` blames `rank` for going. If that rank was a victim a moment
-  // ago, and has done nothing in `generation` since, this tells so and moves
-  // the blame to those of the culprits that are ranks of `generation`.
+  // `departure` blames `rank` for leaving. If that rank was the victim of a
+  // recent failure, and has submitted nothing in `generation` since, this
+  // returns a fault that says so. The fault blames the culprits of that
+  // failure, if any of them are ranks of `generation`.
   v1::Fault PassOnBlame(const v1::Generation& generation, int rank,
                         v1::Fault departure, absl::Time last_active,
                         absl::Time now) const;
@@ -41,14 +39,15 @@ class RecentFailures {
   std::deque<Failure> failures_;
 };
 
-// The first collective of a generation that cannot finish because ranks are
-// gone.
+// The sequence number of the first collective that cannot finish, because ranks
+// have left or died. The collectives before it can still finish.
 class FirstBlockedSequence {
  public:
-  // Takes in a departure, and returns whether that brought the horizon nearer.
+  // Notes a departure, and returns whether it has lowered the sequence number.
   bool Add(const v1::Fault& departure);
 
-  // None while no rank has gone.
+  // The fault for the blocked collectives. It is empty while all ranks are
+  // there.
   const std::optional<v1::Fault>& fault() const { return fault_; }
   bool Blocks(int64_t sequence_number) const {
     return fault_.has_value() && sequence_number >= fault_->sequence_number();

@@ -15,6 +15,8 @@ muster_library(
         "//core/transport/control",
         "//core/transport/data",
         "//core/work",
+        "//proto:rank_status",
+        "//proto:rendezvous",
         "//proto:workers",
         "//server/worker/collectives",
         "//server/worker/failures",

@@ -9,14 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "core/runtime/thread_cache.h"
-#include "core/transport/control/agreement.h"
 #include "core/transport/control/mesh.h"
 #include "muster/v1/workers.pb.h"
-#include "server/worker/failures/departures.h"
-#include "server/worker/failures/peer_status_query.h"
-#include "server/worker/failures/root_cause_request.h"
+#include "server/worker/collectives/executor.h"
+#include "server/worker/failures/failure_machine.h"
 #include "server/worker/ranks/rank_connection.h"
 #include "server/worker/reporting/reporter.h"
 #include "server/worker/reporting/work_log.h"
@@ -27,36 +24,38 @@ namespace muster {
 // What all generations on a worker share.
 struct WorkerContext {
   std::string worker_name;
-  // What every seat says of the worker.
+  // The fields that are the same in the seats of all ranks on this worker.
   const v1::Seat& common_seat;
   EventLoop& loop;
   PeerPort& port;
+  DataTransport::Factory make_data_transport;
   ComputePool& pool;
   MemoryBudget budget;
   ThreadCache& runners;
   RecentFailures& recent_failures;
-  // Returns whether that is attached. If not, the message waits.
+  // Returns whether the coordinator is connected. If not, the message is
+  // queued.
   std::function<bool(v1::AttachRequest)> tell_coordinator;
   bool keeps_ledger;
 };
 
-// One generation of a group on one worker. Event loop only.
+// One generation of a group on one worker. It connects these parts to each
+// other, to the local ranks, and to the clock:
 //
-// Its collectives go one at a time through three stages: the local ranks
-// arrive, the workers agree, the kernels run. The first two hold no thread. A
-// quick work runs on the loop, and any other on a thread of its own. Transfers
-// go their own way.
+//   Executor         runs the collectives
+//   Transfers        runs the sends and receives
+//   FailureMachine   decides when the generation ends, and who is at fault
+//   Mesh             holds the connections to the other workers
+//   Reporter         reports the works to the coordinator's ledger
 //
-// A mismatch, a timeout and a lost connection all lead to an inquiry: the
-// worker asks the others where their ranks stand, for at most a second, and
-// spreads its verdict. A rank that goes with nothing pending sets a horizon
-// instead: the collectives before it still finish, and the first at it ends the
-// generation.
-class Generation final : private Mesh::Listener {
+// All calls are for the event loop.
+class Generation final : private Mesh::Listener,
+                         private Executor::Listener,
+                         private FailureMachine::Delegate {
  public:
-  // `members` has one for each local rank, in rank order; null for one that is
-  // gone already. `on_over` may destroy the generation, and is called from the
-  // loop when nothing is left to do.
+  // `members` has one entry for each local rank, in rank order. The entry is
+  // null if that rank has gone already. The event loop calls `on_over` when the
+  // generation has closed, and `on_over` may destroy it.
   Generation(const WorkerContext& worker_context,
              const v1::AttachResponse::Assignment& assignment, int self,
              std::vector<RankConnection*> members,
@@ -64,116 +63,124 @@ class Generation final : private Mesh::Listener {
 
   const v1::Group& group() const { return group_; }
   const Layout& layout() const { return layout_; }
+  const WorkLog& log() const { return log_; }
   v1::Seat SeatOf(int rank) const;
-  bool has_closed() const { return end_.has_value() && !running_; }
+  bool has_closed() const {
+    return failures_.state() == FailureMachine::State::kClosed;
+  }
 
-  // Makes a subgroup's generation end with this one, and its ranks go when they
-  // go from this one. This one must not have closed.
-  void Adopt(Generation& child);
-  // Ends a subgroup's generation for what ended its parent.
-  void FailWithParent(v1::Fault fault);
+  // Calls from the local ranks.
 
-  // The call must be bound.
+  // The submission's call must be bound.
   void Submit(int rank, std::unique_ptr<Submission> submission);
   // The rank has left (KIND_LEFT) or died (KIND_DEAD). It still gets End().
   void Depart(int rank, v1::Fault::Kind kind, absl::string_view cause);
-  // Ends the generation on all workers, for what a local rank did.
+  // These three end the generation on all workers.
   void Blame(int rank, v1::Fault::Kind kind, absl::string_view cause);
   void Abort(int rank, absl::string_view reason);
-  // Ends it on all workers, with a fault that a local rank has passed on.
   void FailAsReported(int rank, const v1::Fault& reported);
-  // Ends the generation now, or sets the horizon if `fault` spares earlier
-  // works.
-  void Fail(const v1::Fault& fault);
-
-  // Ends it with this worker's ranks at fault.
-  void FailWorker(absl::string_view cause);
-  // The same, once the collectives that all of them have submitted are done. To
-  // be repeated until it has closed. Returns whether one has run since the last
-  // time.
-  bool Drain(absl::string_view cause);
-
-  // A rank says that a work's own timeout has run out.
+  // A rank says that its own timeout has expired for a collective, for a
+  // transfer, or for a transfer that it has not been able to submit yet.
   void Expire(int64_t sequence_number, absl::Duration timeout);
-  // The same for a transfer, and for one that the rank has not handed over.
-  void ExpireTransfer(int rank, int64_t number, absl::Duration timeout) {
-    transfers_.Expire(layout_.LocalIndex(rank), number, timeout);
-  }
+  void ExpireTransfer(int rank, int64_t number, absl::Duration timeout);
   void ExpireHeldTransfer(int rank, absl::string_view description,
                           absl::Duration timeout);
-  void SetTimeout(absl::Duration timeout);
-  // Asks the coordinator to do that on all workers, and does it here at once.
+  // Sets the timeout here, and asks the coordinator to set it on all workers.
   void ProposeTimeout(absl::Duration timeout);
+
+  // Calls from the worker.
+
+  // See FailureMachine::Fail().
+  void Fail(const v1::Fault& fault);
+  // Ends the generation now, with this worker's ranks at fault.
+  void FailWorker(absl::string_view cause);
+  // Ends it with this worker's ranks at fault, once the collectives that all of
+  // them have submitted are done. The caller repeats this until the generation
+  // has closed. Returns whether a collective has run since the previous call.
+  bool Drain(absl::string_view cause);
+  void SetTimeout(absl::Duration timeout);
   void ReportAgain() { reporter_.Repeat(); }
-  // Reports what is new, and says where the local ranks stand.
+  // Reports any new works to the ledger, and returns the local ranks' status.
   v1::GenerationStatus AnswerStatusRequest();
-  const WorkLog& log() const { return log_; }
+
+  // Makes a subgroup's generation fail when this one fails, and makes its ranks
+  // leave when they leave this one. This generation must not have closed.
+  void Adopt(Generation& child);
+  // Ends a subgroup's generation because `fault` has ended its parent.
+  void FailWithParent(v1::Fault fault);
 
  private:
+  // Mesh::Listener.
   absl::Status OnEnvelope(int peer, absl::string_view envelope) override;
-  absl::Status OnTransfer(int peer, absl::string_view frame) override {
-    return transfers_.OnFrame(peer, frame);
-  }
+  absl::Status OnTransfer(int peer, absl::string_view frame) override;
   absl::Status OnMessage(int peer,
                          const wire::v1::PeerMessage& message) override;
   void OnLost(int peer, bool was_up, const absl::Status& error) override;
 
-  bool idle() const { return queue_.empty() && transfers_.empty(); }
-  bool deserted() const;
+  // Executor::Listener.
+  bool MayStartCollective() override;
+  void SendEnvelope(int peer, absl::string_view head,
+                    absl::string_view tail) override {
+    mesh_.SendEnvelope(peer, head, tail);
+  }
+  void WatchPeer(int peer) override { mesh_.Connect(peer); }
+  void OnMismatch() override;
+  void OnCollectiveEnded(const absl::Status& status) override;
+  void OnRetired(Executor::Retired collective) override;
 
-  void Advance();
-  bool AgreeOnHead();
-  void Conclude();
-  void Retire(bool succeeded);
+  // FailureMachine::Delegate.
+  FailureMachine::Progress progress() const override;
+  v1::GenerationStatus StatusAt(int64_t sequence_number) const override;
+  void SendToPeer(int peer, const wire::v1::PeerMessage& message) override {
+    mesh_.Send(peer, message);
+  }
+  void Spread(const wire::v1::PeerMessage& message) override {
+    mesh_.Spread(message);
+  }
+  bool TellCoordinator(v1::AttachRequest message) override {
+    return worker_context_.tell_coordinator(std::move(message));
+  }
+  void SetTimer(absl::Time time) override { failure_timer_.FireBy(time); }
+  void ReleaseRank(const FailureMachine::Departure& departure,
+                   const v1::Fault& fault) override;
+  void FailTransfersWith(const std::vector<int>& ranks,
+                         const v1::Fault& fault) override {
+    transfers_.OnGone(ranks, fault);
+  }
+  void ResumeCollectives() override { executor_.Advance(); }
+  void AbortKernel() override;
+  void Disconnect(const wire::v1::PeerMessage& notice) override {
+    mesh_.Close(notice);
+  }
+  void Close(const v1::Fault& fault, bool failed) override;
+
+  const WorkQueue& queue() const { return executor_.queue(); }
   void CheckDeadlines();
-  void FailHere(const absl::Status& error);
-  void Inquire(PeerStatus findings);
-  void Decide(const PeerStatus& findings);
-  void AddRankStates(int64_t sequence_number,
-                     const std::function<void(wire::v1::RankState)>& add) const;
-  void OnPeerDone(int peer, const v1::Fault& fault, bool deserted);
   void DepartWithParent(int parent_rank, v1::Fault::Kind kind,
                         absl::string_view cause);
-  v1::GenerationFault NewsOf(const v1::Fault& fault) const;
-  void Close();
 
   const WorkerContext& worker_context_;
   const v1::Group group_;
   const Layout layout_;
-  // Null once a member has had End().
+  // An entry becomes null when its rank gets End().
   std::vector<RankConnection*> members_;
   const std::function<void()> on_over_;
   absl::Duration timeout_;
 
   Mesh mesh_;
-  Agreement agreement_;
   const WorkSetting setting_;
-  WorkQueue queue_;
+  Executor executor_;
   WorkLog log_;
   Transfers transfers_;
+  Reporter reporter_;
+  FailureMachine failures_;
+
   Generation* parent_ = nullptr;
   std::set<Generation*> children_;
-  // The first collective, once all local ranks have arrived.
-  std::optional<AsyncWork> head_;
-  absl::Time head_start_;
-  // Whether it is on another thread.
-  bool running_ = false;
-  Reporter reporter_;
-
-  // The peers that are done with the generation.
-  absl::flat_hash_set<int> peers_gone_;
-  // A connection that broke while nothing was pending.
-  std::optional<PeerStatus> suspicion_;
-  PeerStatusQuery inquiry_;
-  RootCauseRequest appeal_;
-  FirstBlockedSequence horizon_;
-  // While it drains: the head as Drain() last saw it.
+  // The first unfinished collective at the previous call of Drain().
   std::optional<int64_t> drained_to_;
-  // Set when the generation ends; it closes as soon as nothing is running.
-  std::optional<v1::Fault> end_;
-
   EventLoop::Timer deadline_timer_;
-  EventLoop::Timer resume_timer_;
+  EventLoop::Timer failure_timer_;
 };
 
 }  // namespace muster

@@ -7,12 +7,12 @@
 #include "core/base/proto_time.h"
 
 namespace muster {
+
 namespace {
 
-v1::GenerationStatus::Pending Describe(const Submission& work,
-                                       int64_t sequence_number,
-                                       absl::Duration waited) {
-  v1::GenerationStatus::Pending pending;
+v1::PendingCall Describe(const Submission& work, int64_t sequence_number,
+                         absl::Duration waited) {
+  v1::PendingCall pending;
   pending.set_sequence_number(sequence_number);
   pending.set_signature(work.signature.ToString());
   pending.set_call_site(work.context.call_site());
@@ -22,44 +22,54 @@ v1::GenerationStatus::Pending Describe(const Submission& work,
 
 }  // namespace
 
-v1::GenerationStatus GenerationStatusOf(
-    const v1::Generation& generation, const Layout& layout,
-    const std::vector<RankConnection*>& members, const WorkQueue& queue,
-    const Transfers& transfers) {
+v1::GenerationStatus StatusOf(const v1::Generation& generation,
+                              const Layout& layout,
+                              const std::vector<RankConnection*>& members,
+                              const Executor& executor,
+                              const Transfers& transfers,
+                              int64_t sequence_number) {
   const absl::Time now = Now();
-  v1::GenerationStatus generation_status;
-  generation_status.set_generation_id(generation.id());
+  const WorkQueue& queue = executor.queue();
+  v1::GenerationStatus status;
+  status.set_generation_id(generation.id());
+  if (const std::optional<int> peer = executor.awaited_peer())
+    status.set_awaited_peer(*peer);
   for (size_t local = 0; local < members.size(); ++local) {
-    if (members[local] == nullptr) continue;
-    v1::GenerationStatus::OfRank& rank = *generation_status.add_ranks();
+    v1::RankStatus& rank = *status.add_ranks();
     rank.set_rank(layout.local_ranks()[local]);
     rank.set_submitted(queue.submitted(local));
+    rank.set_left(members[local] == nullptr);
+    if (rank.left()) continue;
+    const RankConnection& member = *members[local];
     *rank.mutable_idle() = ToProto(now - queue.last_active(local));
-    // The top group's answer has it for all its subgroups.
-    if (!generation.has_parent())
-      rank.set_state(members[local]->ProcessState());
-    if (const Submission* work = queue.Find(local, queue.head())) {
-      *rank.mutable_collective() = Describe(
-          *work, queue.head(), now - std::max(work->time, queue.head_since()));
-      rank.mutable_collective()->set_digest(
-          std::string(BytesOf(work->signature.digest())));
+    rank.set_stalls_staging(executor.is_running() && member.StallsStaging());
+    // The top group's status has the process's state for all its subgroups.
+    if (!generation.has_parent()) rank.set_state(member.ProcessState());
+    if (const Submission* work = queue.Find(local, sequence_number)) {
+      v1::PendingCall& call = *rank.mutable_collective() =
+          Describe(*work, sequence_number,
+                   now - std::max(work->time, queue.head_since()));
+      call.set_digest(std::string(BytesOf(work->signature.digest())));
+      *call.mutable_age() = ToProto(now - work->time);
+      call.set_origin_id(work->call.origin.id);
+      call.set_reordered(work->call.origin.reordered);
     }
-    // A transfer may be posted ahead, as in a halo exchange. It holds its rank
-    // up only if that waits, or has done nothing since.
-    const bool awaits_one =
-        members[local]->MayBeWaiting() && !rank.has_collective();
+    // A rank may start a transfer long before it needs it, as in a halo
+    // exchange. So a transfer counts only if the rank is waiting, or has done
+    // nothing since.
+    const bool awaits_one = member.MayBeWaiting() && !rank.has_collective();
     transfers.VisitUnmatched(
         local, [&](const Submission& work, int64_t number, int peer) {
           if (!awaits_one && work.time < queue.head_since()) return;
-          v1::GenerationStatus::Pending& pending = *rank.add_transfers() =
+          v1::PendingCall& pending = *rank.add_transfers() =
               Describe(work, number, now - work.time);
           if (peer != kNone) pending.set_peer(peer);
         });
-    if (!rank.transfers().empty() && !members[local]->MayBeWaiting() &&
-        members[local]->ProcessState() == "running")
+    if (!rank.transfers().empty() && !member.MayBeWaiting() &&
+        member.ProcessState() == "running")
       rank.clear_transfers();
   }
-  return generation_status;
+  return status;
 }
 
 }  // namespace muster

@@ -23,7 +23,8 @@ absl::string_view AsText(const std::byte* data, int64_t bytes) {
 
 // Each lane has one slot in the staging window for each direction.
 int64_t SlotOffset(uint32_t lane, bool into_worker) {
-  return Stager::kWindowBytes + kMaxChunkBytes * (2 * lane + (into_worker ? 1 : 0));
+  return Stager::kWindowBytes +
+         kMaxChunkBytes * (2 * lane + (into_worker ? 1 : 0));
 }
 
 TransferFrame::Header Answer(TransferFrame::Header header,
@@ -237,16 +238,17 @@ void Transfers::Fetch(size_t local, uint32_t lane) {
   rank.fetching[lane] = true;
   const int64_t slot = SlotOffset(lane, /*into_worker=*/true);
   const Operand& input = rank.pending.at(pull.number).work->call.operands[0];
-  const absl::string_view chunk =
-      AsText(input.stager->window() + slot,
-             pull.elements * SizeOf(input.dtype));
-  input.stager->OrderChunk(input.Staging(pull.first_element, pull.elements, slot, /*into_window=*/true), [this, local, lane, pull, chunk] {
-                  if (closed_) return;
-                  Send({Answer(pull, TransferFrame::kChunk), chunk});
-                  ranks_[local].fetching[lane] = false;
-                  busy_.insert(local);
-                  Proceed();
-                });
+  const absl::string_view chunk = AsText(input.stager->window() + slot,
+                                         pull.elements * SizeOf(input.dtype));
+  input.stager->OrderChunk(input.Staging(pull.first_element, pull.elements,
+                                         slot, /*into_window=*/true),
+                           [this, local, lane, pull, chunk] {
+                             if (closed_) return;
+                             Send({Answer(pull, TransferFrame::kChunk), chunk});
+                             ranks_[local].fetching[lane] = false;
+                             busy_.insert(local);
+                             Proceed();
+                           });
 }
 
 absl::Status Transfers::OnChunk(size_t local, const TransferFrame& frame) {
@@ -276,10 +278,13 @@ absl::Status Transfers::OnChunk(size_t local, const TransferFrame& frame) {
     BulkCopy(output.stager->window() + slot, frame.body.data(),
              std::ssize(frame.body));
     lane->filled = true;
-    output.stager->OrderChunk(output.Staging(frame.header.first_element, frame.header.elements, slot, /*into_window=*/false), [this, free_lane] {
-                    free_lane();
-                    Proceed();
-                  });
+    output.stager->OrderChunk(
+        output.Staging(frame.header.first_element, frame.header.elements, slot,
+                       /*into_window=*/false),
+        [this, free_lane] {
+          free_lane();
+          Proceed();
+        });
   }
   receive.arrived += frame.header.elements;
   if (receive.arrived < output.count) return absl::OkStatus();

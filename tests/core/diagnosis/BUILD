@@ -2,8 +2,5 @@ load("//tests:defs.bzl", "muster_tests")
 
 muster_tests(
     name = "tests",
-    deps = [
-        "//core/diagnosis",
-        "//tests/server/coordinator/state:rig",
-    ],
+    deps = ["//core/diagnosis"],
 )

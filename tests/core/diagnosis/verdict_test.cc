@@ -1,12 +1,13 @@
 #include <numeric>
 
-#include "core/diagnosis/verdict.h"
+#include "core/diagnosis/engine.h"
 
 #include "absl/strings/str_split.h"
 #include "core/base/proto_time.h"
 #include "core/diagnosis/stall_memory.h"
 #include "core/diagnosis/wording.h"
-#include "tests/server/coordinator/state/rig.h"
+#include "tests/support/matchers.h"
+#include "tests/support/parse.h"
 
 namespace muster {
 namespace {
@@ -46,7 +47,7 @@ class VerdictTest : public testing::Test {
   }
 
   Diagnosis Judged() const {
-    return Judge(snapshot_, absl::Seconds(1), absl::ZeroDuration());
+    return DiagnoseJob(snapshot_, absl::Seconds(1), absl::ZeroDuration());
   }
 
   static constexpr char kWaits[] =
@@ -95,7 +96,7 @@ TEST_F(VerdictTest, RootThatHasJustBegunToWaitCallsForAnotherLook) {
   Stand("all", 1, "transfers { peer: 2 waited { nanos: 5000 } }");
   Stand("all", 2, "");
   const Diagnosis diagnosis =
-      Judge(snapshot_, absl::Seconds(1), absl::Milliseconds(500));
+      DiagnoseJob(snapshot_, absl::Seconds(1), absl::Milliseconds(500));
   EXPECT_THAT(diagnosis.verdict.at_fault(), ElementsAre(1));
   EXPECT_TRUE(diagnosis.premature);
 }

@@ -1,6 +1,7 @@
 // Gloo over our transport, where its own would end the process or hang.
 
 #include "core/transport/data/gloo_context.h"
+#include "core/transport/data/tcp/tcp_transport.h"
 
 #include <poll.h>
 

@@ -11,6 +11,6 @@ muster_library(
         "//core/base",
         "//core/io",
         "//core/runtime",
-        "//core/transport",
+        "//core/transport/data",
     ],
 )

@@ -15,61 +15,44 @@
 #include "absl/synchronization/mutex.h"
 #include "core/io/fd.h"
 #include "core/runtime/bulk_copy.h"
-#include "core/transport/handshake.h"
+#include "core/transport/data/data_transport.h"
 
 namespace muster {
 
-// The data lane of one generation: a connection to each worker that Gloo talks
-// to, which the lower of the two opens at first use. The thread that runs the
-// algorithm moves the bytes itself, straight between socket and tensor.
+// The data transport over TCP, with TLS if the worker uses it. Two workers get
+// one connection, which the one with the lower index opens at first use. The
+// thread that runs the kernel moves the bytes directly between the socket and
+// the tensor.
 //
-// A message is `uint64 tag | uint64 length | 48 zeros | bytes`. Messages
-// between two workers match in order, and both fields must be what the receiver
-// expects. After any error the links are of no more use.
-class TcpTransport {
+// A message is `uint64 tag | uint64 length | 48 zeros | bytes`.
+class TcpTransport final : public DataTransport {
  public:
-  struct Transfer {
-    int peer;
-    uint64_t tag;
-    std::byte* data;
-    uint64_t bytes;
-    // Gets the peer when the transfer is done.
-    std::deque<int>* done;
-  };
-  struct Loss {
-    int peer;
-    absl::Status error;
-  };
-
   // `directory` must outlive every call but the destructor.
   explicit TcpTransport(const Directory& directory);
 
-  // These two are thread-safe.
-  void Adopt(int peer, Stream stream);
-  void Abort();
-
-  // The rest is for one thread at a time.
-  // A send starts at once, so that the caller can compute meanwhile.
-  void Send(const Transfer& transfer);
-  void Receive(const Transfer& transfer) { Queue(transfer, /*sending=*/false); }
-  // Moves all transfers along until `done` is not empty. It has no timeout: the
-  // owner keeps one deadline for the whole work, and aborts.
-  absl::Status Await(const std::deque<int>& done);
-  // The connection that failed, if one has.
-  const std::optional<Loss>& loss() const { return loss_; }
+  void Adopt(int peer, Stream stream) override;
+  void Abort() override;
+  // Sends the first bytes at once, so that the caller can compute meanwhile.
+  void Send(const Transfer& transfer) override;
+  void Receive(const Transfer& transfer) override {
+    Queue(transfer, /*sending=*/false);
+  }
+  absl::Status Await(const std::deque<int>& done) override;
+  const std::optional<Loss>& loss() const override { return loss_; }
 
  private:
   struct Header {
     uint64_t tag;
     uint64_t bytes;
-    // Linux often starts a message on a fresh page, as a tensor starts.
+    // Both a message and a tensor often start at the beginning of a page. This
+    // keeps their offsets apart, which makes the copy faster (see bulk_copy.h).
     std::byte padding[48] = {};
   };
   static_assert(sizeof(Header) % kLeastFastLead == 0);
   struct Progress {
     Transfer transfer;
     Header header;
-    // Of the header and the data together.
+    // The bytes moved so far, counting the header.
     size_t moved = 0;
   };
   struct Peer {

@@ -33,11 +33,11 @@ cc_library(
     hdrs = ["rank_channel.h"],
     deps = [
         "//core/base",
+        "//core/dispatch",
         "//core/runtime",
         "//core/shm",
         "//core/tensor",
         "//core/transport/control",
         "//proto:channel",
-        "//server/worker/ranks",
     ],
 )

@@ -164,14 +164,16 @@ void RankChannel::Announce(const Operand& output) {
   Send(kOutputRecord, body);
 }
 
-void RankChannel::OrderChunk(const CopyOrder& order, std::function<void()> done) {
+void RankChannel::OrderChunk(const CopyOrder& order,
+                             std::function<void()> done) {
   static_assert(kMaxChunkBytes * kTransferLanes * 2 == Channel::kSlotBytes);
   chunk_callbacks_.push_back(std::move(done));
   Send(kCopyRecord, BytesOf(order));
 }
 
 bool RankChannel::FinishChunk() {
-  if (chunk_callbacks_.empty() || shared_.chunks_done == chunks_finished_) return false;
+  if (chunk_callbacks_.empty() || shared_.chunks_done == chunks_finished_)
+    return false;
   ++chunks_finished_;
   const std::function<void()> done = std::move(chunk_callbacks_.front());
   chunk_callbacks_.pop_front();

@@ -10,10 +10,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "core/dispatch/submission.h"
 #include "core/shm/channel.h"
 #include "core/shm/descriptor.h"
 #include "core/tensor/shared_memory.h"
-#include "core/dispatch/submission.h"
 
 namespace muster {
 
@@ -46,7 +46,8 @@ class RankChannel final : public Stager {
   // any bytes have arrived.
   absl::StatusOr<std::optional<absl::string_view>> NextDescriptor(
       bool& progress);
-  // Checks a descriptor from `rank` in a group of `size`, and locates its tensors.
+  // Checks a descriptor from `rank` in a group of `size`, and locates its
+  // tensors.
   absl::StatusOr<std::unique_ptr<Submission>> Bind(Descriptor descriptor,
                                                    int rank, int size);
 

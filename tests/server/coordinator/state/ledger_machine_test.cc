@@ -109,11 +109,12 @@ TEST_F(LedgerMachineTest, BusyJobsDoNotPushOutAQuietOne) {
 
 TEST_F(LedgerMachineTest, RanksThatWorkApartAreNoStragglers) {
   Report("a",
-         "age { seconds: 9 } pace { ranks { top_rank: 0 works: 99 "
+         "age { seconds: 9 } rate_stats { ranks { top_rank: 0 works: 99 "
          "seconds_waited: 4 } ranks { top_rank: 1 works: 99 seconds_waited: 4 "
          "} ranks { top_rank: 2 works: 99 } }");
-  Report("a", Parse<v1::Report>("job: 'j' generation_id: 'y' pace { ranks { "
-                                "top_rank: 3 works: 99 } }"));
+  Report("a",
+         Parse<v1::Report>("job: 'j' generation_id: 'y' rate_stats { ranks { "
+                           "top_rank: 3 works: 99 } }"));
   const v1::SummarizeResponse summary =
       *Call(ledger_, &LedgerMachine::Summarize, "");
   ASSERT_EQ(summary.stragglers_size(), 1);
@@ -126,8 +127,8 @@ TEST_F(LedgerMachineTest, SteadyJobHasItsRateWhateverItsAge) {
     double works = 0;
     for (int i = 0; i < 50 * age; ++i) works += std::exp(-(i + 0.5) / 500);
     Report("a", absl::StrCat("age { seconds: ", age,
-                             " } pace { operators { works_per_second: ", works,
-                             " } }"));
+                             " } rate_stats { operators { works_per_second: ",
+                             works, " } }"));
     EXPECT_NEAR(Call(ledger_, &LedgerMachine::Summarize, "")
                     ->rates(0)
                     .works_per_second(),

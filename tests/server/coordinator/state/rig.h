@@ -7,19 +7,11 @@
 #include <string>
 #include <utility>
 
-#include "google/protobuf/text_format.h"
 #include "server/coordinator/state/durable_state.h"
 #include "tests/support/matchers.h"
+#include "tests/support/parse.h"
 
 namespace muster {
-
-template <typename Message>
-Message Parse(const std::string& text) {
-  Message message;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message))
-      << text;
-  return message;
-}
 
 // A reply that may be still to come.
 template <typename Response>

@@ -1,4 +1,4 @@
-#include "core/diagnosis/verdict.h"
+#include "core/diagnosis/engine.h"
 
 #include <algorithm>
 #include <set>
@@ -207,8 +207,8 @@ class LiveJudge {
 
 }  // namespace
 
-Diagnosis Judge(const JobSnapshot& snapshot, absl::Duration patience,
-                absl::Duration watched) {
+Diagnosis DiagnoseJob(const JobSnapshot& snapshot, absl::Duration patience,
+                      absl::Duration watched) {
   const std::vector<Failure> failures = FindFailures(snapshot);
   if (failures.empty()) return LiveJudge(snapshot, patience).Judge(watched);
   Why verdict = PostMortem(failures[0], snapshot);

@@ -1,4 +1,4 @@
-#include "core/diagnosis/timeouts.h"
+#include "core/diagnosis/engine.h"
 
 #include <algorithm>
 
@@ -36,7 +36,8 @@ Wait AsWait(const Failure& failure, ProcessIndex& index, absl::Time now) {
 
 }  // namespace
 
-v1::Fault Explain(const v1::Overdue& overdue, const JobSnapshot& snapshot) {
+v1::Fault FindRootCause(const v1::Overdue& overdue,
+                        const JobSnapshot& snapshot) {
   v1::Fault fault = overdue.fault().fault();
   const auto view = std::find_if(snapshot.groups.begin(), snapshot.groups.end(),
                                  [&](const GroupView& each) {

@@ -5,16 +5,23 @@ muster_library(
     name = "simulation",
     testonly = True,
     srcs = [
+        "generation.cc",
         "job.cc",
         "store_client.cc",
         "world.cc",
     ],
     hdrs = [
+        "generation.h",
         "job.h",
         "store_client.h",
         "world.h",
     ],
-    deps = ["//server/coordinator/state"],
+    deps = [
+        "//core/transport/control",
+        "//server/coordinator/state",
+        "//server/worker/failures",
+        "//server/worker/generation",
+    ],
 )
 
 muster_tests(

@@ -112,7 +112,9 @@ void Job::KillWorker(int host, absl::Duration downtime) {
     Rank& rank = ranks_[index];
     rank.member = rank.lingering = "";
     if (!rank.claim.empty()) rank.claim = world_.NewId();
+    FinishCollective(index);
   }
+  for (auto& [id, generation] : generations_) generation.OnWorkerDied(host);
   world_.After(downtime, [this, host] {
     workers_[host].incarnation = world_.NewId();
     Connect(host);
@@ -128,22 +130,77 @@ void Job::Receive(int host, const v1::AttachResponse& message) {
     testimony.set_closed_peer(peer.incarnation());
     Send(host, testimony);
   }
-  const v1::Generation& assigned = message.assignment().group().generation();
-  if (message.has_assignment()) CheckMembership(assigned);
+  if (message.has_assignment()) Assign(host, message.assignment().group());
+  if (const auto failed = generations_.find(message.fault().generation_id());
+      failed != generations_.end())
+    failed->second.Fail(host, message.fault().fault());
+  if (const auto replaced = generations_.find(message.replaced_generation());
+      replaced != generations_.end())
+    replaced->second.Replace(host);
   for (int index = host; index < kProcesses; index += kHosts) {
     Rank& rank = ranks_[index];
-    for (const v1::Member& member : assigned.members()) {
-      if (member.id() == rank.claim) Seat(index, assigned, member);
-    }
     if (!rank.claim.empty() &&
         message.refused_join().member_id() == rank.claim) {
       Leave(index, rank.claim, /*keep_place=*/false);
       Reform(index);
     }
-    if (rank.generation.id() ==
-        message.fault().generation_id() + message.replaced_generation())
-      EndGeneration(index);
   }
+}
+
+void Job::Assign(int host, const v1::Group& group) {
+  const v1::Generation& assigned = group.generation();
+  CheckMembership(assigned);
+  SimulatedGeneration& generation =
+      generations_.try_emplace(assigned.id(), world_, group, HooksFor(assigned))
+          .first->second;
+  if (!generation.Open(host)) return;
+  std::vector<int> gone;
+  for (const v1::Member& member : assigned.members()) {
+    if (assigned.peers(member.peer()).incarnation() !=
+        workers_[host].incarnation)
+      continue;
+    const Rank* rank = std::ranges::find(ranks_, member.id(), &Rank::claim);
+    if (rank == std::end(ranks_)) {
+      gone.push_back(member.rank());
+    } else {
+      Seat(static_cast<int>(rank - ranks_), assigned, member);
+    }
+  }
+  for (const int rank : gone) generation.Depart(rank, v1::Fault::KIND_DEAD);
+}
+
+SimulatedGeneration::Hooks Job::HooksFor(const v1::Generation& generation) {
+  // Calls `method` if the rank's process is still in the generation.
+  const auto with_rank = [this, id = generation.id()](
+                             int rank, void (Job::*method)(int)) {
+    for (int index = 0; index < kProcesses; ++index) {
+      const Rank& each = ranks_[index];
+      if (!each.member.empty() && each.generation.id() == id &&
+          each.rank == rank)
+        (this->*method)(index);
+    }
+  };
+  return {
+      .is_alive =
+          [this](const v1::Peer& peer) {
+            return workers_[std::stoi(peer.name())].incarnation ==
+                   peer.incarnation();
+          },
+      .tell_coordinator =
+          [this](int host, const v1::AttachRequest& message) {
+            // The coordinator's answer to a root-cause request takes the
+            // worker's own fault, or does not come in time.
+            v1::AttachRequest news = message;
+            if (message.has_overdue() && world_.Chance(50))
+              *news.mutable_fault() = message.overdue().fault();
+            Send(host, news);
+            return true;
+          },
+      .on_success = [=](int rank) { with_rank(rank, &Job::FinishCollective); },
+      .on_end =
+          [=](int rank, const v1::Fault&) {
+            with_rank(rank, &Job::EndGeneration);
+          }};
 }
 
 // Ranks.
@@ -151,9 +208,12 @@ void Job::Receive(int host, const v1::AttachResponse& message) {
 void Job::KillRank(int index, absl::Duration downtime) {
   Rank& rank = ranks_[index];
   if (rank.lineage.empty()) return;
-  for (std::string* id : {&rank.claim, &rank.member, &rank.lingering})
+  Rank killed = std::exchange(rank, {});
+  if (!killed.member.empty())
+    generations_.at(killed.generation.id())
+        .Depart(killed.rank, v1::Fault::KIND_DEAD);
+  for (std::string* id : {&killed.claim, &killed.member, &killed.lingering})
     Leave(index, *id, /*keep_place=*/false);
-  rank = {};
   world_.After(downtime, [this, index] {
     ranks_[index].lineage = world_.NewId();
     Reform(index);
@@ -190,9 +250,17 @@ void Job::EndGeneration(int index) {
   Rank& rank = ranks_[index];
   if (!rank.member.empty()) rank.lingering = rank.member;
   Leave(index, rank.member, /*keep_place=*/true);
+  FinishCollective(index);
+}
+
+void Job::FinishCollective(int index) {
+  if (std::exchange(ranks_[index].in_collective, false)) Vote(index);
 }
 
 void Job::Reform(int index) {
+  if (const Rank& rank = ranks_[index]; !rank.member.empty())
+    generations_.at(rank.generation.id())
+        .Depart(rank.rank, v1::Fault::KIND_LEFT);
   EndGeneration(index);
   ranks_[index].claim = world_.NewId();
   Claim(index);
@@ -237,12 +305,27 @@ void Job::Seat(int index, const v1::Generation& generation,
           .generation = generation,
           .rank = member.rank(),
           .step = step};
-  Vote(index);
+  RunStep(index);
+}
+
+// In a storm, a rank sometimes makes the wrong call, or misses the timeout.
+void Job::RunStep(int index) {
+  const bool late = world_.stormy() && world_.Chance(1);
+  world_.After(world_.UpTo(late ? 7000 : 150),
+               [this, index, lineage = ranks_[index].lineage] {
+                 Rank& rank = ranks_[index];
+                 if (rank.lineage != lineage) return;
+                 if (rank.member.empty()) return Vote(index);
+                 rank.in_collective = true;
+                 generations_.at(rank.generation.id())
+                     .Submit(rank.rank,
+                             world_.stormy() && world_.Chance(1) ? 1 : 0);
+               });
 }
 
 void Job::Vote(int index) {
   world_.After(
-      world_.UpTo(300), [this, index, lineage = ranks_[index].lineage] {
+      world_.UpTo(150), [this, index, lineage = ranks_[index].lineage] {
         const Rank& rank = ranks_[index];
         if (rank.lineage != lineage) return;
         v1::CommitRequest vote;
@@ -296,7 +379,7 @@ void Job::Learn(int index, const Question& question,
   }
   const bool goes_on = answer->committed() ||
                        answer->fault().cause() == "not all ranks voted success";
-  goes_on && !answer->should_grow() && !rank.member.empty() ? Vote(index)
+  goes_on && !answer->should_grow() && !rank.member.empty() ? RunStep(index)
                                                             : Reform(index);
 }
 

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "tests/simulation/generation.h"
 #include "tests/simulation/world.h"
 
 namespace muster::simulation {
@@ -18,13 +19,14 @@ inline constexpr int kProcesses = 5;
 // One process is a spare.
 inline constexpr int kMaxSize = 4;
 
-// An elastic job that commits step after step, as models of its ranks and of
-// their workers' links to the coordinator. It checks all that they are told.
+// An elastic job that runs a collective and commits, step after step. The
+// ranks, and the workers' streams to the coordinator, are models. They check
+// everything that they are told.
 class Job {
  public:
   explicit Job(World& world);
 
-  // Each comes back after `downtime`, as a new process.
+  // The rank or the worker comes back after `downtime`, as a new process.
   void KillRank(int index, absl::Duration downtime);
   void KillWorker(int host, absl::Duration downtime);
   void BreakStream(int host) { Connect(host); }
@@ -50,7 +52,8 @@ class Job {
   struct Rank {
     // Empty while it is dead.
     std::string lineage;
-    // Its member ids at its worker: as a claim, in a generation, and after one.
+    // Its member ids at its worker: while it joins, while it is in a
+    // generation, and after that generation has ended.
     std::string claim;
     std::string member;
     std::string lingering;
@@ -59,6 +62,7 @@ class Job {
     int64_t step = 0;
     int64_t attempt = 0;
     bool in_doubt = false;
+    bool in_collective = false;
   };
   // Generation id, step and attempt.
   using Question = std::tuple<std::string, int64_t, int64_t>;
@@ -72,13 +76,18 @@ class Job {
   void Pulse(int host);
   void Receive(int host, const v1::AttachResponse& message);
 
+  void Assign(int host, const v1::Group& group);
+  SimulatedGeneration::Hooks HooksFor(const v1::Generation& generation);
+
   void Claim(int index);
   void Leave(int index, std::string& id, bool keep_place);
   void EndGeneration(int index);
+  void FinishCollective(int index);
   void Reform(int index);
   void CheckMembership(const v1::Generation& generation);
   void Seat(int index, const v1::Generation& generation,
             const v1::Member& member);
+  void RunStep(int index);
   void Vote(int index);
   void Learn(int index, const Question& question,
              const absl::StatusOr<v1::CommitResponse>& answer);
@@ -86,6 +95,8 @@ class Job {
   World& world_;
   Worker workers_[kHosts];
   Rank ranks_[kProcesses];
+  // By id.
+  std::map<std::string, SimulatedGeneration> generations_;
 
   // What anyone has been told or has said.
   std::map<int64_t, std::vector<std::string>> memberships_;

@@ -1,5 +1,5 @@
-// Drives the coordinator's state machines through seeded schedules of faults.
-// The same seed gives the same run.
+// Drives the state machines of the coordinator and of the workers through
+// seeded schedules of faults. The same seed gives the same run.
 
 #include "tests/simulation/job.h"
 #include "tests/simulation/store_client.h"

@@ -95,8 +95,8 @@ Metrics Coordinator::Measure() const {
       options_.more_metrics == nullptr ? Metrics() : options_.more_metrics();
   absl::ReaderMutexLock lock(&mutex_);
   metrics.Add("muster_leader",
-              "Whether this coordinator leads. Only then does it have the "
-              "metrics of jobs and workers.",
+              "Whether this coordinator is the leader. Only the leader exports "
+              "the metrics of jobs and workers.",
               leader_ == nullptr ? 0 : 1);
   if (replica_ != nullptr) replica_->Measure(metrics);
   if (leader_ != nullptr)

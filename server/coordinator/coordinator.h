@@ -13,17 +13,17 @@ namespace muster {
 class Leader;
 class Replica;
 
-// A coordinator that serves from Start() until it is destroyed: alone, or as
-// one replica, which does not need etcd to be up yet.
+// Runs a coordinator from Start() until it is destroyed. It runs either alone
+// or as one of several replicas. A replica can start before etcd is up.
 class Coordinator {
  public:
   static absl::StatusOr<std::unique_ptr<Coordinator>> Start(
       CoordinatorOptions options);
 
-  // Waiting calls get UNAVAILABLE.
+  // Fails the waiting calls with UNAVAILABLE.
   ~Coordinator();
 
-  // With the ports filled in.
+  // Returns the options, with the actual ports in place of port 0.
   const CoordinatorOptions& options() const { return options_; }
 
   int64_t attached_workers() const;
@@ -41,9 +41,9 @@ class Coordinator {
 
   CoordinatorOptions options_;
   mutable absl::Mutex mutex_;
-  // Null while another replica leads, or none.
+  // Null unless this coordinator is the leader.
   Leader* leader_ ABSL_GUARDED_BY(mutex_) = nullptr;
-  // One of the two.
+  // Exactly one of these two is set.
   std::unique_ptr<Leader> alone_;
   std::unique_ptr<Replica> replica_;
   std::unique_ptr<HttpServer> http_;

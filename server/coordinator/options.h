@@ -15,25 +15,28 @@
 
 namespace muster {
 
+// The settings for Coordinator::Start().
 struct CoordinatorOptions {
   HostPort listen;
-  // The data folder. With neither it nor `etcd`, the state lives in memory.
+  // The data folder. If neither this nor `etcd` is set, the state is kept only
+  // in memory.
   std::string data;
   Authenticator authenticator;
   Policy policy;
-  // Served on the same port.
+  // Additional services to serve on the same port.
   std::vector<NamedService> more_services;
-  // For the dashboard and the metrics, if it is to serve them.
+  // If set, the address at which to serve the dashboard and the metrics.
   std::optional<HostPort> http;
-  // Adds to the metrics.
+  // Returns additional metrics to serve.
   std::function<Metrics()> more_metrics;
 
-  // Makes it one of several replicas.
+  // If set, the coordinator is one of several replicas.
   std::optional<EtcdOptions> etcd;
-  // The host by which the other replicas reach this one. By default that of
-  // `listen`, and for a wildcard the address by which it reaches etcd.
+  // The host at which the other replicas reach this one. The default is the
+  // host of `listen`. If that is a wildcard, the default is the local address
+  // from which this replica reaches etcd.
   std::string advertise;
-  // Called on another thread if the replica cannot go on.
+  // Called on another thread if the replica has a fatal error.
   std::function<void(const absl::Status&)> on_failure;
 };
 

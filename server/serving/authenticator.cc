@@ -16,7 +16,8 @@
 
 namespace muster {
 
-// Remembers good tokens, since checking a signature takes longer than a call.
+// Verifies tokens and caches the valid ones, because verifying a signature
+// takes longer than a typical call.
 class Authenticator::Checker {
  public:
   explicit Checker(std::string issuer) : issuer_(std::move(issuer)) {}
@@ -60,7 +61,8 @@ absl::Status CheckIsOwner(const absl::StatusOr<uid_t>& user) {
       "and root";
   constexpr char kRemedy[] = "; start it with MUSTER_TOKEN to share it";
   if (!user.ok()) {
-    // The owner's client is to try again if the server is out of descriptors.
+    // If the server is out of file descriptors, return a code that the client
+    // retries.
     return {absl::IsResourceExhausted(user.status())
                 ? absl::StatusCode::kUnavailable
                 : absl::StatusCode::kPermissionDenied,

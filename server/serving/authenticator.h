@@ -19,16 +19,17 @@ class ServerContextBase;
 
 namespace muster {
 
-// What a call does, and so which tokens may make it. The shared token and an
-// administrator's may make any.
+// The kind of access that a call requires, which determines the tokens that may
+// make it. The shared token and an administrator's token may make any call.
 enum class RequiredAccess {
-  // Reads what belongs to no job: any token.
+  // Reads data that belongs to no job. Any token may do this.
   kCatalog,
-  // Reads a job, or with none named all jobs: the job's token, or a reader's.
+  // Reads one job, or all jobs if none is named. Requires the job's token or a
+  // reader's token.
   kRead,
-  // Changes a job or takes part in it: the job's token.
+  // Changes a job or takes part in it. Requires the job's token.
   kWrite,
-  // Serves all jobs as a worker: the workers' token.
+  // Serves all jobs as a worker. Requires the workers' token.
   kServe,
 };
 
@@ -38,7 +39,7 @@ class Permissions {
   absl::Status Allows(RequiredAccess required,
                       absl::string_view job = "") const;
 
-  // The one job that it is limited to, if any.
+  // The job that the token is limited to, or an empty string.
   const std::string& job() const { return job_; }
 
  private:
@@ -50,8 +51,8 @@ class Permissions {
   std::string job_;
 };
 
-// The one place that decides who gets in: by gRPC, by HTTP or by the worker's
-// socket. Cheap to copy. Thread-safe.
+// Decides who may use a server. All access checks happen here, whether the
+// caller uses gRPC, HTTP or the worker's socket. Cheap to copy. Thread-safe.
 class Authenticator {
  public:
   struct Options {
@@ -62,14 +63,15 @@ class Authenticator {
     TlsFiles tls;
     // Whether clients must show a certificate.
     bool mutual_tls = false;
-    // Without a token, lets everyone in, and allows listening beyond loopback.
+    // If there is no token, accepts every caller and allows listening on
+    // addresses other than loopback.
     bool insecure = false;
   };
 
-  // Finds the user who is calling. It is called only if that decides.
+  // Finds the calling user. It is called only if access depends on the user.
   using FindUser = absl::FunctionRef<absl::StatusOr<uid_t>()>;
 
-  // A gate with the default options.
+  // Creates an authenticator with the default options.
   Authenticator();
   static absl::StatusOr<Authenticator> Make(Options options);
 
@@ -80,18 +82,20 @@ class Authenticator {
   absl::StatusOr<Permissions> Identify(
       const grpc::ServerContextBase& call) const;
 
-  // Also fails with PERMISSION_DENIED if the caller may not do what it needs.
+  // Like Identify(), but also fails with PERMISSION_DENIED if the caller lacks
+  // the required access.
   absl::Status Admit(const grpc::ServerContextBase& call,
                      RequiredAccess required, absl::string_view job = "") const;
 
-  // Tells the gate and its copies where their gRPC server listens. gRPC does
-  // not tell a call its own end of the connection.
+  // Tells this authenticator and its copies where their gRPC server listens.
+  // This is needed because gRPC does not report a call's local address.
   void SetRpcAddresses(std::vector<HostPort> addresses) const;
 
   // Fails if listening there would open the server to other hosts by mistake.
   absl::Status MayListenOn(const HostPort& address) const;
 
-  // The public key of the tokens that it takes. Empty if it needs none.
+  // The public key that verifies the accepted tokens. Empty if the server
+  // requires no token.
   std::string issuer() const;
 
   // For calling other servers of the cluster.

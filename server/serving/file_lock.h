@@ -9,9 +9,9 @@
 
 namespace muster {
 
-// Takes a lock on `path`, a file that it creates at need, for as long as the
-// descriptor is open. If another process has it, the error says that `resource`
-// is in use.
+// Locks the file `path`, and creates it if necessary. The lock is held until
+// the returned descriptor is closed. If another process holds the lock, the
+// error says that `resource` is in use.
 absl::StatusOr<Fd> LockFile(const std::string& path,
                             absl::string_view resource);
 

@@ -15,7 +15,8 @@ absl::StatusOr<std::string> HttpGet(const HostPort& server,
   } else {
     auto secure =
         std::make_unique<httplib::SSLClient>(server.host, server.port);
-    // Its own check would be of the name too. The context makes the rest.
+    // httplib's own verification would also check the host name. The TLS
+    // context does all the other checks.
     secure->enable_server_certificate_verification(false);
     MUSTER_RETURN_IF_ERROR(
         authenticator.tls()->Configure(secure->ssl_context()));

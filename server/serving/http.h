@@ -10,8 +10,9 @@
 
 namespace muster {
 
+// An HTTP GET request, with the caller's token and what that token permits.
 struct HttpRequest {
-  // The first value of that name, or "".
+  // Returns the first value of the query parameter `name`, or "".
   std::string ValueOf(const std::string& name) const {
     const auto found = query.find(name);
     return found == query.end() ? "" : found->second;
@@ -23,14 +24,15 @@ struct HttpRequest {
   Permissions permissions;
 };
 
-// Any other error is 503.
+// Maps status codes to HTTP codes. Any other error becomes 503.
 inline constexpr std::pair<absl::StatusCode, int> kHttpCodes[] = {
     {absl::StatusCode::kInvalidArgument, 400},
     {absl::StatusCode::kUnauthenticated, 401},
     {absl::StatusCode::kPermissionDenied, 403},
     {absl::StatusCode::kNotFound, 404}};
 
-// Passes a request on to another server of the cluster, and returns its body.
+// Forwards a request to another server of the cluster, and returns the body of
+// the response.
 absl::StatusOr<std::string> HttpGet(const HostPort& server,
                                     const Authenticator& authenticator,
                                     const HttpRequest& request);

@@ -16,7 +16,7 @@ namespace muster {
 namespace {
 
 constexpr char kPlainText[] = "text/plain; charset=utf-8";
-// A connection holds one for as long as it is open.
+// Each open connection occupies one thread.
 constexpr size_t kThreads = 16;
 
 std::string TokenOf(const httplib::Request& request) {
@@ -34,7 +34,7 @@ absl::StatusOr<std::string> Get(const Route& route,
   if (authenticator.mutual_tls() &&
       SSL_get0_peer_certificate(request.ssl) == nullptr)
     return absl::PermissionDeniedError(
-        "the server needs a client's certificate");
+        "the server requires a client certificate");
   HttpRequest admitted = {request.path, request.params, TokenOf(request)};
   const auto user = [&] {
     return OwnerOfTcpClient({request.remote_addr, request.remote_port},
@@ -63,7 +63,7 @@ void Respond(const Route& route, const Authenticator& authenticator,
         "Basic realm=\"Muster: any user, and the token as password\"");
 }
 
-// Each connection moves to the current files as it begins.
+// With TLS, each new connection uses the current certificate files.
 std::unique_ptr<httplib::Server> MakeServer(
     const Authenticator& authenticator) {
   if (authenticator.tls() == nullptr)
@@ -71,7 +71,8 @@ std::unique_ptr<httplib::Server> MakeServer(
   return std::make_unique<httplib::SSLServer>(
       [&authenticator](SSL_CTX& context) {
         const bool fit = authenticator.tls()->Configure(&context).ok();
-        // A probe has no certificate, so the handshake only asks for one.
+        // A health probe has no certificate, so the handshake asks for one but
+        // does not require it.
         SSL_CTX_set_verify(
             &context,
             authenticator.mutual_tls() ? SSL_VERIFY_PEER : SSL_VERIFY_NONE,
@@ -98,7 +99,8 @@ Route MetricsRoute(std::function<Metrics()> measure) {
                 request.permissions.Allows(RequiredAccess::kRead));
             Metrics metrics = measure();
             metrics.Add("muster_log_dropped_lines_total",
-                        "Lines of the log that standard error did not take.",
+                        "Log lines that were dropped because standard error "
+                        "did not accept them.",
                         static_cast<double>(DroppedLogLines()));
             return metrics.ToText();
           }};
@@ -114,7 +116,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
   std::unique_ptr<HttpServer> http(new HttpServer(authenticator));
   httplib::Server& server = *http->server_;
   server.new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
-  // Its default would share the port with another server.
+  // httplib's default options would let another server share the port.
   server.set_socket_options([](int socket) {
     const int on = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
@@ -142,7 +144,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
     server.Get(route.path, [route, &authenticator](
                                const httplib::Request& request,
                                httplib::Response& response) {
-      // With this header it would compress with Brotli's slowest setting.
+      // With this header, httplib would compress at Brotli's slowest setting.
       const_cast<httplib::Request&>(request).headers.erase("Accept-Encoding");
       Respond(route, authenticator, request, response);
     });
@@ -154,7 +156,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
     return SystemError("cannot listen on ", requested);
   http->address_ = std::move(address);
   http->thread_ = std::thread([&server] { server.listen_after_bind(); });
-  // Until then, it could not be stopped.
+  // The server cannot be stopped until it is running.
   while (!server.is_running()) absl::SleepFor(absl::Milliseconds(1));
   return http;
 }

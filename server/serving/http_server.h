@@ -21,15 +21,19 @@ namespace muster {
 struct Route {
   std::string path;
   std::string content_type;
-  // Called on the server's threads, for any good token. It must check the pass.
+  // Called on the server's threads for any authenticated caller. It must check
+  // the request's `permissions` itself.
   std::function<absl::StatusOr<std::string>(const HttpRequest&)> get;
 };
 
 Route MetricsRoute(std::function<Metrics()> measure);
 
-// Answers GET requests. They pass the gate, with the token as a bearer's or as
-// the password of any user. The probes need no token and no certificate:
-// /healthz always succeeds, and /readyz while `ready`.
+// Serves GET requests, such as those for metrics and the dashboard.
+//
+// The authenticator checks each request. The token is sent as a bearer token,
+// or as the Basic password with any user name. The two probes need no token and
+// no certificate: /healthz always succeeds, and /readyz succeeds while `ready`
+// returns true.
 class HttpServer {
  public:
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
@@ -37,7 +41,7 @@ class HttpServer {
       std::function<bool()> ready, std::vector<Route> routes);
   ~HttpServer();
 
-  // With the port that was picked for port 0.
+  // Returns the address, with the actual port in place of port 0.
   const HostPort& address() const { return address_; }
 
  private:

@@ -26,12 +26,13 @@ void Metrics::AddTotals(const std::string& prefix, const v1::WorkTotals& totals,
       static_cast<double>(totals.succeeded()), labels);
   Add(prefix + "_failed_works_total", "Works that failed.",
       static_cast<double>(totals.failed()), labels);
-  Add(prefix + "_work_bytes_total", "The tensors of the works that succeeded.",
+  Add(prefix + "_work_bytes_total",
+      "The size of the tensors of the works that succeeded.",
       static_cast<double>(totals.bytes()), labels);
   Add(prefix + "_waited_seconds_total",
-      "How long those waited for other ranks.",
+      "How long the works that succeeded waited for other ranks.",
       absl::ToDoubleSeconds(FromProto(totals.waited())), labels);
-  Add(prefix + "_ran_seconds_total", "How long those ran.",
+  Add(prefix + "_ran_seconds_total", "How long the works that succeeded ran.",
       absl::ToDoubleSeconds(FromProto(totals.ran())), labels);
 }
 

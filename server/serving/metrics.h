@@ -10,16 +10,17 @@
 
 namespace muster {
 
-// What a server has to tell Prometheus at one scrape.
+// Collects a server's metrics for one Prometheus scrape.
 class Metrics {
  public:
   using Labels = std::vector<prometheus::ClientMetric::Label>;
 
-  // One whose name ends in "_total" is a counter, and any other a gauge.
+  // Adds a sample. A metric whose name ends in "_total" is a counter, and any
+  // other is a gauge.
   void Add(const std::string& name, const std::string& help, double value,
            Labels labels = {});
-  // The works, their bytes and their times, under names that start with
-  // `prefix`.
+  // Adds counters for the number of works, their bytes and their times, under
+  // names that start with `prefix`.
   void AddTotals(const std::string& prefix, const v1::WorkTotals& totals,
                  const Labels& labels);
   std::string ToText() const;

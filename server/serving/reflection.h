@@ -9,9 +9,9 @@
 
 namespace muster {
 
-// Server reflection for the `services` named, health and itself. Unlike gRPC's
-// own, it serves the protos with their comments, which `grpcurl describe`
-// shows.
+// Returns a reflection service that describes `services`, the health service
+// and itself. Unlike gRPC's own, it serves the protos with their comments,
+// which `grpcurl describe` shows.
 std::unique_ptr<grpc::Service> MakeReflectionService(
     std::vector<std::string> services);
 

@@ -17,8 +17,9 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
     HostPort address, const Authenticator& authenticator,
     std::vector<NamedService> services, grpc::CallbackGenericService* others) {
   MUSTER_RETURN_IF_ERROR(authenticator.MayListenOn(address));
-  // gRPC does not say why it cannot listen, and is content with one of a name's
-  // addresses while another server has the other.
+  // Try to listen first. gRPC does not report why it cannot listen. It also
+  // succeeds if it gets only one of a name's addresses while another server has
+  // the other.
   MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> resolved,
                           Address::Resolve(address));
   for (const Address& each : resolved) {
@@ -53,7 +54,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
       addresses.push_back({each.ToHostPort().host, address.port});
     authenticator.SetRpcAddresses(std::move(addresses));
   };
-  // Calls can come at once to a port that is known, and port 0 is known later.
+  // Set the addresses twice. Calls to a fixed port can arrive as soon as the
+  // server starts, but the actual port for port 0 is known only afterwards.
   tell_authenticator();
   server->server_ = builder.BuildAndStart();
   tell_authenticator();

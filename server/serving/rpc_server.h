@@ -20,11 +20,13 @@ namespace muster {
 struct NamedService {
   // Such as "muster.v1.Store".
   std::string name;
-  // Null leaves its calls to the server's `others`.
+  // If null, the service's calls are handled by the `others` argument of
+  // RpcServer::Start().
   std::shared_ptr<grpc::Service> service;
 };
 
-// A gRPC server with reflection and health, which need no token.
+// A gRPC server that adds the reflection and health services. Those two need no
+// token.
 class RpcServer {
  public:
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
@@ -34,7 +36,7 @@ class RpcServer {
   // Cancels the calls that do not end within a moment.
   ~RpcServer();
 
-  // With the port that was picked for port 0.
+  // Returns the address, with the actual port in place of port 0.
   const HostPort& address() const { return address_; }
 
  private:

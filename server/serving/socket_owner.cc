@@ -30,7 +30,9 @@ absl::StatusOr<uid_t> OwnerOfTcpClient(const HostPort& client,
   id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
   if (inet_pton(family, client.host.c_str(), id.idiag_src) != 1 ||
       inet_pton(family, server.host.c_str(), id.idiag_dst) != 1)
-    return Invalid("the two addresses are not of one family");
+    return Invalid(
+        "the client's and the server's addresses are not both IPv4 or both "
+        "IPv6");
 
   // The kernel has answered by the time that send() returns.
   thread_local Fd kernel;
@@ -49,7 +51,8 @@ absl::StatusOr<uid_t> OwnerOfTcpClient(const HostPort& client,
   // connection is gone, the kernel reports whoever listens on the same port.
   if (reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY ||
       reply.body.idiag_inode == 0 || reply.body.idiag_state == TCP_LISTEN)
-    return absl::NotFoundError("the kernel does not report its socket");
+    return absl::NotFoundError(
+        "the kernel does not report the caller's socket");
   return reply.body.idiag_uid;
 }
 

@@ -16,7 +16,8 @@ namespace {
 
 constexpr size_t kKeyBytes = 32;
 constexpr size_t kSignatureBytes = 64;
-// Whoever has a scoped token can try out shared ones without asking a server.
+// Anyone with a scoped token can test guesses of the shared token offline, so
+// the shared token must be long.
 constexpr size_t kMinSharedBytes = 32;
 constexpr size_t kMaxTokenBytes = 1024;
 
@@ -66,10 +67,12 @@ absl::StatusOr<std::string> MakeToken(absl::string_view shared_token,
                                       Grant grant) {
   if (absl::StartsWith(shared_token, kScopedTokenPrefix))
     return Invalid(
-        "only the shared token can make others, and this one is scoped");
+        "only the shared token can make other tokens, but this token is "
+        "scoped");
   if (shared_token.size() < kMinSharedBytes)
     return Invalid(
-        "making a token takes the cluster's shared token, in MUSTER_TOKEN or "
+        "making a token requires the cluster's shared token, in MUSTER_TOKEN "
+        "or "
         "--token-file, with at least ",
         kMinSharedBytes, " characters; `openssl rand -hex 32` makes one");
   const Key key = KeyOf(shared_token);

@@ -12,8 +12,8 @@
 //
 //   "muster1." | base64url(wire::v1::Grant | signature)
 //
-// Each names the public key. So a server that holds any token of the cluster
-// can check all others, and only one with the shared token could make any.
+// Each scoped token contains the public key. So a server that holds any token
+// of the cluster can verify all others, but making one needs the shared token.
 namespace muster {
 
 using Grant = wire::v1::Grant;
@@ -21,8 +21,8 @@ using Grant = wire::v1::Grant;
 absl::StatusOr<std::string> MakeToken(absl::string_view shared_token,
                                       Grant grant);
 
-// What a shared or scoped token grants, to whoever trusts its issuer. It may
-// have expired.
+// Returns what a shared or scoped token grants. The caller must still check
+// that it trusts the issuer, and that the token has not expired.
 absl::StatusOr<Grant> ReadToken(absl::string_view token);
 
 }  // namespace muster

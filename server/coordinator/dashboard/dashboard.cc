@@ -30,7 +30,7 @@ absl::StatusOr<std::string> GetJob(Machines& machines,
        entry != end && ranks.size() < kMaxSingledOut; ++entry) {
     int rank = 0;
     if (!absl::SimpleAtoi(entry->second, &rank))
-      return Invalid("a rank is no number");
+      return Invalid("the query parameter rank must be an integer");
     ranks.insert(rank);
   }
   MUSTER_ASSIGN_OR_RETURN(

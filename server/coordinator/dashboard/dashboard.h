@@ -8,10 +8,12 @@
 
 namespace muster {
 
-// The dashboard's files, and routes that pass what its page asks to `answer`.
+// Returns the dashboard's HTTP routes: its static files, and the API routes,
+// which pass the page's requests to `answer`.
 std::vector<Route> DashboardRoutes(const decltype(Route::get)& answer);
 
-// A token of one job is shown that job alone, and no workers.
+// Answers an API request of the dashboard with JSON. A caller whose token is
+// limited to one job sees only that job, and no workers.
 absl::StatusOr<std::string> AnswerPage(Machines& machines,
                                        StallDetector& stall_detector,
                                        const HttpRequest& request);

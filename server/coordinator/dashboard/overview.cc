@@ -57,12 +57,13 @@ void AddWorkers(const RendezvousMachine& rendezvous,
 
 void MeasureJob(const Job& job, const v1::SummarizeResponse& summary,
                 Metrics& metrics) {
-  // Prometheus has its own use for "job".
+  // Prometheus reserves the label "job" for the scrape target.
   const Metrics::Labels labels = {{"muster_job", job.name()}};
   metrics.Add("muster_job_ranks", "The size of the job's largest group.",
               job.ranks(), labels);
-  metrics.Add("muster_job_stuck_seconds", "How long it has been stuck, or 0.",
-              job.seconds_stuck(), labels);
+  metrics.Add("muster_job_stuck_seconds",
+              "How long the job has been stuck, or 0.", job.seconds_stuck(),
+              labels);
   v1::Straggler worst;
   for (const v1::Straggler& straggler : summary.stragglers()) {
     if (straggler.cost() > worst.cost() && job.state() >= Job::STATE_RUNNING)
@@ -70,10 +71,10 @@ void MeasureJob(const Job& job, const v1::SummarizeResponse& summary,
   }
   metrics.Add(
       "muster_job_straggler_cost_ratio",
-      "The share of their time that its ranks lose to a straggler, or 0.",
+      "The share of time that the job's ranks lose to a straggler, or 0.",
       worst.cost(), labels);
   metrics.Add("muster_job_straggler_rank",
-              "The lowest rank that straggles, or -1.",
+              "The lowest rank that is a straggler, or -1.",
               worst.ranks().empty() ? -1 : worst.ranks(0), labels);
   v1::WorkTotals sum;
   for (const v1::WorkTotals& totals : summary.totals()) AddTotals(totals, sum);
@@ -86,7 +87,7 @@ wire::v1::Overview TakeOverview(Machines& machines,
                                 const StallDetector& stall_detector,
                                 const std::string& only_job) {
   wire::v1::Overview overview;
-  // With the start of their latest generation.
+  // Each job, with the start time of its latest generation.
   std::vector<std::pair<Job, absl::Time>> jobs;
   machines.Apply<DurableState>([&](DurableState& state, Step& step) {
     for (const auto& [key, group] : state.groups.all()) {
@@ -160,7 +161,7 @@ void MeasureCoordinator(Machines& machines, const StallDetector& stall_detector,
 
   metrics.Add("muster_jobs", "The jobs that have a group.",
               overview.job_count());
-  metrics.Add("muster_stuck_jobs", "Those of them that are stuck.",
+  metrics.Add("muster_stuck_jobs", "The jobs that are stuck.",
               static_cast<double>(stall_detector.Stalls().size()));
   machines.Apply<DurableState>([&](const DurableState& state, Step&) {
     const auto& leases = state.leases.all();
@@ -173,12 +174,12 @@ void MeasureCoordinator(Machines& machines, const StallDetector& stall_detector,
                 static_cast<double>(leases.size()) - connected,
                 {{"state", "out_of_touch"}});
     metrics.Add("muster_lost_workers_total",
-                "The workers that have gone without a goodbye.",
+                "The workers that were lost without a clean shutdown.",
                 static_cast<double>(state.leases.lost()));
   });
   machines.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
     metrics.Add("muster_ledger_bytes",
-                "About the memory that the ledger takes.",
+                "The approximate memory use of the ledger.",
                 static_cast<double>(ledger.bytes()));
   });
   for (const Job& job : overview.jobs()) {

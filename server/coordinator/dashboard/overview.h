@@ -10,23 +10,26 @@
 
 namespace muster {
 
-// What the dashboard and Prometheus are shown of a coordinator. All are
-// thread-safe.
+// These functions collect the data that a coordinator shows on its dashboard
+// and to Prometheus. They are thread-safe.
 
-// With the 100 jobs that matter most: the stuck, then the running, each the
-// latest first. With `only_job`, it has nothing else.
+// Lists the workers and up to 100 jobs. Stuck jobs come first, then running
+// jobs, and within each state the newest job comes first. If `only_job` is set,
+// the overview contains only that job, and no workers.
 wire::v1::Overview TakeOverview(Machines& machines,
                                 const StallDetector& stall_detector,
                                 const std::string& only_job = "");
 
-// If the job has no such `group`, the timeline is that of its largest.
+// Returns the data for one job's page. If the job has no group named `group`,
+// the timeline shows the job's largest group.
 absl::StatusOr<wire::v1::JobPage> TakeJobPage(Machines& machines,
                                               const std::string& job,
                                               const std::string& group,
                                               bool transfers,
                                               const std::set<int>& singled_out);
 
-// Only the jobs of the overview have series of their own.
+// Adds the coordinator's metrics. Only the jobs that are in the overview get
+// their own time series.
 void MeasureCoordinator(Machines& machines, const StallDetector& stall_detector,
                         Metrics& metrics);
 

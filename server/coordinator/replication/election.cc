@@ -64,7 +64,7 @@ absl::StatusOr<Election::Outcome> Election::Stand(const wire::v1::Leader& self,
 }
 
 void Election::Resign() {
-  // If this fails, the lease ends by itself.
+  // If this fails, the lease still expires later.
   if (lease_ != 0) client_.Revoke(lease_, kLimit / 2).IgnoreError();
 }
 

@@ -10,15 +10,16 @@
 
 namespace muster {
 
-// One replica's part in choosing the leader. It asks and does not watch, so it
-// needs none of etcd's history. One thread at a time.
+// Takes part in the leader election on behalf of one replica. It polls etcd
+// instead of watching it, so it does not depend on etcd's history. Not
+// thread-safe.
 class Election {
  public:
-  // Neither is set while nobody leads.
+  // Neither field is set while there is no leader.
   struct Outcome {
-    // If this replica has just won.
+    // Set if this replica has just won.
     std::unique_ptr<Term> term;
-    // If another one leads.
+    // Set if another replica is the leader.
     std::optional<wire::v1::Leader> leader;
   };
 
@@ -26,11 +27,12 @@ class Election {
       : options_(std::move(options)),
         keys_{options_.prefix},
         client_(options_) {}
-  // Hands over at once.
+  // Gives up the leadership, so that another replica can take over immediately.
   ~Election() { Resign(); }
 
-  // Finds the leader, and stands as `self` if there is none. The last term must
-  // be over. FAILED_PRECONDITION is for state that this release cannot read.
+  // Looks up the leader. If there is none, tries to make `self` the leader.
+  // This replica's previous term must have ended. Returns FAILED_PRECONDITION
+  // if this release cannot read the stored state.
   absl::StatusOr<Outcome> Poll(absl::FunctionRef<wire::v1::Leader()> self);
 
  private:
@@ -41,7 +43,7 @@ class Election {
   const EtcdOptions options_;
   const EtcdKeys keys_;
   EtcdClient client_;
-  // That of its last candidacy, or 0.
+  // The etcd lease from this replica's last attempt to become leader, or 0.
   int64_t lease_ = 0;
 };
 

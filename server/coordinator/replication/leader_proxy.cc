@@ -14,13 +14,15 @@
 namespace muster {
 namespace {
 
-// Replicas may disagree on the leader for a moment. No call goes in circles.
+// Replicas may briefly disagree on the leader. This header marks a forwarded
+// call, so that no call is forwarded in a loop.
 constexpr char kRelayedHeader[] = "muster-relayed";
 
 }  // namespace
 
-// One call, between its caller and the leader. Each way, it reads a message
-// only once it has written the last. It owns itself.
+// Forwards one call between its caller and the leader. In each direction, it
+// reads the next message only after it has written the previous one. It deletes
+// itself when the call ends.
 class Relay final : public grpc::ServerGenericBidiReactor {
  public:
   Relay(grpc::GenericCallbackServerContext& context,
@@ -99,7 +101,7 @@ class Relay final : public grpc::ServerGenericBidiReactor {
   grpc::ByteBuffer request_;
   grpc::ByteBuffer response_;
   absl::Mutex mutex_;
-  // Whether `upstream_` still takes messages.
+  // Whether `upstream_` still accepts messages.
   bool open_ ABSL_GUARDED_BY(mutex_) = true;
 };
 
@@ -124,8 +126,8 @@ class LeaderProxy::Service final : public grpc::CallbackGenericService {
       absl::MutexLock lock(&mutex_);
       relays_.erase(done);
     });
-    // grpcurl asks for a later version of reflection first, and goes by this
-    // code.
+    // grpcurl first tries a newer version of the reflection service, and falls
+    // back to the older one only if it gets UNIMPLEMENTED.
     absl::Status status =
         context->method().starts_with("/muster.v1.")
             ? authenticator_.Identify(*context).status()

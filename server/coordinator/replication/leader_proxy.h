@@ -8,18 +8,17 @@
 
 namespace muster {
 
-// Serves the coordinator's API on a replica that does not lead, by passing each
-// call on to the one that does, as bytes and with the caller's token.
-// Thread-safe.
+// Serves the coordinator's API on a replica that is not the leader. It forwards
+// each call to the leader as raw bytes, with the caller's token. Thread-safe.
 class LeaderProxy {
  public:
-  // `authenticator` must outlive it.
+  // `authenticator` must outlive the proxy.
   static absl::StatusOr<std::unique_ptr<LeaderProxy>> Start(
       const HostPort& address, const Authenticator& authenticator);
   ~LeaderProxy();
 
-  // The leader's address, or the error that calls are to get for now. Any
-  // change ends the calls that are open.
+  // Sets the leader's address, or the error with which calls fail for now. If
+  // the value changes, all open calls are ended.
   void Follow(const absl::StatusOr<std::string>& leader);
 
   const HostPort& address() const { return server_->address(); }

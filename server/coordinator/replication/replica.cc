@@ -55,8 +55,8 @@ absl::Status Replica::TakeTurn(Election& election) {
       election.Poll([this] { return Describe(); });
   if (absl::IsFailedPrecondition(outcome.status())) return outcome.status();
   if (!outcome.ok()) {
-    // The leader outlasts an election in etcd, and so do the calls on their
-    // way.
+    // etcd is briefly unavailable while it elects its own leader. Muster's
+    // leader survives that, so keep forwarding calls for the length of a lease.
     if (Now() > last_answer_ + options_.etcd->lease)
       Follow(absl::UnavailableError(
           absl::StrCat("this replica waits for ", outcome.status().message())));
@@ -73,9 +73,10 @@ absl::Status Replica::TakeTurn(Election& election) {
 }
 
 absl::Status Replica::Lead(Term& term) {
-  Follow(
-      absl::UnavailableError("this replica is elected, and loads the state"));
-  // On a thread of its own, so that this one can end a term that is cut off.
+  Follow(absl::UnavailableError(
+      "this replica was elected leader and is loading the state"));
+  // Load on another thread, so that this thread can end the term if etcd
+  // becomes unreachable.
   auto loading = std::async(std::launch::async, [&] {
     return Leader::Load(OpenEtcdStorage(term, compactor_), options_.policy);
   });
@@ -97,7 +98,8 @@ absl::Status Replica::Lead(Term& term) {
 
   absl::Status end;
   while ((end = term.AwaitEnd(kPollInterval)).ok()) Tend(term);
-  Log(LogLevel::kWarning, "this replica leads no more: ", end.message());
+  Log(LogLevel::kWarning,
+      "this replica is no longer the leader: ", end.message());
   leader->Stop();
   on_lead_(nullptr);
   leader.reset();
@@ -141,11 +143,11 @@ absl::StatusOr<std::string> Replica::RouteTo(
   if (same_token && leader.tls() == options_.authenticator.tls_files().on())
     return leader.address();
   return absl::UnavailableError(
-      absl::StrCat("this replica passes no calls to the leader ",
+      absl::StrCat("this replica cannot forward calls to the leader ",
                    Printable(leader.address()), ", which ",
                    !same_token    ? "has another shared token"
-                   : leader.tls() ? "speaks TLS"
-                                  : "speaks no TLS"));
+                   : leader.tls() ? "uses TLS"
+                                  : "does not use TLS"));
 }
 
 wire::v1::Leader Replica::Describe() const {

@@ -15,22 +15,26 @@
 
 namespace muster {
 
-// One of several coordinators on one etcd. Its port is a LeaderProxy's, and for
-// the length of each term that it wins a Leader's. Thread-safe.
+// One of several coordinators that share their state through etcd. While this
+// replica is the leader, a Leader serves its port. At all other times a
+// LeaderProxy does. Thread-safe.
 class Replica {
  public:
-  // Called on the replica's thread as a term begins, and with null as it ends.
+  // Called on the replica's thread with the Leader when a term begins, and with
+  // null when the term ends.
   using OnLead = std::function<void(Leader*)>;
 
-  // `options` must outlive it, and have no port 0 by Stand().
+  // `options` must outlive the replica. By the time Stand() is called, it must
+  // contain the actual ports in place of port 0.
   static absl::StatusOr<std::unique_ptr<Replica>> Listen(
       CoordinatorOptions& options, OnLead on_lead);
   // Starts to take part in elections.
   void Stand() { thread_ = std::thread(&Replica::Run, this); }
-  // If it leads, another takes over at once.
+  // If this replica is the leader, another one takes over immediately.
   ~Replica();
 
-  // The other replica that leads, or why it knows of none.
+  // Returns the other replica that is the leader, or an error that says why
+  // none is known.
   absl::StatusOr<wire::v1::Leader> leader() const;
 
   void Measure(Metrics& metrics) const;
@@ -42,14 +46,15 @@ class Replica {
         compactor_(*options.etcd) {}
 
   void Run();
-  // These fail only if the replica cannot go on.
+  // These two return only errors that are fatal for the replica.
   absl::Status TakeTurn(Election& election);
   absl::Status Lead(Term& term);
 
   void Tend(Term& term) const;
   void Follow(const absl::StatusOr<wire::v1::Leader>& leader);
-  // Its address, unless it is set up otherwise. This replica counts as ready
-  // even then, or a rolling change of the token would never reach the leader.
+  // Returns the leader's address, or an error if the leader has different token
+  // or TLS settings. This replica counts as ready even then. Otherwise a
+  // rolling update of the token would stop before it reached the leader.
   absl::StatusOr<std::string> RouteTo(const wire::v1::Leader& leader) const;
   wire::v1::Leader Describe() const;
 

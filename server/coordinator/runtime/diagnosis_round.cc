@@ -12,12 +12,15 @@
 namespace muster {
 namespace {
 
-// How long a worker may take to answer: for an operator, and for a timeout.
+// How long a worker may take to answer a status request. The shorter time
+// applies when a work has timed out.
 constexpr absl::Duration kAnswerTime = absl::Seconds(1);
 constexpr absl::Duration kUrgentAnswerTime = absl::Milliseconds(500);
-// Between rounds, and before a worker that has not answered is asked again.
+// The pause between rounds. A worker that has not answered is asked again after
+// three such pauses.
 constexpr absl::Duration kPause = absl::Milliseconds(125);
-// How long a job is watched for waits that are about to have lasted.
+// The longest time for which rounds are repeated, to see whether a recent wait
+// lasts longer than the caller's patience.
 constexpr absl::Duration kMaxWatch = absl::Milliseconds(1250);
 constexpr size_t kMaxRequesters = 64;
 
@@ -37,7 +40,8 @@ DiagnosisRound::~DiagnosisRound() {
 void DiagnosisRound::Ask(absl::Duration patience, Reply reply) {
   if (requesters_.size() == kMaxRequesters)
     return reply(absl::ResourceExhaustedError(absl::StrCat(
-        kMaxRequesters, " callers ask why of job ", Quoted(job_), " already")));
+        kMaxRequesters, " callers are already waiting for a diagnosis of job ",
+        Quoted(job_), "; try again later")));
   requesters_.push_back({patience, Now(), std::move(reply)});
   Begin(kAnswerTime);
 }
@@ -66,7 +70,9 @@ void DiagnosisRound::OnTimer() {
   CallRoll(/*first=*/false);
 }
 
-// A worker may have been between two streams, or have lost its lease since.
+// Sends the status request to all workers, or on a repeat to those that have
+// not answered. Such a worker may have been reconnecting, or may have lost its
+// lease in the meantime.
 void DiagnosisRound::CallRoll(bool first) {
   std::vector<WorkerStream> streams;
   machines_.Apply<DurableState>([&](const DurableState& state, Step&) {
@@ -88,7 +94,7 @@ void DiagnosisRound::CallRoll(bool first) {
         streams.push_back(*state.leases.all().at(worker).stream);
     }
   });
-  // As an output of that step, it would wait for the disk.
+  // Send outside the step above, because a step's outputs wait for the disk.
   const auto message = std::make_shared<v1::AttachResponse>();
   message->mutable_status_request()->set_job(job_);
   message->mutable_status_request()->set_id(round_);
@@ -134,8 +140,9 @@ JobSnapshot DiagnosisRound::LinkCheck() {
   return snapshot;
 }
 
-// Each explanation takes a time that grows with the job, which may have
-// thousands of groups.
+// The time to find a root cause grows with the job, which may have thousands of
+// groups. Once the time is used up, the remaining generations fail with the
+// fault that their worker reported.
 void DiagnosisRound::EndOverdue(const JobSnapshot& snapshot) {
   for (auto& [id, overdue] : std::exchange(overdue_, {})) {
     v1::GenerationFault news = overdue.fault();
@@ -158,8 +165,8 @@ void DiagnosisRound::Conclude() {
     if (snapshot.groups.empty()) {
       requester.reply(absl::NotFoundError(
           absl::StrCat("job ", Quoted(job_),
-                       " has no group: no rank of it has tried to join, or it "
-                       "has been removed")));
+                       " has no group: none of its ranks has tried to join, or "
+                       "the job has been removed")));
       return true;
     }
     const absl::Duration watched = snapshot.now - requester.since;

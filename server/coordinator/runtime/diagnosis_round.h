@@ -13,22 +13,27 @@
 
 namespace muster {
 
-// Calls the roll of one job's workers until everyone who has asked about the
-// job has a verdict. All who ask share a round. Event loop only.
+// Diagnoses one job. In each round, it sends a status request to the job's
+// workers and computes a verdict from their replies. It repeats rounds until
+// every caller has a verdict. Concurrent callers share a round. Use it only on
+// the event loop.
 class DiagnosisRound {
  public:
   using Reply = std::function<void(absl::StatusOr<v1::WhyResponse>)>;
-  // Only verdicts with this patience are remembered.
+  // The default patience, which is how long a wait must last to count as a
+  // stall. Only verdicts that use this value are recorded in memory().
   static constexpr absl::Duration kPatience = absl::Seconds(1);
 
   DiagnosisRound(EventLoop& loop, Machines& machines, std::string job);
-  // Fails those who wait.
+  // Fails the callers that are still waiting.
   ~DiagnosisRound();
 
-  // Within 2 seconds.
+  // Calls `reply` with a verdict within 2 seconds.
   void Ask(absl::Duration patience, Reply reply);
-  // Ends the generation, within half a second.
+  // Finds the root cause of a work's timeout, and fails the work's generation
+  // with it within half a second.
   void Explain(v1::Overdue overdue);
+  // Handles a worker's reply to the status request.
   void Hear(const std::string& incarnation, v1::StatusReply answer);
 
   bool busy() const { return !requesters_.empty() || !overdue_.empty(); }
@@ -53,7 +58,7 @@ class DiagnosisRound {
   std::vector<Requester> requesters_;
   // By generation id.
   std::map<std::string, v1::Overdue> overdue_;
-  // Of the round that is under way; its id is 0 between rounds.
+  // The state of the current round. `round_` is its id, or 0 between rounds.
   int64_t round_ = 0;
   absl::Time round_start_;
   absl::Time deadline_;

@@ -7,7 +7,7 @@
 
 namespace muster {
 
-// Half of the calls that the store lets wait.
+// Half of the store's limit on waiting calls.
 constexpr int64_t kMaxCalls = 131072;
 constexpr int64_t kMaxBytes = int64_t{256} << 20;
 
@@ -19,11 +19,12 @@ absl::StatusOr<std::unique_ptr<JobCalls::Entry>> JobCalls::Open(
   if (count.calls >= kMaxCalls)
     return absl::ResourceExhaustedError(absl::StrCat(
         "job ", Quoted(job), " has ", kMaxCalls, " calls open already"));
-  // This passes by itself in a healthy job, whose clients then try again.
+  // In a healthy job this is temporary, so return a code that clients retry.
   if (count.bytes >= kMaxBytes)
-    return absl::UnavailableError(absl::StrCat(
-        "job ", Quoted(job), " has ", FormatBytes(kMaxBytes),
-        " of requests under way, or of replies that nobody reads"));
+    return absl::UnavailableError(
+        absl::StrCat("job ", Quoted(job), " has ", FormatBytes(kMaxBytes),
+                     " of requests in progress or replies that nobody reads, "
+                     "which is the limit; try again later"));
   ++count.calls;
   count.uses += is_use ? 1 : 0;
   return std::unique_ptr<Entry>(new Entry(*this, job, is_use));

@@ -12,8 +12,9 @@
 
 namespace muster {
 
-// Counts each job's open calls and the bytes that they hold, so that a client
-// that floods or never reads runs into its own job's bounds. Thread-safe.
+// Limits each job's open calls and the bytes that they hold. A client that
+// floods the coordinator or never reads its replies therefore reaches only the
+// limits of its own job. Thread-safe.
 class JobCalls {
  private:
   struct Count {
@@ -23,15 +24,16 @@ class JobCalls {
   };
 
  public:
-  // A call, until it is destroyed.
+  // Counts as one open call until it is destroyed.
   class Entry {
    public:
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
     ~Entry();
-    // How many bytes the call holds now.
+    // Sets how many bytes the call currently holds.
     void Hold(int64_t bytes);
-    // The call stays open, but holds nothing and is no longer a use of its job.
+    // The call stays open, but holds no bytes and no longer keeps its job in
+    // use.
     void Idle();
 
    private:
@@ -47,10 +49,12 @@ class JobCalls {
     int64_t bytes_ = 0;
   };
 
-  // A call that only inspects a job is no use of it.
+  // Registers a call, or fails if the job is at a limit. `is_use` is false for
+  // a call that only inspects the job. Such a call does not keep the job's data
+  // from expiring.
   absl::StatusOr<std::unique_ptr<Entry>> Open(const std::string& job,
                                               bool is_use);
-  // The jobs that are in use, or have been since the last time.
+  // Returns the jobs that are in use now, or were since the previous call.
   std::set<std::string> TakeUsed();
 
  private:

@@ -9,11 +9,11 @@
 namespace muster {
 namespace {
 
-// How late a timeout can be noticed.
+// How often timeouts are checked.
 constexpr absl::Duration kTick = absl::Milliseconds(25);
 constexpr absl::Duration kSweepInterval = absl::Seconds(10);
-// How long writes are refused after one has found the disk full. Each that
-// tries costs a reload.
+// How long writes are refused after a write has found the disk full. Every
+// write that fails in storage causes a reload of the state.
 constexpr absl::Duration kFullDiskPause = absl::Seconds(2);
 
 absl::StatusOr<std::unique_ptr<DurableState>> Load(Storage* storage,
@@ -72,8 +72,9 @@ void Machines::Recover(const absl::Status& error, Step& step) {
   state_->FailAll(absl::UnavailableError(error.message()), step);
   absl::StatusOr<std::unique_ptr<DurableState>> state =
       Load(storage_.get(), policy_);
-  // Serving on would show what may not be durable. Shared storage lets nothing
-  // more be shown, and its replica steps down.
+  // If the reload fails, continuing to serve could expose data that is not
+  // durable, so the process exits. With shared storage that is not necessary:
+  // it fails all further commits, and the replica steps down.
   if (!state.ok()) return storage_->shared() ? void() : Die(state.status());
   Log(LogLevel::kError,
       "a write failed, so the state was loaded again: ", error.message());
@@ -82,7 +83,8 @@ void Machines::Recover(const absl::Status& error, Step& step) {
   state_->jobs.ContinueFrom(earlier->jobs);
   state_->replies.ContinueFrom(earlier->replies);
   if (!absl::IsResourceExhausted(error)) return;
-  // Deletions get a commit without other writes, unless this was one already.
+  // Keep accepting deletions, so that they get a commit without other writes.
+  // If the failed commit already had only deletions, refuse them too.
   const bool deletions_failed = !earlier->replies.Writable(step.now).ok();
   state_->replies.RefuseWrites(error, Now() + kFullDiskPause, deletions_failed);
   if (!deletions_failed) next_sweep_ = absl::InfinitePast();
@@ -101,7 +103,7 @@ void Machines::KeepTime() {
     });
     for (const std::string& job : expired) {
       Log(LogLevel::kInfo, "removing the expired data of job ", Quoted(job),
-          ", which is out of use");
+          ", which is no longer in use");
       Apply<LedgerMachine>(
           [&](LedgerMachine& ledger, Step&) { ledger.Forget(job); });
     }

@@ -17,11 +17,11 @@
 
 namespace muster {
 
-// The coordinator's state machines at work: with storage, a clock and locks.
-// Thread-safe.
+// Runs the coordinator's state machines, and provides them with storage, a
+// clock and locking. Thread-safe.
 class Machines {
  public:
-  // Without `storage`, the state lives in memory.
+  // If `storage` is null, the state is kept only in memory.
   static absl::StatusOr<std::unique_ptr<Machines>> Start(
       std::unique_ptr<Storage> storage, const Policy& policy);
   ~Machines();
@@ -43,13 +43,13 @@ class Machines {
     }
   }
 
-  // Runs `output` once it is sure that no other replica had taken over by now.
-  // Not for within a step.
+  // Runs `output` after confirming that this replica was still the leader at
+  // the time of this call. Must not be called within a step.
   void Confirm(Step::Output output);
 
   JobCalls& calls() { return calls_; }
 
-  // For a Caller or a WorkerStream. Later ids are greater.
+  // Returns an id for a Caller or a WorkerStream. Later ids are greater.
   uint64_t NewId() { return ++last_id_; }
 
   // Fails all waiting calls, and closes all streams.
@@ -68,7 +68,8 @@ class Machines {
   std::unique_ptr<DurableState> state_;
   absl::Time next_sweep_ = absl::InfinitePast();
   Journal journal_;
-  // Apart, so that reports never wait for the disk or delay the store.
+  // The ledger has its own journal, so that workers' reports never wait for the
+  // disk or delay the store.
   LedgerMachine ledger_;
   Journal ledger_journal_;
 

@@ -34,7 +34,7 @@ void StallDetector::Stop() {
   {
     absl::MutexLock lock(&mutex_);
     if (std::exchange(stopped_, true)) return;
-    // After the calls that are posted already.
+    // The loop stops after it has run the calls that are already posted.
     loop_.Post([this] { loop_.Stop(); });
   }
   thread_.join();

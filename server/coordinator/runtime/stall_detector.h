@@ -12,20 +12,24 @@
 
 namespace muster {
 
-// Finds out why jobs are stuck, on a thread of its own: the store waits only
-// while the job's groups are copied. It looks into a job when it is asked, and
-// by itself once something has waited for 2 seconds. Thread-safe.
+// Finds out why jobs are stuck. It diagnoses a job on request, and also
+// automatically once something in the job has waited for 2 seconds.
+//
+// It runs on its own thread, and blocks the store only while it copies the
+// job's groups. Thread-safe.
 class StallDetector {
  public:
   // A job that is stuck for `stall_time` is logged.
   StallDetector(Machines& machines, absl::Duration stall_time);
   ~StallDetector();
 
-  // `reply` comes from any thread.
+  // Diagnoses a job. `reply` may be called on any thread.
   void Why(const v1::WhyRequest& request, DiagnosisRound::Reply reply);
-  // Takes what is for it among a worker's messages.
+  // Handles a worker's message if it is a root-cause request or a status reply,
+  // and ignores it otherwise.
   void Receive(const std::string& incarnation, v1::AttachRequest& message);
-  // The jobs that it has last found stuck, and since when.
+  // Returns the jobs that were stuck at the last check, each with the time when
+  // it got stuck.
   std::map<std::string, absl::Time> Stalls() const;
   // Fails the calls that wait, and all later ones.
   void Stop();
@@ -37,12 +41,12 @@ class StallDetector {
 
     DiagnosisRound round;
     absl::Time last_look = absl::InfinitePast();
-    // The blame that was last logged in this stall.
+    // The ranks at fault that were last logged during this stall.
     std::optional<std::string> logged;
   };
 
   Case& CaseOf(const std::string& job);
-  // The jobs in which something has waited for long.
+  // Returns the jobs in which something has waited long enough for a diagnosis.
   std::set<std::string> FindWaiting();
   void Patrol();
   void Look(const std::string& job);

@@ -10,22 +10,23 @@
 
 namespace muster {
 
-// A coordinator's state, and the services that answer from it. A replica makes
-// one for each of its terms, so a takeover is a restart.
+// Holds a coordinator's state and the gRPC services that use it. A replica
+// creates a new Leader for each of its terms, so a takeover works like a
+// restart.
 class Leader {
  public:
-  // Without `storage`, the state lives in memory.
+  // If `storage` is null, the state is kept only in memory.
   static absl::StatusOr<std::unique_ptr<Leader>> Load(
       std::unique_ptr<Storage> storage, const Policy& policy);
   ~Leader() { Stop(); }
 
-  // Returns the address with the port that was picked for port 0.
-  // `authenticator` must outlive this.
+  // Starts serving, and returns the address with the actual port in place of
+  // port 0. `authenticator` must outlive this object.
   absl::StatusOr<HostPort> Serve(const HostPort& address,
                                  const Authenticator& authenticator,
                                  std::vector<NamedService> more_services);
 
-  // Waiting calls get UNAVAILABLE.
+  // Fails the waiting calls with UNAVAILABLE.
   void Stop();
 
   Machines& machines() { return *machines_; }

@@ -11,7 +11,8 @@
 #include "server/coordinator/runtime/machines.h"
 #include "server/serving/authenticator.h"
 
-// Defines the RPC `Method` of a MachineService as its machine's method.
+// Implements the RPC `Method` of a MachineService by calling the state
+// machine's method of the same name.
 #define MUSTER_SERVE(Method)                                                  \
   grpc::ServerUnaryReactor* Method(grpc::CallbackServerContext* context,      \
                                    const v1::Method##Request* request,        \
@@ -24,15 +25,16 @@ namespace muster {
 template <typename Type, typename... Types>
 inline constexpr bool kIsOneOf = (std::is_same_v<Type, Types> || ...);
 
-// Looking into a job from outside is no use of it.
+// The requests that only inspect a job. They do not count as use of the job,
+// and so do not keep its data from expiring.
 template <typename Request>
 inline constexpr bool kInspects =
     kIsOneOf<Request, v1::GetGroupRequest, v1::ListGroupsRequest,
              v1::ListWorkersRequest, v1::ListWorksRequest,
              v1::WatchWorksRequest, v1::SummarizeRequest, v1::WhyRequest>;
 
-// A request that is not listed counts as a write. If it names no job either, it
-// takes an administrator.
+// The access that a request requires. A request that is not listed here counts
+// as a write. A write that names no job requires an administrator's token.
 template <typename Request>
 inline constexpr RequiredAccess kNeedOf =
     kIsOneOf<Request, v1::ListOperatorsRequest, v1::ExplainRequest>
@@ -44,8 +46,9 @@ inline constexpr RequiredAccess kNeedOf =
         ? RequiredAccess::kRead
         : RequiredAccess::kWrite;
 
-// The base of a gRPC service whose calls are steps of a state machine. Every
-// call passes the gate, and one that waits holds no thread.
+// The base class of a gRPC service that runs each call as a step of a state
+// machine. Every call is checked by the authenticator. A waiting call does not
+// hold a thread.
 template <typename Service, typename MachineType>
 class MachineService : public Service::CallbackService {
  public:
@@ -72,7 +75,7 @@ class MachineService : public Service::CallbackService {
     });
   }
 
-  // `start` takes the Caller of a call that has been admitted.
+  // Checks the call. If it is admitted, passes its Caller to `start`.
   template <typename Request, typename Response, typename Start>
   grpc::ServerUnaryReactor* ServeWith(grpc::CallbackServerContext& context,
                                       const Request& request,
@@ -99,7 +102,8 @@ class MachineService : public Service::CallbackService {
     return call;
   }
 
-  // Streams what the machine's Watch gives, asking for more after each write.
+  // Streams the messages of the machine's Watch(). It asks for the next message
+  // after each write has completed.
   template <typename Response, typename Request>
   grpc::ServerWriteReactor<Response>* ServeWatch(
       grpc::CallbackServerContext& context, const Request& request) {
@@ -126,7 +130,8 @@ class MachineService : public Service::CallbackService {
     MUSTER_RETURN_IF_ERROR(permissions.status());
     std::string job;
     if constexpr (requires { request.job(); }) job = request.job();
-    // That one runs on any worker, and names them all.
+    // Dispatch.Call can run on any worker and reveals the workers' names, so it
+    // requires access to the whole cluster.
     constexpr bool kOfCluster = std::is_same_v<Request, v1::CallRequest>;
     MUSTER_RETURN_IF_ERROR(
         permissions->Allows(kNeedOf<Request>, kOfCluster ? "" : job));
@@ -137,7 +142,9 @@ class MachineService : public Service::CallbackService {
   }
 
  private:
-  // The ledger's outputs do not pass the journal of the stored state.
+  // Makes a reply of the ledger wait for confirmation that this replica is
+  // still the leader. The other machines get that from the durable state's
+  // journal, which the ledger does not use.
   template <typename Response>
   static Caller<Response> Confirmed(Machines& machines,
                                     Caller<Response> caller) {

@@ -63,7 +63,8 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
         [&](LedgerMachine& ledger, Step&) { ledger.Forget(job); });
   }
 
-  // Reads a request only once it has written the last answer. It owns itself.
+  // One Peek stream. It reads the next request only after it has written the
+  // previous response. It deletes itself when the stream ends.
   class PeekCall final
       : public grpc::ServerBidiReactor<v1::PeekRequest, v1::PeekResponse> {
    public:
@@ -74,7 +75,8 @@ class StoreService final : public MachineService<v1::Store, StoreMachine> {
 
     void OnReadDone(bool ok) override {
       if (!ok) return Finish(grpc::Status::OK);
-      // A token may expire, but the user at the other end stays the same.
+      // Check a token for every request, because it may expire. Without tokens
+      // one check is enough, because the connection's user cannot change.
       if (!permissions_.ok() || !service_.authenticator().token().empty())
         permissions_ = service_.authenticator().Identify(context_);
       if (const absl::Status status =

@@ -16,7 +16,7 @@ grpc::ByteBuffer WorkerMessages::Serialize(
     sweep_at_ = 2 * parts_.size();
   }
   Parts& parts = parts_.try_emplace(message, *message).first->second;
-  // A reader merges messages that follow each other.
+  // Protobuf parses concatenated messages as one merged message.
   const grpc::Slice slices[] = {parts.table,
                                 grpc::Slice(parts.own[incarnation])};
   return {slices, std::size(slices)};

@@ -12,10 +12,12 @@
 
 namespace muster {
 
-// Serialises what goes to workers. An assignment is as long as its group and
-// goes to all of its workers, so they share one copy of its bytes. That has no
-// members' ids, which would be most of it: each worker gets those of its own
-// members after it. Thread-safe.
+// Serializes the messages that the coordinator sends to workers.
+//
+// An assignment grows with its group and is sent to all of the group's workers,
+// so they share one serialized copy. The shared copy leaves out the members'
+// ids, which would be most of its size. Each worker gets the ids of its own
+// members appended to it. Thread-safe.
 class WorkerMessages {
  public:
   grpc::ByteBuffer Serialize(
@@ -23,7 +25,8 @@ class WorkerMessages {
       const std::string& incarnation);
 
  private:
-  // The common part of an assignment, and the rest by incarnation.
+  // The shared part of an assignment, and each worker's own part by
+  // incarnation.
   struct Parts {
     explicit Parts(v1::AttachResponse message);
 
@@ -34,7 +37,8 @@ class WorkerMessages {
   absl::Mutex mutex_;
   std::map<std::weak_ptr<const v1::AttachResponse>, Parts, std::owner_less<>>
       parts_ ABSL_GUARDED_BY(mutex_);
-  // Assignments that are gone are dropped each time that the count has doubled.
+  // Entries for destroyed assignments are removed whenever `parts_` has doubled
+  // in size.
   size_t sweep_at_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

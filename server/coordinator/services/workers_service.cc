@@ -44,7 +44,7 @@ class WorkerConnection final : public Reactor {
         id_(machines.NewId()) {}
 
   void OnReadDone(bool ok) override {
-    // A report is hundreds of small messages.
+    // Use an arena, because a report consists of hundreds of small messages.
     google::protobuf::Arena arena;
     auto& request =
         *google::protobuf::Arena::CreateMessage<v1::AttachRequest>(&arena);
@@ -120,8 +120,9 @@ class WorkerConnection final : public Reactor {
     mutex_.Lock();
     if (!end_.has_value()) queue_.push_back(message);
     if (queue_.size() > kMaxQueuedMessages)
-      end_ =
-          absl::ResourceExhaustedError("the worker does not read its stream");
+      end_ = absl::ResourceExhaustedError(
+          "the worker does not read its stream, and too many messages are "
+          "queued for it");
     ProceedAndUnlock();
   }
 
@@ -131,7 +132,8 @@ class WorkerConnection final : public Reactor {
     ProceedAndUnlock();
   }
 
-  // gRPC takes one write at a time, and nothing after the end.
+  // Starts the next write, or finishes the stream. gRPC allows only one write
+  // at a time, and no operation after Finish().
   void ProceedAndUnlock() ABSL_UNLOCK_FUNCTION(mutex_) {
     const std::optional<absl::Status> end = end_;
     const grpc::ByteBuffer* next = queue_.empty() ? nullptr : &queue_.front();
@@ -143,7 +145,8 @@ class WorkerConnection final : public Reactor {
 
   Machines& machines_;
   StallDetector& stall_detector_;
-  // A step that is still being committed may outlast the service.
+  // Shared, because a step that is still being committed may outlive the
+  // service.
   const std::shared_ptr<WorkerMessages> messages_;
   const uint64_t id_;
   std::shared_ptr<WorkerConnection> self_;

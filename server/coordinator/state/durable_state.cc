@@ -67,7 +67,8 @@ void DurableState::Tick(Step& step) {
 }
 
 void DurableState::FailAll(const absl::Status& error, Step& step) {
-  // The streams go first: workers are to claim again, not to be refused.
+  // Close the streams first, so that workers repeat their claims after they
+  // reconnect, instead of receiving refusals.
   leases.DisconnectAll(error, step);
   store.waiting().FailAll(error, step);
   rendezvous.FailAll(error, step);

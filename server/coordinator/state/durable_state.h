@@ -11,8 +11,8 @@
 
 namespace muster {
 
-// All that the coordinator stores, with the machines that change it. Each step
-// starts with leases.Advance().
+// All state that the coordinator stores, together with the state machines that
+// change it. Each step must start with leases.Advance().
 class DurableState {
  public:
   explicit DurableState(const GroupState::IdSource& new_id,
@@ -24,7 +24,7 @@ class DurableState {
         dispatch(rendezvous, new_id),
         jobs(policy, keys, groups, replies, store) {}
 
-  // Takes the stored rows in the order of their keys.
+  // Loads one stored row. Rows must be passed in the order of their keys.
   absl::Status Load(absl::string_view key, absl::string_view value);
 
   // Ends whatever has timed out.

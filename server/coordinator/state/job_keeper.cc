@@ -8,7 +8,8 @@
 
 namespace muster {
 
-// A watch is a use, so after this long there is none to resume.
+// How long an unused job keeps its history. An open watch counts as use, so
+// after this time no watch is left that could resume.
 constexpr absl::Duration kKeepHistory = absl::Minutes(10);
 
 absl::StatusOr<v1::DeleteJobResponse> JobKeeper::DeleteJob(
@@ -63,7 +64,7 @@ void JobKeeper::NoteUse(const std::set<std::string>& called, absl::Time now) {
     time = std::clamp(used, time, std::max(time, now));
   };
   for (const auto& [name, job] : keys_.jobs()) note(name, absl::InfinitePast());
-  // A generation may have come and gone between two sweeps.
+  // A generation may have started and ended between two sweeps.
   for (const auto& [key, group] : groups_.all())
     note(group.record().job(),
          group.in_use() ? now
@@ -99,7 +100,8 @@ void JobKeeper::ExpireMeetings(Step& step) {
 bool JobKeeper::RemoveLeftovers(const std::string& job, Step& step) {
   bool removed = false;
   for (const GroupState* group : groups_.OfJob(job)) {
-    // A run that has not finished must not start over without an error.
+    // Keep a group with a committed step. Otherwise its unfinished run would
+    // silently start again from the beginning.
     if (group->record().declared() || group->committed_step().has_value())
       continue;
     groups_.Remove(*group, step);
@@ -134,7 +136,8 @@ std::vector<std::string> JobKeeper::Sweep(const std::set<std::string>& called,
 }
 
 void JobKeeper::Tick(Step& step) {
-  // Meetings are small as a rule, and a day of restarts can leave many.
+  // Handle several meetings per tick. They are usually small, and a day of
+  // restarts can leave many.
   for (int i = 0; i < 4 && !expired_.empty(); ++i) {
     const auto [job, id] = *expired_.begin();
     const bool is_gone = keys_.ShrinkMeeting(job, id, step.writes);

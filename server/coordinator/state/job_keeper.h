@@ -12,9 +12,11 @@
 
 namespace muster {
 
-// Decides how long a job's data stays. A user's keys and declared groups, in a
-// job that the user named, stay until the job is deleted or Policy::keep_jobs
-// is over. All else is a leftover, which stays for Policy::keep_leftovers. Not
+// Removes a job's data when the job is deleted or the data expires.
+//
+// In a job with a user-chosen name, the user's keys and declared groups are
+// kept until the job is deleted or has been unused for Policy::keep_jobs.
+// Everything else is a leftover, and is kept for Policy::keep_leftovers. Not
 // thread-safe.
 class JobKeeper {
  public:
@@ -29,15 +31,16 @@ class JobKeeper {
   absl::StatusOr<v1::DeleteJobResponse> DeleteJob(
       const v1::DeleteJobRequest& request, Step& step);
 
-  // Removes what has been out of use for too long, and returns the jobs that
-  // have lost groups or all their keys. `called` has the jobs with calls since
-  // the last sweep. The time before a job's first sweep does not count.
+  // Removes data that has been unused for too long. Returns the jobs that lost
+  // groups or all their keys. `called` lists the jobs that had calls since the
+  // previous sweep. The time before a job's first sweep does not count as
+  // unused.
   std::vector<std::string> Sweep(const std::set<std::string>& called,
                                  Step& step);
   // Deletes the next few keys of the meetings that have expired.
   void Tick(Step& step);
 
-  // Takes over the clocks of the keeper that this one replaces.
+  // Takes over the times of last use from the keeper that this one replaces.
   void ContinueFrom(JobKeeper& earlier);
 
  private:
@@ -55,7 +58,8 @@ class JobKeeper {
   IdempotencyCache& replies_;
   StoreMachine& store_;
   std::map<std::string, absl::Time> last_used_;
-  // When each meeting was last the latest of its group, in a job in use.
+  // The last time at which each meeting was the latest of its group while its
+  // job was in use.
   std::map<Meeting, absl::Time> last_current_;
   std::set<Meeting> expired_;
 };

@@ -16,7 +16,7 @@
 
 namespace muster {
 
-// A sixteenth of the volume, within these bounds.
+// The reserve is a sixteenth of the volume, within these bounds.
 constexpr int64_t kMinReserveBytes = int64_t{256} << 10;
 constexpr int64_t kMaxReserveBytes = int64_t{8} << 20;
 constexpr size_t kCommitDigits = 20;
@@ -24,7 +24,8 @@ constexpr size_t kCommitDigits = 20;
 absl::StatusOr<DataFolder> DataFolder::Open(const std::string& path) {
   const std::string resource = "the data folder " + Quoted(path);
   std::error_code error;
-  // It holds the jobs' data and the generations' secrets.
+  // Keep the folder private, because it holds the jobs' data and the
+  // generations' secrets.
   if (std::filesystem::create_directories(path, error))
     std::filesystem::permissions(path, std::filesystem::perms::owner_all,
                                  error);
@@ -33,8 +34,9 @@ absl::StatusOr<DataFolder> DataFolder::Open(const std::string& path) {
         absl::StrCat("cannot create ", resource, ": ", error.message()));
   MUSTER_ASSIGN_OR_RETURN(Fd lock, LockFile(path + "/lock", resource));
   DataFolder folder(path, std::move(lock));
-  // A folder that the user made may be open to others. SQLite gives its other
-  // files the mode of the database, and takes an empty file for a new database.
+  // A folder that the user created may be readable by others, so make the
+  // database private too. SQLite gives its other files the mode of the
+  // database, and treats an empty file as a new database.
   const std::string database = folder.database();
   if (!folder.was_used())
     Fd(open(database.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, 0600)).Close();
@@ -77,7 +79,7 @@ absl::Status DataFolder::SetAcknowledged(int64_t commits, bool sync) {
 
 int64_t DataFolder::FreeBytes() const {
   struct statvfs volume = {};
-  // Some file systems have no size, or do not tell it.
+  // Some file systems have no size, or do not report it.
   if (fstatvfs(lock_.get(), &volume) != 0 || volume.f_blocks == 0)
     return std::numeric_limits<int64_t>::max();
   return static_cast<int64_t>(volume.f_bavail * volume.f_frsize);

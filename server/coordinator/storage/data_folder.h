@@ -9,11 +9,11 @@
 
 namespace muster {
 
-// A coordinator's data folder, and its two files beside the database:
+// Manages a coordinator's data folder. It has two files besides the database:
 //
 //   lock     Keeps other coordinators out, and holds the number of the last
-//            acknowledged commit. SQLite takes a damaged write-ahead log for a
-//            shorter one, and only this number can show that commits are lost.
+//            acknowledged commit. SQLite treats a damaged write-ahead log as
+//            a shorter one, so only this number can reveal lost commits.
 //   reserve  Holds disk space that is released for deletions on a full disk.
 class DataFolder {
  public:
@@ -28,13 +28,14 @@ class DataFolder {
   bool was_used() const;
   // At least this many commits must be in the database and its log.
   int64_t acknowledged() const;
-  // Without `sync`, a power failure may leave an earlier number.
+  // Records the number of acknowledged commits. Without `sync`, a power failure
+  // may leave an earlier number.
   absl::Status SetAcknowledged(int64_t commits, bool sync);
 
   int64_t FreeBytes() const;
   int64_t reserve_bytes() const { return reserve_bytes_; }
   bool has_reserve() const { return has_reserve_; }
-  // Returns whether there was room for it.
+  // Allocates the reserve file. Returns whether there was room for it.
   bool TakeReserve();
   void ReleaseReserve();
 

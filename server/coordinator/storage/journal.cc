@@ -9,7 +9,7 @@
 
 namespace muster {
 
-// After long work, the storage rests this many times as long.
+// After slow work, such work pauses for this multiple of the time that it took.
 constexpr int kRestFactor = 2;
 // A job counts as active for this long after a call.
 constexpr absl::Duration kActiveTime = absl::Seconds(5);
@@ -134,7 +134,8 @@ void Journal::Tidy() {
   next_tidy_ = has_more ? end : absl::InfiniteFuture();
 }
 
-// Later steps built on what may be lost, so they are void too.
+// Fails all pending outputs after a failed commit. Later steps built on changes
+// that may be lost, so their writes are discarded too.
 void Journal::VoidAll(const absl::Status& error) {
   const absl::Status lost = absl::UnavailableError(error.message());
   batch_.clear();

@@ -15,33 +15,36 @@
 
 namespace muster {
 
-// Runs the steps of state machines one at a time, and lets their outputs go
-// only when all that they may show is durable. Steps never wait for storage:
-// what they write during one commit goes into the next. With shared storage
-// every output waits for a commit, if only an empty one, so that a leader who
-// has been deposed shows nothing.
+// Runs the steps of state machines one at a time, and commits their writes. It
+// holds back each step's outputs until everything that they could reveal is
+// durable.
 //
-// Outputs go in order, except that those of a job's store also wait for the
-// job's backlog. A heavy backlog is written a part at a time. While other jobs
-// are active, it gets a third of the storage's time.
+// Steps never wait for storage: writes that are made during one commit become
+// part of the next. With shared storage, every output waits for a commit, even
+// an empty one, so that a deposed leader cannot answer.
+//
+// Outputs run in order, except that the outputs of a job's store also wait for
+// that job's backlog. A heavy backlog is written one part at a time. While
+// other jobs are active, it gets a third of the storage's time.
 //
 // Thread-safe.
 class Journal {
  public:
-  // Without `storage`, outputs go at once. After a failed commit, the outputs
-  // that were held back get the error as UNAVAILABLE, and `recover` runs as a
-  // step. It must replace the machines by ones loaded from storage.
+  // If `storage` is null, outputs run immediately. After a failed commit, the
+  // outputs that were held back get the error as UNAVAILABLE, and `recover`
+  // runs as a step. It must reload the machines from storage.
   Journal(Storage* storage,
           std::function<void(const absl::Status&, Step&)> recover);
   // Commits what is left.
   ~Journal();
 
-  // Outputs run outside the lock, maybe on this thread, and may call this.
+  // Runs one step. Outputs run outside the lock, possibly on this thread, and
+  // may call Apply() themselves.
   void Apply(absl::FunctionRef<void(Step&)> step_function);
 
  private:
   struct Held {
-    // It goes when this many commits are over.
+    // The output runs once this many commits have finished.
     uint64_t commits;
     absl::Status durable;
     Step::Output output;
@@ -51,7 +54,8 @@ class Journal {
   void Release() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteActivity(const std::string& job, absl::Time now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // When the storage may next do long work for `job`, or for no job if null.
+  // Returns when the storage may next do slow work for `job`. If `job` is null,
+  // the work belongs to no job.
   absl::Time NextTurnOf(const std::string* job) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CommitLoop();
@@ -74,8 +78,9 @@ class Journal {
   bool releasing_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 
-  // The job whose store was last used, or empty if a group changed since. Then
-  // the time of that, and the last time that it was something else.
+  // `active_job_` is the job whose store was used last, or empty if a group has
+  // changed since. `active_time_` is the time of that activity, and
+  // `other_active_time_` is the time of the last activity by anything else.
   std::string active_job_ ABSL_GUARDED_BY(mutex_);
   absl::Time active_time_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   absl::Time other_active_time_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();

@@ -1,4 +1,4 @@
-// Rows in SQLite, in write-ahead mode with a sync for each commit.
+// Stores the rows in SQLite, in write-ahead mode with a sync for each commit.
 //
 // A commit goes to the log, and a checkpoint later copies it to the database. A
 // log that cannot be copied for lack of room would block every later write,
@@ -23,10 +23,11 @@
 namespace muster {
 namespace {
 
-// "Must", in the header of the database.
+// The ASCII bytes "Must", which identify the database in its header.
 constexpr int kApplicationId = 0x4d757374;
 constexpr int64_t kPageBytes = 4096;
-// Fewer free pages are left for new rows, unless the disk is short of room.
+// Up to this many free pages are kept for new rows, unless the disk is nearly
+// full.
 constexpr int64_t kSparePages = 256;
 // The most that a batch may store and still count as a deletion.
 constexpr int64_t kMaxDeletionBytes = int64_t{128} << 10;
@@ -46,7 +47,8 @@ int64_t StoredBytes(Rows rows) {
   return bytes;
 }
 
-// Whether it may be part of a deletion, which stores only a few records.
+// Whether the rows may be part of a deletion, which stores only a few small
+// records.
 bool IsDeletion(Rows rows) {
   // The revision of a large deletion may be committed ahead of its rows.
   const auto deletes = [](const RowChange& row) {
@@ -64,8 +66,8 @@ bool IsDeletion(Rows rows) {
          StoredBytes(rows) <= kMaxDeletionBytes;
 }
 
-// How many of the rows can be committed before the others, near half of them.
-// Zero if they cannot be divided.
+// Returns how many of the rows can be committed before the others, as close to
+// half as possible. Returns zero if the rows cannot be divided.
 size_t FirstHalf(Rows rows) {
   size_t best = 0;
   for (size_t count = 1;
@@ -83,8 +85,8 @@ int64_t FileBytes(const std::string& path) {
   return error ? 0 : static_cast<int64_t>(bytes);
 }
 
-// VACUUM INTO writes a database that is not in write-ahead mode, which byte 18
-// of its header tells.
+// A backup from VACUUM INTO is not in write-ahead mode. Byte 18 of the header
+// shows the mode.
 bool IsFreshBackup(const std::string& path) {
   return std::ifstream(path, std::ios::binary).seekg(18).get() == 1;
 }
@@ -107,8 +109,8 @@ class SqliteStorage final : public Storage {
   absl::Status Open() {
     if (folder_.was_used() && FileBytes(path_) == 0)
       return Damaged(
-          "it has been in use, and now is empty or missing; to start anew, "
-          "remove its folder");
+          "it was used before, but now is empty or missing; to start with no "
+          "state, remove its folder");
     const bool has_log = FileBytes(folder_.log()) > 0;
     const bool is_backup = IsFreshBackup(path_);
     if (is_backup && has_log)
@@ -249,8 +251,8 @@ class SqliteStorage final : public Storage {
       MUSTER_RETURN_IF_ERROR(folder_.SetAcknowledged(commits_, /*sync=*/true));
     if (version_ == 0)
       MUSTER_RETURN_IF_ERROR(Execute("PRAGMA auto_vacuum = INCREMENTAL"));
-    // Debian's build would overwrite deleted pages, all of them through the
-    // log.
+    // secure_delete is on by default in Debian's build. It would overwrite
+    // every deleted page, and write all of them to the log.
     MUSTER_RETURN_IF_ERROR(Execute(absl::StrCat(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; "
         "PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY; "
@@ -275,7 +277,7 @@ class SqliteStorage final : public Storage {
     return absl::OkStatus();
   }
 
-  // From an empty database, or from version 2.
+  // Creates the current schema in an empty database, or upgrades version 2.
   absl::Status Upgrade() {
     MUSTER_RETURN_IF_ERROR(Execute(absl::StrCat(
         "BEGIN; CREATE TABLE IF NOT EXISTS state (key BLOB PRIMARY KEY, "
@@ -288,8 +290,8 @@ class SqliteStorage final : public Storage {
     return absl::OkStatus();
   }
 
-  // A database from version 2 can shrink only once it has been written anew,
-  // which takes room for a second copy.
+  // A database from version 2 can shrink only after it has been rewritten,
+  // which needs room for a second copy.
   void Rebuild() {
     EmptyLog();
     const absl::Status status =
@@ -298,10 +300,10 @@ class SqliteStorage final : public Storage {
     can_shrink_ = status.ok();
     if (!status.ok())
       Log(LogLevel::kWarning,
-          "the database cannot give room back yet: ", status.message());
+          "the database cannot release disk space yet: ", status.message());
   }
 
-  // Room.
+  // Disk space.
 
   // The size at which the log is copied to the database.
   int64_t log_bytes() const { return folder_.reserve_bytes() / 2; }
@@ -327,7 +329,8 @@ class SqliteStorage final : public Storage {
 
   // Writing.
 
-  // Rows that lie far apart may change more pages than the reserve holds.
+  // Deleting scattered rows may change more pages than fit in the reserve. In
+  // that case, the rows are deleted in halves.
   absl::Status Delete(Rows rows) {
     absl::Status status = Write(rows);
     if (!absl::IsResourceExhausted(status) || folder_.has_reserve())
@@ -358,8 +361,8 @@ class SqliteStorage final : public Storage {
       Execute("ROLLBACK").IgnoreError();
       return status;
     }
-    // The commit is durable whether or not this is, and a number that lags
-    // behind refuses no sound database.
+    // The commit is durable even if this write fails. A number that is too low
+    // never causes an intact database to be refused.
     folder_.SetAcknowledged(++commits_, /*sync=*/false).IgnoreError();
     return status;
   }

@@ -13,7 +13,8 @@
 
 namespace muster {
 
-// Where the coordinator's rows last. Its calls block, and come one at a time.
+// The interface to durable storage for the coordinator's rows. Its methods
+// block, and must be called one at a time.
 class Storage {
  public:
   using Visit = absl::FunctionRef<absl::Status(absl::string_view key,
@@ -21,33 +22,35 @@ class Storage {
 
   virtual ~Storage() = default;
 
-  // Visits all rows in the order of their keys' bytes. It comes before any
-  // commit, and again after one that has failed. What was stored stays
-  // untouched until it has succeeded once.
+  // Visits all rows in the byte order of their keys. It must be called before
+  // the first commit, and again after a failed commit. The stored data is not
+  // modified until Load() has succeeded once.
   virtual absl::Status Load(Visit visit) = 0;
 
-  // Returns once the batch is durable. After an error, all of it may be or
-  // none, or all up to a change of Stage::kPreparation or kCleanup. A full disk
-  // gives RESOURCE_EXHAUSTED.
+  // Returns once the batch is durable. After an error, the storage may hold all
+  // of the batch, none of it, or a prefix that ends with a change of
+  // Stage::kPreparation or kCleanup. A full disk gives RESOURCE_EXHAUSTED.
   virtual absl::Status Commit(const WriteBatch& batch) = 0;
 
-  // Gives some of the room that deleted rows took back to the system, in a few
-  // milliseconds. Returns whether there is more.
+  // Returns some of the space of deleted rows to the system, which takes a few
+  // milliseconds. The result says whether there is more to return.
   virtual bool Tidy() { return false; }
 
-  // Whether another coordinator can take it over. A commit, also an empty one,
-  // then proves that none had. Once a load has failed, so does every commit.
+  // Whether another coordinator can take over this storage. If so, a successful
+  // commit, even an empty one, proves that none has taken over. Also, every
+  // commit then fails once a load has failed.
   virtual bool shared() const { return false; }
 };
 
-// Databases notice damage to their own structures, but not to what those hold.
+// Databases detect damage to their own structures, but not to the data in them,
+// so each row is stored with this checksum.
 inline int64_t RowChecksum(absl::string_view key, absl::string_view value) {
   return static_cast<int64_t>(XXH3_64bits_withSeed(
       value.data(), value.size(), XXH3_64bits(key.data(), key.size())));
 }
 
-// Rows in the SQLite database of a data folder, which it creates at need and
-// keeps other coordinators out of.
+// Returns a Storage that keeps its rows in a SQLite database in `folder`. It
+// creates the folder if necessary, and locks it against other coordinators.
 absl::StatusOr<std::unique_ptr<Storage>> OpenSqliteStorage(
     const std::string& folder);
 

@@ -8,7 +8,7 @@ namespace {
 
 // About a thousand small rows.
 constexpr int64_t kPartWeight = int64_t{256} << 10;
-// A rest of this weight is not worth a commit of its own.
+// A remainder of at most this weight is not worth a separate commit.
 constexpr int64_t kRestWeight = kPartWeight / 16;
 
 int64_t WeightOf(const RowChange& change) {

@@ -12,15 +12,15 @@
 
 namespace muster {
 
-// The changes to the jobs' stores that no commit has taken yet, in one queue
-// for each job, with the outputs that wait for them.
+// Holds the changes to the jobs' stores that are not yet part of a commit, and
+// the outputs that wait for them. Each job has its own queue.
 //
 // A queue is heavy if it holds more than a commit can write in a few
-// milliseconds. A commit takes all queues that are light, and at most one part
-// of one heavy queue. Not thread-safe.
+// milliseconds, and light otherwise. A commit takes all light queues, and at
+// most one part of one heavy queue. Not thread-safe.
 class StoreBacklog {
  public:
-  // What goes into one commit, and what may be shown after it.
+  // The rows of one commit, and the outputs that may run after it.
   struct Load {
     WriteBatch rows;
     std::vector<Step::Output> outputs;
@@ -53,7 +53,7 @@ class StoreBacklog {
     std::deque<Row> rows;
     int64_t weight = 0;
     int64_t taken = 0;
-    // Each goes once that many rows have been taken.
+    // Each output is released once `taken` reaches its number.
     std::deque<std::pair<int64_t, Step::Output>> outputs;
   };
   using Queues = std::map<std::string, Queue, std::less<>>;

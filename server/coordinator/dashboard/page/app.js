@@ -1,5 +1,5 @@
-// Asks the coordinator once a second while the page is in sight. The address
-// after "#" says which job and group to show.
+// The dashboard's entry point. It polls the coordinator once a second while the
+// page is visible. The URL's fragment selects the job and the group to show.
 
 import * as panels from './panels.js';
 import {showTimeline} from './timeline.js';
@@ -9,26 +9,28 @@ const HISTORY = 90;
 const MAX_SINGLED_OUT = 8;
 
 let overview = {jobs: [], workers: [], job_count: 0, worker_count: 0};
-// What is known of the job that is shown.
+// The latest data about the selected job.
 let shown = {name: '', summaries: []};
 
 async function get(path, query = []) {
-  // Without the user and password that the page's address may have.
+  // Leave out any user and password in the page's URL, which fetch() refuses.
   const url = new URL(
       `api/${path}?${new URLSearchParams(query)}`,
       location.origin + location.pathname);
-  const response =
-      await fetch(url, {signal: AbortSignal.timeout(5000)}).catch(() => {
-        throw new Error(
-            'The coordinator does not answer. This is what it said last.');
-      });
+  const response = await fetch(url, {
+                     signal: AbortSignal.timeout(5000)
+                   }).catch(() => {
+    throw new Error(
+        'The coordinator does not answer. The data below may be out of date.');
+  });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
 
 const place = () => new URLSearchParams(location.hash.slice(1));
 
-// The ranks of a verdict or a straggler, if the timeline counts as they do.
+// Returns the ranks of a verdict or a straggler. Returns none if they are
+// numbered in a different top group than the timeline's ranks.
 function ranksOf(finding, ranks) {
   const group =
       shown.page?.groups.find(({name}) => name === shown.page.timeline.group);
@@ -103,5 +105,6 @@ async function repeat(task) {
 
 addEventListener('hashchange', refresh);
 repeat(refresh);
-// Apart, since a verdict can take two seconds. Its errors are the page's too.
+// The verdict is polled separately, because it can take two seconds. Its errors
+// are ignored, because refresh() gets and shows the same errors.
 repeat(() => refreshVerdict().then(draw, () => {}));

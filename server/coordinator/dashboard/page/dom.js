@@ -1,4 +1,5 @@
-// Users' text only ever becomes text nodes and attribute values.
+// Creates a DOM element. Text from users only becomes text nodes and attribute
+// values, and is never parsed as HTML.
 
 export function element(tag, attributes, ...children) {
   const node = ['svg', 'polyline'].includes(tag) ?
@@ -10,8 +11,8 @@ export function element(tag, attributes, ...children) {
   return node;
 }
 
-// Leaves what has not changed in place, so that a selection or a scroll
-// position lasts.
+// Replaces the children of the element `id`. Unchanged nodes stay in place,
+// which preserves the text selection and the scroll position.
 export function show(id, ...nodes) {
   patch(document.getElementById(id), nodes.filter(Boolean));
 }

@@ -6,7 +6,7 @@ export const percent = share =>
     `${(100 * share).toFixed(share > 5e-4 && share < 0.1 ? 1 : 0)}%`;
 export const plural = (number, noun) =>
     `${count(number)} ${noun}${number == 1 ? '' : 's'}`;
-// "STATE_ACTIVE" as "active".
+// Turns "STATE_ACTIVE" into "active".
 export const word = name =>
     name.replace('STATE_', '').replace('_', ' ').toLowerCase();
 
@@ -26,7 +26,7 @@ export function time(duration) {
                            `${Math.round(seconds * 1e6)} µs`;
 }
 
-// "rank 2" or "ranks 0–3, 7", for an ascending list.
+// Formats an ascending list as "rank 2" or "ranks 0–3, 7".
 export function ranks(list, maxRuns = 4) {
   const runs = [];
   for (const rank of list) {

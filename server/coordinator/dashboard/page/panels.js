@@ -1,5 +1,5 @@
-// All of the page but the timeline. Each function draws one part from what the
-// coordinator has sent.
+// Draws every part of the page except the timeline. Each function draws one
+// part from the coordinator's data.
 
 import {element, link, show} from './dom.js';
 import * as format from './format.js';
@@ -12,7 +12,7 @@ const TONES = {
   failed: 'bad',
   ended: 'idle'
 };
-// Beyond so many, the workers that are well are only dots.
+// With more workers than this, connected workers are shown only as dots.
 const MAX_NAMED_WORKERS = 12;
 
 const pill = (tone, text) => element('span', {class: `pill ${tone}`}, text);
@@ -89,7 +89,7 @@ export function showTitle(name, page, why) {
         'title', element('h1', {}, 'No jobs yet'),
         element(
             'span', {class: 'faint'},
-            'A job appears here once a rank of it joins a group.'));
+            'A job appears here once one of its ranks joins a group.'));
   const totals = page?.summary.totals ?? [];
   show(
       'title', element('h1', {}, name),
@@ -143,14 +143,14 @@ function sparkline(values) {
              }));
 }
 
-// `summaries` are the job's latest, the oldest first.
+// `summaries` holds the job's recent summaries, oldest first.
 export function showFigures(summaries, over) {
   if (summaries.length === 0) return show('figures');
   const figure = (title, value, note, tone = '', extra = null) => element(
       'div', {class: `card figure ${tone}`}, element('h2', {}, title),
       element('b', {}, value), element('small', {class: 'faint'}, note), extra);
-  // A subgroup's ranks are only some of the job's, so its rates do not add to
-  // the others'.
+  // Count only the selected group. A subgroup contains only some of the job's
+  // ranks, so its rates cannot be added to those of other groups.
   const series = field => summaries.map(
       ({rates, group}) =>
           sum(rates.filter(rate => rate.group === group), field));
@@ -176,10 +176,10 @@ export function showFigures(summaries, over) {
           sparkline(waiting)),
       late ? figure(
                  'Straggler', format.ranks(late.ranks, 2),
-                 `${format.time(late.cost_per_work)} a work, ${
+                 `${format.time(late.cost_per_work)} per work, ${
                      format.percent(late.cost)} of the others' time`,
                  'slow') :
-             figure('Straggler', 'none', 'no rank is late again and again'));
+             figure('Straggler', 'none', 'no rank is repeatedly late'));
 }
 
 export function showGroups(job, page) {

@@ -1,4 +1,5 @@
-// Ranks against works. A cell is as warm as its rank was late.
+// Draws the timeline, a grid with ranks as rows and works as columns. The later
+// a rank arrived, the warmer the cell's color.
 
 import {element, link, show} from './dom.js';
 import * as format from './format.js';
@@ -6,7 +7,7 @@ import * as format from './format.js';
 const COLUMNS = 72;
 const TICK_EVERY = 12;
 const MAX_LANES = 8;
-// Less than this is not worth the warmest colour.
+// A delay of fewer seconds than this never gets the warmest color.
 const LEAST_LATENESS = 0.005;
 
 let columns = [];
@@ -85,20 +86,21 @@ function grid({rows}, atFault, stragglers) {
 
 function describe(cell) {
   if (cell.state === 'STATE_UNSPECIFIED')
-    return `rank ${cell.rank} has not been seen here`;
+    return `rank ${cell.rank} has no record of this work`;
   if (cell.state !== 'STATE_SUCCEEDED')
     return `rank ${cell.rank}: ${format.word(cell.state)}`;
   return `rank ${cell.rank}: ${format.time(cell.late)} late, waited ${
       format.time(cell.waited)}, ran ${format.time(cell.ran)}`;
 }
 
-// Of the cell under the pointer, or else of the last column.
+// Shows the details of the cell under the pointer, or else of the last column.
 function showDetail() {
   const [index, row] =
       document.querySelector('#grid .cell:hover')?.dataset.at.split(' ') ??
       [columns.length - 1];
   if (!columns[index])
-    return show('detail', element('p', {class: 'faint'}, 'No such works yet.'));
+    return show(
+        'detail', element('p', {class: 'faint'}, 'No works to show yet.'));
   const {work, cells} = columns[index];
   show(
       'detail',

@@ -10,7 +10,7 @@ constexpr absl::Duration kMaxReplyAge = absl::Minutes(10);
 constexpr int64_t kMaxReplies = 262144;
 constexpr int64_t kMaxLargeReplyBytes = int64_t{256} << 20;
 constexpr int64_t kMaxSmallReplyBytes = 256;
-// Several at a time, for the search of the largest job to pay.
+// Replies are dropped in batches, to amortize the search for the largest job.
 constexpr int kRepliesDroppedAtOnce = 64;
 // A longer time without Expire() means that the coordinator was not running.
 constexpr absl::Duration kLongestExpiryGap = absl::Minutes(1);

@@ -17,26 +17,34 @@ namespace muster {
 
 // What IdempotencyCache needs to know about a kind of write.
 struct WriteTraits {
-  // The reply's age counts from the end of this time.
+  // How long the call may wait. The reply's age counts from the end of this
+  // time.
   absl::Duration may_wait;
-  // Whether it is let through on a full disk.
+  // Whether the write is a deletion, which is allowed on a full disk.
   bool deletes = false;
-  // The queue that it pops from, if any.
+  // The queue that the write pops from, if any.
   const std::string* queue = nullptr;
 };
 
-// Makes a retried request take effect once, by storing its reply together with
-// its writes. It keeps a reply for ten minutes, and drops none in the first ten
-// minutes after a start or a pause, when clients are still coming back.
+// Makes a retried request take effect only once, by storing its reply together
+// with its writes.
 //
-// Past 256 MiB, the oldest large replies lose their contents, but are still
-// known. Past 262,144 replies, the oldest are dropped. Either happens to the
-// job that has the most. The log remembers up to which time it has dropped
-// replies, and refuses a retry whose first try may be among them.
+// A reply is kept for ten minutes. No reply expires in the first ten minutes
+// after the coordinator starts or resumes from a pause, because clients are
+// still reconnecting then.
+//
+// There are two limits, and each is enforced on the job that uses the most:
+// - Above 256 MiB, the oldest large replies lose their contents, but their
+//   request ids stay known.
+// - Above 262,144 replies, the oldest replies are dropped.
+//
+// The cache remembers up to which time it has dropped replies. It refuses a
+// retry if the reply to the first try may have been dropped.
 class IdempotencyCache {
  public:
-  // Checks the request's job and id, and returns the reply that it had before,
-  // or else what `apply` returns. Unless that is an error it is kept.
+  // Validates the request's job and id. If a reply is stored for that id,
+  // returns it. Otherwise calls `apply` and returns its result, which is stored
+  // unless it is an error.
   template <typename Response, typename Request, typename Apply>
   absl::StatusOr<Response> Once(const Request& request, Step& step, Apply apply,
                                 const WriteTraits& traits = {}) {
@@ -61,25 +69,25 @@ class IdempotencyCache {
     return reply;
   }
 
-  // Null if there is none. Valid until the log changes.
+  // Returns the stored reply, or null. It is valid until the cache changes.
   const wire::v1::StoredReply* Find(const std::string& job,
                                     const std::string& id) const;
   static absl::Status Parse(const wire::v1::StoredReply& stored,
                             google::protobuf::Message& reply);
-  // Replaces any reply that the id had.
+  // Stores a reply, and replaces any earlier reply with that id.
   void Keep(const std::string& job, const std::string& id,
             const google::protobuf::Message& reply, Step& step,
             const WriteTraits& traits = {});
 
-  // Until then, Once() returns `refusal` in place of a write, and with
-  // `also_deletes` in place of a deletion.
+  // Makes Once() fail writes with `refusal` until the time `until`. Deletions
+  // are refused only if `also_deletes` is set.
   void RefuseWrites(absl::Status refusal, absl::Time until, bool also_deletes);
   absl::Status Writable(absl::Time now, bool deletes = false) const {
     return now < refuse_until_ && (!deletes || refuses_deletes_)
                ? refusal_
                : absl::OkStatus();
   }
-  // Whether writes were refused in the last minutes.
+  // Whether writes were refused in the last ten minutes.
   bool IsShortOfRoom(absl::Time now) const;
 
   // Drops the replies that are too old. It is called every few seconds.
@@ -87,10 +95,10 @@ class IdempotencyCache {
   // Drops the contents of a job's large replies.
   void Shrink(const std::string& job, Step& step);
 
-  // Takes a kReply or a kForgottenReplies row.
+  // Loads a kReply or a kForgottenReplies row.
   void Load(RowKind kind, const std::string& job, const std::string& name,
             wire::v1::StoredReply reply);
-  // Takes over the clock of the log that this one replaces.
+  // Copies the expiry timing from the cache that this one replaces.
   void ContinueFrom(const IdempotencyCache& earlier);
 
  private:
@@ -117,7 +125,7 @@ class IdempotencyCache {
   Jobs jobs_;
   int64_t count_ = 0;
   int64_t large_bytes_ = 0;
-  // The time of the latest reply of any job that was dropped for its age.
+  // The time of the latest reply of any job that has expired.
   absl::Time forgotten_ = absl::InfinitePast();
   absl::Time last_expiry_ = absl::InfinitePast();
   absl::Time running_since_;

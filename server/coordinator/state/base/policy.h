@@ -7,18 +7,19 @@
 
 namespace muster {
 
-// What an operator can set of a coordinator.
+// The timeouts and limits that an operator can set for a coordinator.
 struct Policy {
   // How long a worker may be silent.
   absl::Duration lease = absl::Seconds(10);
-  // How long a job that its user named stays after its last use.
+  // How long a job with a user-chosen name is kept after its last use.
   absl::Duration keep_jobs = absl::InfiniteDuration();
-  // The same for what Muster made by itself: jobs with generated names, groups
-  // that nobody declared, ledgers, and the keys of meetings.
+  // How long data that Muster created by itself is kept after its last use:
+  // jobs with generated names, undeclared groups, ledgers, and the keys of
+  // meetings.
   absl::Duration keep_leftovers = absl::Hours(24);
-  // How long a job may be stuck before the log says why.
+  // How long a job may be stuck before the cause is logged.
   absl::Duration stall_time = absl::Seconds(30);
-  // The most that one job may have. A value in a queue counts as a key.
+  // The limits for one job. A value in a queue counts as a key.
   int64_t job_keys = int64_t{1} << 20;
   int64_t job_bytes = int64_t{1} << 30;
   int64_t job_groups = 32768;

@@ -20,36 +20,40 @@ inline constexpr int kOldestStorageVersion = 2;
 
 // Rows are loaded in the order of these letters, and loading depends on it.
 enum class RowKind : char {
-  // Marks a write of the job that takes several commits, and holds its revision
-  // in decimal. Under kRemovalMark, all of the job's store rows are void. Under
-  // kUnfinishedMark, the rows with that revision are.
+  // Marks a write to a job that takes several commits. The value is the write's
+  // revision in decimal. If the name is kRemovalMark, all of the job's store
+  // rows are void, which means that loading ignores them. If the name is
+  // kUnfinishedMark, the rows with that revision are void.
   kMark = 'd',
-  // A StoredReply with only the time of the latest reply that was dropped:
-  // under the replies' type for a job, and under no job or name for all jobs.
+  // A StoredReply that has only the time of the latest dropped reply. A row for
+  // one job is named after the replies' type. The row for all jobs has an empty
+  // job and name.
   kForgottenReplies = 'f',
   // A StoredGroup under its name.
   kGroup = 'g',
-  // A StoredChange under a number that counts the job's changes. Under no name,
-  // in decimal, the revision after which the job has them all.
+  // A StoredChange under its position in the job's history. The row with an
+  // empty name holds, in decimal, the revision after which the history is
+  // complete.
   kHistory = 'h',
-  // A StoredValue under its key. A large write uses the kind that the old value
-  // does not, so that the old one stays until the write is complete. If a key
-  // has both, the later revision counts.
+  // A StoredValue under its key. A large write switches to the other of these
+  // two kinds, so that the old value stays until the write is complete. If a
+  // key has rows of both kinds, the later revision counts.
   kValue = 'k',
   kOtherValue = 'l',
-  // Empty, under the id of a meeting. The keys below that id are Muster's own.
+  // An empty row under the id of a meeting. The keys that start with that id
+  // belong to Muster.
   kMeeting = 'm',
   // A StoredDecision under its group's name.
   kDecision = 'o',
-  // Raw bytes that were appended to a large value, under its key and the number
-  // of the revision. They count if the StoredValue is older.
+  // Raw bytes that were appended to a large value, under its key and the
+  // append's revision. They are part of the value if the StoredValue is older.
   kAppended = 'p',
   // A queue's raw item, under the queue's key and a number that orders the
   // items, which is usually the revision that pushed it.
   kQueueItem = 'q',
   // A StoredReply under its request id.
   kReply = 'r',
-  // No job or name. The store's revision, in decimal.
+  // The store's revision, in decimal. The job and the name are empty.
   kRevision = 'v',
 };
 
@@ -75,14 +79,14 @@ inline absl::string_view JobOfRow(absl::string_view key) {
   return key.substr(1, key.find('\0', 1) - 1);
 }
 
-// How a change may be scheduled. A job's store can be given so much to write
-// that other jobs must not wait for it, so its changes are committed in a queue
-// of their own, a part at a time.
+// Determines when a change is committed. One job can write so much to its store
+// that other jobs must not wait for it. Each job's store changes therefore have
+// their own queue, which is committed one part at a time.
 enum class Stage : char {
-  // Goes into the next commit, with all such changes of its step.
+  // The change is in the next commit, with all kShared changes of its step.
   kShared,
-  // The rest are in the job's queue, where a step's changes are sorted into
-  // this order. Only those that are kAtomic need to be in one commit.
+  // Changes of the other stages enter the job's queue, where a step's changes
+  // are sorted into this order. Only the kAtomic changes must be in one commit.
   kPreparation,
   kAtomic,
   kCleanup,
@@ -90,7 +94,7 @@ enum class Stage : char {
 
 struct RowChange {
   std::string key;
-  // None deletes the row.
+  // If there is no value, the row is deleted.
   std::optional<std::string> value;
   Stage stage = Stage::kShared;
 };

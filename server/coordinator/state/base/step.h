@@ -14,18 +14,21 @@
 
 namespace muster {
 
-// A call that a state machine answers exactly once, at once or later.
+// A call that a state machine answers exactly once, immediately or in a later
+// step.
 template <typename Response>
 struct Caller {
-  // Unique; the call is cancelled by it.
+  // A unique id, which is used to cancel the call.
   uint64_t id;
   std::function<void(absl::StatusOr<Response>)> reply;
 };
 
-// One step of a state machine: the time going in, and its effects coming out.
-// The machines themselves read no clock, take no lock and do no I/O.
+// One step of a state machine. It carries the current time in, and the step's
+// effects out. The machines themselves read no clock, take no lock and do no
+// I/O.
 struct Step {
-  // Runs once the writes so far are durable, with OK, or once they are lost.
+  // An effect such as a reply. It is called with OK once all writes so far are
+  // durable, or with an error if they were lost.
   using Output = absl::AnyInvocable<void(const absl::Status& durable)>;
 
   template <typename Response>
@@ -39,19 +42,22 @@ struct Step {
     });
   }
 
-  // One write can wake many calls, and each gets a copy. Past this bound they
-  // are told to try again.
+  // Whether this step's replies have grown too large. One write can wake many
+  // calls, and each gets its own copy of the value. Above this limit, the
+  // remaining calls are told to retry.
   bool overflows() const { return reply_bytes > size_t{256} << 20; }
   static absl::Status Overflow() {
-    return absl::UnavailableError("too many large replies are due at once");
+    return absl::UnavailableError(
+        "too many large replies are due at once; try again");
   }
 
   absl::Time now;
   WriteBatch writes;
-  // Set if the outputs show this job's store, and so wait for its changes too.
+  // If the outputs reveal the contents of a job's store, the name of that job.
+  // The outputs then also wait until that job's changes are durable.
   std::string store_job;
   std::vector<Output> outputs;
-  // For the log.
+  // Messages to write to the log.
   std::vector<std::string> warnings;
   size_t reply_bytes = 0;
 };

@@ -16,7 +16,7 @@
 
 namespace muster {
 
-// What a call waits for: news on a topic, of at least this level.
+// What a call waits for: a Wake() on `topic` with at least this level.
 struct Blocked {
   std::string topic;
   int64_t level = std::numeric_limits<int64_t>::min();
@@ -26,12 +26,14 @@ struct Blocked {
 template <typename Response>
 using Attempt = std::variant<absl::StatusOr<Response>, Blocked>;
 
-// Calls that wait, as data: none holds a thread. There are at most 262,144.
+// Holds the calls that wait for something, such as a key. A waiting call is
+// only a table entry, and holds no thread. At most 262,144 calls can wait.
 class WaitList {
  public:
-  // Answers `caller` as soon as `attempt` can, which is tried now and at each
-  // Wake() for what it was blocked on, or with `overdue` once `timeout` is
-  // over. `attempt` must not call Wake().
+  // Answers `caller` as soon as `attempt` returns a result. `attempt` runs now,
+  // and again at each Wake() that matches what it was blocked on. It must not
+  // call Wake() itself. When `timeout` expires, the call fails with the error
+  // that `overdue` returns.
   template <typename Response>
   void Add(
       Caller<Response> caller, absl::Duration timeout, Step& step,
@@ -53,7 +55,8 @@ class WaitList {
   }
 
   bool IsAwaited(const std::string& topic) const;
-  // Retries the calls blocked on `topic` at up to `level`: by level, then age.
+  // Retries the calls that are blocked on `topic` with a level of at most
+  // `level`. The lowest level runs first, and within a level the oldest call.
   void Wake(const std::string& topic, Step& step,
             int64_t level = std::numeric_limits<int64_t>::min());
 

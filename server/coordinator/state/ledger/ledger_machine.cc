@@ -90,7 +90,8 @@ void LedgerMachine::Take(const std::string& incarnation,
   const std::string id = report.generation_id() + incarnation;
   if (const auto before = job.open.extract(id)) {
     job.open_bytes -= before.mapped().bytes();
-    // What is pending no more, and has had no last word, ended without detail.
+    // If a work is no longer pending and its result was not reported, it has
+    // ended without a detailed record. Drop its outdated record.
     for (const WorkRecords::Key& key : before.mapped().pending) {
       const v1::WorkRecord* work = job.records.Find(key);
       if (work != nullptr && IsPending(*work) &&
@@ -115,7 +116,8 @@ void LedgerMachine::Abandon(const std::string& name,
   if (found == jobs_.end()) return;
   Job& job = found->second;
   bytes_ -= job.bytes();
-  // Its totals stay open, since it may be frozen and speak again.
+  // The worker's totals stay open, because it may only be frozen and report
+  // again.
   for (auto& [id, source] : job.open) {
     if (source.incarnation != incarnation) continue;
     source.pending_since = absl::InfiniteFuture();
@@ -167,8 +169,9 @@ void LedgerMachine::Record(const std::string& incarnation,
   while (bytes_ > kMaxLedgerBytes) MakeRoom();
 }
 
-// A job goes whole only when none has much detail left. A stuck one is silent,
-// and must not go for that.
+// Trims the records of the largest job. A whole job is dropped only when no job
+// has many records left. Jobs without open generations are dropped first,
+// because a stuck job sends no reports and must not be dropped for that reason.
 void LedgerMachine::MakeRoom() {
   const auto most = [&](auto measure) {
     return std::max_element(jobs_.begin(), jobs_.end(),
@@ -235,7 +238,7 @@ void LedgerMachine::Watch(const std::shared_ptr<Watcher>& watcher,
   if (absl::Status status = CheckName("job", watcher->job()); !status.ok())
     return step.Reply(std::move(caller), status);
   if (!watcher->has_after_revision()) watcher->set_after_revision(revision_);
-  // A revision from the future is from before a restart.
+  // A revision above the current one was issued before a restart.
   if (watcher->after_revision() > revision_) watcher->set_after_revision(0);
   waiting_.Add(std::move(caller), absl::InfiniteDuration(), step,
                [this, watcher](Step&) -> Attempt<v1::WatchWorksResponse> {

@@ -18,12 +18,15 @@
 
 namespace muster {
 
-// The Ledger service as a state machine; ledger.proto is its manual. It keeps
-// about 64 MiB for each job, and 256 MiB in all, by dropping works of the
-// largest. It stores nothing. Not thread-safe.
+// Implements the Ledger service as a state machine. ledger.proto documents the
+// calls.
+//
+// The ledger is kept only in memory. It uses at most about 64 MiB for each job
+// and 256 MiB in total. At the total limit, it drops works of the largest job.
+// Not thread-safe.
 class LedgerMachine {
  public:
-  // Its `after_revision` moves along.
+  // The position of a watch. `after_revision` advances as messages are sent.
   using Watcher = v1::WatchWorksRequest;
   // A generation with a work pending on a worker.
   struct Backlog {
@@ -35,7 +38,7 @@ class LedgerMachine {
               Step& step);
 
   void Forget(const std::string& job);
-  // The worker is lost, and its pending works of the job have failed.
+  // Marks a lost worker's pending works in this job as failed.
   void Abandon(const std::string& job, const std::string& incarnation,
                Step& step);
 
@@ -52,17 +55,18 @@ class LedgerMachine {
   const WorkRecords& records(const std::string& job) const {
     return this->job(job).records;
   }
-  // How many works of a group have succeeded in all its generations; for "", of
-  // the job.
+  // Returns how many works of a group have succeeded, over all its generations.
+  // If `group` is empty, counts the works of the whole job.
   int64_t Progress(const std::string& job, const std::string& group) const;
-  // Those that began before then.
+  // Returns the backlogs whose oldest work has been pending since before
+  // `before`.
   std::vector<Backlog> Backlogs(absl::Time before) const;
   int64_t bytes() const { return bytes_; }
 
  private:
   // By group and operator.
   using Totals = std::map<std::pair<std::string, std::string>, v1::WorkTotals>;
-  // What a worker last said of a generation that is not over there.
+  // A worker's latest report on a generation that is still running on it.
   struct Source {
     int64_t bytes() const;
 

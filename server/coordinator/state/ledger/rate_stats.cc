@@ -13,14 +13,15 @@ namespace {
 
 constexpr size_t kMaxClosed = 16384;
 constexpr double kLeastWorks = 0.1;
-// A straggler costs at least this share of the time, and this long a work.
+// To count as a straggler, a rank must cost the others at least this share of
+// their time, and at least this many seconds per work.
 constexpr double kLeastCost = 0.05;
 constexpr double kLeastSecondsAWork = 200e-6;
 
 struct Sums {
   double works = 0;
   double waited = 0;
-  // The generations in which it has lately had works.
+  // The generations in which the rank has recently had works.
   std::set<absl::string_view> generations;
 };
 
@@ -33,8 +34,8 @@ double Median(const std::map<int, Sums>& ranks, double Sums::*field) {
   return *middle;
 }
 
-// Ranks can hold each other up only if a chain of groups leads from one to the
-// other.
+// Splits the ranks into connected sets. Two ranks can delay each other only if
+// a chain of groups connects them.
 std::vector<std::map<int, Sums>> SplitIntoTeams(
     const std::map<int, Sums>& ranks) {
   std::map<absl::string_view, std::vector<int>> unvisited;
@@ -63,7 +64,7 @@ std::vector<std::map<int, Sums>> SplitIntoTeams(
 
 std::optional<v1::Straggler> FindStraggler(std::map<int, Sums> ranks,
                                            double seconds) {
-  // One that hardly takes part waits little, but holds up nobody.
+  // Ignore ranks with very few works. They wait little, but delay nobody.
   const double works = Median(ranks, &Sums::works);
   std::erase_if(
       ranks, [&](const auto& rank) { return rank.second.works < works / 4; });
@@ -112,7 +113,8 @@ void JobRates::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
   std::vector<const Sample*> samples;
   for (const auto& [source, sample] : open_) samples.push_back(&sample);
   for (const Sample& sample : closed_) samples.push_back(&sample);
-  // Ranks are numbered anew in each generation of a top group.
+  // Ranks are renumbered in each generation of a top group, so use only the
+  // latest generation.
   std::map<std::string, const Sample*> latest;
   absl::Time end = open_.empty() ? absl::InfinitePast() : now;
   for (const Sample* sample : samples) {
@@ -126,7 +128,7 @@ void JobRates::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
   });
   absl::Time start = end - absl::Microseconds(1);
   for (const Sample* sample : samples) start = std::min(start, sample->start);
-  // The time since then, weighed as works are.
+  // The time since `start`, with the same decaying weight as the works.
   const double seconds =
       absl::ToDoubleSeconds(kRateMemory) * (1 - WeightAt(end - start));
 
@@ -154,7 +156,7 @@ void JobRates::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
   for (auto& [key, rate] : rates) {
     rate.set_group(key.first);
     rate.set_operator_(key.second);
-    // A long work counts only as it ends, and then all at once.
+    // A long work is counted all at once when it ends, so a share can exceed 1.
     rate.set_waiting(std::min(1.0, rate.waiting()));
     rate.set_running(std::min(1.0, rate.running()));
     *summary.add_rates() = std::move(rate);

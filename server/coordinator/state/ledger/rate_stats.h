@@ -11,15 +11,16 @@
 
 namespace muster {
 
-// A job's rates and stragglers, from what each worker last said of each
-// generation.
+// Computes a job's rates and stragglers from each worker's latest report on
+// each generation.
 //
-// A collective starts at about one moment on all workers, so a rank is as late
-// as it waits less than another. Only lengths of time are compared, each of
-// them measured on one host.
+// A collective starts at about the same moment on all workers, so a rank that
+// waits less than another rank arrived later by the difference. Only durations
+// are compared, and each is measured on one host, so the hosts' clocks need not
+// agree.
 class JobRates {
  public:
-  // `source` stands for the generation on that worker.
+  // `source` identifies one generation on one worker.
   void Update(const std::string& source, const v1::Report& report,
               absl::Time now);
   void Close(const std::string& source);
@@ -39,7 +40,7 @@ class JobRates {
   };
 
   absl::flat_hash_map<std::string, Sample> open_;
-  // Until they count for nothing.
+  // Samples of ended generations, kept until their weight is negligible.
   std::deque<Sample> closed_;
   int64_t bytes_ = 0;
 };

@@ -41,7 +41,8 @@ std::vector<int> AddRows(const v1::Generation& generation,
   return row_of;
 }
 
-// What is missing stands out most, then what has not succeeded, then the late.
+// Decides which rank's cell a shared row shows: first a missing work, then a
+// work that has not succeeded, then the rank that arrived last.
 auto Prominence(const Timeline::Cell& cell) {
   return std::tuple(cell.state() == v1::WorkRecord::STATE_UNSPECIFIED,
                     cell.state() != v1::WorkRecord::STATE_SUCCEEDED,
@@ -92,8 +93,9 @@ Timeline MakeTimeline(const WorkRecords& records, const v1::Group& group,
     if (work.transfer() == transfers)
       slices[work.sequence_number()][work.rank()] = &work;
   }
-  // A collective that only some workers have in detail would show gaps that
-  // mean nothing, unless it is among the first that are still open.
+  // Skip a collective that only some workers reported in detail, because its
+  // gaps would mean nothing. The exception is the first few collectives that
+  // are still open, where a gap shows a missing rank.
   std::vector<const Slice*> shown;
   size_t whole = 0;
   for (const auto& [sequence_number, slice] : slices) {

@@ -8,9 +8,10 @@
 
 namespace muster {
 
-// The latest collectives or transfers of a group's latest generation. Its ranks
-// share at most 32 rows, but for those `singled_out` by their numbers in the
-// top group.
+// Builds the dashboard's timeline from the most recent collectives or transfers
+// of a group's latest generation. The ranks are combined into at most 32 rows.
+// In addition, each rank in `singled_out` gets its own row. `singled_out` uses
+// the rank numbers of the top group.
 wire::v1::Timeline MakeTimeline(const WorkRecords& records,
                                 const v1::Group& group, bool transfers,
                                 const std::set<int>& singled_out);

@@ -34,7 +34,8 @@ void WorkRecords::Put(const v1::WorkRecord& work, const std::string& top_group,
     if (known->state() >= work.state()) return;
     Drop(key);
   }
-  // A rank's times are all by one clock, for as long as it has one worker.
+  // A rank's times are comparable while it stays on one worker, because they
+  // come from one clock.
   const v1::WorkRecord* last = LastOf(top_group, work.top_rank());
   v1::WorkRecord& kept = works_[++revision] = work;
   kept.set_revision(revision);

@@ -11,10 +11,10 @@
 
 namespace muster {
 
-// About what an entry of the ledger takes in memory beyond its encoded size.
+// The approximate memory that a ledger entry uses beyond its encoded size.
 inline constexpr int64_t kEntryOverhead = 768;
 
-// The works of one job that the ledger has in detail.
+// Holds the ledger's detailed records of one job's works.
 class WorkRecords {
  public:
   // Generation id, rank, and a number that is unique among that rank's works.
@@ -24,24 +24,26 @@ class WorkRecords {
   // By revision.
   const std::map<int64_t, v1::WorkRecord>& all() const { return works_; }
   int64_t bytes() const { return bytes_; }
-  // These two are null if there is none.
+  // These two return null if there is no such record.
   const v1::WorkRecord* Find(const Key& key) const;
   const v1::WorkRecord* LastOf(const std::string& top_group,
                                int top_rank) const;
 
-  // Takes the next revision, unless the work is known to be as far already.
+  // Stores the record under the next revision. Does nothing if the work is
+  // already recorded in the same or a later state.
   void Put(const v1::WorkRecord& work, const std::string& top_group,
            int64_t& revision);
   void Drop(const Key& key);
-  // Drops the oldest works until they fit. Those that have failed, are pending
-  // or are the last of their rank stay while they are less than half of all.
+  // Drops the oldest records until the rest fit in `bytes`. Failed works,
+  // pending works and each rank's last work are kept as long as they make up
+  // less than half of all records.
   void Trim(int64_t bytes);
 
  private:
   std::map<int64_t, v1::WorkRecord> works_;
   absl::flat_hash_map<Key, int64_t> revision_of_;
   absl::flat_hash_map<std::pair<std::string, int>, Key> last_;
-  // The revisions of the works that go first.
+  // The revisions of the records that Trim() drops first.
   std::set<int64_t> expendable_;
   int64_t bytes_ = 0;
 };

@@ -10,7 +10,7 @@
 namespace muster {
 namespace {
 
-// Whether `decision` is on the request's question or a later one.
+// Whether `decision` settles the request's step and attempt, or a later one.
 bool Covers(const wire::v1::StoredDecision& decision,
             const v1::CommitRequest& request) {
   return decision.has_answer() && (request.step() < decision.step() ||

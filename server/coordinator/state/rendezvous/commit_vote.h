@@ -14,45 +14,50 @@
 
 namespace muster {
 
-// The votes of a generation's ranks on whether a step counts.
+// Collects the votes of a generation's ranks on whether to commit a training
+// step.
 //
-// A step is decided only when all ranks have voted on it, so no rank is ever
-// more than one decision behind, and the latest is all that needs storing. A
-// generation that has failed, which is stored too, says no to whatever it has
-// not decided. Votes are not stored: a caller repeats its own after a break.
+// A step is decided only when all ranks have voted on it. No rank is therefore
+// more than one decision behind, and only the latest decision has to be stored.
+// A generation's failure is stored too, and a failed generation answers "not
+// committed" for every step that it has not decided. Votes are not stored: a
+// caller repeats its vote after it reconnects.
 class CommitVote {
  public:
   explicit CommitVote(const MemberList& member_list)
       : member_list_(member_list) {
     Reset();
   }
-  // For a new generation. Nobody may be waiting.
+  // Resets the vote for a new generation. No call may be waiting.
   void Reset();
   void Load(wire::v1::StoredDecision decision);
 
   const wire::v1::StoredDecision& decision() const { return decision_; }
   bool open() const { return !votes_.empty(); }
   int64_t decisions() const { return decisions_; }
-  // Who waits for whose vote.
+  // Returns which ranks have voted and which are missing, if a vote is open.
   std::optional<PendingBarrier> Waiting(absl::Time clock) const;
   absl::Duration LongestWait(absl::Time clock) const {
     return open() ? clock - opened_ : absl::ZeroDuration();
   }
 
-  // `clock` is that of the leases.
+  // `clock` is the value of Leases::clock().
   void Vote(const v1::CommitRequest& request, Caller<v1::CommitResponse> caller,
             absl::Time clock, Step& step);
-  // Decides if all have voted. Returns a fault if they never will, and the
-  // generation must end for it.
+  // Decides the step once all ranks have voted. Returns a fault if no decision
+  // is possible. The caller must then fail the generation.
   std::optional<v1::Fault> Count(bool should_grow, absl::Time clock,
                                  Step& step);
-  // The generation has failed.
+  // Answers all waiting calls with the fault. Call it when the generation
+  // fails.
   void Close(Step& step);
-  // Fails the call with this id if it waits, or else all calls. Votes stay.
+  // Fails the waiting call with this id, or all waiting calls if no id is
+  // given. Their votes still count.
   void Fail(std::optional<uint64_t> call_id, const absl::Status& error,
             Step& step);
 
-  // The answer of a generation that is over, given its last decision.
+  // Answers a vote from a generation's last decision. `end` is the fault to
+  // report if that decision does not cover the vote.
   static absl::StatusOr<v1::CommitResponse> Recall(
       const wire::v1::StoredDecision& last, const v1::CommitRequest& request,
       const v1::Fault& end);

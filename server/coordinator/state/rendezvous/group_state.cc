@@ -15,7 +15,8 @@ namespace {
 
 constexpr int kEarlierDecisions = 16;
 
-// The shortest timeout wins, unless one was declared, and so does each check.
+// Merges the claims' options. The shortest timeout wins, unless the group was
+// declared. A check is enabled if any claim asks for it.
 void TakeOptions(const std::vector<JoinClaim>& claims, bool declared,
                  v1::GroupOptions& options) {
   absl::Duration timeout = absl::InfiniteDuration();
@@ -85,7 +86,7 @@ void GroupState::Join(JoinClaim claim, Step& step) {
   Tick(step);
 }
 
-// A retry, whose answer was lost.
+// Handles a retried claim whose first answer was lost.
 void GroupState::Rejoin(const JoinClaim& claim, const v1::Member& member,
                         Step& step) const {
   absl::Status error;
@@ -210,7 +211,8 @@ v1::PollGroupResponse GroupState::Poll(const std::string& member_id,
   const absl::Time now = leases_.clock();
   const v1::Member* member = member_list_.Find(member_id);
   if (member != nullptr) {
-    // If all were silent, it was the coordinator that was out of reach.
+    // If no member has polled for a while, assume that the coordinator was
+    // unreachable, and restart all members' timers.
     if (now - std::exchange(last_poll_, now) > leases_.length() / 2)
       polled_.assign(polled_.size(), now);
     polled_[member->rank()] = now;
@@ -245,11 +247,12 @@ void GroupState::Commit(const v1::CommitRequest& request,
              absl::NotFoundError(absl::StrCat(
                  NameOf(record()), " does not remember generation ",
                  Quoted(request.generation_id()),
-                 ": that is long over, or the coordinator was restarted "
+                 ": either that generation ended long ago, or the coordinator "
+                 "was restarted "
                  "without --data")));
 }
 
-// Going.
+// Leaving.
 
 absl::Status GroupState::Leave(const v1::LeaveGroupRequest& request,
                                bool through_worker, Step& step) {
@@ -264,7 +267,8 @@ absl::Status GroupState::Leave(const v1::LeaveGroupRequest& request,
   }
   if (member->has_peer() && !through_worker)
     return absl::FailedPreconditionError(
-        "the member joined through a worker, and leaves through it");
+        "the member joined through a worker, so it must leave through that "
+        "worker");
   const Departure going =
       request.finished() ? Departure::kFinished : Departure::kDead;
   if (Depart(member->rank(),
@@ -282,8 +286,9 @@ bool GroupState::Depart(int rank, std::optional<Departure> going, Step& step) {
   const bool ends = active() && member_list_.left() == member_list_.size();
   if (ends) stored_.mutable_group()->set_state(v1::Group::STATE_ENDED);
   if (member_list_.has_finished()) DismissSpares(step);
-  // Storing the group for each rank would cost the square of its size, and
-  // workers tell who is left whenever they attach.
+  // Storing the group after every rank's departure would take quadratic time.
+  // It is also unnecessary, because workers report their remaining members
+  // whenever they attach.
   return !member.has_peer() || ends ||
          (member_list_.gone() == member_list_.size() &&
           member_list_.left() == member_list_.size());
@@ -291,7 +296,8 @@ bool GroupState::Depart(int rank, std::optional<Departure> going, Step& step) {
 
 void GroupState::DismissSpares(Step& step) {
   if (join_queue_.newcomers() == 0 || join_queue_.survivors() > 0) return;
-  // Its own processes may be back for another run.
+  // Keep the claims of the group's former processes, which may be joining for
+  // another run.
   absl::flat_hash_set<std::string> processes;
   for (const v1::Member& member : member_list_.members())
     processes.insert(member.process().SerializeAsString());
@@ -300,11 +306,12 @@ void GroupState::DismissSpares(Step& step) {
         return !processes.contains(claim.request.process().SerializeAsString());
       },
       absl::OutOfRangeError(absl::StrCat(
-          NameOf(record()), " has finished, and had no need of this spare")),
+          NameOf(record()), " has finished, and did not need this spare")),
       step);
 }
 
-// No worker speaks for the members that joined without one.
+// Drops the members that have stopped polling. This applies only to members
+// that joined without a worker, because no worker's lease covers them.
 void GroupState::DropSilentMembers(Step& step) {
   const absl::Time now = leases_.clock();
   if (!record().has_elasticity() || generation().peers_size() > 0 ||
@@ -336,7 +343,8 @@ void GroupState::Fail(const v1::Fault& fault, Step& step) {
   v1::Generation& failed = *stored_.mutable_group()->mutable_generation();
   *failed.mutable_fault() = fault;
   *failed.mutable_fault_time() = ToProto(step.now);
-  // The dead are not waited for, nor those who have had their time already.
+  // The next generation does not wait for ranks that are dead or have already
+  // caused a timeout.
   if (record().has_elasticity() && !fault.deadlock() &&
       (fault.kind() == v1::Fault::KIND_DEAD ||
        fault.kind() == v1::Fault::KIND_TIMEOUT)) {

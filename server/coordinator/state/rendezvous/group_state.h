@@ -15,17 +15,18 @@
 
 namespace muster {
 
-// What a worker that attaches says of its members.
+// The members that a worker reports when it attaches.
 struct ReportedMembers {
   absl::flat_hash_set<std::string> members;
   absl::flat_hash_set<std::string> lingering;
-  // What it tells need not be stored, and is not while the disk is full.
+  // False while the disk is full. The changes are then not stored, which is
+  // safe because the worker reports them again whenever it attaches.
   bool may_store;
 };
 
-// One group: its latest generation with its votes, and the claims for the next.
-// Every change of generation or fate is stored and sent to the workers
-// concerned.
+// The state of one group: its latest generation, that generation's votes, and
+// the claims for the next generation. When a generation forms or fails, the
+// change is stored and sent to the generation's workers.
 class GroupState {
  public:
   using IdSource = std::function<std::string()>;
@@ -36,19 +37,20 @@ class GroupState {
   const v1::Group& record() const { return stored_.group(); }
   v1::Group Describe(bool with_members) const;
   GroupView View(absl::Time now) const;
-  // Of a claim or a vote that others hold up.
+  // Returns the longest time that a claim or a vote has waited for other ranks.
   absl::Duration LongestWait(absl::Time now) const;
   bool active() const { return record().state() == v1::Group::STATE_ACTIVE; }
-  // Whether it has members that count on it: in a generation, or between two.
+  // Whether any member still depends on the group, either in an active
+  // generation or between two generations.
   bool alive() const {
     return active() || (record().has_elasticity() &&
                         member_list_.gone() < member_list_.size());
   }
-  // Whether anyone is known to use it now.
+  // Whether any process is known to use the group now.
   bool in_use() const {
     return pending() || (alive() && record().generation().peers_size() > 0);
   }
-  // Whether it has claims or votes, and so needs Tick().
+  // Whether the group has claims or votes, and so needs Tick().
   bool pending() const {
     return join_queue_.first() != nullptr || commit_vote_.open();
   }
@@ -56,7 +58,8 @@ class GroupState {
   CommitVote& commit_vote() { return commit_vote_; }
 
   void Join(JoinClaim claim, Step& step);
-  // Withdraws a claim, or marks a member. An unknown id is no error.
+  // Withdraws a claim, or marks a member as having left. An unknown id is not
+  // an error.
   absl::Status Leave(const v1::LeaveGroupRequest& request, bool through_worker,
                      Step& step);
   v1::PollGroupResponse Poll(const std::string& member_id, Step& step);
@@ -64,18 +67,20 @@ class GroupState {
   std::optional<int64_t> committed_step() const;
   void Commit(const v1::CommitRequest& request,
               Caller<v1::CommitResponse> caller, Step& step);
-  // Decides, forms and refuses whatever is due.
+  // Does whatever is due: decides the vote, forms the next generation, and
+  // refuses expired claims.
   void Tick(Step& step);
 
   void SetTimeout(const google::protobuf::Duration& timeout, Step& step);
   // Ends the latest generation, unless it has failed already.
   void Fail(const v1::Fault& fault, Step& step);
-  // Also refuses all claims.
+  // Fails the generation if it is active, and refuses all claims.
   void Abort(const v1::Fault& fault, Step& step);
 
-  // A worker's lease has ended.
+  // Handles the end of a worker's lease.
   void Lose(const Leases::Loss& loss, Step& step);
-  // Brings a worker that has attached up to date, and learns who has left it.
+  // Sends the current generation or its fault to a worker that has attached,
+  // and records which of the worker's members have left.
   void Resync(const std::string& incarnation, const ReportedMembers& reported,
               Step& step);
 
@@ -86,8 +91,8 @@ class GroupState {
   bool should_grow() const;
   void Rejoin(const JoinClaim& claim, const v1::Member& member,
               Step& step) const;
-  // With no `going`, the member keeps its place. Returns whether that is worth
-  // storing.
+  // Marks a member as having left. If `going` is empty, the member keeps its
+  // place in the group. Returns whether the change should be stored.
   bool Depart(int rank, std::optional<Departure> going, Step& step);
   void DismissSpares(Step& step);
   void DropSilentMembers(Step& step);
@@ -105,8 +110,8 @@ class GroupState {
   MemberList member_list_{*stored_.mutable_group()};
   JoinQueue join_queue_{member_list_, leases_};
   CommitVote commit_vote_{member_list_};
-  // Kept until the group is next saved: after a restart, each of its workers
-  // asks for it.
+  // Cached until the group is next saved, because after a restart every worker
+  // of the group needs it.
   mutable std::shared_ptr<const v1::AttachResponse> assignment_;
   // When each member last polled, on the leases' clock.
   std::vector<absl::Time> polled_;

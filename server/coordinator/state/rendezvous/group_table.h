@@ -13,10 +13,10 @@
 
 namespace muster {
 
-// All jobs' groups, within their bounds.
+// Holds the groups of all jobs, and enforces the limits on their number.
 class GroupTable {
  public:
-  // By their rows' keys, and so by job and name.
+  // Indexed by row key, and so sorted by job and name.
   using Groups = std::map<std::string, GroupState>;
   using Subset =
       std::set<GroupState*, bool (*)(const GroupState*, const GroupState*)>;
@@ -29,9 +29,9 @@ class GroupTable {
 
   Groups& all() { return groups_; }
   bool HasJob(const std::string& job) const { return counts_.contains(job); }
-  // In the order of their names.
+  // Returns the job's groups, sorted by name.
   std::vector<const GroupState*> OfJob(const std::string& job) const;
-  // Null if there is none.
+  // Returns null if there is no such group.
   GroupState* Find(const std::string& job, const std::string& name);
   // The group that a request names.
   template <typename Request>
@@ -44,18 +44,20 @@ class GroupTable {
                                             Quoted(request.group())));
   }
 
-  // Makes room by dropping a group that is only a record.
+  // Adds a group. At a limit, it first drops an undeclared group that is no
+  // longer in use.
   absl::StatusOr<GroupState*> Add(v1::Group group, Step& step);
   GroupState& Load(wire::v1::StoredGroup stored);
-  // Nobody may be waiting on them.
+  // No call may be waiting on a group that is removed.
   void Remove(const GroupState& group, Step& step);
   void RemoveJob(const std::string& job, Step& step);
 
-  // At least the groups that have claims or votes.
+  // Contains every group that has claims or votes, and possibly others.
   Subset& pending() { return pending_; }
 
  private:
-  // By name, so that a replay visits them in the same order.
+  // Orders groups by job and name, so that a replay visits them in the same
+  // order.
   static bool Precedes(const GroupState* a, const GroupState* b);
   bool DropIdle(const std::string& prefix, Step& step);
 

@@ -11,32 +11,32 @@
 namespace muster {
 
 // A process's request to be a rank of the next generation. Claims are not
-// stored: whoever makes one makes it again after a break.
+// stored: the process or its worker repeats the claim after it reconnects.
 struct JoinClaim {
   v1::JoinGroupRequest request;
   absl::Time deadline;
-  // Either the worker that it came through, or the call that waits.
+  // A claim has either the worker that it came through, or a waiting call.
   std::optional<v1::Peer> worker;
   Caller<v1::JoinGroupResponse> caller;
   // For a subgroup, the number in the top group of each of its ranks.
   std::vector<int> top_ranks;
-  // For a subgroup, the generation of that group.
+  // For a subgroup, the top group and its generation.
   v1::Parent top;
   absl::Time since;
 };
 
-// Checks all of a request that does not depend on its group.
+// Validates the parts of a request that do not depend on the group's state.
 absl::Status CheckClaim(const v1::JoinGroupRequest& request);
 absl::Status CheckOptions(const v1::GroupOptions& options);
 absl::Status CheckSize(const char* field, int size);
 
 inline constexpr char kBackend[] = "gloo";
 
-// Tells the process behind `claim` that it gets no rank.
+// Sends `error` to the process that made `claim`.
 void Refuse(const JoinClaim& claim, const absl::Status& error,
             const Leases& leases, Step& step);
 
-// "group \"train\" of job \"j\"".
+// Returns a text such as `group "train" of job "j"`.
 std::string NameOf(const v1::Group& group);
 
 }  // namespace muster

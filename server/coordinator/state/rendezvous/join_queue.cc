@@ -15,7 +15,7 @@ namespace {
 constexpr absl::Duration kDefaultLastCall = absl::Seconds(2);
 constexpr size_t kMaxClaims = 131072;
 
-// Of a group or of a request.
+// Describes the size of a group or of a request.
 template <typename Sized>
 std::string SizeOf(const Sized& sized) {
   return sized.has_elasticity()
@@ -47,7 +47,8 @@ void JoinQueue::Describe(v1::Group& group) const {
 
 absl::Status JoinQueue::CheckAgreement(const JoinClaim& claim) const {
   const v1::JoinGroupRequest& request = claim.request;
-  // The size is open only for the first claim after a generation has broken up.
+  // Only the first claim after a generation has broken up may choose a new
+  // size.
   const bool in_use = group().has_elasticity()
                           ? member_list_.gone() < member_list_.size()
                           : group().state() == v1::Group::STATE_ACTIVE &&
@@ -65,9 +66,9 @@ absl::Status JoinQueue::CheckAgreement(const JoinClaim& claim) const {
   }
   if (first() == nullptr) return absl::OkStatus();
   if (first()->worker.has_value() != claim.worker.has_value()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the ranks of ", NameOf(group()),
-                     " must all join through workers, or none"));
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the ranks of ", NameOf(group()),
+        " must either all join through workers or all join directly"));
   }
   if (first()->request.parent().SerializeAsString() !=
       request.parent().SerializeAsString()) {
@@ -88,8 +89,8 @@ absl::Status JoinQueue::CheckRank(const JoinClaim& claim) const {
       holder = &other->second.request.process();
   } else if (group().state() == v1::Group::STATE_ACTIVE &&
              request.rank() < member_list_.size()) {
-    // A member whose worker is out of touch may be dead, and its rank
-    // restarted.
+    // If a member's worker is disconnected, the member may have died and this
+    // claim may be from its replacement.
     const v1::Member& member = member_list_.members()[request.rank()];
     if (!member.left() && &member != PastOf(claim) &&
         (!member.has_peer() ||
@@ -108,13 +109,15 @@ void JoinQueue::Add(JoinClaim claim, Step& step) {
   v1::JoinGroupRequest& request = claim.request;
   const absl::Status status = [&]() -> absl::Status {
     if (claims_.size() >= kMaxClaims)
-      return absl::ResourceExhaustedError(absl::StrCat(
-          kMaxClaims, " wait to join ", NameOf(group()), " already"));
+      return absl::ResourceExhaustedError(
+          absl::StrCat(kMaxClaims, " processes are already waiting to join ",
+                       NameOf(group())));
     const bool continues =
         request.lineage().generation() > 0 || request.lineage().lacks_state();
     if (request.has_elasticity() && continues && member_list_.has_finished() &&
         PastOf(claim) == nullptr)
-      return absl::OutOfRangeError(NameOf(group()) + " has finished meanwhile");
+      return absl::OutOfRangeError(NameOf(group()) +
+                                   " has finished without this process");
     if (request.has_elasticity()) return CheckAgreement(claim);
     if (request.size() == 0 && group().declared())
       request.set_size(group().size());
@@ -132,11 +135,13 @@ void JoinQueue::Add(JoinClaim claim, Step& step) {
   if (const auto same = by_lineage_.find(request.lineage().id());
       same != by_lineage_.end()) {
     const JoinClaim earlier = Remove(claims_.find(same->second));
-    // A worker would take the refusal for that of the new claim.
+    // Do not refuse a worker's earlier claim with the same member id. The
+    // worker would mistake that for a refusal of the new claim.
     if (!earlier.worker.has_value() ||
         earlier.request.member_id() != request.member_id())
       Refuse(earlier,
-             absl::AbortedError("a retry of this call has taken its place"),
+             absl::AbortedError(
+                 "this call was replaced by a retry of the same join"),
              leases_, step);
   }
   if (claims_.empty()) gave_up_.clear();
@@ -185,7 +190,7 @@ std::vector<int> JoinQueue::Awaited() const {
 bool JoinQueue::ElasticIsReady() {
   const v1::Elasticity& sizes = first()->request.elasticity();
   const absl::Time now = leases_.clock();
-  // The count spares most claims the search.
+  // Comparing the counts first avoids the search in Awaited() for most claims.
   const bool awaits =
       now < survivors_since_ + FromProto(group().options().timeout()) &&
       ((group().has_elasticity() &&
@@ -219,7 +224,8 @@ bool JoinQueue::ElasticIsReady() {
 bool JoinQueue::IsNew(const JoinClaim& claim) const {
   const v1::Member* past = PastOf(claim);
   const v1::Lineage& lineage = claim.request.lineage();
-  // One that never heard of its last seat got no state there.
+  // A new member that never learned of its last seat did not receive the state
+  // in that generation.
   return past == nullptr || lineage.lacks_state() ||
          (past->is_new() && claim.worker.has_value() &&
           lineage.generation() != group().generation().number());
@@ -234,7 +240,8 @@ std::vector<JoinClaim> JoinQueue::TakeGeneration() {
   for (auto entry = claims_.begin(); entry != claims_.end(); ++entry)
     chosen.push_back(entry);
   if (elastic()) {
-    // Rank 0 is to have the group's state, or else the freshest that there is.
+    // Rank 0 should have the group's state, or else the most recent state that
+    // any claimant has.
     const auto seniority = [&](Claims::iterator entry) {
       const v1::JoinGroupRequest& request = entry->second.request;
       const v1::Member* past = PastOf(entry->second);
@@ -297,7 +304,7 @@ std::optional<PendingBarrier> JoinQueue::Waiting(absl::Time now) const {
   return barrier;
 }
 
-// By their numbers in the top group.
+// Returns the missing ranks, by their numbers in the top group.
 std::vector<int> JoinQueue::Unclaimed() const {
   std::vector<int> absent;
   for (int rank = 0; rank < first()->request.size(); ++rank) {
@@ -322,13 +329,15 @@ v1::Fault JoinQueue::Lateness() const {
     if (!awaited.empty() && survivors_ > 0)
       return late(awaited, "not all ranks came back in time");
     if (!awaited.empty())
-      return late({},
-                  member_list_.size() < first()->request.elasticity().max_size()
-                      ? "it did not reform within the join's timeout"
-                      : "it stayed full for all of the join's timeout");
+      return late(
+          {}, member_list_.size() < first()->request.elasticity().max_size()
+                  ? "the running group did not reform before the join timed out"
+                  : "the group stayed full until the join timed out");
 
     if (std::ssize(claims_) >= least)
-      return late({}, "the timeout ran out during the last call");
+      return late({},
+                  "join_timeout expired while waiting for more ranks; raise "
+                  "join_timeout or lower last_call");
     std::vector<int> lost;
     for (const v1::Member& member : member_list_.members()) {
       if (survivors_ > 0 && !by_lineage_.contains(member.lineage()))

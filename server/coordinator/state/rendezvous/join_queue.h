@@ -16,56 +16,61 @@
 
 namespace muster {
 
-// The claims for a group's next generation, and the rule for when that forms.
+// Collects the claims for a group's next generation, and decides when that
+// generation forms.
 //
-// A group of fixed size forms when every rank is claimed, and a rank can be
-// claimed when no live member holds it.
+// A group of fixed size forms when every rank is claimed. A rank can be claimed
+// when no live member holds it.
 //
-// An elastic group tells survivors, who were in the latest generation, from
-// newcomers. It forms when it has its least size and every member has claimed
-// or is gone. Survivors wait for a silent member as long as a work would, and
-// no longer. Newcomers alone also sit out the last call. If no claimant has the
-// state, all wait a lease for the members that are only out of touch.
+// An elastic group distinguishes survivors, which were in the latest
+// generation, from newcomers. It forms when it has at least min_size claims and
+// every member has either claimed or is gone. In addition:
+// - Survivors wait for a silent member for at most the group's timeout.
+// - If there are only newcomers, they also wait for last_call to pass.
+// - If no claimant has the training state, all wait up to one lease for members
+//   that are unreachable but not known to be dead.
 class JoinQueue {
  public:
   JoinQueue(const MemberList& member_list, const Leases& leases)
       : member_list_(member_list), leases_(leases) {}
 
-  // Null if there is none. All have its sizes and its parent.
+  // Returns the first claim, or null. All claims have the same sizes and
+  // parent.
   const JoinClaim* first() const {
     return claims_.empty() ? nullptr : &claims_.begin()->second;
   }
   int survivors() const { return survivors_; }
-  // Those of an elastic group only.
+  // Always 0 unless the group is elastic.
   int newcomers() const;
   // Sets `waiting`, `newcomers` and, before any generation, the sizes.
   void Describe(v1::Group& group) const;
 
-  // Who waits for whom. Spares, and newcomers to a running group, hold nothing
-  // up.
+  // Returns which ranks are waiting and which are missing. Spares, and
+  // newcomers to a running group, do not count as waiting.
   std::optional<PendingBarrier> Waiting(absl::Time now) const;
   absl::Duration LongestWait(absl::Time now) const;
-  // What the claims that last timed out were told, unless a generation has
-  // formed since.
+  // The failure of the claims that timed out most recently. It is cleared when
+  // a generation forms.
   const std::optional<JoinFailure>& last_timeout() const {
     return last_timeout_;
   }
 
-  // As in GroupView.
+  // See GroupView::rerun_time.
   absl::Time rerun_time() const { return rerun_time_; }
 
-  // Takes the claim in, or refuses it.
+  // Adds the claim to the queue, or refuses it.
   void Add(JoinClaim claim, Step& step);
   // Refuses the claims that `matches` picks.
   void Drop(const std::function<bool(const JoinClaim&)>& matches,
             const absl::Status& error, Step& step);
   void Expire(Step& step);
-  // The claims of the next generation by rank, or none if it cannot form yet.
+  // Removes and returns the claims of the next generation, in rank order.
+  // Returns none if the generation cannot form yet.
   std::vector<JoinClaim> TakeGeneration();
 
   // Whether the claimant lacks the state of the latest generation.
   bool IsNew(const JoinClaim& claim) const;
-  // To be called when the lineup has a new generation.
+  // Must be called when the member list has a new generation.
   void Recount();
 
  private:
@@ -93,11 +98,12 @@ class JoinQueue {
   absl::flat_hash_map<std::string, int64_t> by_lineage_;
   int64_t arrivals_ = 0;
   int survivors_ = 0;
-  // On the leases' clock: when the first survivor came, and since when all is
-  // ready but the state.
+  // Both are on the leases' clock. The first is when the first survivor
+  // claimed. The second is since when the group could have formed, except that
+  // no claimant has the training state.
   absl::Time survivors_since_ = absl::InfiniteFuture();
   absl::Time ready_since_ = absl::InfiniteFuture();
-  // No claim is due before this.
+  // No claim expires before this time.
   absl::Time next_deadline_ = absl::InfiniteFuture();
   // The ranks that stopped waiting for the others, and so are not to blame.
   std::set<int> gave_up_;

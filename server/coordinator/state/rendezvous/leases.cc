@@ -8,7 +8,8 @@
 namespace muster {
 
 constexpr size_t kMaxWorkers = 65536;
-// After this long, it is rather the workers that are gone.
+// After this much silence, assume that the workers are gone, and not that the
+// coordinator is cut off.
 constexpr absl::Duration kMaxCutOff = absl::Minutes(10);
 
 void Leases::Advance(absl::Time now) {

@@ -17,32 +17,37 @@
 
 namespace muster {
 
-// The coordinator's end of a worker's stream. Both do nothing once it is over.
+// The coordinator's end of a worker's stream. Both functions do nothing after
+// the stream has ended.
 struct WorkerStream {
   uint64_t id;
   std::function<void(std::shared_ptr<const v1::AttachResponse>)> send;
   std::function<void(const absl::Status&)> close;
 };
 
-// The workers that count as alive, by incarnation. A broken stream does not end
-// a lease: the worker may be well, and its groups go on. It is in doubt then,
-// and its lease ends early if another worker finds its port closed.
+// Tracks which workers count as alive, by incarnation.
 //
-// The coordinator's own absence counts against nobody. Its clock() stands still
-// while it does not run, and no lease ends while it hears none of several
-// workers.
+// A broken stream does not end a lease, because the worker may be healthy and
+// its groups can continue. Such a worker is "in doubt". Its lease ends early if
+// another worker finds its peer port closed.
+//
+// Workers are not blamed for an outage of the coordinator. clock() stands still
+// while the coordinator is not running. If several workers all fall silent, the
+// coordinator assumes that it is cut off from the network, and no lease expires
+// for up to ten minutes.
 class Leases {
  public:
   struct Lease {
     v1::Peer peer;
     absl::Time end;
     std::optional<WorkerStream> stream;
-    // While it has no stream: since when, and when to ask after it next.
+    // For a worker without a stream: when it lost the stream, and when other
+    // workers should next probe it.
     absl::Time doubted_since;
     absl::Time next_question;
-    // Set if it ends for more than silence.
+    // If the lease ends for a reason other than silence, that reason.
     const char* fate = nullptr;
-    // That of its latest Hello.
+    // The attempt number in the worker's latest Hello.
     int64_t attempt = 0;
   };
   struct Loss {
@@ -50,19 +55,19 @@ class Leases {
     std::string cause;
   };
 
-  // The fate of a worker that has said goodbye.
+  // The `fate` of a worker that has announced its shutdown.
   static constexpr char kStopping[] = "is stopping";
 
   explicit Leases(absl::Duration length) : length_(length) {}
 
   absl::Duration length() const { return length_; }
-  // Each step starts with this.
+  // Advances clock(). Must be called at the start of each step.
   void Advance(absl::Time now);
   absl::Time clock() const { return clock_; }
 
-  // Grants or renews the lease of a worker that has no stream. That of a
-  // disconnected worker of the same name is due at once; returns whether there
-  // is one.
+  // Grants or renews the lease of a worker that has no stream. If a
+  // disconnected worker has the same name, its lease becomes due immediately.
+  // Returns whether there was such a worker.
   absl::StatusOr<bool> Connect(const v1::Peer& peer, int64_t attempt,
                                WorkerStream stream);
   // Grants a lease to a worker that stored state mentions.
@@ -74,7 +79,7 @@ class Leases {
   void Disconnect(const std::string& incarnation, const absl::Status& reason,
                   Step& step);
   void DisconnectAll(const absl::Status& reason, Step& step);
-  // The workers in doubt that it is time to ask after.
+  // Returns the workers in doubt that should be probed now.
   absl::flat_hash_set<std::string> TakeDoubted();
   // Makes a worker's lease due, if it is in doubt.
   void ConfirmDeath(const std::string& incarnation);
@@ -87,7 +92,7 @@ class Leases {
             std::shared_ptr<const v1::AttachResponse> message,
             Step& step) const;
   const std::map<std::string, Lease>& all() const { return leases_; }
-  // How many have ended without a goodbye.
+  // How many leases have ended without the worker announcing its shutdown.
   int64_t lost() const { return lost_; }
 
  private:
@@ -100,8 +105,8 @@ class Leases {
   std::set<std::pair<std::string, std::string>> by_name_;
   absl::Time now_ = absl::InfiniteFuture();
   absl::Time clock_;
-  // When any worker last spoke, and whether the silence since is of all of
-  // them.
+  // When the last message from any worker arrived, and whether the silence
+  // since then suggests that the coordinator is cut off.
   absl::Time heard_;
   bool cut_off_ = false;
   int64_t lost_ = 0;

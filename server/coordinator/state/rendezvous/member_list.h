@@ -11,13 +11,14 @@ namespace muster {
 
 enum class Departure { kFinished, kDead, kOutOfTouch };
 
-// The members of a group's latest generation, and which of them are still
-// there. A member first leaves the generation, and then, or with that, is gone
-// from the group.
+// Tracks the members of a group's latest generation, and which of them are
+// still present. A member departs in two stages, which may happen together. It
+// has "left" when it is no longer in the generation. It is "gone" when it no
+// longer has a place in the group.
 class MemberList {
  public:
   explicit MemberList(v1::Group& group) : group_(group) { Index(); }
-  // For a new generation.
+  // Rebuilds the indexes and counts. Call it for each new generation.
   void Index();
 
   const v1::Group& group() const { return group_; }
@@ -27,12 +28,12 @@ class MemberList {
   int gone() const { return gone_; }
   int finished() const { return finished_; }
   int out_of_touch() const { return out_of_touch_; }
-  // Whether its run is over, and the name free for another.
+  // Whether the group's run has finished, so that another run can use its name.
   bool has_finished() const {
     return gone_ == size() && finished_ > 0 && !group_.generation().has_fault();
   }
 
-  // Null if there is none.
+  // These two return null if there is no such member.
   const v1::Member* Find(const std::string& id) const { return In(by_id_, id); }
   const v1::Member* FindLineage(const std::string& id) const {
     return In(by_lineage_, id);

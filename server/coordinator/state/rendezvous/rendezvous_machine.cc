@@ -167,7 +167,7 @@ RendezvousMachine::UpdateGroupOptions(
             request.options().check_finite() > now.check_finite() ||
             request.options().verify_results() > now.verify_results())
           return Invalid(
-              "check_finite and verify_results can be turned on only as a "
+              "check_finite and verify_results can be turned on only when a "
               "group is created or joined");
         if (request.options().has_timeout())
           group->SetTimeout(request.options().timeout(), step);

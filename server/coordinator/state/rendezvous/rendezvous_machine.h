@@ -11,8 +11,8 @@
 
 namespace muster {
 
-// The Rendezvous service as a state machine; its proto is the manual. Not
-// thread-safe.
+// Implements the Rendezvous service as a state machine. rendezvous.proto
+// documents the calls. Not thread-safe.
 class RendezvousMachine {
  public:
   RendezvousMachine(const Leases& leases, GroupTable& groups,
@@ -45,13 +45,13 @@ class RendezvousMachine {
   absl::StatusOr<v1::ListWorkersResponse> ListWorkers(
       const v1::ListWorkersRequest& request, Step& step);
 
-  // By name.
+  // Returns the workers, sorted by name.
   std::vector<v1::Worker> Workers() const;
   const Leases& leases() const { return leases_; }
   absl::Status Writable(const Step& step) const {
     return replies_.Writable(step.now);
   }
-  // Also for the claims that come through workers.
+  // Handles a claim, which comes either from JoinGroup() or through a worker.
   void Join(JoinClaim claim, Step& step);
   // Fails a group's generation and its claims, if there is such a group.
   void Abort(const std::string& job, const std::string& group,

@@ -16,7 +16,7 @@ absl::Status CheckGeneration(const v1::JoinGroupRequest& request,
       parent->record().generation().id() == request.parent().generation_id())
     return absl::OkStatus();
   return absl::AbortedError(absl::StrCat(
-      "the parent of group ", Quoted(request.group()), " is not there: job ",
+      "the parent of group ", Quoted(request.group()), " does not exist: job ",
       Quoted(request.job()), " has no group ", Quoted(request.parent().group()),
       " whose latest generation is ",
       Quoted(request.parent().generation_id())));
@@ -35,10 +35,10 @@ absl::Status PlaceInParent(JoinClaim& claim, const GroupState* parent) {
     return Invalid("a subgroup cannot have its parent's name");
   if (request.size() == 0) request.set_size(ranks.size());
   if (request.size() != ranks.size() || request.rank() >= ranks.size())
-    return Invalid(
-        "rank is ", request.rank(), " and size ", request.size(),
-        ", but they must be a position in parent.ranks and its length, ",
-        ranks.size());
+    return Invalid("rank is ", request.rank(), " and size ", request.size(),
+                   ", but rank must be an index into parent.ranks, and size "
+                   "must be its length, ",
+                   ranks.size());
   MUSTER_RETURN_IF_ERROR(CheckGeneration(request, parent));
 
   const v1::Generation& generation = parent->record().generation();

@@ -8,18 +8,18 @@
 
 namespace muster {
 
-// The rules for claims that name a parent. `parent` is null if the job has no
-// such group.
+// These functions validate claims to join a subgroup. `parent` is null if the
+// job has no group with the parent's name.
 
 // Checks a new claim, and sets its size and its `top_ranks`.
 absl::Status PlaceInParent(JoinClaim& claim, const GroupState* parent);
 
-// Fails once the subgroup cannot form any more: the parent's generation has
-// ended, or a rank that it needs has left that.
+// Returns an error if the subgroup can no longer form, because the parent's
+// generation has ended or one of the subgroup's ranks has left it.
 absl::Status CheckParent(const v1::JoinGroupRequest& request,
                          const GroupState* parent);
 
-// Such as "ranks 2, 0 of \"train\"".
+// Returns a text such as `ranks 2, 0 of "train"`.
 std::string DescribeParent(const v1::JoinGroupRequest& request);
 
 }  // namespace muster

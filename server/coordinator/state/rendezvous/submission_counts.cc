@@ -19,7 +19,7 @@ absl::Status SubmissionCounts::Add(const v1::CommitRequest& report,
   const auto bytes = static_cast<int64_t>(report.ByteSizeLong());
   if (bytes_ + bytes > kMaxReportedBytes)
     return absl::ResourceExhaustedError(
-        absl::StrCat("the votes on one step would have more than ",
+        absl::StrCat("the total size of the votes on one step would exceed ",
                      FormatBytes(kMaxReportedBytes)));
   bytes_ += bytes;
   reported_.insert(report.rank());

@@ -19,7 +19,8 @@ namespace muster {
 // would later be paired with one of another step.
 class SubmissionCounts {
  public:
-  // Only the first report of a rank counts. `top_rank` is what errors call it.
+  // Records a rank's counts. Only its first report is used. `top_rank` is the
+  // rank's number in error messages.
   absl::Status Add(const v1::CommitRequest& report, int top_rank);
 
   // Returns a fault once all of `size` ranks have reported on the same step,
@@ -28,7 +29,7 @@ class SubmissionCounts {
 
  private:
   std::set<int> reported_;
-  // Each step with its attempt that was reported on.
+  // The pairs of step and attempt that ranks have reported on.
   std::set<std::pair<int64_t, int64_t>> questions_;
   // The ranks by group and count.
   std::map<std::string, std::map<int64_t, std::vector<int>>> ranks_;

@@ -13,8 +13,9 @@ namespace {
 
 constexpr size_t kMaxHistory = 4096;
 constexpr int64_t kMaxHistoryBytes = int64_t{32} << 20;
-// A write that costs more takes several commits. A single value cannot be
-// divided, and gains only a separate commit for its history.
+// A write with a higher cost takes several commits. A single value has a higher
+// limit, because it cannot be divided and only its history row can move to a
+// separate commit.
 constexpr int64_t kMaxAtomicKeysCost = int64_t{128} << 10;
 constexpr int64_t kMaxAtomicValueCost = int64_t{2} << 20;
 // An append to a smaller value stores all of it again.
@@ -88,7 +89,8 @@ KeySpace::Job& KeySpace::Begin(const std::string& job_name,
                                WriteBatch& writes) {
   DropVoidRows(job_name, writes);
   Job& job = jobs_[job_name];
-  // Trimming here, not later, lets watchers see a revision of any size.
+  // Trim before the change and not after it, so that watchers can see a
+  // revision of any size.
   Trim(job_name, job, kMaxHistory - 1, writes);
   writes.push_back(
       {RowKey(RowKind::kRevision, "", ""), absl::StrCat(++revision_)});
@@ -142,7 +144,7 @@ void KeySpace::Store(const std::string& job_name, const std::string& key,
   wire::v1::StoredValue stored;
   stored.set_revision(entry.revision);
   if (entry.origin != entry.revision) stored.set_origin(entry.origin);
-  // The message borrows the bytes, which spares a copy of up to 8 MiB.
+  // Lend the bytes to the message, which avoids a copy of up to 8 MiB.
   stored.mutable_value()->swap(*entry.buffer);
   writes.push_back(
       {RowKey(entry.kind, job_name, key), stored.SerializeAsString(), stage});
@@ -322,7 +324,7 @@ void KeySpace::DropVoidRows(const std::string& name, WriteBatch& writes) {
   if (job(name).void_rows.empty()) return;
   Job& job = jobs_.at(name);
   writes.push_back(ForgottenRow(name, job.forgotten, Stage::kPreparation));
-  // The marks were loaded first, and must go last.
+  // The marks were loaded first, and must be deleted last.
   std::vector<std::string> rows = std::exchange(job.void_rows, {});
   for (std::string& row : std::views::reverse(rows))
     writes.push_back({std::move(row), std::nullopt, Stage::kPreparation});

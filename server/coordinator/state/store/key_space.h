@@ -23,22 +23,23 @@ namespace muster {
 inline constexpr size_t kMaxKeyBytes = 8191;
 inline constexpr size_t kMaxValueBytes = size_t{8} << 20;
 
-// The store's data: each job's values, queues and latest changes, within their
-// bounds. Every change goes into a write batch too.
+// Holds the store's data, which is each job's values, queues and recent
+// changes, and enforces the limits on it. Every change is also added to a write
+// batch.
 //
-// No change needs a large commit. A large write first stores a mark that voids
-// its revision, then its rows beside the old ones, and takes effect when the
-// mark is deleted. A job's removal first stores a mark that voids all its rows.
-// After a crash, Load() skips the void rows, and they are deleted before the
-// job's next change.
+// No change needs a large commit. A large write first stores a mark that
+// declares the rows of its revision void. It then stores its rows next to the
+// old ones, and takes effect when the mark is deleted. Removing a job first
+// stores a mark that declares all the job's rows void. After a crash, Load()
+// skips the void rows, and they are deleted before the job's next change.
 class KeySpace {
  public:
   struct Value {
     bool deleted() const { return buffer == nullptr; }
     absl::string_view bytes() const { return {buffer->data(), size}; }
 
-    // The value is the start of this. An append extends the buffer in place,
-    // which leaves the earlier values in the history intact.
+    // The value is the first `size` bytes of this buffer. An append extends the
+    // buffer in place, which leaves the earlier values in the history intact.
     std::shared_ptr<std::string> buffer;
     size_t size = 0;
     int64_t revision = 0;
@@ -55,19 +56,19 @@ class KeySpace {
     int64_t keys() const { return std::ssize(values) + queued; }
 
     std::map<std::string, Entry> values;
-    // None is empty. An item's `revision` is the number of its row.
+    // No queue is empty. An item's `revision` is the number of its row.
     std::map<std::string, std::deque<Value>> queues;
-    // The ids of the meetings under which it may have keys.
+    // The ids of the meetings under which the job may have keys.
     std::set<std::string, std::less<>> meetings;
     // All changes to values after `forgotten`, oldest first.
     std::deque<std::pair<std::string, Value>> history;
     int64_t forgotten = 0;
-    // The number of the first one's row.
+    // The row number of the first entry in `history`.
     int64_t first_row = 0;
     int64_t queued = 0;
     int64_t bytes = 0;
     int64_t history_bytes = 0;
-    // What Load() has found: the marks, and the rows that do not count.
+    // The marks and the void rows that Load() has found.
     bool was_removed = false;
     int64_t unfinished = -1;
     std::vector<std::string> void_rows;
@@ -80,7 +81,7 @@ class KeySpace {
 
   explicit KeySpace(const Policy& policy) : policy_(policy) {}
 
-  // What an entry counts against the bounds.
+  // Returns how many bytes an entry counts for in the limits.
   static int64_t Cost(const std::string& key, size_t value_bytes);
 
   int64_t revision() const { return revision_; }
@@ -91,8 +92,8 @@ class KeySpace {
   std::optional<absl::string_view> Find(const std::string& job_name,
                                         const std::string& key) const;
 
-  // Each of these is one revision. It fails, and changes nothing, if it would
-  // grow the job or the store past a bound. The keys must be distinct.
+  // Each of these creates one revision. It fails and changes nothing if the job
+  // or the store would exceed a limit. The keys must be distinct.
   absl::Status Put(const std::string& job_name,
                    absl::Span<const KeyValue> entries, WriteBatch& writes);
   absl::Status Append(const std::string& job_name, const std::string& key,
@@ -100,7 +101,8 @@ class KeySpace {
   absl::Status Push(const std::string& job_name, const std::string& key,
                     const std::string& value, WriteBatch& writes);
 
-  // Each of these is one revision too. The key must be there.
+  // Each of the next three also creates one revision. For Erase(), the key must
+  // exist.
   void Erase(const std::string& job_name, const std::string& key,
              WriteBatch& writes);
   // The queue must not be empty.
@@ -112,20 +114,23 @@ class KeySpace {
 
   void AddMeeting(const std::string& job_name, const std::string& id,
                   WriteBatch& writes);
-  // Deletes some of the keys under a meeting's id, and with the last of them
-  // the meeting. Returns whether it is gone.
+  // Deletes some of the keys under a meeting's id. After the last key, it also
+  // deletes the meeting and returns true.
   bool ShrinkMeeting(const std::string& job_name, const std::string& id,
                      WriteBatch& writes);
 
   // Deletes the void rows that Load() has found.
   void DropVoidRows(const std::string& name, WriteBatch& writes);
   void DropHistory(const std::string& name, WriteBatch& writes);
-  // Leaves only a record that tells watchers that they have missed changes.
+  // Deletes the job's data. It leaves only a record that tells watchers that
+  // they have missed changes.
   void ClearJob(const std::string& name, WriteBatch& writes);
-  // Removes that too. Does nothing if the job has any data.
+  // Removes the record that ClearJob() leaves. Does nothing if the job has any
+  // data.
   void ForgetIfEmpty(const std::string& name, WriteBatch& writes);
 
-  // Takes the rows in the order of their keys. False if one is malformed.
+  // Loads one row. Rows must be passed in the order of their keys. Returns
+  // false if the row is malformed.
   bool Load(RowKind kind, const std::string& job_name, const std::string& name,
             absl::string_view value);
 
@@ -142,7 +147,8 @@ class KeySpace {
               WriteBatch& writes);
   void RemoveFront(const std::string& job_name, Job& job,
                    const std::string& key, WriteBatch& writes);
-  // The row leaves out the first `kept_bytes`, which an append has kept.
+  // Adds a change to the history. For an append, the stored row leaves out the
+  // first `kept_bytes`, which did not change.
   void Record(const std::string& job_name, Job& job, const std::string& key,
               const Value& change, size_t kept_bytes, Stage stage,
               WriteBatch& writes);
@@ -161,7 +167,7 @@ class KeySpace {
   int64_t revision_ = 0;
   int64_t bytes_ = 0;
   absl::node_hash_map<std::string, Job> jobs_;
-  // Stands for the jobs without data.
+  // Returned by job() for a job without data.
   const Job empty_;
 };
 

@@ -1,5 +1,5 @@
-// How a KeySpace is built from its stored rows, which a crash may have left in
-// the middle of a large write or of a removal.
+// Builds a KeySpace from its stored rows. A crash may have left the rows in the
+// middle of a large write or of a job's removal.
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@ namespace muster {
 bool KeySpace::Load(RowKind kind, const std::string& job_name,
                     const std::string& name, absl::string_view value) {
   if (kind == RowKind::kRevision) {
-    // This row is the last of the store's.
+    // This is the last of the store's rows.
     for (auto& [each_name, job] : jobs_) FinishLoading(each_name, job);
     return absl::SimpleAtoi(value, &revision_);
   }

@@ -57,7 +57,8 @@ absl::StatusOr<std::optional<v1::WatchResponse>> KeyWatcher::Next(
     if (bytes > kMessageBytes) response.set_revision(change->second.revision);
   }
   request_.set_after_revision(response.revision());
-  // A client that resumes from further back might find the history gone.
+  // Occasionally send an empty message to advance the client's revision. If the
+  // client resumed from a much older revision, that history might be gone.
   if (response.changes().empty() && ++silences_ < kMaxSilences)
     return std::nullopt;
   silences_ = 0;
@@ -76,7 +77,8 @@ v1::WatchResponse KeyWatcher::ListExisting(const KeySpace::Job& job,
       listing_ = entry->first;
       return response;
     }
-    // What has changed since the start comes with the history.
+    // Keys that changed after the watch started are sent later, from the
+    // history.
     if (entry->second.revision <= request_.after_revision())
       bytes += AddChange(entry->first, entry->second, response);
   }

@@ -12,8 +12,9 @@
 
 namespace muster {
 
-// One Watch stream's place in the store's history. The stream pulls a message
-// whenever it can send one, so a slow reader makes no queue.
+// Tracks the position of one Watch stream in the store's history. The stream
+// asks for a message only when it can send one, so no queue builds up for a
+// slow reader.
 class KeyWatcher {
  public:
   explicit KeyWatcher(v1::WatchRequest request)
@@ -21,18 +22,18 @@ class KeyWatcher {
 
   const v1::WatchRequest& request() const { return request_; }
 
-  // The next message, or none if there is no news.
+  // Returns the next message, or none if there is nothing to send.
   absl::StatusOr<std::optional<v1::WatchResponse>> Next(const KeySpace& keys);
 
  private:
   v1::WatchResponse ListExisting(const KeySpace::Job& job,
                                  const std::string& from);
 
-  // Its `after_revision` moves along.
+  // `after_revision` advances as messages are sent.
   v1::WatchRequest request_;
-  // The next key, while those that existed at the start are being sent.
+  // While the keys that existed at the start are being sent, the next such key.
   std::optional<std::string> listing_;
-  // How often there was no news since the last message.
+  // How many calls of Next() found no change since the last message.
   int silences_ = 0;
 };
 

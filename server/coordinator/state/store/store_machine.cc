@@ -179,7 +179,7 @@ absl::StatusOr<v1::DeleteResponse> StoreMachine::Delete(
 absl::StatusOr<v1::MultiSetResponse> StoreMachine::MultiSet(
     const v1::MultiSetRequest& request, Step& step) {
   return Write<v1::MultiSetResponse>(request, step, [&](auto&) {
-    // From the last to the first, since the last of duplicates wins.
+    // Iterate backwards, because the last entry wins if a key is repeated.
     std::vector<KeySpace::KeyValue> entries;
     for (auto entry = request.entries().rbegin();
          entry != request.entries().rend(); ++entry) {
@@ -271,8 +271,8 @@ void StoreMachine::AwaitKeys(const Request& request, Caller<Response> caller,
 
   const auto wanted = std::make_shared<std::vector<std::string>>();
   ForEachKey(request, [&](const std::string& key) { wanted->push_back(key); });
-  // Each try goes round once from the key that it last waited for, so that a
-  // wait for n keys costs about n in all.
+  // Each try starts at the key that it last waited for and wraps around, so
+  // that a wait for n keys takes O(n) time in total.
   auto attempt = [this, job = request.job(), wanted, fill,
                   next = size_t{0}](Step&) mutable -> Attempt<Response> {
     for (size_t seen = 0; seen < wanted->size();

@@ -16,8 +16,8 @@ namespace muster {
 
 class GroupTable;
 
-// The Store service as a state machine; store.proto is its manual. Not
-// thread-safe.
+// Implements the Store service as a state machine. store.proto documents the
+// calls. Not thread-safe.
 class StoreMachine {
  public:
   using Watcher = KeyWatcher;
@@ -67,12 +67,13 @@ class StoreMachine {
   void Watch(const std::shared_ptr<Watcher>& watcher,
              Caller<v1::WatchResponse> caller, Step& step);
 
-  // For a change to the job's keys that this class did not make.
+  // Must be called after other code has changed the job's keys.
   void WakeWatchers(const std::string& job, Step& step);
   WaitList& waiting() { return waiting_; }
 
  private:
-  // The topic of a job's watchers is the job's name alone.
+  // Returns the WaitList topic for a key. A job's watchers use just the job's
+  // name as their topic.
   static std::string Topic(const std::string& job, const std::string& key);
   static absl::Status TimedOut(absl::Duration timeout, const std::string& job,
                                absl::string_view what);
@@ -122,7 +123,8 @@ class StoreMachine {
 
   absl::Status Put(const std::string& job, const std::string& key,
                    const std::string& value, Step& step);
-  // Records the meeting that the key belongs to, if any, so that it expires.
+  // If the key belongs to a meeting, records the meeting so that its keys can
+  // expire.
   void NoteMeeting(const std::string& job, const std::string& key, Step& step);
 
   absl::StatusOr<int64_t> Counter(const std::string& job,

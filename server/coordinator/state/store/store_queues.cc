@@ -49,8 +49,8 @@ void StoreMachine::QueuePop(const v1::QueuePopRequest& request,
                });
 }
 
-// Its reply takes the place of the pop's in the log. A repeat of this call
-// finds it there, and a pop with that id is refused from then on.
+// This call's reply replaces the pop's reply in the idempotency cache. A retry
+// of this call finds it there, and a pop with that id is refused from then on.
 absl::StatusOr<v1::QueueReturnResponse> StoreMachine::QueueReturn(
     const v1::QueueReturnRequest& request, Step& step) {
   const std::string& id = request.pop_request_id();
@@ -61,7 +61,8 @@ absl::StatusOr<v1::QueueReturnResponse> StoreMachine::QueueReturn(
   const wire::v1::StoredReply* stored = replies_.Find(request.job(), id);
   if (stored != nullptr && IdempotencyCache::Parse(*stored, response).ok())
     return response;
-  // The caller is to try again, since giving up would lose the value.
+  // Return a code that the caller retries, because giving up would lose the
+  // value.
   if (const absl::Status status = replies_.Writable(step.now); !status.ok())
     return absl::UnavailableError(status.message());
 

@@ -6,8 +6,8 @@
 
 namespace muster {
 
-// What the Dispatch service says of the operators and kernels that are linked
-// into this program.
+// These functions describe the operators and kernels that are linked into this
+// program, for the Dispatch service.
 
 v1::ListOperatorsResponse DescribeOperators();
 absl::StatusOr<v1::ExplainResponse> ExplainCall(

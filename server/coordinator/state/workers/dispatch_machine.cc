@@ -16,10 +16,11 @@ constexpr size_t kMaxCalls = 64;
 constexpr int64_t kMaxCallsOfJob = 16;
 constexpr int kMaxRepeat = 10000;
 constexpr absl::Duration kDefaultCallTimeout = absl::Seconds(30);
-// What the errands of a call may add up to, and its outputs.
+// The limit on the total size of a Call's remote calls, and also of its
+// outputs.
 constexpr int64_t kMaxCallBytes = int64_t{48} << 20;
-// How long a worker may take to answer once its time is up, or another has
-// failed. An inquiry takes a second.
+// How long a worker may take to answer after the timeout has expired or another
+// worker has failed. Its status query to its peers takes up to a second.
 constexpr absl::Duration kAnswerGrace = absl::Milliseconds(1500);
 
 const v1::BoxedCall& CallOfRank(const v1::CallRequest& request, int rank) {
@@ -40,8 +41,8 @@ absl::Status CheckCalls(const v1::CallRequest& request, int size) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the workers' calls come to ", FormatBytes(bytes),
                      "; the limit is ", FormatBytes(kMaxCallBytes)));
-  // A call for all is checked for the first rank here, and for the others by
-  // their workers.
+  // If all ranks share one call, it is checked here only for the first rank.
+  // The other ranks' workers check it for them.
   for (int rank = 0; rank < request.calls_size(); ++rank) {
     if (const absl::Status status =
             ReadCall(request.calls(rank), rank, size).status();
@@ -52,8 +53,8 @@ absl::Status CheckCalls(const v1::CallRequest& request, int size) {
   return absl::OkStatus();
 }
 
-// The silent workers are at fault, if there are any: the others can only have
-// waited for them.
+// Sets the response's fault. If some workers did not answer, they are at fault,
+// because the others can only have been waiting for them.
 void AddFault(v1::CallResponse& response) {
   std::vector<int> silent;
   for (const v1::CallResult& result : response.results()) {
@@ -197,7 +198,7 @@ void DispatchMachine::Tick(Step& step) {
         gone.push_back(rank);
     }
     if (std::ssize(gone) == call.unanswered) call.deadline = step.now;
-    // Each time, since the other workers' claims may come later.
+    // Abort on every tick, because the other workers' claims may arrive later.
     if (!gone.empty())
       rendezvous_.Abort(
           call.job, entry->first,

@@ -10,9 +10,12 @@
 
 namespace muster {
 
-// The Dispatch service as a state machine; its proto is the manual. A Call
-// sends each worker an errand: to join a group made for the call, and to make
-// it there. Nothing of it is stored. Not thread-safe.
+// Implements the Dispatch service as a state machine. dispatch.proto documents
+// the calls.
+//
+// Call() sends a remote call to each worker. The worker then joins a temporary
+// group and runs the operator in it. Running calls are not stored. Not
+// thread-safe.
 class DispatchMachine {
  public:
   DispatchMachine(RendezvousMachine& rendezvous, GroupState::IdSource new_id)
@@ -25,7 +28,7 @@ class DispatchMachine {
   void Call(const v1::CallRequest& request, Caller<v1::CallResponse> caller,
             Step& step);
 
-  // A worker's answer to an errand.
+  // Handles a worker's result of a remote call.
   void Receive(const std::string& incarnation,
                const v1::RemoteCallResult& answer, Step& step);
   // Ends the calls whose workers are overdue or gone.
@@ -38,7 +41,7 @@ class DispatchMachine {
   struct Running {
     std::string job;
     Caller<v1::CallResponse> caller;
-    // By rank. A result is silent until its worker answers.
+    // Indexed by rank. A result is marked `silent` until its worker answers.
     std::vector<std::string> incarnations;
     v1::CallResponse response;
     int unanswered = 0;

@@ -7,7 +7,7 @@
 
 namespace muster {
 
-// How many workers are asked after one in doubt.
+// How many workers are asked to probe a worker in doubt.
 constexpr size_t kWitnesses = 2;
 
 absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
@@ -15,7 +15,8 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
   if (hello.peer_version() != kPeerVersion) {
     return absl::FailedPreconditionError(
         absl::StrCat("the worker speaks version ", hello.peer_version(),
-                     " of the peer protocol, and this cluster ", kPeerVersion));
+                     " of the peer protocol, but this cluster speaks version ",
+                     kPeerVersion));
   }
   const v1::Peer& peer = hello.peer();
   MUSTER_RETURN_IF_ERROR(CheckName("the worker's name", peer.name()));
@@ -32,9 +33,11 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
     MUSTER_RETURN_IF_ERROR(CheckName("grpc_address", peer.grpc_address()));
   if (const auto known = leases_.all().find(peer.incarnation());
       known != leases_.all().end() && known->second.attempt > hello.attempt())
-    return absl::UnavailableError("the worker has attached again since");
-  // The worker claims again, and so is to hear of no refusals: the stream that
-  // gets them ends before the new one is there.
+    return absl::UnavailableError(
+        "the worker has already attached through a newer connection");
+  // The worker will repeat its claims, so it must not receive refusals for the
+  // old ones. Drop them after the old stream is closed and before the new
+  // stream is registered.
   if (leases_.all().contains(peer.incarnation())) {
     leases_.Disconnect(peer.incarnation(),
                        absl::UnavailableError("the worker has attached again"),
@@ -140,7 +143,9 @@ void WorkerMachine::EndLeases(Step& step) {
   }
 }
 
-// Only workers that share a generation with it are known to reach its port.
+// Asks other workers to probe the peer port of each worker in doubt. Only
+// workers that share a generation with it are known to be able to reach that
+// port.
 void WorkerMachine::AskWitnesses(Step& step) {
   absl::flat_hash_set<std::string> doubted = leases_.TakeDoubted();
   for (auto entry = groups_.all().begin();

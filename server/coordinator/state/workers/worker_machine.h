@@ -7,9 +7,9 @@
 
 namespace muster {
 
-// The Workers service as a state machine; its proto is the manual. It passes on
-// what workers ask for their ranks, and tells the groups when a worker is lost.
-// Not thread-safe.
+// Implements the Workers service as a state machine. workers.proto documents
+// the messages. It forwards the requests that workers make for their ranks, and
+// notifies the groups when a worker is lost. Not thread-safe.
 class WorkerMachine {
  public:
   WorkerMachine(Leases& leases, GroupTable& groups,
@@ -18,17 +18,19 @@ class WorkerMachine {
 
   const Leases& leases() const { return leases_; }
 
-  // A worker's stream: its first message, each later one, and its end.
+  // These three handle a worker's stream: its first message, each later
+  // message, and its end.
   absl::Status Attach(const v1::AttachRequest::Hello& hello,
                       WorkerStream stream, Step& step);
   void Receive(uint64_t stream_id, const v1::AttachRequest& message,
                Step& step);
   void Detach(uint64_t stream_id, Step& step);
 
-  // Ends the leases that are due, and asks after the workers in doubt.
+  // Ends the leases that are due, and has the workers in doubt probed by their
+  // peers.
   void Tick(Step& step);
 
-  // Does nothing unless that generation is the latest of its group.
+  // Fails a generation, but only if it is the latest of its group.
   void Fail(const v1::GenerationFault& news, Step& step);
 
  private:

@@ -20,7 +20,8 @@ absl::StatusOr<Reply> EtcdClient::Call(const char* method,
     connection_ = members_.Next(std::min(limit, absl::Seconds(1)));
   grpc::ClientContext context;
   context.set_deadline(absl::ToChronoTime(absl::Now() + limit));
-  // A member that is cut off from the others is to refuse, not to wait.
+  // Makes a member that is cut off from the others fail the call instead of
+  // waiting.
   context.AddMetadata("hasleader", "true");
   {
     absl::MutexLock lock(&mutex_);
@@ -46,7 +47,7 @@ absl::StatusOr<Reply> EtcdClient::Call(const char* method,
       "etcd at ", connection_->name.ToString(), ": ",
       absl::IsDeadlineExceeded(status) ? "it does not answer"
                                        : Printable(status.message()));
-  // It is busy or out of reach. etcd gives some of its timeouts as UNKNOWN.
+  // The member is busy or unreachable. etcd reports some timeouts as UNKNOWN.
   if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
       absl::IsCancelled(status) || absl::IsUnknown(status) ||
       absl::StrContains(status.message(), "too many requests")) {

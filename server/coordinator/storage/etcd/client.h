@@ -13,12 +13,12 @@ namespace muster {
 
 using Etcd = wire::v1::Etcd;
 
-// Calls etcd, once each time. After UNAVAILABLE, which leaves the outcome
-// unknown, the next call goes to another member. One thread at a time, but for
-// Close().
+// A minimal etcd client, which never retries a call. After UNAVAILABLE the
+// call's outcome is unknown, and the next call is sent to another member of
+// etcd. Only Close() is thread-safe.
 class EtcdClient {
  public:
-  // etcd hangs up on frequent pings.
+  // Pings are off, because etcd closes connections that ping frequently.
   explicit EtcdClient(const EtcdOptions& options)
       : members_(options.members, {.tls = options.tls}, /*pings=*/false) {}
 
@@ -52,11 +52,13 @@ class EtcdClient {
 Etcd::Operation EtcdRead(std::string key);
 Etcd::Operation EtcdPut(std::string key, std::string value, int64_t lease = 0);
 Etcd::Operation EtcdRemove(std::string key);
-// All keys that start with `folder`, which ends in a slash.
+// Returns the range of all keys that start with `folder`, which must end in a
+// slash.
 Etcd::Range EtcdFolder(const std::string& folder);
 Etcd::Condition CreatedAt(std::string key, int64_t revision);
 
-// What the transaction's read at `index` has found, or an empty entry.
+// Returns the entry that the transaction's read at `index` found, or an empty
+// entry.
 const Etcd::Entry& EntryAt(const Etcd::TransactionReply& reply, int index);
 
 }  // namespace muster

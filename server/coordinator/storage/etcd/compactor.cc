@@ -71,10 +71,11 @@ void Compactor::NoteFailure(const absl::Status& error) {
   ++counts_.failed;
 }
 
-// It reads only the gaps between the known ranges, since etcd takes time for
-// every key in a range, whatever the limit.
+// Reads only the gaps between the known ranges, because etcd spends time on
+// every key in a range, even if the request has a limit.
 absl::StatusOr<std::optional<std::string>> Compactor::FindForeignKey() {
-  // To etcd this is the least key as a start, and no bound as an end.
+  // For etcd, this is the smallest key when used as a start, and means "no
+  // bound" when used as an end.
   const std::string extreme(1, '\0');
   const std::string format = EtcdKeys().format();
   for (std::string start = extreme;;) {
@@ -87,7 +88,8 @@ absl::StatusOr<std::optional<std::string>> Compactor::FindForeignKey() {
       start = next->second;
       continue;
     }
-    // Of another coordinator's keys, the format comes first.
+    // If the key belongs to another coordinator, it must be the format key,
+    // which sorts first.
     if (!key.ends_with('/' + format)) return std::optional(key);
     const EtcdKeys other = {key.substr(0, key.size() - format.size())};
     MUSTER_ASSIGN_OR_RETURN(const std::string last_write,

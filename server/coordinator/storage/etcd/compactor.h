@@ -18,21 +18,22 @@ namespace muster {
 // but the keys of Muster's coordinators, under whatever prefixes. Whenever it
 // does not compact, it logs why and what to do.
 //
-// One thread at a time, but for counts().
+// Only counts() is thread-safe.
 class Compactor {
  public:
   struct Counts {
     std::atomic<int64_t> done = 0;
-    // Because etcd holds the keys of other programs.
+    // Attempts that were skipped because etcd holds the keys of other programs.
     std::atomic<int64_t> skipped = 0;
     std::atomic<int64_t> failed = 0;
   };
 
   explicit Compactor(const EtcdOptions& options);
 
-  // To be called after each write of `bytes`, with etcd's `revision` after it.
-  // The first call compacts, so that a problem shows early. After that, it
-  // compacts every 64 MiB or 5 minutes, and keeps the history since last time.
+  // Call this after each write, with its size and etcd's revision after it. The
+  // first call compacts, so that any problem shows up early. Later calls
+  // compact every 64 MiB or 5 minutes, and keep the history since the previous
+  // attempt.
   void NoteWrite(size_t bytes, int64_t revision);
 
   const Counts& counts() const { return counts_; }
@@ -53,7 +54,7 @@ class Compactor {
   // The ranges of keys that are known to be Muster's, as start and end.
   std::map<std::string, std::string> own_ranges_;
 
-  // As of the last attempt.
+  // etcd's revision at the last attempt.
   int64_t revision_ = 0;
   size_t bytes_since_ = 0;
   absl::Time next_attempt_ = absl::InfinitePast();

@@ -15,7 +15,8 @@ namespace {
 
 constexpr size_t kPieceBytes = size_t{512} << 10;
 constexpr size_t kMaxRequestBytes = size_t{1200} << 10;
-// The term adds one, and removing the log another.
+// etcd allows 128. Term::Write() adds one operation, and removing the log adds
+// another.
 constexpr int kMaxOperations = 126;
 
 std::string Numbered(absl::string_view key, size_t number) {
@@ -60,7 +61,8 @@ class EtcdStorage final : public Storage {
         "the state under ", Quoted(keys_.prefix), " in etcd: ", what));
   }
 
-  // It writes nothing, and so works on a full etcd too.
+  // Loads any unfinished batch into `due_`. It writes nothing, so it also works
+  // when etcd is full.
   absl::Status ReadLog() {
     EtcdEntries log;
     MUSTER_RETURN_IF_ERROR(ReadFolder(term_, keys_.log(), log));
@@ -171,12 +173,13 @@ class EtcdStorage final : public Storage {
   Term& term_;
   Compactor& compactor_;
   const EtcdKeys keys_;
-  // How many pieces each row has that has several.
+  // The number of pieces of each row that has more than one.
   absl::flat_hash_map<std::string, size_t> large_;
-  // What is yet to be written, and whether a log is to go after that.
+  // The operations that remain to be written, and whether a log must be removed
+  // after them.
   std::deque<Etcd::Operation> due_;
   bool has_log_ = false;
-  // The bytes that the compactor has not heard of yet.
+  // The bytes written that have not yet been reported to the compactor.
   size_t written_ = 0;
 };
 

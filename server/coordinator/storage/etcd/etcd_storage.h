@@ -9,9 +9,10 @@
 
 namespace muster {
 
-// Rows in etcd, for as long as the term lasts. A load that fails ends the term.
-// A batch and a value may have any size: requests stay within etcd's default
-// limits of 1.5 MiB and 128 operations. Both arguments must outlive it.
+// Returns a Storage that keeps its rows in etcd, and works until the term ends.
+// A failed load ends the term. Batches and values may have any size, because
+// they are split to stay within etcd's default limits of 1.5 MiB and 128
+// operations per request. Both arguments must outlive the storage.
 std::unique_ptr<Storage> OpenEtcdStorage(Term& term, Compactor& compactor);
 
 }  // namespace muster

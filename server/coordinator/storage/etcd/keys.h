@@ -5,7 +5,7 @@
 
 namespace muster {
 
-// Where a coordinator's state lies in etcd.
+// The etcd keys under which a coordinator stores its state.
 struct EtcdKeys {
   // kStorageVersion, in decimal.
   std::string format() const { return prefix + "format"; }
@@ -13,14 +13,14 @@ struct EtcdKeys {
   std::string leader() const { return prefix + "leader"; }
   // The random id of the last transaction that wrote.
   std::string last_write() const { return prefix + "last-write"; }
-  // A row's checksum and value are cut into pieces. The first is under the
-  // row's key in rows(), and each other in pieces(), with its number after the
-  // key in 8 digits.
+  // A row's checksum and value are split into pieces. The first piece is stored
+  // under the row's key in rows(). Each further piece is stored in pieces(),
+  // under the row's key followed by an 8-digit number.
   std::string rows() const { return prefix + "rows/"; }
   std::string pieces() const { return prefix + "pieces/"; }
-  // The operations of a batch that takes several transactions, as an
-  // Etcd::Transaction in numbered pieces. The batch counts from the moment that
-  // sealed() is there, and both go with its last operation.
+  // A batch that needs several transactions is first written to log(), as an
+  // Etcd::Transaction in numbered pieces. The batch counts as committed once
+  // sealed() exists. Both are deleted together with the batch's last operation.
   std::string log() const { return prefix + "log/"; }
   std::string sealed() const { return prefix + "log/sealed"; }
 

@@ -10,13 +10,14 @@
 
 namespace muster {
 
-// When the leader drops etcd's history, which etcd by default never does.
+// When the leader compacts etcd's history. By default, etcd never does so
+// itself.
 enum class EtcdCompaction { kIfOnlyMusterUsesIt, kAlways, kNever };
 
 struct EtcdOptions {
   std::vector<HostPort> members;
   TlsFiles tls;
-  // Of all keys. Replicas with the same one are one coordinator.
+  // The prefix of all keys. Replicas with the same prefix form one coordinator.
   std::string prefix = "/muster/";
   // How long a leader may be silent, in whole seconds.
   absl::Duration lease = absl::Seconds(2);

@@ -10,8 +10,9 @@
 namespace muster {
 namespace {
 
-// A write that is sent to a dead leader of etcd is never answered, so the first
-// tries are short. The later ones grow, for a slow disk.
+// A write that is sent to a dead etcd leader is never answered, so the first
+// tries have a short timeout. Later tries get longer timeouts, in case the disk
+// is slow.
 constexpr int kQuickTries = 3;
 constexpr absl::Duration kFirstLimit = absl::Seconds(1);
 constexpr absl::Duration kLastLimit = absl::Seconds(16);
@@ -71,13 +72,15 @@ void Term::KeepLease(int64_t lease) {
   }
 }
 
-// Giving up only sends the clients elsewhere. It waits a little past the lease,
-// since etcd ends none while it elects a leader of its own.
+// Ending the term here is not needed for safety. It only sends the clients to
+// another replica. It waits a little longer than the lease, because etcd
+// expires no leases while it elects its own leader.
 void Term::EndIfCutOff() {
   absl::ReleasableMutexLock lock(&mutex_);
   if (Now() < renewed_ + 1.25 * options_.lease) return;
   const std::string cause =
-      trouble_.ok() ? "it has not run" : std::string(trouble_.message());
+      trouble_.ok() ? "the process was paused or starved of CPU time"
+                    : std::string(trouble_.message());
   lock.Release();
   End(absl::UnavailableError("this replica has not renewed its lease: " +
                              cause));
@@ -104,7 +107,8 @@ absl::StatusOr<Etcd::TransactionReply> Term::Insist(
 
 absl::StatusOr<Etcd::TransactionReply> Term::Read(Etcd::Transaction reads) {
   *reads.add_conditions() = CreatedAt(keys_.leader(), fence_);
-  // etcd lets one member answer alone unless a transaction reads something.
+  // Always include a read. Otherwise etcd lets one member answer without
+  // consulting the others.
   *reads.add_then() = EtcdRead(keys_.last_write());
   MUSTER_ASSIGN_OR_RETURN(Etcd::TransactionReply reply, Insist(reads));
   if (!reply.held()) return Deposed();
@@ -115,8 +119,9 @@ absl::StatusOr<Etcd::TransactionReply> Term::Read(Etcd::Transaction reads) {
   return reply;
 }
 
-// Each write names the one before it. So a copy that arrives late does nothing,
-// and a retry finds out whether the first try has happened.
+// Each write is conditional on the id of the previous write. A delayed
+// duplicate therefore does nothing, and a retry can tell whether the first try
+// took effect.
 absl::Status Term::Write(Etcd::Transaction writes) {
   const std::string id = RandomId();
   *writes.add_conditions() = CreatedAt(keys_.leader(), fence_);

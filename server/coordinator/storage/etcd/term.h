@@ -10,32 +10,37 @@
 
 namespace muster {
 
-// One replica's time as the leader. It renews the lease, and is the fence: etcd
-// carries out its transactions only while the leader's key is the one that this
-// term has made. No clock is trusted for that. Thread-safe, but for Read(),
-// Write() and revision(), which come one at a time.
+// One period during which a replica is the leader.
+//
+// A Term renews the leader's lease in etcd. It also fences off former leaders:
+// etcd executes the term's transactions only while the leader key is still the
+// one that this term created. This does not depend on any clock.
+//
+// Thread-safe, except that Read(), Write() and revision() must be called one at
+// a time.
 class Term {
  public:
-  // The lease holds the leader's key, which was made at `revision` along with
-  // `last_write`.
+  // `lease` is the lease of the leader key. That key was created at `revision`,
+  // by the transaction whose id is `last_write`.
   Term(const EtcdOptions& options, int64_t lease, int64_t revision,
        std::string last_write);
   ~Term();
 
-  // Both try again until etcd answers or the term ends, and take effect once.
+  // Both retry until etcd answers or the term ends, and take effect only once.
   // Write() adds one operation of its own.
   absl::StatusOr<Etcd::TransactionReply> Read(Etcd::Transaction reads);
   absl::Status Write(Etcd::Transaction writes);
 
-  // etcd's revision as of the latest of those calls.
+  // etcd's revision at the latest Read() or Write().
   int64_t revision() const { return revision_; }
 
-  // Fails the calls that are under way, and all later ones. The first reason
-  // counts.
+  // Ends the term, which fails all current and later calls. Only the first
+  // reason is kept.
   void End(const absl::Status& reason);
-  // The same, if the lease has not been renewed in time.
+  // Ends the term if the lease has not been renewed in time.
   void EndIfCutOff();
-  // Returns why it has ended, or OK after `limit`.
+  // Waits for the term to end and returns the reason. Returns OK if the term is
+  // still running after `limit`.
   absl::Status AwaitEnd(absl::Duration limit) const;
 
   const EtcdOptions& options() const { return options_; }
@@ -53,7 +58,7 @@ class Term {
   EtcdClient renewer_;
 
   std::string last_write_;
-  // The id of a write that was refused, and may have happened all the same.
+  // The id of a write that returned an error, but may still have taken effect.
   std::string doubtful_write_;
   int64_t revision_;
 

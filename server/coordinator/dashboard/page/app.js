@@ -17,12 +17,11 @@ async function get(path, query = []) {
   const url = new URL(
       `api/${path}?${new URLSearchParams(query)}`,
       location.origin + location.pathname);
-  const response = await fetch(url, {
-                     signal: AbortSignal.timeout(5000)
-                   }).catch(() => {
-    throw new Error(
-        'The coordinator does not answer. The data below may be out of date.');
-  });
+  const response =
+      await fetch(url, {signal: AbortSignal.timeout(5000)}).catch(() => {
+        throw new Error(
+            'The coordinator does not answer. This page may be out of date.');
+      });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }

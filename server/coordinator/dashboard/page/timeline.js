@@ -86,7 +86,7 @@ function grid({rows}, atFault, stragglers) {
 
 function describe(cell) {
   if (cell.state === 'STATE_UNSPECIFIED')
-    return `rank ${cell.rank} has no record of this work`;
+    return `rank ${cell.rank}: this work was not recorded`;
   if (cell.state !== 'STATE_SUCCEEDED')
     return `rank ${cell.rank}: ${format.word(cell.state)}`;
   return `rank ${cell.rank}: ${format.time(cell.late)} late, waited ${

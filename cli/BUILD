@@ -1,4 +1,4 @@
-# The tools link this in other ways too.
+# A separate library, so that //tools can link the command in other ways.
 cc_library(
     name = "main",
     srcs = ["main.cc"],

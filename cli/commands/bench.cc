@@ -135,7 +135,8 @@ absl::StatusOr<int> RunAll(BenchFlags flags, DType dtype) {
           .MostCalls() == 0)
     return Invalid("the sums of ", flags.launch.ranks,
                    " ranks are not exact in ", flags.dtype,
-                   ", and so cannot be checked");
+                   ", so the results cannot be checked; use fewer ranks or a "
+                   "wider --dtype");
   flags.launch.command = {OwnPath(),
                           "bench",
                           NameOf(flags.collective),
@@ -159,28 +160,31 @@ void AddCollective(Command bench, Collective collective) {
   if (collective == Collective::kBarrier) flags->sizes = {8};
   Command command =
       bench.Subcommand(NameOf(collective), "Measure and check this operator");
-  command.Add("-n,--ranks", flags->launch.ranks, "How many ranks")
+  command.Add("-n,--ranks", flags->launch.ranks, "The number of ranks")
       .Between(collective == Collective::kSend ? 2 : 1, bench::kMaxRanks);
   command
-      .Add("--workers", flags->launch.workers,
-           "How many private workers, unless MUSTER_WORKER is set")
+      .Add(
+          "--workers", flags->launch.workers,
+          "The number of private workers to start, unless MUSTER_WORKER is set")
       .Between(1, bench::kMaxRanks);
   command
       .Add("--job", flags->launch.job,
-           "The job's name; by default a unique one")
+           "The job's name; by default a unique name is generated")
       .As("NAME")
       .OrEnv("MUSTER_JOB");
-  auto sizes = command.AddSizes(
-      "--bytes", flags->sizes,
-      "The sizes of a rank's larger tensor; by default 8,64KiB,1MiB,25MiB");
-  auto memory = command.Add("--memory", flags->memory, "Where the tensors lie");
+  auto sizes =
+      command.AddSizes("--bytes", flags->sizes,
+                       "The sizes to measure, each the size of a rank's larger "
+                       "tensor; by default 8,64KiB,1MiB,25MiB");
+  auto memory =
+      command.Add("--memory", flags->memory, "Where the tensors are allocated");
   memory.OneOf({"shared", "heap"});
   if (collective == Collective::kBarrier) {
     sizes.Hidden();
     memory.Hidden();
   }
   if (collective == Collective::kAllReduce)
-    command.Add("--dtype", flags->dtype, "Of the tensor")
+    command.Add("--dtype", flags->dtype, "The tensor's dtype")
         .OneOf({"float32", "float16", "bfloat16", "float64"});
   command.Add("--time", flags->time, "How long to measure each size");
   command.Add("--json", flags->json, "Print a line of JSON for each size");

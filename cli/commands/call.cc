@@ -58,7 +58,7 @@ absl::StatusOr<v1::BoxedCall> CallWithoutTensors(const CallFlags& flags) {
   return call;
 }
 
-// One for each rank.
+// Returns one call for each rank.
 absl::StatusOr<std::vector<v1::BoxedCall>> MakeCalls(const CallFlags& flags,
                                                      int size) {
   MUSTER_ASSIGN_OR_RETURN(const v1::BoxedCall common,
@@ -71,9 +71,10 @@ absl::StatusOr<std::vector<v1::BoxedCall>> MakeCalls(const CallFlags& flags,
         equals != absl::string_view::npos) {
       if (!absl::SimpleAtoi(text.substr(0, equals), &only) || only < 0 ||
           only >= size)
-        return Invalid(Quoted(text.substr(0, equals)),
-                       " is none of the ranks, 0 to ", size - 1,
-                       "; an argument of the operator needs --arg");
+        return Invalid(
+            Quoted(text.substr(0, equals)), " is none of the ranks, 0 to ",
+            size - 1,
+            "; to pass an argument to the operator, use --arg NAME=NUMBER");
       text.remove_prefix(equals + 1);
     }
     MUSTER_ASSIGN_OR_RETURN(const v1::Tensor tensor, ParseTensor(text, dtype));
@@ -154,21 +155,27 @@ absl::StatusOr<int> Run(const CallFlags& flags) {
 
 void AddCallCommand(Command muster) {
   const auto flags = std::make_shared<CallFlags>();
-  Command command = muster.Subcommand(
-      "call",
-      "Call an operator with each worker as a rank, or list the operators");
-  command.Add("OPERATOR", flags->op,
-              "Such as allreduce; without one, all are listed");
+  Command command = muster.Subcommand("call",
+                                      "Run an operator with each worker acting "
+                                      "as a rank, or list the operators");
   command.Add(
-      "TENSOR", flags->tensors,
-      "The inputs, each [RANK=][DTYPE:]NUMBERS; without a rank, on every rank");
-  command.Add("--dtype", flags->dtype, "Of the tensors that name none")
+      "OPERATOR", flags->op,
+      "The operator, such as allreduce; leave it out to list all operators");
+  command.Add("TENSOR", flags->tensors,
+              "The inputs, each as [RANK=][DTYPE:]NUMBERS; without RANK, every "
+              "rank gets the tensor");
+  command
+      .Add("--dtype", flags->dtype,
+           "The dtype of tensors that do not specify one")
       .As("DTYPE");
-  command.Add("--reduce-op,--op", flags->reduce_op, "By default sum")
+  command
+      .Add("--reduce-op,--op", flags->reduce_op,
+           "The reduce op; by default sum")
       .OneOf(ReduceOps());
   command
       .AddEach("--arg", flags->arguments,
-               "One of the operator's numbers, such as root_rank=1")
+               "A numeric argument of the operator, such as root_rank=1; can "
+               "be repeated")
       .As("NAME=NUMBER");
   command
       .Add("--wire-dtype", flags->wire_dtype,
@@ -179,7 +186,7 @@ void AddCallCommand(Command muster) {
            "Call this many times, and show the median duration")
       .Between(1, 10000);
   command.Add("--explain", flags->explain,
-              "Only show which kernels the call would take");
+              "Show which kernels the call would use, without running it");
   flags->dispatch.AddTo(command);
   command.Footer(
       "Examples:\n  muster call allreduce 1,2,3 --reduce-op avg\n  muster call "

@@ -16,8 +16,8 @@
 namespace muster {
 namespace {
 
-// The verified collective has a short tensor whose elements all differ, and one
-// that is long enough for Gloo and for slices.
+// The correctness test reduces two tensors: a short one whose elements all
+// differ, and one that is long enough to go through Gloo and be sliced.
 constexpr int64_t kShortCount = 64;
 constexpr int64_t kLongCount = int64_t{3} << 17;
 constexpr int kLatencyRepeats = 51;
@@ -40,11 +40,12 @@ struct CheckResults {
            });
   }
 
-  // Those that took part in the collective, and its error.
+  // The workers that took part in the correctness test, and the error of its
+  // collective, if any.
   std::vector<std::string> workers;
   std::string failure;
   std::vector<PairResult> pairs;
-  // Each with the reason.
+  // These map the name of each faulty worker to the reason.
   std::map<std::string, std::string> unreachable;
   std::map<std::string, std::string> wrong;
   std::map<std::string, std::string> slow;
@@ -58,7 +59,8 @@ void AddFilled(v1::BoxedCall& call, v1::Dtype dtype, int64_t count,
   tensor.set_fill(value);
 }
 
-// Rank r brings r + 1 times what rank 0 does.
+// Returns each rank's call for the correctness test. The inputs of rank r are r
+// + 1 times those of rank 0.
 std::vector<v1::BoxedCall> VerifiedCalls(size_t size) {
   std::vector<v1::BoxedCall> calls(size);
   for (int64_t rank = 0; rank < std::ssize(calls); ++rank) {
@@ -81,7 +83,8 @@ std::vector<uint64_t> ExpectedDigests(int64_t size) {
   return {XXH3_64bits(values.data(), kShortCount * sizeof(int64_t)), of_long};
 }
 
-// Goes on without the workers that do not answer.
+// Runs the correctness test. If some workers do not answer, it marks them as
+// unreachable and repeats the test without them.
 absl::Status Verify(const DispatchClient& client, CheckResults& findings) {
   while (true) {
     std::erase_if(findings.workers, [&](const std::string& name) {
@@ -102,7 +105,7 @@ absl::Status Verify(const DispatchClient& client, CheckResults& findings) {
       if (result.work().state() == v1::Work::STATE_SUCCEEDED &&
           !std::equal(expected.begin(), expected.end(),
                       result.digests().begin(), result.digests().end()))
-        findings.wrong[result.worker()] = "its sums are not the expected ones";
+        findings.wrong[result.worker()] = "it computed incorrect sums";
     }
     if (findings.unreachable.size() > known) continue;
     if (response.has_fault())
@@ -189,7 +192,7 @@ absl::StatusOr<CheckResults> Check(const CheckFlags& flags) {
 
   findings.pairs = ChoosePairs(findings.workers);
   for (PairResult& pair : findings.pairs) MeasurePair(client, flags, pair);
-  // A worker is called slow only if it is so twice.
+  // A worker is reported as slow only if it is slow in two runs in a row.
   const std::map<std::string, std::string> suspects =
       FindSlow(findings.pairs, flags.slow_factor);
   for (PairResult& pair : findings.pairs) {
@@ -201,7 +204,7 @@ absl::StatusOr<CheckResults> Check(const CheckFlags& flags) {
     return !suspects.contains(entry.first);
   });
   for (const auto& [name, error] : FindCutOff(findings.pairs))
-    findings.unreachable[name] = "no collective with it succeeds: " + error;
+    findings.unreachable[name] = "every collective with it failed: " + error;
   return findings;
 }
 
@@ -276,17 +279,19 @@ void AddCheckCommand(Command muster) {
                                       "Verify a collective across the workers, "
                                       "and name a slow or unreachable one");
   command.AddSize("--bytes", flags->bytes,
-                  "The size at which bandwidth is measured");
+                  "The size of the allreduce that measures bandwidth");
   command
       .Add("--slow-factor", flags->slow_factor,
-           "A worker is slow if its best pair takes this many times as long as "
-           "others")
+           "Report a worker as slow if its fastest pair takes this many times "
+           "the median of the other pairs")
       .Between(2, 1000000);
-  command.Add("--expect", flags->expect, "Fail if there are fewer workers")
+  command
+      .Add("--expect", flags->expect, "Fail if there are fewer than N workers")
       .Between(1, 1000000);
   flags->dispatch.AddTo(command);
   command.Footer(
-      "--timeout is for each step. The exit code is 0 only if all is well.");
+      "--timeout applies to each step of the check separately. The exit code "
+      "is 0 only if the check passes.");
   command.Run([flags]() -> absl::StatusOr<int> {
     MUSTER_ASSIGN_OR_RETURN(const CheckResults findings, Check(*flags));
     (flags->dispatch.client.json ? PrintJson : PrintText)(findings,

@@ -13,11 +13,11 @@ namespace muster {
 
 void DispatchFlags::AddTo(Command command) {
   command
-      .Add(
-          "--workers", workers,
-          "Only these workers, as ranks in this order; by default all, by name")
+      .Add("--workers", workers,
+           "Use only these workers, as ranks in this order; by default all "
+           "workers, sorted by name")
       .As("NAME,...");
-  command.Add("--job", job, "The job under which the ledger keeps the works")
+  command.Add("--job", job, "The job under which the ledger records the works")
       .As("JOB")
       .OrEnv("MUSTER_JOB");
   client.AddTo(command);

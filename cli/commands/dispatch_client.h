@@ -12,7 +12,7 @@
 
 namespace muster {
 
-// What `call` and `check` share.
+// The flags that `muster call` and `muster check` share.
 
 struct DispatchFlags {
   void AddTo(Command command);
@@ -22,6 +22,8 @@ struct DispatchFlags {
   ClientFlags client;
 };
 
+// A client of the coordinator's Dispatch service, which runs collectives with
+// workers acting as the ranks.
 class DispatchClient {
  public:
   // `flags` must outlive the client.
@@ -39,9 +41,9 @@ class DispatchClient {
                                         const std::vector<v1::BoxedCall>& calls,
                                         int repeat) const;
 
-  // The workers that hold a lease, by name.
+  // Returns the sorted names of all workers that hold a lease.
   absl::StatusOr<std::vector<std::string>> AllWorkers() const;
-  // Those of --workers, or else all.
+  // Returns the workers listed in --workers, or all workers if there are none.
   absl::StatusOr<std::vector<std::string>> ChosenWorkers() const;
 
  private:
@@ -53,7 +55,7 @@ class DispatchClient {
   std::shared_ptr<CoordinatorClient> client_;
 };
 
-// The median of a result's durations. It must have one.
+// Returns the median of a result's durations, which must not be empty.
 absl::Duration MedianDuration(const v1::CallResult& result);
 
 }  // namespace muster

@@ -50,7 +50,7 @@ void AddJobCommand(Command muster) {
                       "Delete a job with its keys, queues, groups and ledger");
   command.Add("JOB", flags->job, "The job").Required();
   command.Add("--force", flags->force,
-              "Abort the job's live ranks, which otherwise prevent this");
+              "Delete the job even if it has live ranks, and abort them");
   flags->client.AddTo(command);
   command.Footer("Example:\n  muster job delete demo");
   command.Run([flags] { return ExitCode(DeleteJob(*flags)); });

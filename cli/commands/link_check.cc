@@ -9,7 +9,7 @@
 namespace muster {
 namespace {
 
-// A difference below this can be the scheduler's doing.
+// Smaller differences can be caused by the OS scheduler, and are ignored.
 constexpr absl::Duration kNoise = absl::Microseconds(500);
 
 std::set<std::string> WorkersOf(const std::vector<PairResult>& pairs) {
@@ -67,7 +67,8 @@ std::map<std::string, std::string> FindSlow(
           worker, absl::StrCat(
                       time == &PairResult::latency ? "a small" : "a large",
                       " allreduce with it takes at least ", FormatElapsed(best),
-                      ", and between others ", FormatElapsed(*median)));
+                      ", but the median between other workers is ",
+                      FormatElapsed(*median)));
     }
   }
   return slow;

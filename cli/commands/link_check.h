@@ -9,29 +9,33 @@
 
 namespace muster {
 
-// What `muster check` makes of its measurements between pairs of workers.
+// Chooses the pairs of workers that `muster check` measures, and finds
+// unreachable and slow workers from the results.
 
 struct PairResult {
   std::string first;
   std::string second;
   // Empty if the measurement succeeded.
   std::string error;
-  // Whether at least the small allreduce did.
+  // Whether the small allreduce succeeded, even if the large one failed.
   bool reachable = false;
-  // Of an allreduce of 8 bytes, and of a large one.
+  // The durations of an allreduce of 8 bytes, and of a large allreduce.
   absl::Duration latency;
   absl::Duration transfer_time;
 };
 
-// All pairs of up to 8 workers. Of more, each with the next two in a ring.
+// Returns the pairs to measure. With up to 8 workers, these are all pairs. With
+// more, each worker is paired with the next two in a ring.
 std::vector<PairResult> ChoosePairs(const std::vector<std::string>& workers);
 
-// The workers none of whose pairs is reachable, each with the first error.
+// Returns the workers that have no reachable pair, each with the error of its
+// first pair.
 std::map<std::string, std::string> FindCutOff(
     const std::vector<PairResult>& pairs);
 
-// The workers whose best pair takes `factor` times as long as the median of the
-// pairs without them, each with the figures. That needs three workers.
+// Returns the slow workers, each with a text that gives the measurements. A
+// worker is slow if its fastest pair takes at least `factor` times the median
+// of the pairs that do not include it. This needs at least three workers.
 std::map<std::string, std::string> FindSlow(
     const std::vector<PairResult>& pairs, int factor);
 

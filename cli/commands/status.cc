@@ -48,7 +48,7 @@ void PrintWorkers(const v1::ListWorkersResponse& list) {
   table.Print();
 }
 
-// The ranks that others are waiting for.
+// Describes the ranks that the group is still waiting for.
 std::string YetToJoin(const v1::Group& group) {
   if (group.has_elasticity() && group.waiting().empty())
     return group.newcomers() == 0
@@ -108,8 +108,8 @@ void PrintRateStats(const v1::SummarizeResponse& summary, bool over) {
   const auto per_second = [](double bytes) {
     return FormatBytes(std::llround(bytes)) + "/s";
   };
-  PrintLine(
-      absl::StrCat(over ? "\nAt its end" : "\nLately", ", for the mean rank:"));
+  PrintLine(absl::StrCat(over ? "\nFinal rates" : "\nRecent rates",
+                         ", averaged over the ranks:"));
   Table table({"GROUP", "OPERATOR", "WORKS/S", "DATA", "BANDWIDTH", "WAITING",
                "RUNNING"});
   for (const v1::Rate& rate : summary.rates()) {
@@ -135,7 +135,7 @@ absl::Status ShowStatus(const JobFlags& flags) {
                           flags.Connect(/*needs_job=*/false));
   const absl::Duration timeout = flags.client.timeout;
 
-  // A job's token is not shown them.
+  // A token that is scoped to a job may not list the workers.
   const auto workers =
       job.client->ListAll(&v1::Rendezvous::Stub::ListWorkers, {}, timeout);
   if (!absl::IsPermissionDenied(workers.status()))
@@ -183,7 +183,8 @@ void AddStatusCommand(Command muster) {
   Command command = muster.Subcommand(
       "status",
       "Show the workers and the groups, and a job's rates and stragglers");
-  flags->AddTo(command, "Show only this job's groups, and its pace");
+  flags->AddTo(command,
+               "Show only this job's groups, and add its rates and stragglers");
   command.Run([flags] { return ExitCode(ShowStatus(*flags)); });
 }
 

@@ -35,7 +35,7 @@ std::string JsonString(const std::string& text) {
   return ToJson(value);
 }
 
-// JSON has no way to hold bytes that are not text.
+// JSON strings must be text, so other bytes are encoded as base64.
 std::string JsonValueField(const std::string& bytes) {
   return IsUtf8(bytes)
              ? R"("value":)" + JsonString(bytes)
@@ -84,7 +84,7 @@ class Invocation {
     MUSTER_ASSIGN_OR_RETURN(
         const Store::Popped popped,
         store.QueuePopWithReceipt(flags.key, !flags.no_wait));
-    // A closed pipe must not end the process before the value is back.
+    // A closed pipe must not kill the process before it has put the value back.
     std::signal(SIGPIPE, SIG_IGN);
     Value(popped.value).IgnoreError();
     const absl::Status printed = FlushOutput();
@@ -135,7 +135,7 @@ class Invocation {
   }
 };
 
-// What a subcommand takes first.
+// The first positional arguments of a subcommand.
 enum class Takes { kNothing, kKey, kKeys, kKeyAndValue, kPrefix };
 
 Command AddAction(Command parent, const std::shared_ptr<StoreFlags>& flags,
@@ -155,7 +155,7 @@ Command AddAction(Command parent, const std::shared_ptr<StoreFlags>& flags,
   std::optional<Command::Flag> value;
   if (takes == Takes::kKeyAndValue)
     value = command.Add("VALUE", flags->value,
-                        "The value; without it, standard input");
+                        "The value; by default it is read from standard input");
   command.Run([flags, value, action]() -> absl::StatusOr<int> {
     MUSTER_ASSIGN_OR_RETURN(const std::string token,
                             flags->client.token.Read());
@@ -164,7 +164,8 @@ Command AddAction(Command parent, const std::shared_ptr<StoreFlags>& flags,
         Store::Connect({flags->client.coordinator, flags->job, token,
                         flags->client.timeout, flags->client.tls}));
     if (value.has_value() && !value->given()) {
-      // A byte more than the store takes is enough for its refusal.
+      // Read at most one byte more than the store accepts. That is enough for
+      // the store to refuse a value that is too large.
       flags->value.resize((size_t{8} << 20) + 1);
       flags->value.resize(
           std::cin.read(flags->value.data(), std::ssize(flags->value))
@@ -203,31 +204,31 @@ void AddStoreCommand(Command muster) {
         return run.Number("value",
                           run.store.Add(run.flags.key, run.flags.number));
       })
-      .Add("AMOUNT", flags->number, "What to add")
+      .Add("AMOUNT", flags->number, "The number to add")
       .Required();
   Command compare_set =
       add("compare-set",
-          "Set a key if it holds what is expected, and print its value",
+          "Set a key if its value is EXPECTED, and print the resulting value",
           Takes::kKey, [](Run run) {
             return run.Value(run.store.CompareSet(
                 run.flags.key, run.flags.expected, run.flags.value));
           });
   compare_set
       .Add("EXPECTED", flags->expected,
-           "The present value, or \"\" for a missing key")
+           "The expected current value, or \"\" for a missing key")
       .Required();
   compare_set.Add("DESIRED", flags->value, "The new value").Required();
   add("append", "Append to a value", Takes::kKeyAndValue, [](Run run) {
     return run.Done(run.store.Append(run.flags.key, run.flags.value));
   });
-  add("delete", "Delete a key and print whether it was there", Takes::kKey,
+  add("delete", "Delete a key and print whether it existed", Takes::kKey,
       [](Run run) {
         return run.Truth("deleted", run.store.Delete(run.flags.key));
       });
-  add("check", "Print whether all keys are there", Takes::kKeys, [](Run run) {
+  add("check", "Print whether all the keys exist", Takes::kKeys, [](Run run) {
     return run.Truth("present", run.store.Check(run.flags.keys));
   });
-  add("wait", "Wait until all keys are there", Takes::kKeys,
+  add("wait", "Wait until all the keys exist", Takes::kKeys,
       [](Run run) { return run.Done(run.store.Wait(run.flags.keys)); });
   add("count", "Print the number of keys", Takes::kNothing,
       [](Run run) { return run.Number("count", run.store.Count()); });
@@ -238,20 +239,20 @@ void AddStoreCommand(Command muster) {
   add("push", "Add a value to a queue", Takes::kKeyAndValue, [](Run run) {
     return run.Done(run.store.QueuePush(run.flags.key, run.flags.value));
   });
-  add("pop", "Wait for a queue's first value, and take it", Takes::kKey,
-      [](Run run) { return run.Pop(); })
+  add("pop", "Wait for a queue's first value, remove it and print it",
+      Takes::kKey, [](Run run) { return run.Pop(); })
       .Add("--no-wait", flags->no_wait, "Fail if the queue is empty");
   add("length", "Print a queue's length", Takes::kKey, [](Run run) {
     return run.Number("length", run.store.QueueLength(run.flags.key));
   });
   add("barrier",
       "Add 1 to a counter and wait until it reaches SIZE; a timeout does not "
-      "take the 1 back",
+      "undo the addition",
       Takes::kKey,
       [](Run run) {
         return run.Done(run.store.Barrier(run.flags.key, run.flags.number));
       })
-      .Add("SIZE", flags->number, "How many arrivals open the barrier")
+      .Add("SIZE", flags->number, "How many callers must arrive")
       .Required();
 }
 

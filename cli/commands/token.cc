@@ -24,7 +24,7 @@ absl::Status PrintToken(const TokenFlags& flags, bool has_job) {
   if (int{flags.workers} + int{flags.admin} + int{flags.read || has_job} != 1)
     return Invalid(
         "give one of --job NAME, --workers, --read and --admin; only --read "
-        "goes with --job");
+        "can be combined with --job");
   if (has_job) MUSTER_RETURN_IF_ERROR(CheckName("job", flags.job));
   Grant grant;
   grant.set_scope(flags.workers ? Grant::SCOPE_WORKERS
@@ -46,22 +46,25 @@ void AddTokenCommand(Command muster) {
   const auto flags = std::make_shared<TokenFlags>();
   Command command = muster.Subcommand(
       "token",
-      "Print a token with a scope, made from the cluster's shared token");
+      "Create a scoped token from the cluster's shared token, and print it");
   const Command::Flag job =
       command
           .Add("--job", flags->job,
-               "For everything in this job, and nothing else")
+               "Allow everything in this job, and nothing else")
           .As("NAME");
-  command.Add("--workers", flags->workers, "For workers to attach with");
-  command.Add("--read", flags->read,
-              "For reading all jobs and the metrics, or with --job that one");
-  command.Add("--admin", flags->admin, "For everything but making tokens");
+  command.Add("--workers", flags->workers,
+              "Allow workers to attach to the coordinator");
+  command.Add(
+      "--read", flags->read,
+      "Allow reading all jobs and the metrics; with --job, only that job");
+  command.Add("--admin", flags->admin,
+              "Allow everything except creating tokens");
   command.Add("--expires", flags->expires,
-              "How long it is good, such as 12h or 7d");
+              "How long the token is valid, such as 12h or 7d");
   flags->shared.AddTo(command);
   command.Footer(
-      "It calls no server.\n\nExample:\n  muster token --job train-7 --expires "
-      "7d --token-file /etc/muster/token");
+      "This command does not contact a server.\n\nExample:\n  muster token "
+      "--job train-7 --expires 7d --token-file /etc/muster/token");
   command.Run(
       [flags, job] { return ExitCode(PrintToken(*flags, job.given())); });
 }

@@ -27,7 +27,8 @@ absl::Status WriteTrace(const TraceFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
   const absl::Duration timeout = flags.target.client.timeout;
   auto request = About<v1::ListWorksRequest>(job);
-  // A running job would add pages as fast as they are read.
+  // Read the newest works first. In the other order, a running job could add
+  // pages as fast as they are read.
   request.set_newest_first(true);
   MUSTER_ASSIGN_OR_RETURN(
       const v1::ListWorksResponse list,
@@ -53,7 +54,8 @@ absl::Status WriteTrace(const TraceFlags& flags) {
     return SystemError("cannot write ", Quoted(path));
   } else {
     std::cerr << absl::StrCat("Wrote ", list.works_size(), " works to ",
-                              Quoted(path), ", which Perfetto opens.\n");
+                              Quoted(path),
+                              ", which you can open in Perfetto.\n");
   }
   if (summary.works_without_detail() > 0)
     std::cerr << absl::StrCat(summary.works_without_detail(),
@@ -65,13 +67,13 @@ absl::Status WriteTrace(const TraceFlags& flags) {
 
 void AddTraceCommand(Command muster) {
   const auto flags = std::make_shared<TraceFlags>();
-  Command command = muster.Subcommand(
-      "trace", "Write a job's works as a trace that Perfetto opens");
+  Command command =
+      muster.Subcommand("trace", "Write a job's works as a trace for Perfetto");
   flags->target.AddTo(command, "The job");
   command
       .Add("-o,--output", flags->output,
-           "By default standard output, or if that is a terminal, "
-           "JOB.trace.json")
+           "The file to write; by default standard output, or JOB.trace.json "
+           "if standard output is a terminal")
       .As("PATH");
   command.Run([flags] { return ExitCode(WriteTrace(*flags)); });
 }

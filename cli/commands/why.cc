@@ -43,7 +43,8 @@ absl::Status AskWhy(const WhyFlags& flags) {
 void AddWhyCommand(Command muster) {
   const auto flags = std::make_shared<WhyFlags>();
   Command command = muster.Subcommand(
-      "why", "Tell why a job is stuck or has failed, and who is at fault");
+      "why",
+      "Explain why a job is stuck or has failed, and which rank is at fault");
   flags->target.AddTo(command, "The job");
   command.Add("--patience", flags->patience,
               "How long a wait must have lasted to count as stuck");

@@ -60,7 +60,8 @@ class WorksView {
       request.set_page_token(page.next_page_token());
     } while (!request.page_token().empty() && std::ssize(works) < limit);
 
-    // Each worker reports on its own; this puts a collective's ranks together.
+    // Workers report independently, so sort to list the ranks of each
+    // collective together.
     std::sort(works.begin(), works.end(),
               [](const v1::WorkRecord& a, const v1::WorkRecord& b) {
                 return std::tuple(a.group(), a.generation(),
@@ -69,7 +70,7 @@ class WorksView {
                                   b.sequence_number(), b.rank());
               });
     if (works.empty() && !flags_.client.json && !flags_.follow) {
-      PrintLine(absl::StrCat("The ledger has no such works of job ",
+      PrintLine(absl::StrCat("The ledger has no matching works of job ",
                              Quoted(flags_.job), "."));
       return absl::OkStatus();
     }
@@ -166,7 +167,8 @@ absl::Status Show(WorksFlags flags) {
     MUSTER_RETURN_IF_ERROR(CheckName("group", flags.group));
   if (flags.summary &&
       (flags.follow || flags.rank >= 0 || !flags.state.empty()))
-    return Invalid("--summary does not go with --follow, --rank or --state");
+    return Invalid(
+        "--summary cannot be combined with --follow, --rank or --state");
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.Connect());
   flags.job = job.name;
   WorksView view(flags, *job.client);
@@ -180,19 +182,21 @@ void AddWorksCommand(Command muster) {
   Command command =
       muster.Subcommand("works", "Show a job's works from the ledger");
   flags->AddTo(command, "The job");
-  command.Add("--group", flags->group, "Only this group's").As("NAME");
-  command.Add("--rank", flags->rank, "Only this rank's").Between(0, INT_MAX);
-  command.Add("--state", flags->state, "Only those in this state")
+  command.Add("--group", flags->group, "Show only this group's works")
+      .As("NAME");
+  command.Add("--rank", flags->rank, "Show only this rank's works")
+      .Between(0, INT_MAX);
+  command.Add("--state", flags->state, "Show only the works in this state")
       .OneOf({"waiting", "running", "succeeded", "failed"});
   command
       .Add("--limit", flags->limit,
-           "Only the latest so many, 0 for all; by default 40, or all with "
-           "--json")
+           "Show only the latest N works, or all if N is 0; by default 40, or "
+           "all with --json")
       .Between(0, INT_MAX);
   command.Add("--summary", flags->summary,
               "Show the totals by group and operator instead");
   command.Add("-f,--follow", flags->follow,
-              "Go on showing works as they change");
+              "Keep showing works as they change");
 
   command.Run([flags] { return ExitCode(Show(*flags)); });
 }

@@ -18,7 +18,8 @@
 namespace muster {
 namespace {
 
-// The count that a list of words claims to expect is no news for the reader.
+// Shows a list argument as "NAME..." in the usage line. CLI11 would print the
+// expected count, which is artificial (see Add for a vector).
 class Formatter final : public CLI::Formatter {
   std::string make_option_usage(const CLI::Option* option) const override {
     return option->get_expected_min() > 1
@@ -39,7 +40,8 @@ CLI::Option* AddInteger(CLI::App& app, const std::string& names,
       ->default_str(target > 0 ? absl::StrCat(target) : "");
 }
 
-// Makes a function that returns a StatusOr replace a value, or refuse it.
+// Wraps `convert`, which returns a StatusOr, in a CLI11 validator that either
+// replaces a value with the result or rejects it.
 template <typename Convert>
 CLI::Validator Converter(Convert convert) {
   return {[convert](std::string& text) {
@@ -50,11 +52,13 @@ CLI::Validator Converter(Convert convert) {
           ""};
 }
 
-// CLI11 takes the word after "--flag=" for the flag's value. So a word of that
-// form gets this mark at its end, which no real argument can contain.
+// After "--flag=", CLI11 would use the next argument as the flag's value. To
+// prevent that, an argument of this form gets this mark appended. No real
+// argument can contain the mark.
 constexpr absl::string_view kEmptyMark("\0", 1);
 
-// In reverse, as CLI11 wants them.
+// Returns the arguments in reverse order, as CLI11 expects, with kEmptyMark
+// added where it is needed.
 std::vector<std::string> MarkedArguments(int argc, char** argv) {
   std::vector<std::string> words;
   for (int i = argc - 1; i > 0; --i) {
@@ -74,9 +78,9 @@ bool IsFlagOf(const CLI::App* app, const std::string& word) {
   return false;
 }
 
-// A shell variable that is not set leaves a flag with an empty value, or with
-// the next flag as its value. Neither may pass for "not given", since that
-// could mean a server without a token.
+// An unset shell variable leaves a flag with an empty value, or with the next
+// flag as its value. Both cases must be errors. Treating the flag as not given
+// could, for example, start a server without a token.
 void RefuseMissingValues(CLI::App& app) {
   for (CLI::Option* option : app.get_options()) {
     const auto check =
@@ -99,7 +103,8 @@ void RefuseMissingValues(CLI::App& app) {
 int Conclude(absl::StatusOr<int> result) {
   if (const absl::Status output = FlushOutput(); result.ok() && !output.ok())
     result = output;
-  // A standard error that nobody reads must not keep a server from exiting.
+  // If nobody reads standard error, writing to it would block. That must not
+  // keep a server from exiting.
   if (FlushLog() && !result.ok())
     std::cerr << absl::StrCat("muster: ", result.status().message(), "\n");
   return result.value_or(1);
@@ -160,7 +165,7 @@ int Command::Main(int argc, char** argv, const std::string& about,
   try {
     app.parse(MarkedArguments(argc, argv));
   } catch (const CLI::ParseError& error) {
-    // A mistyped flag is the cause of whatever else seems to be wrong.
+    // Report a mistyped flag first, because it probably caused any other error.
     if (const std::vector<std::string> unknown = app.remaining(true);
         error.get_exit_code() != 0 && !unknown.empty() && unknown[0] != "--") {
       std::cerr << "muster: "
@@ -216,8 +221,9 @@ Command::Flag Command::Add(const std::string& names, std::string& target,
 Command::Flag Command::Add(const std::string& names,
                            std::vector<std::string>& target,
                            const std::string& help) {
-  // CLI11 takes "[a,b]" for a list if an option allows extra arguments. So this
-  // one expects more than there can be, and is content with any number.
+  // If an option allows extra arguments, CLI11 parses "[a,b]" as a list. To
+  // avoid that, this option expects more arguments than there can be, and
+  // accepts any number.
   constexpr int kMany = 1 << 20;
   const auto keep = [&target](const CLI::results_t& values) {
     target = values;
@@ -249,7 +255,7 @@ Command::Flag Command::Add(const std::string& names, absl::Duration& target,
     if (!absl::ParseDuration(text, &target) || target < absl::ZeroDuration())
       throw CLI::ValidationError(
           names, Quoted(values[0]) +
-                     " is no duration such as 30, 500ms, 1h30m, 7d or inf");
+                     " is not a duration such as 30, 500ms, 1h30m, 7d or inf");
     if (days) target *= 24;
     return true;
   };

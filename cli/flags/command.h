@@ -17,13 +17,14 @@ class Option;
 
 namespace muster {
 
-// A handle to a subcommand and its flags. It stands in front of CLI11, whose
-// header takes longer to compile than all of a subcommand.
+// A handle for defining a subcommand and its flags. It hides CLI11, whose
+// header takes longer to compile than a whole subcommand.
 //
-// `names` is "--long", "-s,--long", or "NAME" for a positional argument. A
-// target keeps its value if the flag is not given, and the help shows that as
-// the default. Flags of a command also work after its subcommands. An empty
-// value is refused for a flag, but not for an argument that is only positional.
+// In the Add methods, `names` is "--long", "-s,--long", or "NAME" for a
+// positional argument. If the flag is not given, `target` keeps its initial
+// value, which the help shows as the default. A command's flags are also
+// accepted after its subcommands. An empty value is refused for a flag, but is
+// allowed for an argument that is only positional.
 class Command {
  public:
   class Flag {
@@ -33,28 +34,28 @@ class Command {
     Flag& OrEnv(const std::string& variable);
     Flag& OneOf(const std::vector<std::string>& choices);
     Flag& Between(int64_t least, int64_t most);
-    // What the help calls the value. In a "PATH" or a "DIR", a leading "~"
-    // stands for a home folder.
+    // Sets the name of the value in the help. If the name is "PATH" or "DIR", a
+    // leading "~" in the value is expanded to a home folder.
     Flag& As(const std::string& placeholder);
     Flag& Hidden();
-    // Only once the command runs.
+    // Whether the user gave the flag. Only valid once the command is running.
     bool given() const;
 
    private:
     CLI::Option* option_;
   };
 
-  // Returns the exit code.
+  // Runs a subcommand, and returns its exit code.
   using Action = std::function<absl::StatusOr<int>()>;
 
-  // Lets `define` add the subcommands, then parses and runs. Returns the exit
-  // code: the action's, 1 for its error or for output that could not be
-  // written, or 2 for a command line that does not parse.
+  // Calls `define` to add the subcommands, parses the command line, and runs
+  // the chosen action. Returns the action's exit code, 1 if the action failed
+  // or its output could not be written, or 2 if the command line is invalid.
   static int Main(int argc, char** argv, const std::string& about,
                   const std::function<void(Command)>& define);
 
   Command Subcommand(const std::string& name, const std::string& about);
-  // Text below the flags in the help.
+  // Sets the text that the help shows below the flags.
   void Footer(const std::string& text);
   void Run(Action action);
 
@@ -65,19 +66,21 @@ class Command {
            const std::string& help);
   Flag Add(const std::string& names, std::vector<std::string>& target,
            const std::string& help);
-  // "30" in seconds, or "500ms", "2m", "1h30m", "7d".
+  // Accepts a duration such as "500ms", "2m", "1h30m" or "7d". A plain number
+  // means seconds.
   Flag Add(const std::string& names, absl::Duration& target,
            const std::string& help);
-  // A flag with one value, which can be given many times.
+  // Adds a flag that takes one value and can be repeated.
   Flag AddEach(const std::string& names, std::vector<std::string>& target,
                const std::string& help);
-  // A last positional argument that takes all from its first word on.
+  // Adds a final positional argument that takes the rest of the command line,
+  // including words that look like flags.
   Flag AddRest(const std::string& name, std::vector<std::string>& target,
                const std::string& help);
-  // "512MiB" or "1.5GiB".
+  // Accepts a size such as "512MiB" or "1.5GiB".
   Flag AddSize(const std::string& names, int64_t& target,
                const std::string& help);
-  // "8,64KiB,25M".
+  // Accepts a list of sizes such as "8,64KiB,25M".
   Flag AddSizes(const std::string& names, std::vector<int64_t>& target,
                 const std::string& help);
 
@@ -88,12 +91,12 @@ class Command {
   Action* chosen_;
 };
 
-// The exit code of a command that has no other way to fail.
+// Converts a status to the result of an Action: exit code 0, or the error.
 inline absl::StatusOr<int> ExitCode(const absl::Status& status) {
   return status.ok() ? absl::StatusOr<int>(0) : status;
 }
 
-// One file each.
+// Each of these adds one subcommand, and is defined in its own file.
 void AddCoordinatorCommand(Command muster);
 void AddWorkerCommand(Command muster);
 void AddUpCommand(Command muster);

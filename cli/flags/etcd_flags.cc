@@ -14,28 +14,33 @@ namespace muster {
 void EtcdFlags::AddTo(Command command) {
   command
       .Add("--etcd", urls,
-           "Be one of several replicas that keep their state in this etcd, "
-           "which must be 3.4.20 or a later 3.4, or 3.5.7 or later")
+           "Run as one of several replicas that keep their state in this etcd, "
+           "whose version must be 3.4.20 or a later 3.4, or 3.5.7 or later")
       .As("URL,...");
-  command.Add("--etcd-prefix", options.prefix, "Of its keys there")
+  command
+      .Add("--etcd-prefix", options.prefix,
+           "The prefix of Muster's keys in etcd")
       .As("PREFIX");
   command.Add("--etcd-ca", options.tls.ca, "The CA of an https:// etcd")
       .As("PATH");
   command
-      .Add("--etcd-cert", options.tls.cert, "The certificate to show to etcd")
+      .Add("--etcd-cert", options.tls.cert,
+           "The client certificate to present to etcd")
       .As("PATH");
-  command.Add("--etcd-key", options.tls.key, "Its key").As("PATH");
-  command.Add("--etcd-lease", options.lease,
-              "How long the leader may be silent before another takes over");
+  command.Add("--etcd-key", options.tls.key, "The private key for --etcd-cert")
+      .As("PATH");
+  command.Add(
+      "--etcd-lease", options.lease,
+      "How long the leader may be silent before another replica takes over");
   command.Add("--etcd-keep-history", keep_history,
-              "Leave it to others to compact etcd's history");
+              "Never compact etcd's history; something else must do that");
   command.Add(
       "--etcd-compact", compact,
       "Compact etcd's history even if it also holds other programs' keys");
   command
       .Add("--advertise", advertise,
-           "The host by which other replicas reach this one; by default that "
-           "of --listen, or its address towards etcd")
+           "The host at which other replicas reach this one; by default the "
+           "host of --listen, or the local address that is used to reach etcd")
       .As("HOST");
 }
 
@@ -43,20 +48,21 @@ absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
   if (urls.empty()) {
     if (options.tls.on() || options.prefix != EtcdOptions().prefix ||
         !advertise.empty() || compact)
-      return Invalid("the flags of a replica need --etcd");
+      return Invalid("--advertise and the --etcd-* flags need --etcd");
     return std::optional<EtcdOptions>();
   }
   EtcdOptions etcd = options;
   for (absl::string_view url :
        absl::StrSplit(urls, ',', absl::SkipWhitespace())) {
     if (absl::StrContains(url, '@'))
-      return Invalid("--etcd takes no user and password; use --etcd-cert");
+      return Invalid(
+          "--etcd does not accept a user name or password; use --etcd-cert");
     url = absl::StripSuffix(absl::StripAsciiWhitespace(url), "/");
     if (absl::ConsumePrefix(&url, "https://") && !etcd.tls.on())
       return Invalid("an https:// etcd needs --etcd-ca");
     if (absl::ConsumePrefix(&url, "http://") && etcd.tls.on())
       return Invalid(
-          "--etcd-ca is given, but an etcd's URL starts with http://");
+          "--etcd-ca is given, but a URL in --etcd starts with http://");
     if (absl::StrContains(url, '/'))
       return Invalid("--etcd has ", Quoted(url),
                      "; a member is http://HOST:PORT or https://HOST:PORT");
@@ -66,7 +72,7 @@ absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
         etcd.members.emplace_back(),
         HostPort::Parse(absl::StrCat(url, has_port ? "" : ":2379")));
   }
-  if (etcd.members.empty()) return Invalid("--etcd names no member");
+  if (etcd.members.empty()) return Invalid("--etcd must list at least one URL");
   MUSTER_RETURN_IF_ERROR(etcd.tls.Check());
   MUSTER_RETURN_IF_ERROR(CheckName("--etcd-prefix", etcd.prefix));
   if (!etcd.prefix.ends_with('/')) etcd.prefix += '/';
@@ -79,7 +85,8 @@ absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
     return Invalid("--advertise is ", Quoted(advertise), "; it must be a host");
   if (std::count(advertise.begin(), advertise.end(), ':') == 1)
     return Invalid(
-        "--advertise takes a host alone; the port is that of --listen");
+        "--advertise takes a host without a port; the port comes from "
+        "--listen");
   if (compact && keep_history)
     return Invalid("give --etcd-compact or --etcd-keep-history, not both");
   if (compact) etcd.compaction = EtcdCompaction::kAlways;

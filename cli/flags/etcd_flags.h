@@ -10,9 +10,10 @@
 
 namespace muster {
 
+// The flags that make a coordinator a replica, with its state in etcd.
 struct EtcdFlags {
   void AddTo(Command command);
-  // None without --etcd.
+  // Validates the flags. Returns nullopt if --etcd was not given.
   absl::StatusOr<std::optional<EtcdOptions>> Read() const;
 
   std::string urls;

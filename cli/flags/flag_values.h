@@ -7,14 +7,14 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
-// Reads the values of flags as people type them.
+// Parses sizes and paths in the forms that people type on a command line.
 namespace muster {
 
 // Accepts "4096", "64k", "25 MB" and "1.5GiB". All units are powers of 1024.
 absl::StatusOr<int64_t> ParseSize(absl::string_view text);
 
-// Replaces a leading "~" or "~user" by the home folder. A shell does not do
-// that in "--data=~/x".
+// Replaces a leading "~" or "~user" with the home folder. This is needed
+// because a shell does not expand "--data=~/x".
 absl::StatusOr<std::string> ExpandHome(const std::string& path);
 
 }  // namespace muster

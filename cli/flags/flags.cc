@@ -39,19 +39,19 @@ absl::StatusOr<std::string> TokenFlag::Read() const {
 void AddTlsFlags(Command command, TlsFiles& files) {
   command
       .Add("--tls-ca", files.ca,
-           "Speak TLS, and trust the certificates of this CA")
+           "Use TLS, and trust certificates that this CA has signed")
       .As("PATH")
       .OrEnv("MUSTER_TLS_CA");
-  command.Add("--tls-cert", files.cert, "The certificate to show")
+  command.Add("--tls-cert", files.cert, "The certificate to present")
       .As("PATH")
       .OrEnv("MUSTER_TLS_CERT");
-  command.Add("--tls-key", files.key, "Its key")
+  command.Add("--tls-key", files.key, "The private key for --tls-cert")
       .As("PATH")
       .OrEnv("MUSTER_TLS_KEY");
   command
       .Add("--tls-server-name", files.server_name,
-           "The name that the coordinator's certificate must have, if not the "
-           "one in its address")
+           "The name that the coordinator's certificate must have, if it "
+           "differs from the host in the coordinator's address")
       .As("NAME")
       .OrEnv("MUSTER_TLS_SERVER_NAME");
 }
@@ -63,13 +63,13 @@ void ClientFlags::AddTo(Command command) {
   token.AddTo(command);
   AddTlsFlags(command, tls);
   command.Add("--timeout", timeout, "How long to wait, such as 500ms or 2m");
-  command.Add("--json", json, "Print JSON, one object a line");
+  command.Add("--json", json, "Print JSON, one object per line");
 }
 
 void JobFlags::AddTo(Command command, const std::string& help) {
   command.Add("JOB,--job", job, help).OrEnv("MUSTER_JOB");
   command.Add("--local", local,
-              "The job runs on this host, on private servers of its own");
+              "Connect to the private servers of a job that runs on this host");
   client.AddTo(command);
 }
 
@@ -81,7 +81,8 @@ absl::StatusOr<JobConnection> JobFlags::Connect(bool needs_job) const {
   if (local) {
     MUSTER_ASSIGN_OR_RETURN(const PrivateServers::Settings settings,
                             PrivateServers::Find(job));
-    // Those are for other servers, and would fill in what these leave empty.
+    // These variables are meant for other servers. If they stayed set, they
+    // would fill in the TLS settings that the private servers leave empty.
     for (const char* variable :
          {"MUSTER_TLS_CA", "MUSTER_TLS_CERT", "MUSTER_TLS_KEY"})
       unsetenv(variable);

@@ -18,7 +18,8 @@ inline constexpr char kDefaultCoordinator[] = "127.0.0.1:7400";
 
 struct TokenFlag {
   void AddTo(Command command);
-  // The file's token, or MUSTER_TOKEN, or none.
+  // Returns the token from --token-file, or else from MUSTER_TOKEN. Returns an
+  // empty string if neither is set.
   absl::StatusOr<std::string> Read() const;
 
   std::string file;
@@ -26,6 +27,7 @@ struct TokenFlag {
 
 void AddTlsFlags(Command command, TlsFiles& files);
 
+// The flags of a command that calls the coordinator.
 struct ClientFlags {
   void AddTo(Command command);
 
@@ -39,11 +41,11 @@ struct ClientFlags {
 struct JobConnection {
   std::string name;
   std::shared_ptr<CoordinatorClient> client;
-  // The path of the log of its private servers, if it has those.
+  // The path of the log of the job's private servers, if it has any.
   std::string log;
 };
 
-// A request that names the job.
+// Returns a request with its `job` field set.
 template <typename Request>
 Request About(const JobConnection& job) {
   Request request;
@@ -51,7 +53,7 @@ Request About(const JobConnection& job) {
   return request;
 }
 
-// For the commands that look into a job.
+// The flags of a command that inspects a job.
 struct JobFlags {
   void AddTo(Command command, const std::string& help);
   absl::StatusOr<JobConnection> Connect(bool needs_job = true) const;

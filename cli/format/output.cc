@@ -27,7 +27,8 @@ void PrintLine(absl::string_view line) {
 }
 
 absl::Status FlushOutput() {
-  // The first failure is kept, since errno does not last.
+  // Remember the first failure, because errno may have changed by the next
+  // call.
   static absl::Status failure;
   if (!std::cout.flush() && failure.ok())
     failure = absl::DataLossError(absl::StrCat(

@@ -10,21 +10,22 @@
 
 namespace muster {
 
-// Writes to standard output, at once. If that fails, std::cout stays in its
-// failed state, and the command ends with an error.
+// Writes a line to standard output and flushes it. If that fails, std::cout
+// stays in its failed state, and the command ends with an error.
 void PrintLine(absl::string_view line);
 // Fails if anything that was printed could not be written.
 absl::Status FlushOutput();
 
-// "STATE_ACTIVE" as "active".
+// Converts an enum name such as "STATE_ACTIVE" to "active".
 std::string StateWord(const std::string& enum_name);
 
-// Rows in aligned columns. Cells pass through Printable.
+// Prints rows in aligned columns. Each cell is passed through Printable.
 class Table {
  public:
   explicit Table(const std::vector<std::string>& header) { Add(header); }
   void Add(const std::vector<std::string>& row);
-  // Prints the rows that were added since the last time. Columns only widen.
+  // Prints the rows that were added since the last call. A column can become
+  // wider between calls, but never narrower.
   void Print();
 
  private:

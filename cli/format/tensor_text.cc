@@ -22,7 +22,9 @@ using google::protobuf::Value;
 
 constexpr size_t kMaxShown = 32;
 
-// Whether `value` has the shape from `depth` on.
+// Appends the numbers in `value` to `tensor`. Returns false if a number is
+// invalid, or if `value` does not match the tensor's shape from dimension
+// `depth` on.
 bool Flatten(const Value& value, int depth, v1::Tensor& tensor) {
   if (depth < tensor.shape_size()) {
     const auto& items = value.list_value().values();
@@ -55,7 +57,7 @@ bool Flatten(const Value& value, int depth, v1::Tensor& tensor) {
   return true;
 }
 
-// The shortest that reads back as the same.
+// Returns the shortest text that parses back to the same number.
 template <typename T>
 std::string Shortest(T number) {
   char text[32];
@@ -98,14 +100,14 @@ absl::StatusOr<v1::Tensor> ParseTensor(absl::string_view text,
   if (!parsed || absl::EndsWith(text, ",") || !Flatten(value, 0, tensor))
     return Invalid(Quoted(text), " is no tensor of ", NameOf(*ReadDType(dtype)),
                    ": give a number or JSON lists of equal lengths, as one "
-                   "word, such as '[[1, 2], [3, 4]]'; nan, inf and integers "
-                   "from 2^53 on go in double quotes");
+                   "word, such as '[[1, 2], [3, 4]]'; nan, inf and integers of "
+                   "2^53 and above must be in double quotes");
 
   if (dtype == v1::DTYPE_COMPLEX64 || dtype == v1::DTYPE_COMPLEX128) {
     if (tensor.shape().empty() || *tensor.shape().rbegin() != 2)
       return Invalid(
           Quoted(text),
-          " is not complex: each element is a list of its two parts");
+          " is not complex: write each element as [REAL, IMAGINARY]");
     tensor.mutable_shape()->RemoveLast();
   }
   return tensor;

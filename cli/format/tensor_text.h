@@ -9,16 +9,17 @@
 
 namespace muster {
 
-// Tensors as people type and read them.
+// Converts between tensors and the text form that `muster call` uses.
 
-// Such as "float32", in any case.
+// Parses a name such as "float32", ignoring case.
 absl::StatusOr<v1::Dtype> ParseDtype(absl::string_view name);
 
-// "[[1, 2], [3, 4]]", "1,2,3" or "7", after an optional "int64:" that overrides
-// `dtype`. A complex number is a list of two.
+// Parses text such as "[[1, 2], [3, 4]]", "1,2,3" or "7". An optional prefix
+// such as "int64:" overrides `dtype`. A complex number is written as a list of
+// two numbers.
 absl::StatusOr<v1::Tensor> ParseTensor(absl::string_view text, v1::Dtype dtype);
 
-// "float32[3] [1, 2.5, 3]". A long list is cut.
+// Returns text such as "float32[3] [1, 2.5, 3]". A long list is truncated.
 std::string FormatTensor(const v1::Tensor& tensor);
 
 }  // namespace muster

@@ -15,7 +15,9 @@ namespace {
 using Event = wire::v1::Trace::Event;
 using Offsets = std::map<std::string, absl::Duration>;
 
-// What to add to each worker's times.
+// Returns the offset to add to each worker's times. A collective starts running
+// at about the same moment on all its workers, so the differences between their
+// start times show how their clocks differ.
 Offsets AlignClocks(const std::vector<v1::WorkRecord>& works) {
   // For each collective, when it started on each worker.
   std::map<std::pair<std::string, int64_t>, std::map<std::string, absl::Time>>
@@ -27,8 +29,9 @@ Offsets AlignClocks(const std::vector<v1::WorkRecord>& works) {
           FromProto(work.ran());
   }
   Offsets offsets;
-  // Each pass sets the workers that share a collective with one that is set, or
-  // else takes one as it is.
+  // Each pass computes offsets for the workers that share a collective with a
+  // worker whose offset is known. If there are no such workers, it gives one of
+  // the remaining workers an offset of zero.
   while (!starts.empty()) {
     std::map<std::string, std::vector<absl::Duration>> samples;
     std::erase_if(starts, [&](const auto& collective) {
@@ -56,9 +59,10 @@ Offsets AlignClocks(const std::vector<v1::WorkRecord>& works) {
 
 class Tracer {
  public:
-  // In the order of their starts, which are in microseconds.
+  // Works must be added in the order of their start times. Times are in
+  // microseconds.
   void Add(const v1::WorkRecord& work, double start, double end) {
-    // Perfetto takes pid 0 for the idle task.
+    // Perfetto treats pid 0 as the idle task.
     const int pid = work.top_rank() + 1;
     if (!tracks_.contains(pid))
       Name("process_name", pid, 0,
@@ -124,8 +128,8 @@ class Tracer {
     return event;
   }
 
-  // In whole microseconds, since a part that rounding lets stick out of its
-  // work would be dropped.
+  // Uses whole microseconds. Otherwise rounding could make a phase extend past
+  // the end of its work, and Perfetto would drop it.
   Event& Slice(const std::string& name, int pid, int tid, double start,
                double end) {
     Event& event = AddEvent(name, "X", pid, tid);
@@ -141,7 +145,8 @@ class Tracer {
   wire::v1::Trace trace_;
   // By process and group.
   std::map<int, std::map<std::string, std::vector<Track>>> tracks_;
-  // Beyond any pid, since a thread whose tid is its pid counts as the main one.
+  // Larger than any pid, because Perfetto treats a thread whose tid equals its
+  // pid as the main thread.
   int last_tid_ = 100'000;
 };
 

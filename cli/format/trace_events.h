@@ -9,9 +9,10 @@
 
 namespace muster {
 
-// A process for each rank, with a track for each of its groups, or several
-// where works overlap. Each worker's clock is set by when the collectives
-// started that it shares with others. Pending works last until `now`.
+// Converts works from the ledger to a trace for Perfetto. Each rank appears as
+// a process, with one track for each of its groups, or several tracks if works
+// overlap. The workers' clocks are aligned using the start times of the
+// collectives that they share. Pending works are shown as lasting until `now`.
 wire::v1::Trace MakeTrace(std::vector<v1::WorkRecord> works, absl::Time now);
 
 }  // namespace muster

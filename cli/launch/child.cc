@@ -29,7 +29,8 @@ absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
     arguments.push_back(const_cast<char*>(argument.c_str()));
   arguments.push_back(nullptr);
 
-  // The child reports a failure to execute here; success closes the pipe.
+  // If exec fails, the child writes errno to this pipe. A successful exec
+  // closes the pipe.
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return SystemError("cannot make a pipe");
   const Fd report(ends[0]);
@@ -38,10 +39,11 @@ absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
   const pid_t child = fork();
   if (child < 0) return SystemError("cannot start a process");
   if (child == 0) {
-    // Not a session: Linux schedules each of those as a unit, and waiters could
-    // then no longer yield to the processes that they wait for.
+    // Use a process group, not a session. Linux schedules each session as a
+    // unit, so a waiting process could not yield the CPU to a process in
+    // another session.
     setpgid(0, 0);
-    // Reading from the terminal would stop a process group in the background.
+    // A background process group would be stopped if it read from the terminal.
     if (isatty(STDIN_FILENO) != 0)
       dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     std::signal(SIGTTOU, SIG_IGN);

@@ -17,11 +17,13 @@ using Environment = std::map<std::string, std::string>;
 // The path of the running binary.
 std::string OwnPath();
 
-// Starts a program in a process group of its own, so that a terminal's Ctrl-C
-// reaches it only through this process, and with `variables` added to the
-// environment. It gets `orphan_signal` if this process dies. If `input` and
-// `output` are valid, they are its standard input and output. It reads no
-// terminal. The caller must have one thread.
+// Starts a program with `variables` added to its environment. The child runs in
+// its own process group, so a terminal's Ctrl-C reaches it only if this process
+// forwards the signal. The child gets `orphan_signal` if this process dies. If
+// `input` and `output` are valid, they become its standard input and output.
+// The child never reads from a terminal.
+//
+// The calling process must be single-threaded.
 absl::StatusOr<pid_t> StartChild(const std::vector<std::string>& command,
                                  const Environment& variables,
                                  int orphan_signal, const Fd& input = Fd(),

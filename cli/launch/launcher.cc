@@ -40,7 +40,7 @@ absl::StatusOr<int> FreePort() {
   return bound.ToHostPort().port;
 }
 
-// The ranks' processes, until all have exited.
+// Starts the ranks' processes, and supervises them until all have exited.
 class Supervisor {
  public:
   explicit Supervisor(const LaunchOptions& options) : options_(options) {
@@ -48,20 +48,23 @@ class Supervisor {
     for (const int signal :
          {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGPIPE})
       sigaddset(&signals_, signal);
-    // If this is ignored, as a parent may have left it, exit codes are lost.
+    // The parent process may have left SIGCHLD ignored, which would discard the
+    // ranks' exit codes.
     std::signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals_, nullptr);
     received_ = Fd(signalfd(-1, &signals_, SFD_CLOEXEC | SFD_NONBLOCK));
   }
   ~Supervisor() { SignalAll(SIGKILL); }
 
-  // The next rank.
+  // Starts the next rank.
   absl::Status Add(Environment variables) {
     ranks_.push_back({std::move(variables)});
     return Start(static_cast<int>(ranks_.size()) - 1);
   }
 
-  // Meanwhile it shows the errors in the log of the private servers, if any.
+  // Waits until all ranks have exited, and returns the job's exit code. While
+  // it waits, it prints new errors from `log`, which is the path of the private
+  // servers' log, or empty.
   int Wait(const std::string& log) {
     LoggedErrors errors(log);
     for (Reap(); !running_.empty(); Reap()) {
@@ -83,10 +86,11 @@ class Supervisor {
   };
 
   void OnSignal(int signal) {
-    // The reader of the output may be gone, as `tee` is after Ctrl-C. The ranks
-    // still get their time to stop.
+    // The process that reads the output may have exited, as `tee` does after
+    // Ctrl-C. SIGPIPE is ignored so that the ranks still get time to stop.
     if (signal == SIGCHLD || signal == SIGPIPE) return;
-    // Schedulers announce a preemption with these, and the job may go on.
+    // Schedulers use these signals to announce a preemption. Forward them, and
+    // let the job continue.
     if (signal == SIGUSR1 || signal == SIGUSR2) {
       for (const auto& [process, rank] : running_) kill(process, signal);
       return;
@@ -104,7 +108,7 @@ class Supervisor {
     return absl::OkStatus();
   }
 
-  // Returns whether the rank runs again.
+  // Returns whether the rank was restarted.
   bool Restart(int rank) {
     if (restarts_ == options_.restarts) return false;
     std::cerr << absl::StrCat("muster: restarting rank ", rank, " (",
@@ -119,7 +123,7 @@ class Supervisor {
     for (const auto& [process, rank] : running_) kill(-process, signal);
   }
 
-  // The second time, it kills.
+  // Sends `signal` to all ranks. Later calls send SIGKILL instead.
   void Stop(int signal) {
     std::vector<int> ranks;
     for (const auto& [process, rank] : running_) ranks.push_back(rank);
@@ -135,7 +139,8 @@ class Supervisor {
   void Reap() {
     for (const auto& [process, rank] : std::map(running_)) {
       siginfo_t end = {};
-      // Until it is reaped, its id cannot pass to a stranger's process group.
+      // Do not reap the process yet. Until it is reaped, its pid cannot be
+      // reused, so the kill() below cannot hit an unrelated process group.
       if (waitid(P_PID, process, &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
           end.si_pid == 0)
         continue;
@@ -170,10 +175,12 @@ class Supervisor {
   absl::Time deadline_ = absl::InfiniteFuture();
 };
 
-// Adds the variables by which ranks reach the coordinator.
+// Starts private servers, and adds the variables that ranks need to reach the
+// coordinator to `variables`.
 absl::StatusOr<std::unique_ptr<PrivateServers>> StartPrivateServers(
     const LaunchOptions& options, Environment& variables) {
-  // A scoped token is for another cluster.
+  // A scoped token belongs to another cluster, so the private servers do not
+  // use it.
   const std::string token(absl::StripAsciiWhitespace(GetEnv("MUSTER_TOKEN")));
   MUSTER_ASSIGN_OR_RETURN(
       std::unique_ptr<PrivateServers> servers,
@@ -213,12 +220,12 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
     MUSTER_ASSIGN_OR_RETURN(servers, StartPrivateServers(options, variables));
   } else if (!options.http.empty()) {
     return Invalid(
-        "--http is for a private coordinator, but MUSTER_WORKER is set; give "
-        "it to that worker's coordinator");
+        "--http is for a private coordinator, but MUSTER_WORKER is set; pass "
+        "--http to that worker's coordinator instead");
   } else if (options.workers > 1) {
-    return Invalid(
-        "--workers is ", options.workers,
-        ", but MUSTER_WORKER names one; unset it to get private workers");
+    return Invalid("--workers is ", options.workers,
+                   ", but MUSTER_WORKER names a single worker; unset it to get "
+                   "private workers");
   }
   MUSTER_ASSIGN_OR_RETURN(const int port, FreePort());
   variables["MASTER_PORT"] = absl::StrCat(port);

@@ -14,19 +14,21 @@ struct LaunchOptions {
   std::vector<std::string> command;
   int ranks = 1;
   int workers = 1;
-  // If empty, a unique name.
+  // The job's name. If it is empty, a unique name is generated.
   std::string job;
   bool keep_going = false;
-  // How many times in all a rank that fails is started again.
+  // How many times failed ranks are restarted, in total for the job.
   int restarts = 0;
-  // Where the private coordinator is to serve its dashboard, if anywhere.
+  // The address for the private coordinator's dashboard, or empty for none.
   std::string http;
 };
 
-// Runs a command as each rank of a job, on the worker in MUSTER_WORKER or else
-// on a private cluster. Returns 0, the exit code of the first rank to fail, or
-// 128 plus the signal that ended it or this process. The caller must have one
-// thread.
+// Runs a job by starting the command once for each rank. The ranks use the
+// worker in MUSTER_WORKER, or private servers if that is not set.
+//
+// Returns 0 if all ranks succeed, and otherwise the exit code of the first rank
+// that failed. If a signal killed that rank or stopped this process, it returns
+// 128 plus the signal's number. The calling process must be single-threaded.
 absl::StatusOr<int> Launch(const LaunchOptions& options);
 
 }  // namespace muster

@@ -42,7 +42,8 @@ absl::StatusOr<std::string> CreateLogInStateFolder(const std::string& job) {
   std::error_code ignored;
   std::filesystem::create_directories(state.parent_path(), ignored);
   const std::filesystem::path logs = state / "logs";
-  // A coordinator may keep its secrets in the same folder.
+  // Only the owner gets access, because a coordinator may keep its secrets in
+  // the same folder.
   for (const std::filesystem::path& folder : {state, logs})
     mkdir(folder.c_str(), 0700);
   const auto oldest = std::filesystem::file_time_type::clock::now() - kKeepLogs;

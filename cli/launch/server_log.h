@@ -9,28 +9,30 @@
 namespace muster {
 
 // Creates the log of a job's private servers, makes it this process's standard
-// error, and returns its path. It lies in the state folder's "logs", where it
-// is kept for a week, or among the temporary files if that cannot be written.
+// error, and returns its path. The log is in the "logs" folder of the state
+// folder, where it is kept for a week. If that folder is not writable, the log
+// is in the temporary folder.
 absl::StatusOr<std::string> OpenServerLog(const std::string& job);
 
-// The last line of a log, which says why a server did not start.
+// Returns the last line of a log. If a server did not start, this line says
+// why.
 std::string LastLineOf(const std::string& path);
 
-// Picks the errors out of a log that is still being written. Among them are the
-// verdict on a job that is stuck, and the death of a server.
+// Extracts the errors from a log that is still being written, such as the
+// diagnosis of a stuck job or the death of a server.
 class LoggedErrors {
  public:
-  // An empty path stands for a log without entries.
+  // An empty path is treated as an empty log.
   explicit LoggedErrors(const std::string& path) : file_(path) {}
 
-  // The lines of those that were logged since the last call.
+  // Returns the lines of the errors that were logged since the last call.
   std::string TakeNew();
 
  private:
   std::ifstream file_;
   // The start of a line whose end has not been written yet.
   std::string line_;
-  // An entry can have several lines.
+  // Whether the current log entry is an error. An entry can have several lines.
   bool in_error_ = false;
 };
 

@@ -6,7 +6,7 @@
 namespace muster {
 
 absl::StatusOr<std::string> StateFolder() {
-  // The XDG specification says that a relative path counts as none.
+  // The XDG specification says to ignore a relative path.
   const std::string base = GetEnv("XDG_STATE_HOME");
   if (base.starts_with('/')) return base + "/muster";
   return ExpandHome("~/.local/state/muster");

@@ -7,9 +7,9 @@
 
 namespace muster {
 
-// Where this user's coordinator keeps its state by default, and private servers
-// their logs: $XDG_STATE_HOME/muster, or ~/.local/state/muster. It may not
-// exist yet.
+// Returns the user's state folder: $XDG_STATE_HOME/muster, or else
+// ~/.local/state/muster. A coordinator keeps its state there by default, and
+// private servers keep their logs there. The folder may not exist yet.
 absl::StatusOr<std::string> StateFolder();
 
 }  // namespace muster

@@ -11,8 +11,9 @@ void AddCoordinatorCommand(Command muster) {
     ServerFlags server;
   };
   const auto flags = std::make_shared<Flags>();
-  Command command = muster.Subcommand(
-      "coordinator", "Serve the store, the rendezvous and the ledger");
+  Command command = muster.Subcommand("coordinator",
+                                      "Run a coordinator, which serves the "
+                                      "store, the rendezvous and the ledger");
   flags->coordinator.AddTo(command);
   flags->coordinator.etcd.AddTo(command);
   flags->server.AddTo(command);

@@ -16,8 +16,10 @@ absl::Status Lifeline::Open(const std::string& path) {
     return SystemError("cannot open ", Quoted(path));
   if (!S_ISFIFO(file.st_mode))
     return Invalid("the lifeline ", Quoted(path), " is not a FIFO");
-  // What kills its starter's process group must spare it. A new session would
-  // too, but Linux schedules each as a unit, and waiters could not yield to it.
+  // Start a new process group, so that the server survives a signal to the
+  // process group that started it. A new session would also do that, but Linux
+  // schedules each session as a unit, so waiting ranks could not yield the CPU
+  // to the server.
   setpgid(0, 0);
   return absl::OkStatus();
 }

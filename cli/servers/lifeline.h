@@ -11,17 +11,19 @@
 
 namespace muster {
 
-// Ties a server to the processes that it was started for. Each keeps a FIFO
-// open for writing, which the system closes however the process ends.
+// Stops a server when the processes that it was started for have exited. Each
+// of those processes keeps a FIFO open for writing, and the kernel closes the
+// FIFO no matter how the process ends.
 class Lifeline {
  public:
   ~Lifeline() { StopWatching(); }
 
-  // Someone must have it open for writing already, or it counts as cut.
+  // Opens the FIFO. A writer must already have it open. Otherwise the server
+  // behaves as if all writers had exited.
   absl::Status Open(const std::string& path);
 
-  // Calls `stop` from another thread, once the FIFO has no writer and
-  // `is_needed` says no. Does nothing unless it is open.
+  // Calls `stop` from another thread once the FIFO has no writer and
+  // `is_needed` returns false. Does nothing if Open() was not called.
   void Watch(std::function<bool()> is_needed, std::function<void()> stop);
   void StopWatching();
 

@@ -21,7 +21,7 @@ bool IsLoopbackOnly(const HostPort& name) {
                                        std::mem_fn(&Address::IsLoopback));
 }
 
-// With or without a domain.
+// Whether `host` is this host's name, with or without a domain.
 bool IsOwnName(const std::string& host) {
   const std::string own = HostName();
   const std::string first_label = host.substr(0, host.find('.'));
@@ -70,7 +70,7 @@ absl::StatusOr<HostPort> PeerListenAddress(const std::string& peer_listen,
       Address::ParseNumeric(address.ToString());
   const bool is_wildcard = numeric.ok() && numeric->IsWildcard();
 
-  // It may be a list, of which a worker uses the first.
+  // The variable may hold a list. A worker uses only the first name.
   const std::string of_gloo = GetEnv("GLOO_SOCKET_IFNAME");
   if (!interface.empty()) {
     if (!peer_listen.empty() && !is_wildcard)

@@ -11,15 +11,17 @@
 namespace muster {
 
 // Parses "HOST:PORT". Debian and Ubuntu resolve a host's own name to 127.0.1.1,
-// where no other host could call. Such a name stands for all interfaces, if
-// `authenticator` allows a server there.
+// which other hosts cannot reach. For such a name, the result is the address
+// for all interfaces, provided that `authenticator` allows the server to listen
+// there.
 absl::StatusOr<HostPort> ListenAddress(const std::string& text,
                                        const Authenticator& authenticator);
 
-// The address of a worker's peer port, from --peer-listen and --interface,
-// which may be empty. By default the port is as widely reachable as the gRPC
-// port at `listen`. An interface replaces that default or a wildcard, and
-// GLOO_SOCKET_IFNAME replaces a wildcard.
+// Returns the address of a worker's peer port, given the values of
+// --peer-listen and --interface, which may be empty. By default, the peer port
+// is reachable from the same hosts as the gRPC port at `listen`. The address of
+// `interface` replaces that default or a wildcard address. Without `interface`,
+// GLOO_SOCKET_IFNAME replaces a wildcard address.
 absl::StatusOr<HostPort> PeerListenAddress(const std::string& peer_listen,
                                            const std::string& interface,
                                            const std::string& listen,

@@ -1,6 +1,9 @@
-// `muster private-servers`: the supervisor of one job's own coordinator and
-// workers. The PrivateServers class in the client library starts it, and
-// describes it from the outside.
+// Implements `muster private-servers`, which supervises the private coordinator
+// and workers of one job. The PrivateServers class in the client library starts
+// this command, and its header describes the behavior that callers see.
+//
+// A "holder" is a process that is connected to the supervisor. The servers run
+// as long as there is at least one holder.
 
 #include <fcntl.h>
 #include <poll.h>
@@ -38,9 +41,9 @@ struct PrivateServerFlags {
   bool other_hosts = false;
 };
 
-// Schedulers send these to every process of a job, so that its ranks can save a
-// checkpoint. For that the ranks need their servers, which inherit this
-// setting.
+// Schedulers send these signals to every process of a job, so that its ranks
+// can save a checkpoint. The ranks need their servers for that, so the signals
+// are ignored here, and the servers inherit this setting.
 void IgnoreWarningSignals() {
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
                            SIGALRM, SIGXCPU, SIGPIPE, SIGXFSZ})
@@ -56,8 +59,8 @@ class ServerSupervisor {
       settings_.set_error(std::string(status.message()));
     ServeHolders();
     listener_.Close();
-    // The workers finish their messages to other hosts, and the coordinator
-    // waits for the workers of those.
+    // Closing the lifeline stops the servers. The workers first finish sending
+    // to other hosts, and the coordinator waits for the workers of those hosts.
     lifeline_.Close();
     for (const auto& [server, worker] : servers_) kill(server, SIGCONT);
     for (const auto& [server, worker] : servers_) waitpid(server, nullptr, 0);
@@ -132,8 +135,8 @@ class ServerSupervisor {
     arguments.insert(arguments.begin(), OwnPath());
     arguments.insert(arguments.end(),
                      {"--lifeline", "/proc/self/fd/0", "--ignore-signals"});
-    // The token reaches other hosts through the job's own store, which may not
-    // be encrypted.
+    // Require client certificates, because the token reaches other hosts
+    // through the job's own store, which may not be encrypted.
     if (flags_.other_hosts && !settings_.tls_ca().empty())
       arguments.emplace_back("--tls-mutual");
 
@@ -160,14 +163,16 @@ class ServerSupervisor {
         absl::StripPrefix(LastLineOf(settings_.log()), "muster: ")));
   }
 
-  // Returns once no process holds the servers.
+  // Accepts holders and restarts workers, until no holder is left.
   void ServeHolders() {
     sigset_t deaths;
     sigemptyset(&deaths);
     sigaddset(&deaths, SIGCHLD);
     const Fd signals(signalfd(-1, &deaths, SFD_CLOEXEC | SFD_NONBLOCK));
     for (Accept(); !holders_.empty(); Accept()) {
-      // The last to let go waits for this connection to close.
+      // The last holder waits for its connection to close, which tells it that
+      // the servers have stopped. Other holders remain, so this one need not
+      // wait.
       last_holder_.Close();
       std::vector<pollfd> events = {{listener_.get(), POLLIN},
                                     {signals.get(), POLLIN}};
@@ -177,7 +182,7 @@ class ServerSupervisor {
       if (signalfd_siginfo death;
           read(signals.get(), &death, sizeof(death)) > 0)
         TendServers();
-      // A holder sends nothing but the end of its connection.
+      // A holder never sends data, so any event means that it has disconnected.
       for (size_t i = 2; i < events.size(); ++i) {
         if (events[i].revents != 0)
           last_holder_ = std::move(holders_.extract(events[i].fd).mapped());
@@ -194,14 +199,14 @@ class ServerSupervisor {
     }
   }
 
-  // A worker that was killed is started again. One that has exited would only
-  // do so again.
+  // Handles servers that have died. A worker that was killed is restarted. A
+  // worker that exited by itself is not, because it would only exit again.
   void TendServers() {
     int status = 0;
     for (pid_t server; (server = waitpid(-1, &status, WNOHANG)) > 0;) {
       const int worker = servers_.extract(server).mapped();
       if (worker == kCoordinator) {
-        // Whoever comes next starts new servers.
+        // Stop accepting holders, so that the next process starts new servers.
         listener_.Close();
         Log(LogLevel::kError, "the private coordinator has died");
       } else if (WIFEXITED(status)) {
@@ -219,11 +224,12 @@ class ServerSupervisor {
   Fd listener_{STDIN_FILENO};
   std::string listen_ = "127.0.0.1:0";
   wire::v1::PrivateServers settings_;
-  // The two ends of the pipe that keeps the servers running. So they also stop
-  // if this process is killed.
+  // The two ends of the pipe that keeps the servers running. The servers stop
+  // when `lifeline_` is closed, which also happens if this process is killed.
   Fd lifeline_;
   Fd servers_end_;
-  // The number of each worker that runs, or kCoordinator.
+  // Maps the pid of each running server to its worker number, or to
+  // kCoordinator.
   std::map<pid_t, int> servers_;
   std::map<int, Fd> holders_;
   Fd last_holder_;
@@ -240,13 +246,13 @@ absl::StatusOr<int> SupervisePrivateServers(const PrivateServerFlags& flags) {
         "`muster up`");
   IgnoreWarningSignals();
   std::signal(SIGCHLD, SIG_DFL);
-  // The supervisor is a grandchild, so a rank that waits for its children does
-  // not wait for it.
+  // Fork so that the supervisor is not a child of the rank that started it. A
+  // rank that waits for all its children then does not wait for the supervisor.
   const pid_t child = fork();
   if (child < 0) return SystemError("cannot start a process");
   if (child > 0) return 0;
 
-  // Each rank may hold a connection.
+  // Raise the limit on open files, because each rank may hold a connection.
   rlimit files;
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -261,20 +267,22 @@ void AddPrivateServersCommand(Command muster) {
   const auto flags = std::make_shared<PrivateServerFlags>();
   Command command =
       muster.Subcommand("private-servers",
-                        "Supervise a job's own servers; `run`, `join` and the "
-                        "PyTorch backend start this");
+                        "Supervise a job's private servers; `run`, `join` and "
+                        "the PyTorch backend start this command for you");
   command.Add("--job", flags->job, "The job").As("NAME").Required();
-  command.Add("--workers", flags->workers, "How many workers");
+  command.Add("--workers", flags->workers, "The number of workers");
   command
-      .Add("--worker-name", flags->worker_name, "What their names start with")
+      .Add("--worker-name", flags->worker_name,
+           "The prefix of the workers' names")
       .As("NAME");
   command
       .Add("--coordinator", flags->coordinator,
-           "The job's coordinator, if it runs already")
+           "The job's coordinator, if it is already running")
       .As("HOST:PORT,...");
-  command.Add("--http", flags->http, "Serve the dashboard here")
+  command.Add("--http", flags->http, "Serve the dashboard at this address")
       .As("HOST:PORT");
-  command.Add("--other-hosts", flags->other_hosts, "Listen beyond loopback");
+  command.Add("--other-hosts", flags->other_hosts,
+              "Listen on all interfaces, so that other hosts can connect");
   command.Run([flags] { return SupervisePrivateServers(*flags); });
 }
 

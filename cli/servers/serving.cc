@@ -30,22 +30,25 @@ const std::vector<std::string>& LogLevels() {
   return *levels;
 }
 
-// How many threads a server starts, but for a worker's compute pool.
+// Returns how many threads a server starts, not counting a worker's compute
+// pool.
 int ThreadsNeeded(bool serves_http) {
   constexpr int kOwnThreads = 9;
   constexpr int kHttpThreads = 17;
-  // gRPC sizes two pools by the machine's cores, whatever the process may use.
+  // gRPC sizes two of its pools by the machine's number of cores, even if the
+  // process may use fewer.
   const int cores = static_cast<int>(sysconf(_SC_NPROCESSORS_CONF));
   const int of_grpc =
       5 + std::clamp(cores, 2, 32) + std::clamp(cores / 2, 2, 16);
   return kOwnThreads + of_grpc + (serves_http ? kHttpThreads : 0);
 }
 
-// Ends Serve(), from any thread. It is not SIGTERM, which may be ignored.
+// Makes Serve() return. Can be called from any thread. It does not use SIGTERM,
+// because --ignore-signals ignores that signal.
 void StopServing() { kill(getpid(), SIGRTMIN); }
 
-// The folder for the coordinator's state. Empty if that is in memory or in
-// etcd.
+// Returns the folder for the coordinator's state, or an empty string if the
+// state is in memory or in etcd.
 absl::StatusOr<std::string> DataFolder(const CoordinatorFlags& flags,
                                        bool has_etcd) {
   const int choices =
@@ -60,32 +63,34 @@ absl::StatusOr<std::string> DataFolder(const CoordinatorFlags& flags,
 void ServerFlags::AddTo(Command command) {
   token.AddTo(command);
   AddTlsFlags(command, tls);
-  command.Add("--tls-mutual", mutual_tls,
-              "Let in only clients with a certificate of that CA");
   command.Add(
-      "--insecure", insecure,
-      "Without a token, serve every user, and allow addresses beyond loopback");
-  command.Add("--log-level", log_level, "The least that is logged")
+      "--tls-mutual", mutual_tls,
+      "Accept only clients with a certificate that --tls-ca has signed");
+  command.Add("--insecure", insecure,
+              "If there is no token, serve all users anyway, and allow "
+              "listening on addresses other than loopback");
+  command.Add("--log-level", log_level, "The lowest severity that is logged")
       .OneOf(LogLevels());
-  command.Add("--log-format", log_format, "How it is logged")
+  command.Add("--log-format", log_format, "The format of the log")
       .OneOf({"text", "json"});
   command
       .Add("--http", http,
-           "Serve Prometheus metrics here, and on a coordinator the dashboard")
+           "Serve Prometheus metrics at this address; a coordinator also "
+           "serves the dashboard there")
       .As("HOST:PORT");
   command
       .Add("--lifeline", lifeline,
-           "Stop once nobody has this FIFO open for writing, and no other "
-           "worker is attached")
+           "Stop when no process has this FIFO open for writing; a coordinator "
+           "also waits until no other worker is attached")
       .As("PATH");
   command.Add("--ignore-signals", ignores_signals,
-              "Serve on after SIGINT and SIGTERM, until the lifeline ends");
+              "Ignore SIGINT and SIGTERM, and stop only through --lifeline");
 }
 
 void CoordinatorFlags::AddTo(Command command) {
   command
       .Add("--listen", listen,
-           "The coordinator's gRPC address; port 0 picks one")
+           "The coordinator's gRPC address; port 0 picks a free port")
       .As("HOST:PORT");
   command
       .Add("--data", data,
@@ -94,22 +99,26 @@ void CoordinatorFlags::AddTo(Command command) {
       .As("DIR");
   command.Add(
       "--in-memory", in_memory,
-      "Keep nothing on disk, and so lose all keys and groups at a restart");
+      "Keep the state in memory only; a restart loses all keys and groups");
   command.Add("--lease", policy.lease,
               "How long a worker may be silent before its ranks count as lost");
-  command.Add("--stall-time", policy.stall_time,
-              "How long a job may be stuck before the log says why");
+  command.Add(
+      "--stall-time", policy.stall_time,
+      "How long a job may be stuck before the coordinator logs a diagnosis");
   keep_jobs = command.Add(
       "--keep-jobs", policy.keep_jobs,
-      "Delete every job this long after its last use. Without it, your keys "
-      "stay until you delete them, and what Muster made itself stays for 24h");
+      "Delete every job this long after its last use; inf keeps everything. "
+      "Leaving the flag out differs from inf: your keys stay until you delete "
+      "them, but data that Muster created itself expires after 24h");
   command
       .Add("--job-keys", policy.job_keys,
-           "The most keys and queued values of one job")
+           "The maximum number of keys and queued values per job")
       .Between(1, kMaxCount);
   command.AddSize("--job-bytes", policy.job_bytes,
-                  "The most that one job may store");
-  command.Add("--job-groups", policy.job_groups, "The most groups of one job")
+                  "The maximum size of the data that one job may store");
+  command
+      .Add("--job-groups", policy.job_groups,
+           "The maximum number of groups per job")
       .Between(1, kMaxCount);
 }
 
@@ -120,13 +129,15 @@ void WorkerFlags::AddTo(Command command) {
       .Required();
   command
       .Add("--peer-listen", peer_listen,
-           "The address for other workers; 0.0.0.0 or [::] for other hosts. By "
-           "default the host of --listen")
+           "The address to which other workers connect; use 0.0.0.0 or [::] if "
+           "they are on other hosts. By default a free port on the host of "
+           "--listen")
       .As("HOST:PORT");
   command
       .Add("--interface", interface,
-           "The network interface for other workers, such as eth1. With a "
-           "wildcard in --peer-listen, the default is GLOO_SOCKET_IFNAME")
+           "The network interface on which other workers connect, such as "
+           "eth1. With a wildcard in --peer-listen, the default is "
+           "GLOO_SOCKET_IFNAME")
       .As("NAME");
   command
       .Add("--name", name,
@@ -134,21 +145,22 @@ void WorkerFlags::AddTo(Command command) {
       .As("NAME");
   command.AddSize(
       "--tensor-memory", tensor_memory,
-      "The most that it holds of tensors that are not in ranks' memory, half "
-      "of it for one job; by default half of its memory");
+      "The memory limit for tensors that the worker holds itself, of which one "
+      "job may use half; by default half of the worker's memory");
   command
       .Add("--job-ranks", job_limits.ranks,
-           "The most ranks of one job here, counted once for each group")
+           "The maximum number of ranks per job on this worker; a rank counts "
+           "once for each of its groups")
       .Between(1, kMaxCount);
   command
       .Add("--job-works", job_limits.works,
-           "The most works in flight of one job here")
+           "The maximum number of works in flight per job on this worker")
       .Between(1, kMaxCount);
   command.AddSize("--job-shared-memory", job_limits.shared_memory,
-                  "The most that it maps of one job's shared buffers; by "
-                  "default the host's memory");
+                  "The maximum size of one job's shared buffers that the "
+                  "worker maps; by default the size of the host's memory");
   command.Add("--drain-time", drain_time,
-              "How long running collectives may take after SIGTERM");
+              "How long running collectives get to finish after SIGTERM");
   command.Add("--no-ledger", no_ledger, "").Hidden();
 }
 
@@ -179,7 +191,7 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
     }
   }
   pthread_sigmask(SIG_BLOCK, &stop_signals_, nullptr);
-  // Neither a closed log nor a limit on file sizes may end a server.
+  // A closed log pipe or a limit on file sizes must not kill the server.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   rlimit files;

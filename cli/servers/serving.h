@@ -12,7 +12,8 @@
 #include "server/coordinator/coordinator.h"
 #include "server/worker/worker.h"
 
-// What `coordinator`, `worker` and `up` share.
+// The flags and the startup code that `muster coordinator`, `muster worker` and
+// `muster up` share.
 namespace muster {
 
 struct ServerFlags {
@@ -37,7 +38,7 @@ struct CoordinatorFlags {
   bool in_memory = false;
   Policy policy;
   std::optional<Command::Flag> keep_jobs;
-  // Not a flag of `up`.
+  // `muster up` does not offer these flags.
   EtcdFlags etcd;
 };
 
@@ -58,31 +59,37 @@ struct WorkerFlags {
 // it is listening.
 class ServerProcess {
  public:
-  // Must come before any thread is started.
+  // Sets up authentication, logging and signal handling. Must be called before
+  // any thread is started.
   absl::Status Prepare(const ServerFlags& flags);
-  // `listen` is its gRPC address. If it `shares_port`, that is the address of a
-  // coordinator that is started next.
+  // Creates the worker, without starting it. `listen` is the worker's gRPC
+  // address. If `shares_port` is true, the worker uses the gRPC server of the
+  // coordinator that is started next, and `listen` is that coordinator's
+  // address.
   absl::Status MakeWorker(const WorkerFlags& flags, const std::string& listen,
                           bool shares_port);
   absl::Status StartCoordinator(const CoordinatorFlags& flags);
   absl::Status StartWorker(const std::string& coordinators);
 
   const Coordinator& coordinator() const { return *coordinator_; }
-  // Serves until SIGINT, SIGTERM or the end of its lifeline, and stops the
-  // servers.
+  // Serves until SIGINT or SIGTERM arrives or the lifeline is closed, and then
+  // stops the servers.
   absl::StatusOr<int> Serve();
 
  private:
-  // Ends Serve() with an error. For other threads.
+  // Returns a callback that other threads can call to make Serve() return an
+  // error.
   std::function<void(const absl::Status&)> Failure();
 
   Authenticator authenticator_;
   std::optional<HostPort> http_;
   Lifeline lifeline_;
   sigset_t stop_signals_;
-  // Written before the signal that ends Serve(), and read after the servers.
+  // Written before the signal that ends Serve() is sent, and read only after
+  // the servers have stopped.
   absl::Status failure_;
-  // The coordinator may measure it.
+  // Declared before `coordinator_` so that it is destroyed later, because the
+  // coordinator may read the worker's metrics.
   std::unique_ptr<Worker> worker_;
   std::unique_ptr<Coordinator> coordinator_;
 };

@@ -13,8 +13,7 @@ void AddUpCommand(Command muster) {
   };
   const auto flags = std::make_shared<Flags>();
   Command command = muster.Subcommand(
-      "up",
-      "Serve a coordinator and a worker in one process, on one gRPC port");
+      "up", "Run a coordinator and a worker in one process, on one gRPC port");
   flags->coordinator.AddTo(command);
   flags->worker.AddTo(command);
   flags->server.AddTo(command);

@@ -15,14 +15,15 @@ void AddWorkerCommand(Command muster) {
   };
   const auto flags = std::make_shared<Flags>();
   Command command = muster.Subcommand(
-      "worker", "Run the collectives of the ranks on this host");
+      "worker",
+      "Run a worker, which runs the collectives of the ranks on this host");
   command
       .Add("--coordinator", flags->coordinators, "The coordinator's addresses")
       .As("HOST:PORT,...")
       .OrEnv("MUSTER_COORDINATOR");
   command
       .Add("--listen", flags->listen,
-           "The worker's gRPC address; port 0 picks one")
+           "The worker's gRPC address; port 0 picks a free port")
       .As("HOST:PORT");
   flags->worker.AddTo(command);
   flags->server.AddTo(command);

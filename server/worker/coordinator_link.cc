@@ -20,7 +20,8 @@ namespace {
 constexpr size_t kMaxOutboxBytes = size_t{64} << 20;
 constexpr absl::Duration kFirstRetry = absl::Milliseconds(20);
 constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
-// Of five to a lease.
+// The stream is cancelled after this many heartbeat intervals without an
+// answer. A lease lasts five intervals.
 constexpr int kMaxSilentPulses = 3;
 constexpr absl::Duration kGoodbyeTime = absl::Milliseconds(200);
 
@@ -135,7 +136,9 @@ absl::Status CoordinatorLink::trouble() const {
 }
 
 void CoordinatorLink::Enqueue(v1::AttachRequest message) {
-  // The greeting of a new stream makes up for a lost claim or departure.
+  // Greet() repeats the state of all joins and departures on each new stream.
+  // So such a message can be dropped if there is no stream, or if the stream is
+  // cancelled.
   const bool in_greeting =
       message.has_hello() || message.has_join() || message.has_leave();
   if (in_greeting && context_ == nullptr) return;
@@ -292,7 +295,8 @@ bool CoordinatorLink::NextMessage(v1::AttachRequest& message) {
   };
   mutex_.AwaitWithTimeout(absl::Condition(&ready), due - Now());
   if (broken_ || (stopping_ && outbox_.empty())) return false;
-  // A busy stream has heartbeats too, for the sake of their answers.
+  // Heartbeats are sent on a busy stream too, because their answers show that
+  // the coordinator is alive.
   if (outbox_.empty() ||
       (Now() >= next_heartbeat_ && !outbox_.front().has_hello())) {
     next_heartbeat_ = Now() + heartbeat_;

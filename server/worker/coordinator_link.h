@@ -21,50 +21,58 @@
 
 namespace muster {
 
-// The worker's stream to the coordinator. It attaches again after any break,
-// and then brings the coordinator up to date. No call waits for the network.
-// Thread-safe.
+// Maintains the worker's stream to the coordinator. Whenever the stream breaks,
+// the link reconnects and sends the coordinator the worker's current members
+// and pending joins.
+//
+// Thread-safe. No method waits for the network.
 class CoordinatorLink {
  public:
   struct Options {
     std::vector<HostPort> coordinators;
     std::string token;
     DialOptions dial;
-    // With the addresses on which it listens. PeerAddresses says what becomes
-    // of a wildcard.
+    // This worker, with the addresses on which it listens. PeerAddresses
+    // explains how a wildcard address is advertised.
     v1::Peer self;
-    // Both are called on the link's threads. Each peer in a message has the
-    // address at which this worker is to call it.
+    // Both callbacks run on the link's threads. Each peer in a message already
+    // has the address that this worker should use to connect to it.
     std::function<void(v1::AttachResponse)> on_message;
-    // The first answer was a refusal that trying again will not change.
+    // Called if the worker has never attached and the coordinator refuses it
+    // with an error that a retry cannot fix.
     std::function<void(const absl::Status&)> on_refused;
   };
 
   explicit CoordinatorLink(Options options);
-  // Says goodbye, if that takes only a moment.
+  // Tells the coordinator that the worker is stopping, but waits only briefly
+  // for that message to be sent.
   ~CoordinatorLink();
 
-  // The claim is made again after each break, until Settle() or Leave().
+  // Sends a member's request to join. The request is sent again after each
+  // reconnection, until Settle() or Leave() is called for the member.
   void Join(const v1::JoinGroupRequest& request, absl::Time deadline);
+  // Records that the member now has a seat in the group's generation.
   void Settle(const std::string& member_id, const v1::Group& group);
   void Leave(const v1::JoinGroupRequest& request, Exit exit);
 
-  // Queues any other message, and returns whether the worker is attached. Past
-  // 64 MiB of them, it is dropped.
+  // Queues any other kind of message, and returns whether the worker is
+  // attached. The message is dropped if more than 64 MiB are already queued.
   bool Send(v1::AttachRequest message);
 
-  // Gives up a stream on which the coordinator has fallen silent: after a
-  // partition, TCP would take long to try again. Returns when to call it next.
+  // Cancels the stream if the coordinator has stopped answering, so that the
+  // link reconnects. After a network partition, TCP would take a long time to
+  // retransmit. Returns the time until the next call is due.
   absl::Duration CheckPulse();
 
-  // Why the worker is not attached, if it is not.
+  // Returns OK if the worker is attached, and otherwise the reason why it is
+  // not.
   absl::Status trouble() const;
 
  private:
   struct Membership {
     v1::JoinGroupRequest request;
     absl::Time deadline;
-    // Set once it has a seat.
+    // Set once the member has a seat.
     std::optional<v1::AttachRequest::Running> generation;
     std::shared_ptr<const v1::GenerationFault> fault;
   };
@@ -76,7 +84,8 @@ class CoordinatorLink {
   void OnMessage(v1::AttachResponse message);
   // Runs each task that Attach() puts into `writing_`.
   void RunWriter();
-  // Waits for the next message or heartbeat. False when the stream is to end.
+  // Waits for the next message or heartbeat to send. Returns false if the
+  // stream should end.
   bool NextMessage(v1::AttachRequest& message);
 
   const Options options_;
@@ -92,7 +101,8 @@ class CoordinatorLink {
   absl::Duration heartbeat_ ABSL_GUARDED_BY(mutex_) = absl::Seconds(1);
   absl::Time next_heartbeat_ ABSL_GUARDED_BY(mutex_);
   int64_t attempts_ ABSL_GUARDED_BY(mutex_) = 0;
-  // Of the current stream.
+  // These three describe the current stream. `silent_pulses_` counts the calls
+  // of CheckPulse() since the coordinator's last message.
   int silent_pulses_ ABSL_GUARDED_BY(mutex_) = 0;
   grpc::ClientContext* context_ ABSL_GUARDED_BY(mutex_) = nullptr;
   bool broken_ ABSL_GUARDED_BY(mutex_) = false;
@@ -102,8 +112,8 @@ class CoordinatorLink {
   std::function<void()> writing_ ABSL_GUARDED_BY(mutex_);
   bool reader_has_ended_ ABSL_GUARDED_BY(mutex_) = false;
 
-  // Both outlive the streams, so that attaching again works when no thread can
-  // be started.
+  // Both threads are reused for every stream, so that reconnecting works even
+  // if the process cannot start another thread.
   std::thread writer_;
   std::thread reader_;
 };

@@ -10,8 +10,8 @@
 namespace muster {
 namespace {
 
-// The addresses at which a port can be reached, with the likeliest first. If
-// there are several, the last one is on loopback.
+// Returns the addresses at which a port can be reached, with the most likely
+// one first. If there are several, the last one is a loopback address.
 absl::StatusOr<std::vector<std::string>> AddressesOfPort(
     const std::string& listen, const HostPort& coordinator,
     const std::vector<InterfaceAddress>& interfaces) {
@@ -20,7 +20,8 @@ absl::StatusOr<std::vector<std::string>> AddressesOfPort(
   MUSTER_ASSIGN_OR_RETURN(const Address source, bound.SeenFrom(coordinator));
   std::vector<std::string> addresses;
   for (const InterfaceAddress& each : interfaces) {
-    // A socket on [::] takes IPv4 too, but not the other way round.
+    // A socket on [::] also accepts IPv4, but an IPv4 socket does not accept
+    // IPv6.
     if (source.IsLoopback() && !each.is_loopback &&
         (bound.IsIpv6() || !each.is_ipv6) &&
         std::ssize(addresses) < kMaxPeerAddresses - 1)
@@ -35,8 +36,8 @@ absl::StatusOr<std::vector<std::string>> AddressesOfPort(
 
 absl::StatusOr<PeerAddresses> PeerAddresses::Find(v1::Peer bound,
                                                   const HostPort& coordinator) {
-  // A sandbox may hide the interfaces. The route to the coordinator must do
-  // then.
+  // A sandbox may hide the interfaces. In that case, only the address on the
+  // route to the coordinator is used.
   const std::vector<InterfaceAddress> interfaces =
       InterfaceAddresses().value_or(std::vector<InterfaceAddress>());
   MUSTER_ASSIGN_OR_RETURN(
@@ -69,7 +70,7 @@ absl::StatusOr<PeerAddresses> PeerAddresses::Find(v1::Peer bound,
 
 void PeerAddresses::Choose(v1::Peer& peer) const {
   if (peer.addresses().empty()) return;
-  // The last is on loopback.
+  // The last address is the loopback address.
   std::string choice = *peer.addresses().rbegin();
   if (network_id_.empty() || peer.network_id() != network_id_) {
     int best = -1;
@@ -84,8 +85,8 @@ void PeerAddresses::Choose(v1::Peer& peer) const {
 }
 
 int PeerAddresses::Likeness(const std::string& ip) const {
-  // Hosts may have addresses in common, such as that of Docker's bridge, but a
-  // call to one of those would stay on this host.
+  // Two hosts can have the same address, such as that of Docker's bridge. A
+  // connection to such an address would never leave this host.
   if (std::find(own_ips_.begin(), own_ips_.end(), ip) != own_ips_.end())
     return 0;
   int bits = 0;

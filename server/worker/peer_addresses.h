@@ -10,7 +10,8 @@
 
 namespace muster {
 
-// Decides which addresses a worker advertises, and at which it calls others.
+// Decides which addresses a worker advertises, and which address it uses to
+// connect to each other worker.
 //
 // A worker that listens on all interfaces advertises the address from which it
 // reaches the coordinator. On the coordinator's own host that may be a loopback
@@ -19,23 +20,23 @@ namespace muster {
 // the one that is most like the coordinator's address or one of its own.
 class PeerAddresses {
  public:
-  // `bound` has the addresses on which the worker listens. May block on DNS.
+  // `bound` holds the addresses on which the worker listens. May block on DNS.
   static absl::StatusOr<PeerAddresses> Find(v1::Peer bound,
                                             const HostPort& coordinator);
 
-  // What the worker tells the coordinator.
+  // The addresses that the worker advertises to the coordinator.
   const v1::Peer& self() const { return self_; }
 
-  // Sets the address of `peer` to the one that this worker is to call.
+  // Sets the address of `peer` to the one that this worker should connect to.
   void Choose(v1::Peer& peer) const;
 
  private:
-  // Higher for an address that this host is more likely to reach.
+  // Returns a score that is higher the more likely this host can reach `ip`.
   int Likeness(const std::string& ip) const;
 
   v1::Peer self_;
   std::string network_id_;
-  // Neither has loopback addresses.
+  // Neither list contains loopback addresses.
   std::vector<std::string> own_ips_;
   std::vector<std::string> coordinator_ips_;
 };

@@ -12,11 +12,15 @@
 
 namespace muster {
 
-// Finds out for the coordinator whether a worker whose stream has ended is
-// dead: then its host refuses connections to its peer port. Event loop only.
+// Checks, on behalf of the coordinator, whether another worker whose stream has
+// ended is dead. The probe connects to that worker's peer port. If the host
+// refuses the connection, the worker is dead. Any other result proves nothing,
+// and is not reported.
+//
+// Use only on the event loop's thread.
 class PeerProbe {
  public:
-  // `testify` gets the incarnation of each worker that is.
+  // `testify` is called with the incarnation of each worker that is found dead.
   PeerProbe(EventLoop& loop, std::function<void(const std::string&)> testify)
       : loop_(loop), testify_(std::move(testify)) {}
 
@@ -31,7 +35,7 @@ class PeerProbe {
 
   EventLoop& loop_;
   const std::function<void(const std::string&)> testify_;
-  // By incarnation.
+  // The probes in progress, by incarnation.
   std::map<std::string, Attempt> attempts_;
 };
 

@@ -63,15 +63,15 @@ absl::Status Worker::Start(std::vector<HostPort> coordinators) {
                                      "the socket " + Quoted(options_.socket)));
   }
   MUSTER_ASSIGN_OR_RETURN(Fd rank_listener, ListenForRanks(options_.socket));
-  // Where a token guards the socket, ranks may run as other users.
+  // If a token protects the socket, ranks may run as other users.
   if (socket_lock_.valid() && !options_.authenticator.token().empty())
     chmod(options_.socket.c_str(), 0666);
 
   CoordinatorLink::Options link = {
       .coordinators = std::move(coordinators),
       .token = options_.authenticator.token(),
-      // A coordinator in this process may not know itself by its certificate's
-      // name.
+      // If the coordinator runs in this process, the worker reaches it at its
+      // listen address, which may not match the name in its certificate.
       .dial = {.tls = options_.authenticator.tls_files(),
                .checks_name = options_.listen.has_value()},
       .on_refused = options_.on_refused};

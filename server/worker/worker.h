@@ -24,46 +24,52 @@ class GrpcRankGateway;
 struct WorkerOptions {
   // The Unix socket for ranks.
   std::string socket;
-  // For gRPC, if it is to have a server of its own.
+  // The gRPC address. Unset if the worker shares the coordinator's server.
   std::optional<HostPort> listen;
-  // For other workers.
+  // The address to which other workers connect.
   HostPort peer_listen;
-  // Unique in the cluster. If empty, the host's name and the peer port.
+  // Must be unique in the cluster. If it is empty, the name is made from the
+  // host's name and the peer port.
   std::string name;
   Authenticator authenticator;
-  // The most that it holds of tensors: those of ranks that use gRPC, and those
-  // that a kernel needs whole. If 0, half of the memory that it has.
+  // The memory limit in bytes for the tensors that the worker holds itself: the
+  // tensors of gRPC ranks, and tensors that a kernel needs in one piece. If it
+  // is 0, the limit is half of the worker's available memory.
   int64_t tensor_memory = 0;
   JobLimits job_limits;
-  // For its metrics, if it is to serve them.
+  // The address at which to serve metrics, if any.
   std::optional<HostPort> http;
-  // False only to measure what that costs.
+  // Whether to report works to the ledger. Only turned off to measure the cost
+  // of reporting.
   bool keeps_ledger = true;
-  // How long the collectives that are under way may take as it stops.
+  // How long running collectives get to finish when the worker stops.
   absl::Duration drain_time = absl::Seconds(10);
   // Called on another thread if the coordinator will never accept this worker.
   std::function<void(const absl::Status&)> on_refused = [](const auto&) {};
 };
 
-// A worker that serves from Start() until it is destroyed. It does not need the
-// coordinator to be up yet.
+// A worker, which runs the collectives of the ranks that attach to it. This
+// class sets up the worker's sockets, servers and event loop thread. It serves
+// from Start() until it is stopped or destroyed, and can be started before the
+// coordinator is up.
 class Worker {
  public:
   explicit Worker(WorkerOptions options);
 
-  // Its gRPC service, for a server that it shares. It can be had before
-  // Start().
+  // Returns the worker's gRPC service, for use on a shared server. Can be
+  // called before Start().
   NamedService MakeService() const;
   absl::Status Start(std::vector<HostPort> coordinators);
-  // Drains, ends its groups with its own ranks at fault, and removes its
-  // socket.
+  // Gives running collectives time to finish, ends the worker's generations
+  // with its own ranks at fault, and removes its socket.
   void Stop();
   ~Worker();
 
-  // Empty unless it runs. Thread-safe.
+  // Returns the worker's metrics, which are empty if it is not running.
+  // Thread-safe.
   Metrics Measure();
 
-  // With the name and the ports filled in.
+  // The options, with the actual name and ports filled in by Start().
   const WorkerOptions& options() const { return options_; }
 
  private:

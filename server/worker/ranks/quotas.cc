@@ -9,8 +9,9 @@ namespace muster {
 
 // A quarter of the mappings that Linux allows a process by default.
 constexpr int64_t kMaxSharedBuffers = 16384;
-// Its connection, to the socket or over gRPC, and its generation's eventfd.
-// Connections to other workers are counted as they are made.
+// A member needs one descriptor for its connection (Unix socket or gRPC), and
+// one for its generation's eventfd. Connections to other workers are counted
+// when they are made.
 constexpr int kDescriptorsPerMember = 2;
 
 Quotas::Quotas(const JobLimits& limits)
@@ -43,9 +44,11 @@ absl::Status Quotas::Share::Take(Resource resource, int64_t amount) {
     return absl::OkStatus();
   }
   constexpr const char* kWhat[] = {
-      " ranks on this worker, which is its --job-ranks",
-      " works in flight on this worker, which is its --job-works",
-      " of shared buffers on this worker, which is its --job-shared-memory",
+      " ranks on this worker; the worker's --job-ranks flag sets this limit",
+      " works in flight on this worker; the worker's --job-works flag sets "
+      "this limit",
+      " of shared buffers on this worker; the worker's --job-shared-memory "
+      "flag sets this limit",
       " shared buffers on this worker"};
   return absl::ResourceExhaustedError(absl::StrCat(
       "job ", Quoted(job_), " would have more than ",

@@ -12,23 +12,25 @@
 
 namespace muster {
 
-// The most that one job may have on a worker.
+// The limits on what one job may use on a worker.
 struct JobLimits {
   // A rank counts once for each of its groups.
   int64_t ranks = 8192;
-  // In flight.
+  // The number of works in flight.
   int64_t works = int64_t{1} << 20;
-  // The bytes of shared buffers that the worker maps. If 0, the host's memory.
+  // The total size in bytes of the shared buffers that the worker maps. If it
+  // is 0, the limit is the size of the host's memory.
   int64_t shared_memory = 0;
 };
 
-// Holds each job to its limits. Event loop only.
+// Tracks what each job uses on this worker, and enforces the JobLimits. Use
+// only on the event loop's thread.
 class Quotas {
  public:
   enum Resource { kRanks, kWorks, kSharedBytes, kSharedBuffers, kResources };
   using Amounts = std::array<int64_t, kResources>;
 
-  // What one member has of its job's, until it is destroyed.
+  // The part of a job's quota that one member uses. The destructor returns it.
   class Share {
    public:
     Share(Quotas& quotas, std::string job, DescriptorShare descriptors)
@@ -40,7 +42,8 @@ class Quotas {
     Share& operator=(const Share&) = delete;
     ~Share();
 
-    // Changes nothing if it fails, with RESOURCE_EXHAUSTED.
+    // Fails with RESOURCE_EXHAUSTED, and changes nothing, if the job would
+    // exceed its limit.
     absl::Status Take(Resource resource, int64_t amount);
     void Return(Resource resource, int64_t amount);
     void ReturnAll(Resource resource) { Return(resource, own_[resource]); }
@@ -55,7 +58,7 @@ class Quotas {
 
   explicit Quotas(const JobLimits& limits);
 
-  // Counts a rank, and the file descriptors that it needs.
+  // Charges a new rank, and the file descriptors that it needs, to `job`.
   absl::StatusOr<std::unique_ptr<Share>> Admit(const std::string& job);
 
  private:

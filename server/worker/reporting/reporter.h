@@ -11,8 +11,8 @@
 
 namespace muster {
 
-// Decides when a generation reports to the ledger, and whether the report has
-// its pending works. Event loop only.
+// Decides when a generation sends a report to the ledger, and whether the
+// report includes the pending works. Use only on the event loop's thread.
 class Reporter {
  public:
   struct Setting {
@@ -26,15 +26,17 @@ class Reporter {
 
   explicit Reporter(Setting setting);
 
-  // A work has come or gone, which is reported within the log's interval.
+  // Called when a work is submitted or ends. Schedules a report within the
+  // log's report interval.
   void NoteNews(absl::Time now) {
     if (!finished_) timer_.FireBy(now + setting_.log.report_interval());
   }
-  // Reports any news now, and leaves nothing out.
+  // If a report is scheduled, sends it now, including the pending works.
   void Flush();
-  // Reports the latest works again, for a ledger that is new.
+  // Reports the latest works again, for a ledger that does not have them, such
+  // as that of a restarted coordinator.
   void Repeat();
-  // Sends the last report. `fault` is what the failed works failed with.
+  // Sends the last report. `fault` is the fault of the works that failed.
   void Finish(const v1::Fault& fault);
 
  private:

@@ -66,7 +66,8 @@ void WorkLog::Note(size_t local, int64_t sequence_number,
     ++works_since_report_;
   } else {
     ++totals->failed;
-    // The first failures tell the story; the rest only stood behind them.
+    // Only the first failures are kept in detail. The later works failed only
+    // because they were queued behind those.
     if (++failures_ > kFewWorks * ranks_.size()) return;
   }
   if (rank.last != nullptr && IsSampled(rank.outcome)) {

@@ -13,25 +13,30 @@
 
 namespace muster {
 
-// What a worker has to tell the ledger about one generation. Noting a work
-// makes no proto and formats no text; that is left for the works that get
-// reported.
+// Collects the works of one generation on this worker, and builds the reports
+// for the ledger. Recording a work is cheap, because protos and text are only
+// created for the works that are reported in detail.
 //
-// Totals are exact. Detail is for bursts of up to 4,096 works and then 128 a
-// report, or 16 while more than a burst come in each. That bounds the ledger's
-// cost at any rate of works. Past that it is for every second, fourth,
-// eighth... sequence number, so that all workers keep the same collectives, and
-// for failures and the last work of each rank. Where reports are n times as
-// rare as in a small cluster, each also has an nth of the detail.
+// The totals are exact, but the details are sampled, which bounds the ledger's
+// cost at any rate of works:
+// - A burst of up to 4,096 works is reported in full.
+// - After that, each report has details for 128 works, or for 16 if more than
+// 4,096 works end between two reports.
+// - If more works end than that allows, only every second, fourth, eighth...
+//   sequence number is kept. All workers therefore keep the same collectives.
+//   Failures and each rank's last work are kept too.
+// - In a large cluster, where the report interval is n times the minimum, each
+//   report has only 1/n of these details.
 class WorkLog {
  public:
-  // How many works of a rank are kept after their report, and how many that are
-  // pending or have failed a report shows.
+  // Three limits per rank: how many works are kept after they were reported,
+  // how many pending works a report shows, and how many failed works it shows.
   static constexpr size_t kFewWorks = 16;
 
-  // When a work's turn came, which may be before it was submitted, when it
-  // started to run, and when it ended. In nanoseconds, since each operation on
-  // an absl::Time is a call into its library.
+  // The times of a work. `turn` is when the earlier works had finished, which
+  // may be before this work was submitted. `start` is when it started to run,
+  // and `end` is when it ended. They are in Unix nanoseconds, because each
+  // operation on an absl::Time costs a library call.
   struct Times {
     static Times Of(absl::Time turn, absl::Time start, absl::Time end) {
       return {absl::ToUnixNanos(turn), absl::ToUnixNanos(start),
@@ -43,32 +48,35 @@ class WorkLog {
     int64_t end;
   };
 
-  // The first two must outlive the log. One that is not `enabled` notes
-  // nothing.
+  // `group` and `layout` must outlive the log. If `enabled` is false, the log
+  // records nothing.
   WorkLog(const v1::Group& group, const Layout& layout, std::string worker,
           absl::Duration report_interval, bool enabled);
 
   absl::Duration report_interval() const { return report_interval_; }
 
-  // Takes a work that has ended, and lets go of its memory at once.
+  // Records a work that has ended, and immediately releases its tensors'
+  // memory.
   void Note(size_t local, int64_t sequence_number,
             std::unique_ptr<Submission> work, const Times& times,
             bool succeeded);
-  // Whether a routine report should leave out the pending works, and so be
-  // followed by another. In a large cluster they would be most of the reports
-  // of ranks that get on.
+  // Whether a routine report should leave out the pending works, in which case
+  // another report must follow. This is true in a large cluster while works are
+  // finishing, because pending works would then make up most of each report.
   bool PutsOffPending() const {
     return thinning_ > 1 && works_since_report_ > 0;
   }
-  // The news since the last report, and the first works of `pending`, if any.
-  // `fault` is what the failed works failed with.
+  // Builds a report of the works that have ended since the last report. If
+  // `pending` is not null, the report also includes its first works. `fault` is
+  // the fault of the works that failed.
   v1::Report MakeReport(const WorkQueue* pending, bool head_is_running,
                         const v1::Fault* fault, absl::Time now);
   void AddPending(size_t local, int64_t sequence_number, const Submission& work,
                   bool running, v1::Report& report) const;
-  // Makes the next report repeat the latest works, for a ledger that is new.
+  // Makes the next report repeat the latest works, for a ledger that does not
+  // have them.
   void Rewind();
-  // By operator.
+  // Returns the totals for each operator.
   std::vector<v1::WorkTotals> Totals() const;
 
  private:
@@ -85,7 +93,7 @@ class WorkLog {
     Signature signature;
     CallContext context;
   };
-  // Of the works that succeeded.
+  // Sums over the works that succeeded.
   struct Sums {
     int64_t works = 0;
     int64_t bytes = 0;
@@ -97,12 +105,12 @@ class WorkLog {
     const Operator* op;
     int64_t failed = 0;
     Sums all;
-    // `all` at the last report.
+    // The value of `all` at the last report.
     Sums reported;
     v1::Rate rate_stats;
   };
   struct OfRank {
-    // Its last work, unless that has been reported.
+    // The rank's last work, unless it has already been reported.
     std::unique_ptr<Submission> last;
     Outcome outcome;
     // Since the last report.
@@ -124,7 +132,8 @@ class WorkLog {
   const Layout& layout_;
   const std::string worker_;
   const absl::Duration report_interval_;
-  // What divides the detail.
+  // The report interval as a multiple of the minimum. The number of works that
+  // are reported in detail is divided by this factor.
   const size_t thinning_;
   const bool enabled_;
   const absl::Time start_;
@@ -133,7 +142,7 @@ class WorkLog {
   std::vector<OfOperator> operators_;
   std::vector<Entry> unsent_;
   std::deque<Entry> sent_;
-  // How many may be unsent before `stride_` doubles.
+  // How many entries `unsent_` may hold before `stride_` doubles.
   size_t allowance_;
   int64_t stride_ = 1;
   size_t works_since_report_ = 0;

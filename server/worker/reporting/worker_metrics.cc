@@ -8,10 +8,11 @@ Metrics ToMetrics(const WorkerFigures& figures) {
               "Whether the worker is attached to its coordinator.",
               figures.attached ? 1 : 0);
   metrics.Add("muster_worker_generations",
-              "The live generations that it serves.",
+              "The number of live generations on the worker.",
               static_cast<double>(figures.generations));
   metrics.Add("muster_worker_ranks",
-              "Its ranks in those, counted once for each.",
+              "The number of ranks on the worker, counted once for each live "
+              "generation.",
               static_cast<double>(figures.ranks));
   for (const auto& [op, totals] : figures.totals)
     metrics.AddTotals("muster_worker", totals, {{"operator", op}});

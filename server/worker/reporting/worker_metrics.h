@@ -8,6 +8,7 @@
 
 namespace muster {
 
+// The values that a worker exports as Prometheus metrics.
 struct WorkerFigures {
   bool attached;
   int64_t generations;

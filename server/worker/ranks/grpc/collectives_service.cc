@@ -152,7 +152,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
 
   grpc::ServerReadReactor<v1::UploadRequest>* Upload(
       Context* context, v1::UploadResponse* response) override {
-    // Its job is in its first message.
+    // The job is named in the first message, so UploadCall checks access later.
     auto* call = new UploadCall(*gateway_, *response->mutable_work());
     absl::StatusOr<Permissions> permissions = authenticator_.Identify(*context);
     permissions.ok() ? call->Start(*std::move(permissions))
@@ -236,7 +236,8 @@ class CollectivesService final : public v1::Collectives::CallbackService {
   }
 
  private:
-  // Every other call passes the gate here.
+  // Creates a call, checks that the caller may write to the job, and starts the
+  // call. Every RPC except Upload goes through this function.
   template <typename Call, typename Start>
   Call* Serve(Context& context, GrpcRankName name, Start start) {
     auto* call = new Call(*gateway_);

@@ -9,6 +9,8 @@ namespace muster {
 
 class GrpcRankGateway;
 
+// Creates the worker's Collectives service. The service checks each call with
+// `authenticator`, and passes it through `gateway` to a gRPC rank.
 NamedService MakeCollectivesService(std::shared_ptr<GrpcRankGateway> gateway,
                                     Authenticator authenticator);
 

@@ -59,12 +59,14 @@ absl::StatusOr<int64_t> GrpcRank::Submit(HeldCall held,
   if (!seat_.has_value() || seat_->generation_id() != held.generation_id ||
       seat_->rank() != held.rank)
     return absl::FailedPreconditionError(
-        "the member has joined anew since the call began");
+        "the member joined a new generation while this call was in progress; "
+        "submit the call again");
   if (const std::optional<int64_t> earlier = works_.FindRequest(request_id))
     return *earlier;
   if (unreported_.size() >= kMaxWorksInFlight)
     return absl::ResourceExhaustedError(
-        "the member does not read its Follow stream");
+        "too many results are waiting in the member's Follow stream; read them "
+        "before you submit more works");
   MUSTER_RETURN_IF_ERROR(share_->Take(Quotas::kWorks, 1));
   const absl::StatusOr<GrpcRankWork*> added = works_.Add(held, request_id);
   if (!added.ok() || end_.has_value()) share_->Return(Quotas::kWorks, 1);
@@ -121,8 +123,8 @@ void GrpcRank::AwaitWork(Ticket ticket, int64_t id, absl::Duration timeout,
     return reply(**work);
 
   if (waiters_.size() >= kMaxWaiters)
-    return reply(absl::ResourceExhaustedError(
-        absl::StrCat(kMaxWaiters, " calls wait on this member already")));
+    return reply(absl::ResourceExhaustedError(absl::StrCat(
+        kMaxWaiters, " calls are already waiting on this member")));
   Waiter& waiter = waiters_[ticket];
   waiter.work_id = id;
   waiter.reply = std::move(reply);
@@ -147,7 +149,8 @@ void GrpcRank::Wake(int64_t work_id) {
 void GrpcRank::AwaitEvent(Ticket ticket, Reply<v1::FollowResponse> reply) {
   if (!seat_.has_value()) return reply(seat().status());
   if (leader_proxy_.value_or(ticket) != ticket)
-    return reply(absl::AlreadyExistsError("another call follows this member"));
+    return reply(
+        absl::AlreadyExistsError("this member already has a Follow stream"));
   leader_proxy_ = ticket;
   next_event_ = std::move(reply);
   PassOnEvent();
@@ -232,7 +235,7 @@ void GrpcRank::Expire(const v1::RenewRequest& request) {
   }
 }
 
-// The end.
+// Lease expiry, leaving, and the end of the generation.
 
 void GrpcRank::Renew() {
   renewed_ = Now();
@@ -269,7 +272,8 @@ void GrpcRank::Depart(v1::Fault::Kind kind, absl::string_view cause) {
 void GrpcRank::End(const v1::Fault& fault) {
   generation_ = nullptr;
   end_ = fault;
-  // The coordinator hears first, so that the rank is free when it joins again.
+  // Tell the coordinator before the client, so that the rank is free by the
+  // time the client joins again.
   join_handler_.leave(request_, finished_  ? Exit::kFinished
                                 : leaving_ ? Exit::kGone
                                            : Exit::kLingers);

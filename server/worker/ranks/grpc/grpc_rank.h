@@ -19,61 +19,74 @@
 
 namespace muster {
 
-// A rank whose tensors the worker holds: a caller of the Collectives service,
-// or the worker itself on an errand. It lives by a lease, which does not run
-// while a call holds it. Event loop only.
+// A rank whose tensors are in the worker's own memory. It represents either a
+// client of the Collectives service, or the worker itself during a remote call
+// (see remote_call.h).
+//
+// A lease detects that the client has died: if the client makes no call for the
+// length of the lease, the rank counts as dead. The lease is paused while a
+// call waits for a work, holds the rank (see Hold), or follows its events.
+//
+// Use only on the event loop's thread.
 class GrpcRank final : public RankConnection {
  public:
-  // Names a call, to cancel it by. Unique in the worker.
+  // Identifies a call, so that it can be cancelled. Unique within the worker.
   using Ticket = uint64_t;
   template <typename T>
   using Reply = std::function<void(absl::StatusOr<T>)>;
 
-  // Asks to join. `on_over` is called once it is no member any more and nobody
-  // can ask for it; it must not destroy the guest at once.
+  // Starts joining the group. `on_over` is called once the rank is no longer a
+  // member and calls should no longer find it. `on_over` must not destroy the
+  // rank before it returns.
   GrpcRank(EventLoop& loop, const JoinHandler& join_handler,
            v1::JoinGroupRequest request, absl::Duration lease,
            std::unique_ptr<Quotas::Share> share, std::function<void()> on_over);
 
   const v1::JoinGroupRequest& request() const { return request_; }
   bool has_ended() const { return end_.has_value() || leaving_; }
-  // Whether no call is bringing its results to the rank.
+  // Whether no call is currently delivering results to the client.
   bool quiet() const { return !leader_proxy_.has_value() && holds_.empty(); }
   absl::Duration lease() const { return lease_; }
   void Renew();
 
-  // A reply comes exactly once, perhaps from within the call.
+  // Replies with the seat once the rank has joined. In all the Await methods,
+  // `reply` is called exactly once, possibly before the method returns.
   void AwaitSeat(Ticket ticket, Reply<v1::Seat> reply);
-  // Fails while it has none.
+  // Fails if the rank has not finished joining.
   absl::StatusOr<v1::Seat> seat() const;
   GrpcRankWorks& works() { return works_; }
-  // Returns the work's id.
+  // Starts a work, and returns its id.
   absl::StatusOr<int64_t> Submit(HeldCall call, const std::string& request_id);
-  // Gives the work once it has ended, or as it stands after `timeout`.
+  // Replies with the work once it has ended, or with its current state after
+  // `timeout`.
   void AwaitWork(Ticket ticket, int64_t id, absl::Duration timeout,
                  Reply<GrpcRankWork> reply);
 
-  // Gives the next event to the one call that follows the guest.
+  // Replies with the next event for a Follow stream. Only one call at a time
+  // can follow a rank.
   void AwaitEvent(Ticket ticket, Reply<v1::FollowResponse> reply);
 
-  // Stops the lease for a call that does not wait here.
+  // Pauses the lease until Release(), for a call that is busy outside this
+  // class, such as a download.
   void Hold(Ticket ticket) { holds_.insert(ticket); }
-  // Lets the lease run again, and calls `end` if the guest goes before the call
-  // is released.
+  // Undoes Hold(), so the lease runs again. Calls `end` if the rank is removed
+  // before the call is released.
   void EndWithMember(Ticket ticket, std::function<void()> end);
-  // A call is over or cancelled.
+  // Drops all state of a call that has finished or was cancelled.
   void Release(Ticket ticket);
 
-  // These two fail while it has no seat.
+  // These two methods fail if the rank has no seat yet.
   absl::Status ProposeTimeout(absl::Duration timeout);
   absl::Status Abort(const v1::AbortRequest& request);
   // Acts on the work that `request` reports as overdue, if any.
   void Expire(const v1::RenewRequest& request);
-  // It stays until its follower has heard all.
+  // Leaves the group. If the rank has a Follow stream, the rank is removed only
+  // after that stream has delivered all events.
   void Leave();
-  // It stays as long as its lease.
+  // Leaves only the current generation. The rank keeps its place in the group
+  // until its lease expires.
   void LeaveGeneration();
-  // For a guest that has ended, and whose name another is to take.
+  // Removes a rank that has ended, so that a new rank can use its member id.
   void Evict();
 
   void Admit(Generation& generation, int rank) override;
@@ -119,9 +132,10 @@ class GrpcRank final : public RankConnection {
   std::map<Ticket, Waiter> waiters_;
   std::set<Ticket> holds_;
   std::map<Ticket, std::function<void()>> dependents_;
+  // The call that has the rank's Follow stream, if any.
   std::optional<Ticket> leader_proxy_;
   Reply<v1::FollowResponse> next_event_;
-  // What the follower has yet to hear.
+  // The events that have not yet been sent on the Follow stream.
   bool options_changed_ = true;
   std::deque<GrpcRankWork> unreported_;
 

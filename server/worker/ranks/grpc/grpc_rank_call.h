@@ -17,8 +17,9 @@ inline absl::Duration WaitOf(const v1::SubmitRequest& request) {
   return request.wait() ? absl::InfiniteDuration() : absl::ZeroDuration();
 }
 
-// A call of the Collectives service, as any kind of gRPC reactor. It owns
-// itself, and holds no thread while it waits.
+// The base class for a call of the Collectives service. `Reactor` can be any
+// kind of gRPC server reactor. The call deletes itself when gRPC is done with
+// it, and does not occupy a thread while it waits.
 template <typename Reactor>
 class GrpcRankCall : public Reactor {
  public:
@@ -27,26 +28,28 @@ class GrpcRankCall : public Reactor {
 
   void End(const absl::Status& status) { this->Finish(ToGrpc(status)); }
 
-  // Goes on in a thread that may take its time.
+  // Runs `rest` on a decoder thread, where it may block or take a long time.
   void Offload(absl::AnyInvocable<void()> rest) {
     if (!gateway_.decoders().Run(std::move(rest))) End(ThreadLimitError());
   }
 
-  // Must come before anything below.
+  // Sets the rank that this call is for. Must be called before the methods
+  // below.
   void Name(GrpcRankName name) {
     absl::MutexLock lock(&mutex_);
     name_ = std::move(name);
   }
 
-  // Waits for a work, and ends the call with its error. `use` gets any other,
-  // and ends the call.
+  // Waits for a work. If the work fails, this ends the call with the work's
+  // error. Otherwise it passes the work to `use`, which must end the call.
   template <typename Use>
   void AwaitWork(int64_t id, absl::Duration timeout, Use use) {
     Wait([&] {
       gateway_.AwaitWork(
           ticket_, name(), id, timeout,
           [this, timeout, use](const absl::StatusOr<GrpcRankWork>& work) {
-            // A call that only looks gets a failed work as it is.
+            // A call that does not wait, such as GetWork, returns a failed work
+            // as a result, not as an error.
             const absl::Status status =
                 !work.ok() || timeout == absl::ZeroDuration() ? work.status()
                                                               : work->error;
@@ -55,7 +58,7 @@ class GrpcRankCall : public Reactor {
     });
   }
 
-  // The same for a call that ends by putting the work into `message`.
+  // Like AwaitWork(), but writes the work to `message` and ends the call.
   void ReturnWork(int64_t id, absl::Duration timeout, v1::Work& message) {
     AwaitWork(id, timeout, [this, id, &message](const GrpcRankWork& work) {
       message = work.ToProto();
@@ -87,8 +90,10 @@ class GrpcRankCall : public Reactor {
         name(), [id](GrpcRank& grpc_rank) { grpc_rank.works().MarkRead(id); });
   }
 
-  // Calls `start`, which starts a wait at the reception. That can end the call,
-  // and a cancellation can overtake it.
+  // Calls `start`, which begins a wait through the gateway. `start` can end the
+  // call and delete this object, so the members are copied first. A
+  // cancellation can also reach the event loop before the wait does, so the
+  // ticket is released again if the call was cancelled.
   template <typename Start>
   void Wait(Start start) {
     GrpcRankGateway& gateway = gateway_;

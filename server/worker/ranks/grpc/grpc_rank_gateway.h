@@ -14,48 +14,54 @@
 
 namespace muster {
 
-// Which guest a call is for.
+// Identifies the gRPC rank that a call is for.
 struct GrpcRankName {
   std::string job;
   std::string member_id;
 };
 
-// The way from any thread to a worker's guests. It can exist before the worker
-// and after it; calls then fail with UNAVAILABLE. Thread-safe.
+// Passes calls from gRPC threads, or any other thread, to the event loop, which
+// owns the gRPC ranks. The gateway can exist before the worker starts and after
+// it stops. Calls fail with UNAVAILABLE at those times.
+//
+// Thread-safe.
 class GrpcRankGateway {
  public:
   explicit GrpcRankGateway(MemoryBudget budget) : budget_(std::move(budget)) {}
 
   void Open(EventLoop& loop, GrpcRankTable& grpc_ranks);
-  // What was passed on before this still runs.
+  // Refuses further calls. Calls that were already posted to the loop still
+  // run.
   void Close();
 
   const MemoryBudget& budget() const { return budget_; }
-  // For what takes as long as a tensor is large. gRPC's own threads are few,
-  // and serve all jobs.
+  // Threads for tasks whose duration grows with the size of a tensor. Such
+  // tasks must not run on gRPC's own threads, which are few and serve all jobs.
   ThreadCache& decoders() { return decoders_; }
   GrpcRank::Ticket NewTicket() { return ++last_ticket_; }
 
-  // None of these five waits. Replies come from the loop, or from within the
-  // call.
+  // The next five methods do not block. A reply is called on the event loop, or
+  // on the calling thread before the method returns.
   void Join(GrpcRank::Ticket ticket, v1::JoinRequest request,
             GrpcRank::Reply<v1::JoinResponse> reply);
   void AwaitWork(GrpcRank::Ticket ticket, GrpcRankName name, int64_t id,
                  absl::Duration timeout, GrpcRank::Reply<GrpcRankWork> reply);
   void AwaitEvent(GrpcRank::Ticket ticket, GrpcRankName name,
                   GrpcRank::Reply<v1::FollowResponse> reply);
-  // Does nothing if there is no such guest.
+  // Runs `action` on the event loop. Does nothing if there is no such rank.
   void Tell(GrpcRankName name, absl::AnyInvocable<void(GrpcRank&)> action);
   void Release(GrpcRank::Ticket ticket, GrpcRankName name);
 
-  // The rest waits for a turn of the loop, and so is not for the loop's thread.
+  // The remaining methods block until the event loop has handled them, so they
+  // must not be called on the loop's thread.
   absl::Status Ask(const GrpcRankName& name,
                    absl::FunctionRef<absl::Status(GrpcRank&)> question);
-  // The work of an earlier request with this id, if there is one.
+  // Returns the id of the work that an earlier request with this `request_id`
+  // started, if there is one.
   absl::StatusOr<std::optional<int64_t>> FindRequest(
       const GrpcRankName& name, const std::string& request_id);
-  // Checks a call and brings its tensors into the worker's memory, on this
-  // thread. The lease stops until the ticket is released.
+  // Validates a call and copies its tensors into the worker's memory, on the
+  // calling thread. The rank's lease is paused until the ticket is released.
   absl::StatusOr<HeldCall> Prepare(GrpcRank::Ticket ticket,
                                    const GrpcRankName& name,
                                    const v1::BoxedCall& call,
@@ -64,7 +70,8 @@ class GrpcRankGateway {
                                  const std::string& request_id);
 
  private:
-  // Runs `task` on the loop, or here with an error.
+  // Runs `task` on the event loop. If the gateway is closed, it runs `task` on
+  // the calling thread with an error.
   void Post(absl::AnyInvocable<void(absl::StatusOr<GrpcRankTable*>)> task);
   void Visit(GrpcRankName name,
              absl::AnyInvocable<void(absl::StatusOr<GrpcRank*>)> task);

@@ -17,7 +17,9 @@ constexpr size_t kMaxGrpcRanks = 16384;
 constexpr absl::Duration kDefaultLease = absl::Minutes(1);
 constexpr absl::Duration kMaxLease = absl::Hours(1);
 
-// The coordinator checks the rest, but must not get more than it would take.
+// Converts a join request to the form that is sent to the coordinator. The
+// coordinator validates most fields. The checks here ensure that it is never
+// sent a message that is too large for it to accept.
 absl::StatusOr<v1::JoinGroupRequest> ClaimOf(const v1::JoinRequest& request) {
   MUSTER_RETURN_IF_ERROR(CheckName("job", request.job()));
   MUSTER_RETURN_IF_ERROR(CheckName("group", request.group()));
@@ -62,7 +64,7 @@ absl::StatusOr<GrpcRank*> GrpcRankTable::Join(const v1::JoinRequest& request) {
           "member_id ", Quoted(request.member_id()), " is rank ", held.rank(),
           " of group ", Quoted(held.group()), " already"));
     }
-    // It is the same member, in the next generation.
+    // The same member is joining the next generation, so it keeps its lineage.
     if (v1::Lineage& lineage = *claim.mutable_lineage();
         lineage.id().empty() && earlier->seat().ok()) {
       lineage.set_id(held.lineage().id().empty() ? held.member_id()
@@ -87,7 +89,8 @@ absl::StatusOr<GrpcRank*> GrpcRankTable::Join(const v1::JoinRequest& request) {
         loop_.Post([this, id] { all_.erase(id); });
       });
   GrpcRank* grpc_rank = by_name_[name] = all_[id].get();
-  // Only after the new claim, or the next generation might form without it.
+  // Evict the old rank only after the new claim was sent. Otherwise the next
+  // generation might form without this member.
   if (earlier != nullptr) earlier->Evict();
   return grpc_rank;
 }

@@ -11,17 +11,18 @@
 
 namespace muster {
 
-// A worker's guests, by job and member id. Event loop only.
+// Owns a worker's gRPC ranks, and finds them by job and member id. Use only on
+// the event loop's thread.
 class GrpcRankTable {
  public:
   GrpcRankTable(EventLoop& loop, JoinHandler join_handler)
       : loop_(loop), join_handler_(std::move(join_handler)) {}
 
-  // The guest for a request, which must have a member id: a new one, unless
-  // this is a retry.
+  // Creates the rank for a join request, or returns the existing rank if the
+  // request is a retry. The request must have a member id.
   absl::StatusOr<GrpcRank*> Join(const v1::JoinRequest& request);
 
-  // Renews its lease.
+  // Finds a rank, and renews its lease.
   absl::StatusOr<GrpcRank*> Find(const std::string& job,
                                  const std::string& member_id);
 
@@ -33,7 +34,8 @@ class GrpcRankTable {
   EventLoop& loop_;
   const JoinHandler join_handler_;
   std::map<Name, GrpcRank*> by_name_;
-  // A guest can outlive its name, while a kernel still uses its tensors.
+  // Owns the ranks. A rank can stay here after it has left `by_name_`, while a
+  // kernel still uses its tensors.
   std::map<uint64_t, std::unique_ptr<GrpcRank>> all_;
   uint64_t next_id_ = 0;
 };

@@ -7,8 +7,8 @@
 namespace muster {
 namespace {
 
-// Of the works that have been read, how many stay, and how much of their
-// outputs.
+// Limits on what is kept after it has been read: the number of works, and the
+// total size of their outputs.
 constexpr size_t kKeptWorks = 1024;
 constexpr int64_t kKeptBytes = int64_t{16} << 20;
 

@@ -13,18 +13,20 @@
 
 namespace muster {
 
-// A guest's work as it stands. Copies share the outputs.
+// The current state of one work of a gRPC rank. Copies of this struct share the
+// output tensors.
 struct GrpcRankWork {
-  // With the outputs' elements if those are at most `limit` bytes.
+  // The result includes the outputs' elements if they have at most `limit`
+  // bytes.
   v1::Work ToProto(int64_t limit = kMaxInlineBytes) const;
   bool pending() const { return record.state() == v1::Work::STATE_PENDING; }
 
-  // Without outputs and error.
+  // The work's proto, without its outputs and its error.
   v1::Work record;
   absl::Status error;
   TensorList outputs;
   bool outputs_as_bytes = false;
-  // Whether the outputs were read and have made room.
+  // Whether the outputs were read and then freed to make room.
   bool outputs_dropped = false;
   bool read = false;
   std::string request_id;
@@ -32,18 +34,19 @@ struct GrpcRankWork {
   std::shared_ptr<void> charge;
 };
 
-// A guest's works: all that are pending or unread, and the latest that were
-// read, so that a read can be repeated. Not thread-safe.
+// Stores the works of a gRPC rank. It keeps all works that are pending or
+// unread. It also keeps the latest works that were read, so that a client can
+// repeat a read. Not thread-safe.
 class GrpcRankWorks {
  public:
-  // A pending work with the next id and sequence number.
+  // Adds a pending work with the next id and sequence number.
   absl::StatusOr<GrpcRankWork*> Add(const HeldCall& call,
                                     const std::string& request_id);
   absl::StatusOr<GrpcRankWork*> Find(int64_t id);
   std::optional<int64_t> FindRequest(const std::string& request_id) const;
 
-  // The caller has had the outputs of a work that has ended. That may remove
-  // earlier works.
+  // Records that the client has received the outputs of a finished work. This
+  // may remove works that were read earlier.
   void MarkRead(int64_t id);
 
   std::map<int64_t, GrpcRankWork>& by_id() { return by_id_; }
@@ -52,11 +55,13 @@ class GrpcRankWorks {
   std::map<int64_t, GrpcRankWork> by_id_;
   absl::flat_hash_map<std::string, int64_t> by_request_id_;
   int64_t last_id_ = 0;
-  // How many collectives and how many transfers there have been.
+  // The numbers of collectives (index 0) and transfers (index 1) submitted so
+  // far.
   int64_t submitted_[2] = {};
   // The works that have been read, oldest first.
   std::deque<int64_t> read_;
-  // Those of them that still have their outputs, and how large these are.
+  // The read works that still have their outputs, as pairs of id and size in
+  // bytes.
   std::deque<std::pair<int64_t, int64_t>> kept_;
   int64_t kept_bytes_ = 0;
 };

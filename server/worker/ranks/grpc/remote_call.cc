@@ -63,7 +63,7 @@ absl::Status Run(GrpcRankGateway& gateway, const v1::RemoteCall& remote_call,
                  [id](GrpcRank& grpc_rank) { grpc_rank.works().MarkRead(id); });
     if (work.error.ok() && done + 1 < remote_call.repeat() && Now() > deadline)
       return absl::DeadlineExceededError(
-          absl::StrCat("the time ran out after ", done + 1, " of ",
+          absl::StrCat("the timeout expired after ", done + 1, " of ",
                        remote_call.repeat(), " calls"));
   }
   *result.mutable_work() = work.ToProto(remote_call.inline_bytes());
@@ -86,8 +86,8 @@ v1::RemoteCallResult RunRemoteCall(GrpcRankGateway& gateway,
     result.mutable_work()->set_state(v1::Work::STATE_FAILED);
     *result.mutable_work()->mutable_error() = ToRefusal(status);
   }
-  // The coordinator hears of this before the result, and so deletes a group
-  // that has ended.
+  // Leave before returning the result. The coordinator deletes the group when
+  // it has the results, and the group should have ended by then.
   gateway
       .Ask(name,
            [](GrpcRank& grpc_rank) {

@@ -7,9 +7,9 @@ namespace muster {
 
 class GrpcRankGateway;
 
-// Takes the worker's part in a Dispatch.Call: it joins as a guest, makes the
-// call, and leaves. Blocks until then, at most a little longer than the
-// errand's timeout.
+// Runs this worker's part of a Dispatch.Call: it joins the group as a gRPC
+// rank, makes the call, and leaves. Blocks until that is done, which takes at
+// most slightly longer than the timeout of `remote_call`.
 v1::RemoteCallResult RunRemoteCall(GrpcRankGateway& gateway,
                                    const v1::RemoteCall& remote_call);
 

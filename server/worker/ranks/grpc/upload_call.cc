@@ -75,8 +75,8 @@ absl::Status UploadCall::TakeChunk() {
   gateway().Tell(name(), [](GrpcRank& grpc_rank) { grpc_rank.Renew(); });
   absl::string_view chunk = message_.chunk();
   if ((received_ += std::ssize(chunk)) > expected_)
-    return Invalid("the chunks have more than the ", expected_,
-                   " bytes that the inputs lack");
+    return Invalid("the chunks contain more than the ", expected_,
+                   " bytes that the inputs need");
   while (!chunk.empty()) {
     const Operand& input = call_->call.operands[call_->unfilled[current_]];
     const int64_t bytes = std::min(std::ssize(chunk), input.bytes() - offset_);
@@ -91,7 +91,7 @@ absl::Status UploadCall::TakeChunk() {
 absl::StatusOr<int64_t> UploadCall::Submit() {
   if (received_ < expected_)
     return Invalid("the stream ended after ", received_, " of the ", expected_,
-                   " bytes that the inputs lack");
+                   " bytes that the inputs need");
   return gateway().Submit(name(), *std::exchange(call_, std::nullopt),
                           request_id_);
 }

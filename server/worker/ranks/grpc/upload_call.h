@@ -10,9 +10,10 @@
 
 namespace muster {
 
-// Collectives.Upload. It reads a chunk only once the last is in its place,
-// which is what makes a fast sender wait. Each chunk renews the lease, so a
-// stream that stalls ends with its member.
+// Implements Collectives.Upload. It reads the next chunk only after it has
+// copied the previous one into its tensor, which slows down a sender that is
+// too fast. Each chunk renews the lease. If the stream stalls, the lease
+// expires, which ends both the member and this call.
 class UploadCall final
     : public GrpcRankCall<grpc::ServerReadReactor<v1::UploadRequest>> {
  public:
@@ -26,10 +27,12 @@ class UploadCall final
   void OnReadDone(bool ok) override;
 
  private:
-  // Outlives the call, for a guest that goes.
+  // State that is shared with the gRPC rank, which uses it to end the call if
+  // the rank is removed. It can outlive the call.
   struct Reading {
     absl::Mutex mutex;
-    // Set while the call waits for a message, and so cannot have ended.
+    // Set only while the call is waiting for a message. The call cannot have
+    // ended during that time, so the pointer is valid.
     UploadCall* call ABSL_GUARDED_BY(mutex) = nullptr;
     absl::Status end ABSL_GUARDED_BY(mutex);
   };
@@ -49,7 +52,8 @@ class UploadCall final
   absl::Duration wait_;
   int64_t expected_ = 0;
   int64_t received_ = 0;
-  // Where the next byte goes.
+  // The position of the next byte: an index into the call's unfilled inputs,
+  // and an offset in that input.
   size_t current_ = 0;
   int64_t offset_ = 0;
 };

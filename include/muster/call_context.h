@@ -12,7 +12,8 @@
 
 namespace muster {
 
-// Where a function was called: the default of its last parameter.
+// The source location of a call. A function records its caller's location by
+// giving its last parameter the default value CallSite::Current().
 struct CallSite {
   static CallSite Current(const char* file = __builtin_FILE(),
                           int line = __builtin_LINE()) {
@@ -23,52 +24,55 @@ struct CallSite {
   int line;
 };
 
-// Tells which callback started a collective. It is for adapters to frameworks
-// that run their own callbacks, at different times on different ranks.
+// Identifies the callback that started a collective. It is for adapters to
+// frameworks that run callbacks themselves, at different times on different
+// ranks.
 //
 // If any rank has set `reordered`, the ids of all ranks must be equal, or the
 // collective fails as a mismatch. Otherwise the ids are not compared.
 struct CallOrigin {
-  // 0 stands for the program itself.
+  // 0 means that the program started the collective outside any callback.
   uint64_t id = 0;
   // Whether other ranks may have started the collectives in another order.
   bool reordered = false;
 };
 
-// A thread's account of what it is doing. A work captures it when it is
-// submitted. It is then in force while the work's kernel and its callbacks run,
-// and the ledger keeps it.
+// Describes what a thread is doing, with labels, a trace id and a source
+// location. A work captures the current context when it is submitted. That
+// context is current while the work's kernel and callbacks run, and the ledger
+// records it.
 struct CallContext {
   static constexpr size_t kMaxLabels = 32;
   static constexpr size_t kMaxBytes = 4096;
 
-  // The context in force on this thread.
+  // Returns the current context of this thread.
   static const CallContext& Current();
 
-  // A copy with one label added or replaced.
+  // Returns a copy with one label added or replaced.
   CallContext WithLabel(absl::string_view key, absl::string_view value) const;
 
-  // The context of a call at `site`: a copy with that place, or the pinned one.
+  // Returns the context for a call at `site`. This is a copy with that
+  // location, or with its own location if `pinned` is set.
   CallContext At(CallSite site) const;
 
-  // "file:line", or "" if unknown.
+  // Returns "file:line", or "" if the location is unknown.
   std::string call_site() const;
 
-  // Fails past the limits above, or for a malformed trace id.
+  // Fails if the context exceeds the limits above or has a malformed trace id.
   absl::Status Check() const;
 
   std::vector<std::pair<std::string, std::string>> labels;
   // A W3C trace id: 32 lowercase hexadecimal digits, not all zero. Optional.
   std::string trace_id;
-  // The place of a work's call.
+  // The source location of a work's call.
   std::string file;
   int line = 0;
-  // Whether works take this place instead of their own: for a library that
-  // submits on its caller's behalf.
+  // If true, works report this location instead of their own. This is for
+  // libraries that submit works on behalf of their callers.
   bool pinned = false;
 };
 
-// Puts a context in force on this thread until the end of the scope:
+// Makes a context the current one of this thread until the end of the scope:
 //
 //   ScopedCallContext scope(CallContext::Current().WithLabel("epoch", "3"));
 class ScopedCallContext {

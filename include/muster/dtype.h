@@ -9,7 +9,8 @@
 
 namespace muster {
 
-// The numbers travel between processes: add to the end.
+// The type of a tensor's elements. Processes exchange these values, so add new
+// ones only at the end.
 enum class DType : uint8_t {
   kBool,
   kInt8,
@@ -28,13 +29,14 @@ enum class DType : uint8_t {
   kFloat8E5M2,
   kComplex64,
   kComplex128,
-  // Only for a kernel's partial sums. No tensor has it, and kDTypeCount leaves
-  // it out.
+  // Only for a kernel's partial sums. No tensor has this dtype, and kDTypeCount
+  // does not include it.
   kInt128,
 };
 inline constexpr int kDTypeCount = 17;
 
-// The numbers travel between processes: add to the end.
+// How a reduction combines elements. Processes exchange these values, so add
+// new ones only at the end.
 enum class ReduceOp : uint8_t {
   kSum,
   kAvg,
@@ -49,7 +51,8 @@ enum class ReduceOp : uint8_t {
 };
 inline constexpr int kReduceOpCount = 9;
 
-// The bits of the narrow floats, for which C++20 has no types.
+// These hold the bits of the 8-bit and 16-bit floats, for which C++20 has no
+// types.
 struct Float8E4M3 {
   uint8_t bits;
 };
@@ -66,20 +69,23 @@ struct BFloat16 {
 absl::string_view NameOf(DType dtype);
 absl::string_view NameOf(ReduceOp op);
 int64_t SizeOf(DType dtype);
-// Not bool.
+// Returns false for kBool.
 bool IsInteger(DType dtype);
 bool IsFloat(DType dtype);
 bool IsComplex(DType dtype);
-// The type of a complex number's two parts; any other dtype itself.
+// For a complex dtype, returns the dtype of its real and imaginary parts.
+// Returns any other dtype unchanged.
 DType PartOf(DType dtype);
 inline int64_t AlignmentOf(DType dtype) { return SizeOf(PartOf(dtype)); }
 
-// The type of partial results: float32 for narrower floats, one in which the
-// sum cannot overflow for an average of integers, and otherwise `dtype`.
+// Returns the dtype of a reduction's partial results. This is float32 for
+// narrower floats. For an average of integers, it is a dtype in which the sum
+// cannot overflow. Otherwise it is `dtype`.
 DType AccumulatorOf(DType dtype, ReduceOp op);
 
-// Fails for AVG of bools, PREMUL_SUM of bools and integers, bitwise ops on
-// anything but those, and MIN and MAX of complex numbers.
+// Fails if `op` is not defined for `dtype`: AVG of bools, PREMUL_SUM of bools
+// or integers, bitwise ops on anything other than bools and integers, and MIN
+// or MAX of complex numbers.
 absl::Status CheckReducible(DType dtype, ReduceOp op);
 
 template <typename T>

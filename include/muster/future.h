@@ -18,9 +18,10 @@
 
 namespace muster {
 
-// Runs `callback` on a thread that is there for callbacks alone, so that it may
-// block, also on other works. Up to 256 run at a time, and further ones wait.
-// Fails, and logs that, if the system allows not even one such thread.
+// Runs `callback` on a thread that is reserved for callbacks, so the callback
+// may block, even on other works. Up to 256 callbacks run at a time, and
+// further ones wait. If the system cannot start even one such thread, this logs
+// and returns an error.
 absl::Status RunCallback(std::function<void()> callback);
 
 // Keeps one of RunCallback's threads alive, for a callback that must not be
@@ -32,7 +33,7 @@ class CallbackReservation {
   CallbackReservation& operator=(const CallbackReservation&) = delete;
   ~CallbackReservation();
 
-  // As RunCallback, but it cannot fail.
+  // Like RunCallback, but it cannot fail.
   void Run(std::function<void()> callback) const;
 
  private:
@@ -42,7 +43,8 @@ class CallbackReservation {
 template <typename T>
 class Promise;
 
-// A value or an error that may not be there yet. Copies share it. Thread-safe.
+// A value or an error that may not be available yet. Copies share the same
+// result. Thread-safe.
 template <typename T>
 class Future {
  public:
@@ -51,7 +53,8 @@ class Future {
     return state_->ready();
   }
 
-  // Fails with DEADLINE_EXCEEDED if `timeout` runs out; the future lives on.
+  // Waits for the result, and returns a copy of it. If `timeout` expires first,
+  // returns DEADLINE_EXCEEDED, and the future can be waited for again.
   absl::StatusOr<T> Wait(
       absl::Duration timeout = absl::InfiniteDuration()) const {
     absl::MutexLock lock(&state_->mutex);
@@ -61,15 +64,16 @@ class Future {
         absl::DeadlineExceededError("the future is not ready yet"));
   }
 
-  // Calls `function` with the StatusOr<T> once it is there, through RunCallback
-  // and under the context of the call that made this future. `function` returns
-  // a StatusOr<U>, which completes the returned future, as an exception does.
-  // If no thread can be started for `function`, it is not called, and the
-  // returned future fails with RESOURCE_EXHAUSTED.
+  // Calls `function` with the StatusOr<T> once it is available. The function
+  // runs through RunCallback, under the CallContext of the call that created
+  // this future. It returns a StatusOr<U>, which completes the returned future.
+  // If it throws, the returned future fails. If no thread can be started,
+  // `function` is not called, and the returned future fails with
+  // RESOURCE_EXHAUSTED.
   //
-  // The callbacks of a work's future, and of the futures that follow from it,
-  // may start collectives. Those match the collectives of the other ranks'
-  // callbacks, in the order in which the callbacks were added.
+  // The callbacks of a work's future, and of the futures that are chained to
+  // it, may start collectives. These are matched with the collectives of the
+  // other ranks' callbacks, in the order in which the callbacks were added.
   template <typename Function>
   auto Then(Function function) const {
     using U =
@@ -91,9 +95,10 @@ class Future {
     return next->future();
   }
 
-  // Calls `listener` with the result on the thread that sets the result, or at
-  // once if it is there. This needs no thread of its own, but `listener` must
-  // not block, throw or call a group: the thread may hold the group's locks.
+  // Calls `listener` with the result on the thread that sets the result, or
+  // immediately if the result is already set. This needs no thread of its own,
+  // but `listener` must not block, throw or call a group: the thread may hold
+  // the group's locks.
   using Listener = absl::AnyInvocable<void(const absl::StatusOr<T>&)>;
   void OnReady(Listener listener) const {
     absl::ReleasableMutexLock lock(&state_->mutex);
@@ -106,7 +111,8 @@ class Future {
     listener(result);
   }
 
-  // Where its callbacks take their tickets. Null unless it follows from a work.
+  // Returns the list in which this future's callbacks take their tickets. It is
+  // null unless the future belongs to a work or is chained to a work's future.
   const std::shared_ptr<CallbackList>& callback_list() const {
     return state_->callback_list;
   }
@@ -124,7 +130,7 @@ class Future {
     const CallContext context;
     const std::shared_ptr<CallbackList> callback_list;
     absl::Mutex mutex;
-    // It never changes once it is set.
+    // The result never changes once it is set.
     std::optional<absl::StatusOr<T>> result ABSL_GUARDED_BY(mutex);
     std::vector<Listener> listeners ABSL_GUARDED_BY(mutex);
   };
@@ -134,7 +140,8 @@ class Future {
   std::shared_ptr<State> state_;
 };
 
-// The writing end of a Future. Destroyed unset, it fails the future.
+// Sets the result of a Future. If a promise is destroyed before Set() is
+// called, its future fails with CANCELLED.
 template <typename T>
 class Promise {
  public:
@@ -149,7 +156,7 @@ class Promise {
 
   Future<T> future() const { return Future<T>(state_); }
 
-  // Only the first call counts.
+  // Completes the future. Calls after the first are ignored.
   void Set(absl::StatusOr<T> result) {
     // A thread that sees the result may destroy this promise at once.
     const auto state = state_;

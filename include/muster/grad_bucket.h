@@ -17,8 +17,10 @@ namespace muster {
 // reduced together. Copies share the buffer's memory.
 class GradBucket {
  public:
-  // `buffer` holds as many elements as the `parameters`, in their order; or
-  // with `sparse_gradient_indices`, those rows of its one parameter.
+  // `buffer` holds the gradients of `parameters` in order, so it has as many
+  // elements as all of them together. If `sparse_gradient_indices` is given,
+  // there is only one parameter, and `buffer` holds the rows with those
+  // indices.
   GradBucket(size_t index, size_t bucket_count, Tensor buffer,
              TensorList parameters,
              std::optional<Tensor> sparse_gradient_indices = std::nullopt);
@@ -28,27 +30,29 @@ class GradBucket {
   size_t bucket_count() const { return bucket_count_; }
   bool is_last() const { return index_ + 1 == bucket_count_; }
 
-  // "step 12, bucket 0": the name for the bucket's collectives, which keeps
-  // them from being matched with those of another bucket of the same size.
+  // Returns the name for the bucket's collectives, such as "step 12, bucket 0".
+  // The name keeps them from being matched with the collectives of another
+  // bucket of the same size.
   std::string name() const;
   void set_step(int64_t step) { step_ = step; }
 
   const Tensor& buffer() const { return buffer_; }
-  // Fails unless `buffer` is contiguous and has as many elements. Its dtype may
-  // differ.
+  // Replaces the buffer. Fails unless `buffer` is contiguous and has the same
+  // number of elements as the old buffer. Its dtype may differ.
   absl::Status set_buffer(Tensor buffer);
 
-  // For each gradient: where it starts in the buffer and how long it is, in
-  // elements, and its shape.
+  // These return each gradient's offset in the buffer, its length and its
+  // shape. Offsets and lengths are counted in elements.
   const std::vector<int64_t>& offsets() const { return offsets_; }
   const std::vector<int64_t>& lengths() const { return lengths_; }
   const std::vector<Shape>& sizes() const { return sizes_; }
 
   const TensorList& parameters() const { return parameters_; }
-  // Views of the buffer, in the parameters' shapes. Of a sparse bucket, the
-  // buffer.
+  // Returns views of the buffer that have the parameters' shapes. For a sparse
+  // bucket, returns the buffer itself.
   TensorList gradients() const;
-  // For a sparse gradient, the rows that the buffer holds. None if it is dense.
+  // Returns the indices of the rows that the buffer holds, or std::nullopt if
+  // the bucket is dense.
   const std::optional<Tensor>& sparse_gradient_indices() const {
     return sparse_gradient_indices_;
   }

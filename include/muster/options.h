@@ -14,24 +14,24 @@
 
 namespace muster {
 
-// What all ranks of a group share.
+// Options that apply to all ranks of a group.
 struct GroupOptions {
-  // Fixed once the group exists.
+  // The backend cannot be changed once the group exists.
   std::string backend = "gloo";
-  // How long a work may take: a collective once those before it have finished,
-  // and a transfer from its call.
+  // How long a work may take. For a collective, the time starts when the
+  // earlier collectives have finished. For a transfer, it starts at the call.
   absl::Duration timeout = absl::Minutes(30);
-  // Fails a collective to which a rank brings a NaN or an infinity. This and
-  // the next are on if any rank asks for them, also by MUSTER_CHECK_FINITE=1 or
-  // MUSTER_VERIFY_RESULTS=1, and pass on to subgroups.
+  // Fails a collective if a rank's input contains a NaN or an infinity. This
+  // check and the next one are on if any rank asks for them, either here or
+  // with MUSTER_CHECK_FINITE=1 or MUSTER_VERIFY_RESULTS=1. Subgroups inherit
+  // both.
   bool check_finite = false;
-  // Fails a collective whose outputs should be the same on all ranks, and are
-  // not.
+  // Fails a collective if outputs that should be the same on all ranks differ.
   bool verify_results = false;
 };
 
-// The sizes between which the coordinator chooses. All ranks must give the
-// same.
+// The range within which the coordinator chooses the size of an elastic group.
+// All ranks must give the same values.
 struct Elasticity {
   int min_size = 1;
   int max_size = 1;
@@ -39,66 +39,73 @@ struct Elasticity {
   absl::Duration last_call = absl::Seconds(2);
 };
 
-// What is not set here comes from the variable named, which `muster run` sets.
-// The first three can also come from those of Slurm, mpirun or an Indexed Job.
+// Options for Join(). A field that is not set is read from the environment
+// variable named in its comment, which `muster run` sets. The rank, size and
+// job can also come from the variables of Slurm, mpirun or a Kubernetes Indexed
+// Job.
 struct JoinOptions {
   std::optional<int> rank;  // RANK
   std::optional<int> size;  // WORLD_SIZE
   std::string job;          // MUSTER_JOB
-  // MUSTER_WORKER: the path of its socket, or HOST:PORT to use gRPC. With
-  // neither, the ranks of one host share private servers that the first starts.
+  // MUSTER_WORKER: the path of the worker's socket, or HOST:PORT to use gRPC.
+  // If no worker is configured, the ranks on one host share private servers,
+  // which the first rank starts.
   std::string worker;
   std::string token;  // MUSTER_TOKEN
-  // Of the ranks' timeouts, the shortest wins. A group that was declared at the
-  // coordinator keeps its own options.
+  // If the ranks give different timeouts, the shortest is used. A group that
+  // was declared at the coordinator keeps its declared options.
   GroupOptions group_options;
   // How long to wait for the worker, the coordinator and the other ranks.
   absl::Duration join_timeout = absl::Minutes(5);
-  // Asked ten times a second while it waits. True ends the wait with CANCELLED.
+  // Called ten times a second during the wait. If it returns true, the join
+  // fails with CANCELLED.
   std::function<bool()> cancelled;
-  // Makes the group elastic. It then takes no rank and no size.
+  // Makes the group elastic. `rank` and `size` must then not be set.
   std::optional<Elasticity> elasticity;
-  // For a worker's gRPC port, and for Commit(). The socket needs none.
+  // Used for connections to a worker's gRPC port, and for Commit(). A worker's
+  // socket does not use TLS.
   TlsFiles tls;
 };
 
 struct ReformOptions {
-  // This rank was new, and has not been given the group's state after all.
+  // Set this if the rank joined as a new rank and has not received the group's
+  // state yet.
   bool lacks_state = false;
-  // By default that of the first join.
+  // Defaults to the join timeout of the original Join().
   std::optional<absl::Duration> join_timeout;
   // As in JoinOptions.
   std::function<bool()> cancelled;
 };
 
 struct SubgroupOptions {
-  // Unique in the job. By default it is made of the parent's name and the
-  // ranks.
+  // Must be unique in the job. The default is built from the parent's name and
+  // the ranks.
   std::string name;
-  // By default the parent's.
+  // Defaults to the parent's timeout.
   std::optional<absl::Duration> timeout;
   absl::Duration join_timeout = absl::Minutes(5);
-  // Asked ten times a second while it waits. True ends the wait with CANCELLED.
+  // As in JoinOptions.
   std::function<bool()> cancelled;
 };
 
-// In each of these, `timeout` overrides the group's and counts from the call,
-// and `name` tells apart collectives that are otherwise equal: ranks must agree
-// on it.
+// The options of collectives. In each of the structs below, `timeout` overrides
+// the group's timeout and starts at the call. `name` distinguishes collectives
+// that are otherwise equal, and must be the same on all ranks.
 struct CallOptions {
   std::optional<absl::Duration> timeout;
   std::string name;
 };
 
-// Also for the other reductions that have no root.
+// Options for AllReduce() and for the other reductions that have no root.
 struct AllReduceOptions {
   ReduceOp reduce_op = ReduceOp::kSum;
   std::optional<absl::Duration> timeout;
   std::string name;
-  // For kPremulSum. Ranks must agree on it.
+  // The factor of kPremulSum. It must be the same on all ranks.
   double factor = 1;
-  // For AllReduce() of float32: kFloat16 or kBFloat16, to send half as much
-  // between workers and get a result of that precision.
+  // Only for AllReduce() of float32. With kFloat16 or kBFloat16, workers
+  // exchange half as many bytes, and the result has the precision of that
+  // dtype.
   std::optional<DType> wire_dtype;
 };
 
@@ -129,17 +136,19 @@ struct RootOptions {
 inline constexpr int kAnySource = -1;
 
 struct TransferOptions {
-  // A receive takes only a send with the same tag. Within 2^53.
+  // A receive matches only a send with the same tag. The tag must be between
+  // -2^53 and 2^53.
   int64_t tag = 0;
   std::optional<absl::Duration> timeout;
 };
 
 struct BoxedOptions {
-  // The operator's numbers by name, such as {{"k", 10}}.
+  // The operator's numeric arguments by name, such as {{"k", 10}}.
   std::map<std::string, double> arguments;
   std::optional<ReduceOp> reduce_op;
   std::optional<DType> wire_dtype;
-  // For an operator that does not work in place. If empty, the work makes them.
+  // The outputs of an operator that does not work in place. If this list is
+  // empty, the work allocates them.
   TensorList outputs;
   std::optional<absl::Duration> timeout;
   std::string name;

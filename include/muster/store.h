@@ -20,7 +20,8 @@ class CoordinatorClient;
 class FastReadStream;
 class UndoQueue;
 
-// What is not set here comes from the variable named, which `muster run` sets.
+// Options for Store::Connect(). A field that is not set is read from the
+// environment variable named in its comment, which `muster run` sets.
 struct StoreOptions {
   std::string coordinator;  // MUSTER_COORDINATOR, "HOST:PORT,..."
   std::string job;          // MUSTER_JOB
@@ -31,59 +32,64 @@ struct StoreOptions {
   TlsFiles tls;
 };
 
-// A job's key-value store at the coordinator, with the semantics of PyTorch's
-// TCPStore. Keys are UTF-8 of up to 8,191 bytes, and values any 8 MiB; both may
-// be empty or hold NUL. Calls are retried while the coordinator is out of
-// reach, and take effect once. Cheap to copy. Thread-safe.
+// A client of a job's key-value store, which the coordinator keeps. It has the
+// semantics of PyTorch's TCPStore. A key is UTF-8 of up to 8,191 bytes, and a
+// value is up to 8 MiB of arbitrary bytes. Both may be empty or contain NUL.
+// Calls are retried while the coordinator is unreachable, and a retried call
+// takes effect only once. A Store is cheap to copy and thread-safe.
 //
-// A wait that runs out fails with DEADLINE_EXCEEDED and says what it waited
-// for. If the coordinator stays out of reach, a call fails with UNAVAILABLE and
-// may have taken effect or not. A write fails with UNKNOWN if it is retried so
-// late that the coordinator cannot tell whether it has taken effect.
+// A wait that times out fails with DEADLINE_EXCEEDED, and the error says what
+// it waited for. If the coordinator stays unreachable, a call fails with
+// UNAVAILABLE, and may or may not have taken effect. A write fails with UNKNOWN
+// if it is retried so late that the coordinator cannot tell whether it has
+// already taken effect.
 class Store {
  public:
   struct Change {
     std::string key;
-    // None if the key was deleted.
+    // std::nullopt if the key was deleted.
     std::optional<std::string> value;
     int64_t revision;
   };
 
   struct Popped {
     std::string value;
-    // For QueueReturn().
+    // Pass this to QueueReturn() to put the value back.
     std::string receipt;
   };
 
   struct Meeting {
-    // The same for all who met, and never used before.
+    // An id that is the same for all callers in this meeting, and that no
+    // earlier meeting had.
     std::string id;
     int rank;
   };
 
-  // A caller's part in a group of launchers, whose size can change.
+  // The result of Attend(): a caller's membership in an elastic group of
+  // launchers.
   struct Attendance {
     Meeting meeting;
     int size;
     std::string member_id;
   };
 
-  // Does not wait for a connection.
+  // Creates a client without waiting for a connection. Fails if an option is
+  // missing or invalid.
   static absl::StatusOr<Store> Connect(const StoreOptions& options = {});
 
-  // The same store with another timeout.
+  // Returns a copy of this client that has a different timeout.
   Store WithTimeout(absl::Duration timeout) const;
   absl::Duration timeout() const { return timeout_; }
 
-  // The same store with calls that can be cancelled. A call that waits asks
-  // `cancelled` at least ten times a second, on the caller's thread, and fails
-  // with CANCELLED once it returns true. A cancelled QueuePop() takes nothing,
-  // and a cancelled Meet() or Attend() withdraws its claim. Any other write may
-  // have taken effect or not.
+  // Returns a copy of this client whose calls can be cancelled. A waiting call
+  // invokes `cancelled` at least ten times a second, on the calling thread, and
+  // fails with CANCELLED once it returns true. A cancelled QueuePop() removes
+  // nothing from the queue, and a cancelled Meet() or Attend() withdraws its
+  // claim. Any other cancelled write may or may not have taken effect.
   Store WithCancellation(std::function<bool()> cancelled) const;
 
   absl::Status Set(const std::string& key, const std::string& value) const;
-  // Waits for the key.
+  // Waits until the key exists, and returns its value.
   absl::StatusOr<std::string> Get(const std::string& key) const;
   // Adds to a counter kept as decimal text, and returns the sum.
   absl::StatusOr<int64_t> Add(const std::string& key, int64_t amount) const;
@@ -93,68 +99,78 @@ class Store {
                                          const std::string& expected,
                                          const std::string& desired) const;
   absl::Status Append(const std::string& key, const std::string& value) const;
-  // Returns whether the key was there.
+  // Deletes the key, and returns whether it existed.
   absl::StatusOr<bool> Delete(const std::string& key) const;
 
-  // Whether each key has a value or a queue that is not empty.
+  // Returns true if every key has a value or a non-empty queue.
   absl::StatusOr<bool> Check(const std::vector<std::string>& keys) const;
-  // Waits until that is so.
+  // Waits until every key has a value or a non-empty queue.
   absl::Status Wait(const std::vector<std::string>& keys) const;
-  // Waits for all keys.
+  // Waits until all keys exist, and returns their values.
   absl::StatusOr<std::vector<std::string>> MultiGet(
       const std::vector<std::string>& keys) const;
-  // The quick try with which Get() and MultiGet() begin. It takes at most half
-  // a second, and gives nothing if a key is missing or anything is amiss.
+  // Reads the keys without waiting for them. Get() and MultiGet() try this fast
+  // path first. It takes at most half a second, and returns an empty vector if
+  // a key is missing or if any error occurs.
   std::vector<std::string> Peek(const std::vector<std::string>& keys) const;
-  // Sets all keys or none. Of duplicates, the last wins.
+  // Sets all keys atomically. If a key occurs more than once, its last value is
+  // used.
   absl::Status MultiSet(
       const std::vector<std::pair<std::string, std::string>>& entries) const;
-  // These two leave out queues.
+  // Count() returns the number of keys, and List() returns the keys that start
+  // with `prefix`. Neither includes queues.
   absl::StatusOr<int64_t> Count() const;
   absl::StatusOr<std::vector<std::string>> List(
       const std::string& prefix = "") const;
 
   absl::Status QueuePush(const std::string& key,
                          const std::string& value) const;
-  // Without `block`, an empty queue gives NOT_FOUND.
+  // Removes and returns the first value of a queue. If the queue is empty, it
+  // waits for a value, or fails with NOT_FOUND if `block` is false.
   absl::StatusOr<std::string> QueuePop(const std::string& key,
                                        bool block = true) const;
-  // QueuePop() for a caller that may fail to pass the value on.
+  // Like QueuePop(), but also returns a receipt. A caller that cannot deliver
+  // the value can use the receipt to put it back.
   absl::StatusOr<Popped> QueuePopWithReceipt(const std::string& key,
                                              bool block = true) const;
-  // Puts a popped value back at the front of its queue. Doing so twice changes
-  // nothing. A receipt is good for ten minutes; see docs/limits.md.
+  // Puts a popped value back at the front of its queue. Repeating the call has
+  // no further effect. A receipt is valid for ten minutes (see docs/limits.md).
+  // Fails with NOT_FOUND if the coordinator no longer has the value.
   absl::Status QueueReturn(const std::string& key,
                            const std::string& receipt) const;
   absl::StatusOr<int64_t> QueueLength(const std::string& key) const;
 
-  // Waits until `size` callers have come to this key, which serves once.
+  // Waits until `size` callers have reached the barrier at this key. A key can
+  // be used for only one barrier.
   absl::Status Barrier(const std::string& key, int64_t size) const;
 
-  // Waits until `size` callers have come to this group, which serves any number
-  // of times. Each brings its rank, or else gets a free one. A caller that dies
-  // while it waits no longer counts. The id makes a prefix under which no
-  // earlier attempt has left keys.
+  // Waits until `size` callers have arrived in this group. A group can be used
+  // for any number of meetings. A caller that gives no rank is assigned a free
+  // one. A caller that dies while it waits is no longer counted. Use the
+  // returned id as a key prefix to avoid keys left by earlier attempts.
   absl::StatusOr<Meeting> Meet(const std::string& group, int size,
                                std::optional<int> rank = std::nullopt) const;
+  // Returns the number of callers that are waiting in Meet() for this group.
   absl::StatusOr<int> WaitingToMeet(const std::string& group) const;
 
-  // Meet() for an elastic group; see muster.v1.Elasticity. `caller` is the same
-  // each time. It stays a member, whom the next meeting waits for, until it
-  // retires or makes no Poll() for a lease.
+  // Like Meet(), but for an elastic group; see muster.v1.Elasticity. `caller`
+  // identifies the caller, and must be the same in each of its calls. The
+  // caller remains a member, and the next meeting waits for it, until it calls
+  // Retire() or does not call Poll() for the length of a lease.
   absl::StatusOr<Attendance> Attend(const std::string& group,
                                     const std::string& caller, int min_size,
                                     int max_size,
                                     absl::Duration last_call) const;
-  // Returns whether it is time to attend again.
+  // Renews the member's lease, and returns whether it should call Attend()
+  // again.
   absl::StatusOr<bool> Poll(const std::string& group,
                             const std::string& member_id) const;
   absl::Status Retire(const std::string& group,
                       const std::string& member_id) const;
 
-  // Calls `visit` for each key with the prefix, and then for each change to
-  // one, until it returns false. Fails with OUT_OF_RANGE if it falls too far
-  // behind.
+  // Calls `visit` for each key that starts with `prefix`, and then for each
+  // change to such a key, until `visit` returns false. Fails with OUT_OF_RANGE
+  // if the watch falls too far behind the changes.
   absl::Status Watch(const std::string& prefix,
                      const std::function<bool(const Change&)>& visit) const;
 
@@ -169,7 +185,8 @@ class Store {
             Cancellation& cancellation) const;
   std::vector<std::string> Peek(const std::vector<std::string>& keys,
                                 Cancellation& cancellation) const;
-  // Makes sure that a claim whose caller has given up holds no rank.
+  // Withdraws the claim of a caller that has given up, so that the claim does
+  // not keep a rank occupied.
   void WithdrawClaim(const std::string& group,
                      const std::string& member_id) const;
 

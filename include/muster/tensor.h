@@ -22,25 +22,29 @@ using Shape = absl::InlinedVector<int64_t, 4>;
 inline constexpr int kMaxDimensions = 64;
 inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 40;
 
-// The number of elements. Fails for an unknown dtype, a negative extent, or a
-// tensor past the limits above.
+// Returns the number of elements. Fails if the dtype is unknown, a dimension is
+// negative, or the tensor would exceed the limits above.
 absl::StatusOr<int64_t> CountElements(DType dtype,
                                       absl::Span<const int64_t> shape);
 
-// "float32[1024, 512]".
+// Returns a description such as "float32[1024, 512]".
 std::string DescribeTensor(DType dtype, absl::Span<const int64_t> shape);
 
-// A typed view of memory, cheap to copy. It keeps the memory alive only if it
-// has an owner; otherwise the caller must, until the works on it have ended.
-// A tensor made from bad arguments fails Check(), and any call that takes it.
+// A typed view of memory that is cheap to copy. A tensor keeps its memory alive
+// only if it has an owner. Otherwise the caller must keep the memory alive
+// until all works that use it have ended. If a tensor is constructed from bad
+// arguments, Check() returns the error, and any call that is given the tensor
+// fails.
 class Tensor {
  public:
   Tensor() = default;
-  // `strides` count elements and may be negative; empty means row-major.
+  // `strides` are counted in elements and may be negative. Empty strides mean
+  // row-major order. The tensor and its copies hold a reference to `owner`.
   Tensor(void* data, DType dtype, Shape shape, Shape strides = {},
          std::shared_ptr<void> owner = nullptr);
 
-  // A view of a vector, an array or a span, in one dimension.
+  // Returns a one-dimensional view of a vector, an array or a span. The view
+  // does not own the memory.
   template <typename T>
   static Tensor Of(absl::Span<T> values) {
     using Element = std::remove_const_t<T>;
@@ -57,30 +61,35 @@ class Tensor {
   const Shape& shape() const { return shape_; }
   int64_t count() const { return count_; }
   int64_t bytes() const { return count_ == 0 ? 0 : count_ * SizeOf(dtype_); }
-  // In elements, one for each dimension. Empty if the tensor is contiguous.
+  // Returns the stride of each dimension, in elements. The result is empty if
+  // the tensor is contiguous.
   const Shape& strides() const { return strides_; }
   bool contiguous() const { return strides_.empty(); }
   const std::shared_ptr<void>& owner() const { return owner_; }
 
-  // The elements. The tensor must be contiguous and of T's dtype.
+  // Returns the elements. The tensor must be contiguous and have the dtype of
+  // T.
   template <typename T>
   absl::Span<T> values() const {
     RequireContiguous(DTypeOf<std::remove_const_t<T>>());
     return {reinterpret_cast<T*>(data_), static_cast<size_t>(count_)};
   }
 
-  // The part of a contiguous tensor that starts `offset` elements in.
+  // Returns a view with the given shape that starts at element `offset`. This
+  // tensor must be contiguous.
   Tensor View(int64_t offset, Shape shape) const;
 
-  // Some positions along the first dimension, also of a strided tensor.
+  // Returns a view of `count` rows along the first dimension, starting at row
+  // `first`. This tensor may be strided.
   Tensor Rows(int64_t first, int64_t count) const;
 
   absl::Status Check() const { return status_; }
-  // The first byte of its memory and the one after the last. It must not be
-  // empty.
+  // Returns the address of the tensor's first byte and the address after its
+  // last byte. The tensor must not be empty.
   std::pair<const std::byte*, const std::byte*> extent() const;
-  // Copy `count` elements, from the `first` in row-major order on, out of the
-  // tensor into packed memory, and back.
+  // Pack() copies `count` elements from the tensor to contiguous memory,
+  // starting at element `first` in row-major order. Unpack() copies in the
+  // other direction.
   void Pack(int64_t first, int64_t count, std::byte* packed) const;
   void Unpack(int64_t first, int64_t count, const std::byte* packed) const;
 
@@ -105,29 +114,31 @@ class Tensor {
 
 using TensorList = std::vector<Tensor>;
 
-// A tensor in ordinary memory that it owns, with undefined contents.
+// Returns a tensor that owns ordinary heap memory with undefined contents.
+// Fails if the shape is invalid or the memory cannot be allocated.
 absl::StatusOr<Tensor> AllocateHeap(DType dtype, Shape shape);
 
-// Cuts a tensor along its first dimension into views of these many rows, which
-// must add up to all.
+// Splits a tensor along its first dimension into views with the given numbers
+// of rows. The numbers must add up to the size of that dimension.
 TensorList SplitRows(const Tensor& tensor, absl::Span<const int64_t> rows);
 
 // A sparse tensor in coordinate form. An index may occur more than once, and
 // its values then add up.
 struct SparseTensor {
   // int64[sparse dimensions, entries]. With one sparse dimension,
-  // int64[entries] will do.
+  // int64[entries] is also accepted.
   Tensor indices;
   // [entries, dense dimensions...].
   Tensor values;
-  // Of the whole: the sparse dimensions, then the dense ones.
+  // The shape of the whole tensor: the sparse dimensions, then the dense ones.
   Shape shape;
 };
 
 // Returns a tensor of zeros in memory that the worker can map. Collectives use
 // this tensor, and any contiguous view of it, without copying. It can be used
-// in any number of groups. It holds one file descriptor, and lives as long as
-// any view of it does.
+// in any number of groups. The memory holds one file descriptor, and is freed
+// when the tensor and all views of it have been destroyed. Fails if the shape
+// is invalid, or if the memory or the descriptor cannot be allocated.
 absl::StatusOr<Tensor> AllocateShared(DType dtype, Shape shape);
 
 }  // namespace muster

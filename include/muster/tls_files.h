@@ -7,25 +7,29 @@
 
 namespace muster {
 
-// The paths of PEM files. They are read again when they change.
+// The TLS settings of a client or a server, mainly the paths of PEM files. The
+// files are read again when they change.
 struct TlsFiles {
-  // These, with each that is empty taken from its variable.
+  // Returns a copy in which each empty field is read from its environment
+  // variable.
   TlsFiles OrEnv() const;
 
-  // Fails, naming the file, unless they can be used together.
+  // Checks that the files can be used together. The error names the file at
+  // fault.
   absl::Status Check() const;
 
-  // Whether to speak TLS.
+  // Returns whether TLS is enabled.
   bool on() const { return !ca.empty(); }
 
-  // MUSTER_TLS_CA: the authorities that the other side's certificate must be
-  // from.
+  // MUSTER_TLS_CA: the certificate authorities, one of which must have signed
+  // the other side's certificate.
   std::string ca;
-  // MUSTER_TLS_CERT and MUSTER_TLS_KEY: this side's chain and its key.
+  // MUSTER_TLS_CERT and MUSTER_TLS_KEY: this side's certificate chain and
+  // private key.
   std::string cert;
   std::string key;
   // MUSTER_TLS_SERVER_NAME: the name that a server's certificate must have, if
-  // that is not the name by which the server is called.
+  // it differs from the host name in the server's address.
   std::string server_name;
 };
 

@@ -16,61 +16,75 @@
 
 namespace muster {
 
-// The ranks that an error blames, ascending; none if it blames no rank.
+// Returns the ranks that `error` reports as at fault, in ascending order. The
+// result is empty if the error names no rank.
 std::vector<int> AtFault(const absl::Status& error);
 
-// A handle to one asynchronous collective or transfer of one rank. Copies share
-// the work, and it goes on when all are gone. Until it has completed, its
-// tensors must stay alive, and the program itself must leave them alone. Other
-// works may use them: works that share memory take effect in the order in which
-// the process submitted them. Thread-safe.
+// A handle to one asynchronous collective or transfer of one rank. Copies refer
+// to the same work, and the work continues even if all copies are destroyed.
+// Until the work has completed, its tensors must stay alive, and the program
+// must not read or write them directly. Other works may use them, because works
+// that share memory take effect in the order in which the process submitted
+// them. Thread-safe.
 class Work {
  public:
   explicit Work(std::shared_ptr<WorkState> state) : state_(std::move(state)) {}
 
-  // A work that completes as `future` does. It has no sequence number.
+  // Returns a work that completes with the result of `future`. It has no
+  // sequence number.
   static Work FromFuture(const Future<TensorList>& future);
-  // A work that has failed without being submitted.
+  // Returns a work that has already failed with `error` and was never
+  // submitted.
   static Work Refused(absl::string_view op_type, absl::Status error,
                       std::shared_ptr<CallbackList> callback_list = nullptr);
 
-  // Returns the work's status. If `timeout` runs out first, it returns
-  // DEADLINE_EXCEEDED, IsCompleted() is false and the work goes on.
+  // Waits for the work to complete, and returns its status. If `timeout`
+  // expires first, returns DEADLINE_EXCEEDED. In that case IsCompleted() is
+  // false and the work continues.
   absl::Status Wait(absl::Duration timeout = absl::InfiniteDuration()) const;
-  // Makes the outputs safe to use from this thread, which on a CPU is to wait.
+  // Makes the outputs safe to use from this thread, which for CPU tensors is
+  // the same as Wait().
   absl::Status Synchronize() const { return Wait(); }
-  // Ends the generation on every rank, with this one at fault, unless the work
-  // has completed. Does not wait: the buffers are in use until it has.
+  // Ends the generation on every rank, and reports this rank as at fault. Does
+  // nothing if the work has completed. Does not wait, so the tensors remain in
+  // use until the work has completed.
   void Abort() const;
-  // Fails a pending send or receive as if a timeout of its own, of this length,
-  // had run out now. Does not wait, and does nothing for any other work.
+  // Fails a pending send or receive as if it had its own timeout of this
+  // length, and that timeout had just expired. Does not wait, and does nothing
+  // for any other work.
   void Expire(absl::Duration timeout) const;
 
   bool IsCompleted() const;
   bool IsSuccess() const { return IsCompleted() && state_->result().ok(); }
-  // The error of a work that has failed; OK for any other.
+  // Returns the error if the work has failed, and OK if it is pending or has
+  // succeeded.
   absl::Status Exception() const;
-  // The tensors that the work wrote on this rank. Waits for them.
+  // Waits for the work, and returns the tensors that it wrote on this rank, or
+  // its error.
   absl::StatusOr<TensorList> Result() const;
 
   Future<TensorList> GetFuture() const { return state_->GetFuture(); }
-  // Holds the status code, also of a work that failed.
+  // Returns a future that holds the work's status code. The future has a value
+  // even if the work fails.
   Future<absl::StatusCode> GetResultCodeFuture() const;
-  // For a binding that runs callbacks itself: where those take their tickets.
+  // Returns the list in which this work's callbacks take their tickets. It is
+  // for bindings that run callbacks themselves.
   std::shared_ptr<CallbackList> callback_list() const {
     return state_->callback_list();
   }
 
-  // The position in the generation, from 0; -1 if the work never had one. A
-  // rank's transfers count apart from its collectives.
+  // Returns the work's position in the generation, starting at 0, or -1 if the
+  // work was never submitted. A rank's transfers are numbered separately from
+  // its collectives.
   int64_t sequence_number() const { return state_->identity().sequence_number; }
   // The operator's name, such as "allreduce".
   absl::string_view op_type() const { return state_->identity().op_type; }
-  // The rank that the data comes from, if that is one rank. A receive from any
-  // rank has it once it has succeeded.
+  // Returns the rank that the data comes from, if there is exactly one. For a
+  // receive from any rank, it is known once the work has succeeded.
   std::optional<int> source_rank() const { return state_->source_rank(); }
   const CallContext& context() const { return state_->identity().context; }
-  // From when the worker took the work until it ended; none before that.
+  // Returns the time from when the worker accepted the work until the work
+  // ended, or std::nullopt while the work is pending.
   std::optional<absl::Duration> duration() const;
 
  private:

@@ -14,22 +14,23 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 
-// Callbacks run at the same time, and in a different order on each rank. But
-// all ranks add them in the same order, so the collectives that they start
-// follow that order.
+// This file orders the collectives that callbacks start. Callbacks run
+// concurrently, and in a different order on each rank. But all ranks add their
+// callbacks in the same order, so that order is used for the collectives.
 //
 // A callback takes a ticket when it is added, and holds it until it returns.
 // Before it starts a collective, it waits until its ticket is the first of its
-// list. A callback that starts no collective never waits. A callback that is
-// added inside another goes just before that one, which may then wait for it.
+// list. A callback that starts no collective never waits. If a callback adds
+// another callback, the new ticket is placed just before its own, so the outer
+// callback can wait for the inner one.
 //
 // Everything here is thread-safe.
 namespace muster {
 
 class CallbackTicket;
 
-// The tickets for the callbacks of one group's collectives, or of its
-// transfers.
+// An ordered list of tickets. A group has one list for the callbacks of its
+// collectives, and one for the callbacks of its transfers.
 class CallbackList {
  public:
   // The group whose works the callbacks were added to.
@@ -54,14 +55,16 @@ class CallbackList {
     return all_subgroups_;
   }
 
-  // The tag of the first ticket, if there is any.
+  // Returns the tag of the first ticket, or std::nullopt if the list is empty.
   std::optional<int64_t> first_tag() const;
 
-  // These two surround each collective that one of its callbacks starts.
+  // Called at the start and at the end of each collective that one of the
+  // list's callbacks starts.
   void BeginCollective();
   void EndCollective();
-  // When a first ticket or a collective last ended. While a collective is under
-  // way, which has a timeout of its own, this is the present.
+  // Returns when the list last made progress, which is when its first ticket or
+  // a collective ended. While a collective is pending, returns the current
+  // time, because the collective has its own timeout.
   absl::Time last_progress() const;
 
  private:
@@ -77,28 +80,30 @@ class CallbackList {
 // One callback's place in the order. It must be owned by a shared_ptr.
 class CallbackTicket : public std::enable_shared_from_this<CallbackTicket> {
  public:
-  // Goes to the end of `list`, or just before the ticket that is in force on
-  // this thread. With neither, the ticket has no effect.
+  // Inserts the ticket just before this thread's current ticket if there is
+  // one, and otherwise at the end of `list`. If `list` is null too, the ticket
+  // has no effect.
   explicit CallbackTicket(std::shared_ptr<CallbackList> list, int64_t tag = 0);
   CallbackTicket(const CallbackTicket&) = delete;
   CallbackTicket& operator=(const CallbackTicket&) = delete;
   ~CallbackTicket() { End(); }
 
-  // The ticket that is in force on this thread, or null.
+  // Returns this thread's current ticket, or null.
   static CallbackTicket* Current();
 
   const std::shared_ptr<CallbackList>& list() const { return list_; }
   int64_t tag() const { return tag_; }
 
-  // Puts the ticket in force on this thread, which must then call End().
+  // Makes this the current ticket of the calling thread, which must later call
+  // End().
   void Begin();
-  // Takes it out of its lists. Only the first call counts.
+  // Removes the ticket from its lists. Calls after the first are ignored.
   void End();
-  // Calls `callback` between those two, through RunCallback.
+  // Runs `callback` through RunCallback, between Begin() and End().
   absl::Status Start(std::function<void()> callback);
 
   // Returns whether the ticket has become the first of `list` within `timeout`.
-  // That is list(), or its all_subgroups().
+  // `list` must be list() or its all_subgroups().
   bool AwaitTurn(const CallbackList& list, absl::Duration timeout) const;
 
  private:
@@ -111,9 +116,9 @@ class CallbackTicket : public std::enable_shared_from_this<CallbackTicket> {
     CallbackList* list = nullptr;
     std::list<CallbackTicket*>::iterator position;
   };
-  // In list(), and in its all_subgroups().
+  // The ticket's positions in list() and in that list's all_subgroups().
   std::array<Place, 2> places_;
-  // From Start() until a thread takes it.
+  // Holds the callback from Start() until a thread takes it to run it.
   std::function<void()> callback_;
   bool wants_thread_ = false;
 };

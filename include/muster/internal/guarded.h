@@ -9,12 +9,12 @@
 
 namespace muster {
 
-// The error for an exception from `who`. `error` is null if the exception is
-// not a std::exception.
+// Converts an exception that `who` has thrown into a status. `error` is null if
+// the exception is not a std::exception.
 absl::Status ExceptionError(absl::string_view who, const std::exception* error);
 
 // Calls `function`, which returns a Status or a StatusOr, and turns anything
-// that it throws into an error. `who` names it in the message.
+// that it throws into an error. `who` names the function in the message.
 template <typename Function>
 auto Guarded(absl::string_view who, Function&& function)
     -> decltype(function()) {

@@ -17,8 +17,9 @@
 
 namespace muster {
 
-// What every work has, in a rank (behind Work) or in a worker (as AsyncWork):
-// an identity, and an outcome that is set once. Thread-safe.
+// The state that all works have in common: an identity, and an outcome that is
+// set once. In a rank, Work is a handle to this state. In a worker, AsyncWork
+// derives from it. Thread-safe.
 class WorkState {
  public:
   struct Identity {
@@ -37,8 +38,8 @@ class WorkState {
 
   const Identity& identity() const { return identity_; }
 
-  // Only the first call counts. `source_rank` is for a work that has only now
-  // learned it.
+  // Completes the work. Calls after the first are ignored. Pass `source_rank`
+  // if it was not known when the work was created.
   void Finish(absl::StatusOr<TensorList> result, absl::Duration duration,
               std::optional<int> source_rank = std::nullopt);
 
@@ -53,14 +54,15 @@ class WorkState {
   }
 
   Future<TensorList> GetFuture();
-  // Where its callbacks take their tickets, or null.
+  // Returns the list in which the work's callbacks take their tickets, or null.
   virtual std::shared_ptr<CallbackList> callback_list() const {
     return nullptr;
   }
 
   // Returns when the work has completed, or at `deadline`.
   virtual void Await(absl::Time deadline);
-  // Fails the work, though not before nothing touches its buffers any more.
+  // Fails the work. The work completes only once nothing uses its buffers any
+  // more.
   virtual void Abort();
   // See Work::Expire().
   virtual void Expire(absl::Duration /*timeout*/) {}

@@ -16,7 +16,7 @@
 #include "muster/muster.h"
 #include "muster/work.h"
 
-// What all functions of the C ABI share.
+// Types and helpers that all functions of the C ABI share.
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct muster_error {
@@ -27,7 +27,7 @@ struct muster_error {
 
 struct muster_work {
   muster::Work work;
-  // What muster_work_result() has handed out. It is set once.
+  // The outputs that muster_work_result() has returned. They are set only once.
   absl::Mutex mutex;
   std::optional<muster::TensorList> tensors;
   std::vector<muster_tensor> outputs;
@@ -43,7 +43,8 @@ inline muster_error* ToError(const absl::Status& status) {
                                 AtFault(status)};
 }
 
-// No exception may reach a caller in C.
+// Calls `function`, and converts its status or exception into an error. No
+// exception may reach a caller in C.
 template <typename Function>
 muster_error* Attempt(Function function) {
   return ToError(Guarded("the C interface", function));
@@ -59,16 +60,18 @@ inline absl::Duration WaitLimit(int64_t nanoseconds) {
                          : absl::Nanoseconds(nanoseconds);
 }
 
-// Empty if the caller has given no flag.
+// Returns a function that reads the cancellation flag, or null if the caller
+// gave no flag.
 inline std::function<bool()> WatchFlag(const volatile int64_t* cancelled) {
   if (cancelled == nullptr) return nullptr;
   return
       [cancelled] { return __atomic_load_n(cancelled, __ATOMIC_RELAXED) != 0; };
 }
 
-// A struct that a caller of any release made. Fields that this release lacks
-// must be zero. The fields that an older caller lacks are zero. `first_size`
-// is the size that the struct had when it was introduced.
+// Copies a struct from a caller that may have been built against any release.
+// Fields that this release does not know must be zero. Fields that an older
+// caller does not know are set to zero. `first_size` is the size that the
+// struct had when it was introduced.
 template <typename Struct>
 absl::StatusOr<Struct> ReadSized(const Struct* given,
                                  int64_t first_size = sizeof(Struct)) {
@@ -80,7 +83,9 @@ absl::StatusOr<Struct> ReadSized(const Struct* given,
   const int64_t size = std::min(kKnown, given->struct_size);
   if (std::any_of(bytes + size, bytes + given->struct_size,
                   [](char byte) { return byte != 0; }))
-    return Invalid("the call sets a field of a later release");
+    return Invalid(
+        "the call sets a field of a later release, which this library does not "
+        "know; upgrade libmuster or leave the field 0");
   Struct read = {};
   std::memcpy(&read, given, size);
   return read;

@@ -18,8 +18,8 @@ muster_error* muster_work_on_done(const muster_work* work,
     if (callback == nullptr) return muster::Invalid("callback is NULL");
     MUSTER_ASSIGN_OR_RETURN(std::unique_ptr<muster::CallbackReservation> made,
                             muster::CallbackReservation::Make());
-    // In a forked child, this wait fails a work of the parent, which would
-    // otherwise never end.
+    // In a forked child, this wait fails a work that was inherited from the
+    // parent. That work would otherwise never end.
     work->work.Wait(absl::ZeroDuration()).IgnoreError();
     work->work.GetFuture().OnReady(
         [reservation = muster::ForkGuard::Share(std::move(made)),

@@ -11,8 +11,8 @@
 
 namespace muster {
 
-// Thread-safe. In a forked child it stays empty, because a thread of the parent
-// may have held its lock.
+// The queue behind muster_completions. Thread-safe. In a forked child it stays
+// empty, because a thread of the parent may have held its lock.
 class TagQueue {
  public:
   void Put(int64_t tag) {
@@ -21,8 +21,8 @@ class TagQueue {
     tags_.push_back(tag);
   }
 
-  // Has one waiting thread poll `work` for a moment, as Work::Wait() does. A
-  // small work is then reported without the group's own thread having to wake.
+  // Makes one waiting thread poll `work` briefly, as Work::Wait() does. A small
+  // work is then reported without the group's own thread having to wake.
   void Expect(Work work) {
     if (fork_guard_.in_child()) return;
     absl::MutexLock lock(&mutex_);
@@ -46,7 +46,7 @@ class TagQueue {
 
  private:
   static constexpr absl::Duration kPollTime = absl::Microseconds(500);
-  // How long the tag of another work may go unnoticed meanwhile.
+  // How long the tag of another work may go unnoticed while a thread polls.
   static constexpr absl::Duration kPollSlice = absl::Microseconds(100);
 
   bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
@@ -87,8 +87,8 @@ muster_error* muster_completions_create(muster_completions** queue) {
 
 void muster_completions_add(muster_completions* queue, const muster_work* work,
                             int64_t tag) {
-  // In a forked child, this wait fails a work of the parent, which would
-  // otherwise never end.
+  // In a forked child, this wait fails a work that was inherited from the
+  // parent. That work would otherwise never end.
   if (work != nullptr) work->work.Wait(absl::ZeroDuration()).IgnoreError();
   if (work == nullptr || work->work.IsCompleted()) {
     queue->tags->Put(tag);

@@ -81,7 +81,7 @@ absl::StatusOr<Store::Meeting> Meet(const Store& store,
   int rank = 0;
   if (size != static_cast<int>(size) ||
       (arguments.size() == 2 && !absl::SimpleAtoi(arguments[1], &rank)))
-    return Invalid("the size or the rank is out of range");
+    return Invalid("the size or the rank is not a number that fits in 32 bits");
   return store.Meet(arguments[0], static_cast<int>(size),
                     arguments.size() == 2 ? std::optional(rank) : std::nullopt);
 }
@@ -92,7 +92,9 @@ absl::Status Attend(const Store& store, const Arguments& arguments,
   int most = 0;
   if (!absl::SimpleAtoi(arguments[2], &least) ||
       !absl::SimpleAtoi(arguments[3], &most))
-    return Invalid("the sizes are out of range");
+    return Invalid(
+        "the minimum and maximum sizes must be decimal numbers that fit in 32 "
+        "bits");
   MUSTER_ASSIGN_OR_RETURN(const Store::Attendance joined,
                           store.Attend(arguments[0], arguments[1], least, most,
                                        absl::Nanoseconds(last_call)));
@@ -165,7 +167,8 @@ absl::Status Perform(const Store& store, int64_t method,
 
 muster_error* muster_find_place(int64_t* rank, int64_t* size) {
   return muster::Attempt([&]() -> absl::Status {
-    // A number that is given only keeps its variable from being read.
+    // PlaceOrEnv() gets 0 for a number that the caller has given. That only
+    // keeps it from reading the corresponding variable.
     const auto given = [](int64_t number) {
       return number == -1 ? std::nullopt : std::optional(0);
     };

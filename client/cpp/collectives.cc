@@ -1,5 +1,5 @@
-// The calls of Group that submit works. Each only arranges its arguments as its
-// operator takes them.
+// The methods of Group that submit works. Each one only converts its arguments
+// to the form that its operator takes.
 
 #include "client/cpp/group/membership.h"
 #include "core/base/status.h"
@@ -32,9 +32,10 @@ Work SubmitWithOutputs(Membership& membership, Call call, TensorList inputs,
   return membership.Submit(std::move(call), std::move(inputs), site);
 }
 
-// Cuts each tensor into `parts` equal ones, if the list has one for each of
-// `sets`. `models` give the parts their shapes, where they fit. What does not
-// divide is left for the operator to refuse.
+// If `list` has exactly `sets` tensors, splits each into `parts` equal parts.
+// The parts take their shape from the corresponding tensor of `models` if its
+// size matches. If a tensor cannot be split evenly, the list is returned
+// unchanged, and the operator rejects it.
 TensorList IntoParts(TensorList list, size_t sets, int parts,
                      const TensorList& models = {}) {
   if (list.size() != sets || parts == 1) return list;

@@ -16,8 +16,9 @@ namespace {
 
 constexpr absl::Duration kRetryPause = absl::Milliseconds(10);
 
-// Whether a join failed for what the rank is meant to outlive: its worker went,
-// or the generation failed before the rank heard of it.
+// Returns whether a join failed for a transient reason that is worth a retry:
+// the worker went down, or the generation failed before the rank was told that
+// it had formed.
 bool IsPassing(const absl::Status& error) {
   return absl::IsUnavailable(error) ||
          (!absl::IsDeadlineExceeded(error) && !AtFault(error).empty());
@@ -38,7 +39,7 @@ absl::StatusOr<std::shared_ptr<Membership>> JoinWorker(
   }
 }
 
-// `parent` stays a member for as long as the result does.
+// Joins a group. The rank stays in `parent` for as long as the result exists.
 absl::StatusOr<std::shared_ptr<Membership>> Enrol(
     const JoinState& join_state, std::shared_ptr<Membership> parent) {
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Membership> membership,
@@ -53,8 +54,8 @@ absl::StatusOr<std::shared_ptr<Membership>> Enrol(
       });
 }
 
-// The missing ranks of a join that has timed out may be waiting on other
-// servers.
+// Adds a hint to the error of a join that has timed out, because the missing
+// ranks may be waiting on other servers.
 absl::Status WithHintOnPrivateServers(const absl::Status& error,
                                       const PrivateServers::Settings& servers) {
   if (!absl::IsDeadlineExceeded(error)) return error;
@@ -72,7 +73,8 @@ absl::Status WithHintOnPrivateServers(const absl::Status& error,
   return hinted;
 }
 
-// Such as "train/0,2", and "train/0,2#2" for the second of the same ranks.
+// Returns a name such as "train/0,2", or "train/0,2#2" for the second subgroup
+// of the same ranks.
 std::string SubgroupName(const std::string& parent,
                          const std::vector<int>& ranks, int count) {
   return FitSubgroupName(
@@ -118,7 +120,7 @@ absl::StatusOr<Group> Group::Reform(const ReformOptions& options) const {
                           membership_->Withdraw(options));
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
                           Enrol(join_state, nullptr));
-  // Until now this has kept the rank's place.
+  // The old membership has kept the rank's place until now.
   membership_->Leave();
   return Group(std::move(membership));
 }

@@ -1,7 +1,7 @@
 """The entry points by which PyTorch finds Muster.
 
-`import torch` loads this module, so it imports nothing of Muster's until that is used. It is not in
-the package `muster` either, since a user's own muster.py would then break `import torch`.
+`import torch` loads this module, so it imports the rest of Muster only when Muster is used. It is
+outside the package `muster`, because a user's own muster.py would otherwise break `import torch`.
 """
 
 import atexit
@@ -27,7 +27,8 @@ def _register_all() -> None:
 
     if not dist.is_available():
         return
-    # Registered this early, it runs after the program's own exit handlers, which may need a group.
+    # Exit handlers run in reverse order, so this one runs after the program's own, which may need a
+    # group.
     atexit.register(_prepare_for_exit)
     dist.register_rendezvous_handler("muster", _rendezvous)
     if not hasattr(dist.Backend, "_ensure_backend_registered"):
@@ -56,7 +57,8 @@ def register_backend() -> None:
     def create(options: Any, _backend_options: Any) -> Any:
         from muster.torch._creation import create
 
-        # torch tells a backend nothing about the others in its group, but its caller knows them.
+        # torch does not tell a backend about the other backends of its group, so read them from the
+        # caller's local variables.
         caller = sys._getframe(1).f_locals
         return create(options, caller.get("backend_config"), caller.get("group_desc"))
 

@@ -12,18 +12,19 @@ class CompletionQueue;
 
 namespace muster {
 
-// Lets the caller of a blocking call give up on it. While the call waits, this
-// asks the caller's function twenty times a second, on the caller's thread. A
-// call that ends sooner never asks. Not thread-safe.
+// Lets the caller cancel a blocking call. While the call waits, this class
+// invokes the caller's function twenty times a second, on the calling thread. A
+// call that ends before the first interval never invokes it. Not thread-safe.
 class Cancellation {
  public:
   // Never cancels.
   Cancellation() = default;
   explicit Cancellation(std::function<bool()> cancelled);
 
-  // Asks the function if that is due. Once true, it stays true.
+  // Invokes the function if the interval has passed, and returns whether the
+  // call is cancelled. Once it has returned true, it always does.
   bool Poll();
-  // CANCELLED if Poll() has returned true.
+  // Returns CANCELLED if Poll() has returned true, and otherwise OK.
   absl::Status status() const;
   // How long the caller may block before it calls Poll() again.
   absl::Duration TimeToPoll() const;

@@ -17,7 +17,7 @@ constexpr absl::Duration kAnswerGrace = absl::Seconds(2);
 constexpr absl::Duration kFirstPause = absl::Milliseconds(20);
 constexpr absl::Duration kLongestPause = absl::Milliseconds(200);
 constexpr absl::Duration kSearchTime = absl::Milliseconds(500);
-// A wait that is longer than this is worth a line in the log.
+// A wait that is longer than this is logged.
 constexpr absl::Duration kQuietWait = absl::Seconds(2);
 // Keepalives end a call within this time after its connection has broken.
 constexpr absl::Duration kLongestSilence = absl::Minutes(1);
@@ -124,17 +124,21 @@ absl::Status CoordinatorClient::Retry(
     MUSTER_RETURN_IF_ERROR(cancellation.status());
     if (absl::IsUnimplemented(status) && status.message().empty())
       return NotACoordinator(connection->name);
-    // The coordinator's own timeouts are in time; this is gRPC's.
+    // The coordinator reports its own timeouts promptly. A late
+    // DEADLINE_EXCEEDED comes from gRPC, and means that the coordinator did not
+    // answer.
     const bool unanswered = absl::IsDeadlineExceeded(status) &&
                             Now() > since + timeout + kAnswerGrace / 2;
-    // A server that shuts down cancels the calls that it has not yet taken.
+    // A server that shuts down cancels the calls that it has not yet accepted.
     if (!absl::IsUnavailable(status) && !absl::IsCancelled(status) &&
         !unanswered)
       return status;
 
     Forget(connection);
-    // A call that waited on a sound connection had not been answered by then.
-    // Nor had an earlier attempt, or this one would have got its reply at once.
+    // If a call was waiting on a healthy connection, it had not taken effect
+    // until shortly before the connection broke. Neither had any earlier
+    // attempt, because this attempt would then have got the stored reply
+    // immediately.
     if (!in_doubt_since.has_value() ||
         (attempt.waits && !unanswered && Now() > start + kLongestSilence))
       in_doubt_since =

@@ -24,20 +24,20 @@
 
 namespace muster {
 
-// A connection to the coordinator that tries again while it is out of reach.
-// Thread-safe.
+// Makes calls to the coordinator, and retries them while the coordinator is
+// unreachable. Thread-safe.
 class CoordinatorClient {
  public:
-  // `addresses` is "HOST:PORT,..." and defaults to MUSTER_COORDINATOR, as
-  // `token` does to MUSTER_TOKEN and `tls` to its variables. Does not wait for
-  // a connection.
+  // `addresses` is "HOST:PORT,..." and defaults to MUSTER_COORDINATOR. `token`
+  // defaults to MUSTER_TOKEN, and `tls` to the MUSTER_TLS_* variables. Does not
+  // wait for a connection.
   static absl::StatusOr<std::shared_ptr<CoordinatorClient>> Create(
       const std::string& addresses, const std::string& token,
       const TlsFiles& tls);
 
-  // Makes a unary call, such as &v1::Store::Stub::Get, again and again until it
-  // ends in anything but UNAVAILABLE or `timeout` is over. A request that has a
-  // `timeout` gets the time that is left.
+  // Makes a unary call, such as &v1::Store::Stub::Get. Retries while the call
+  // fails with UNAVAILABLE, until `timeout` expires. If the request has a
+  // `timeout` field, each attempt sets it to the remaining time.
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Call(
       grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
@@ -54,7 +54,7 @@ class CoordinatorClient {
     return response;
   }
 
-  // The same for a call that can be cancelled, which takes the stub's
+  // Like the Call() above, but it can be cancelled. It takes the stub's
   // asynchronous method, such as &v1::Store::Stub::AsyncGet.
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Call(
@@ -78,7 +78,8 @@ class CoordinatorClient {
     return response;
   }
 
-  // Reads all pages of a list into one response. The arguments are Call()'s.
+  // Reads all pages of a list into one response. The arguments are the same as
+  // for Call().
   template <typename Stub, typename Result, typename Request, typename Last,
             typename... MaybeCancellation>
   auto ListAll(Result (Stub::*method)(grpc::ClientContext*, const Request&,
@@ -97,8 +98,9 @@ class CoordinatorClient {
   }
 
   // Passes the messages of a stream, such as &v1::Store::Stub::AsyncWatch, to
-  // `visit` until that returns false. After a break it sends `request` again,
-  // which `visit` may have changed. `timeout` limits each outage.
+  // `visit` until `visit` returns false. If the stream breaks, it is opened
+  // again with `request`, which `visit` may have changed. `timeout` limits the
+  // length of each outage.
   template <typename Stub, typename Request, typename Response, typename Visit>
   absl::Status Stream(std::unique_ptr<grpc::ClientAsyncReader<Response>> (
                           Stub::*method)(grpc::ClientContext*, const Request&,
@@ -126,13 +128,15 @@ class CoordinatorClient {
     });
   }
 
-  // For a stream that is mostly idle and may fail. Null unless another call has
-  // connected it. Null too for one of several replicas, which would be pinged
-  // for as long as the stream is open.
+  // Returns the channel, for a stream that is mostly idle and is allowed to
+  // fail. Returns null unless another call has already connected the channel.
+  // Also returns null if there are several replicas, because an open stream
+  // would cause constant keepalive pings.
   std::shared_ptr<grpc::Channel> ReadyChannel();
   const std::string& token() const { return token_; }
 
-  // What each call requires of its timeout. Zero means not to wait.
+  // Checks that a call's timeout is valid. Zero is valid, and means not to
+  // wait.
   static absl::Status CheckCallTimeout(absl::Duration timeout);
 
  private:
@@ -150,8 +154,8 @@ class CoordinatorClient {
       }
       SetDeadline();
     }
-    // A little after `time_left`, so that the coordinator's own account of a
-    // timeout arrives.
+    // Sets the deadline a little after `time_left`, so that the coordinator's
+    // own, more detailed timeout error can arrive first.
     void SetDeadline();
     // Waits for the call's pending operation, and returns whether it succeeded.
     // Ends the call if the caller cancels.
@@ -165,7 +169,7 @@ class CoordinatorClient {
     // Whether the call may wait at the coordinator.
     bool waits = false;
     grpc::ClientContext context;
-    // Starts the timeout anew.
+    // Set if the attempt reached the coordinator, which restarts the timeout.
     bool got_through = false;
   };
 
@@ -174,9 +178,9 @@ class CoordinatorClient {
   CoordinatorClient(Endpoints endpoints, std::string token)
       : token_(std::move(token)), endpoints_(std::move(endpoints)) {}
 
-  // Null if the call is cancelled.
+  // Returns null if the call is cancelled.
   Connection Connect(Cancellation& cancellation);
-  // Null while the search goes on.
+  // Returns the result of the search, or null if it has not finished.
   Connection Found() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Forget(const Connection& failed);
   absl::Status Retry(absl::Duration timeout, Cancellation& cancellation,
@@ -184,7 +188,8 @@ class CoordinatorClient {
 
   const ForkGuard fork_guard_;
   const std::string token_;
-  // Only the search uses it, and there is one search at a time.
+  // Needs no lock, because only the search uses it and only one search runs at
+  // a time.
   Endpoints endpoints_;
   absl::Mutex mutex_;
   // The search for a replica that answers. It has its own thread, so that a

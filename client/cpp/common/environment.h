@@ -10,21 +10,24 @@
 
 namespace muster {
 
-// `given`, or if that is empty the variable. If neither is set, the error names
-// `what` and the variable.
+// Returns `given`, or the environment variable if `given` is empty. If neither
+// is set, the error names `what` and the variable.
 absl::StatusOr<std::string> GivenOrEnv(const std::string& given,
                                        const char* variable,
                                        absl::string_view what);
 absl::StatusOr<int> GivenOrEnv(std::optional<int> given, const char* variable,
                                absl::string_view what);
 
-// Whether `given` is true, or the variable is such as "1", "true" or "yes".
+// Returns true if `given` is true, or if the variable has a value such as "1",
+// "true" or "yes".
 absl::StatusOr<bool> GivenOrEnv(bool given, const char* variable);
 
-// `given`, with what it lacks from MUSTER_TLS_CA, _CERT and _KEY, and checked.
+// Fills the empty fields of `given` from the MUSTER_TLS_* variables, and checks
+// the result.
 absl::StatusOr<TlsFiles> TlsOrEnv(const TlsFiles& given);
 
-// `given`, or MUSTER_TOKEN, or none.
+// Returns `given`, or MUSTER_TOKEN if `given` is empty. The result is empty if
+// there is no token.
 absl::StatusOr<std::string> TokenOrEnv(const std::string& given);
 
 }  // namespace muster

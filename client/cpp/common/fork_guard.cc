@@ -13,7 +13,7 @@ namespace {
 struct ForkState {
   std::mutex mutex;
   std::vector<Fd*> sockets;
-  // Changes only in a child, while that has one thread.
+  // Changes only in a child, while the child still has only one thread.
   uint64_t forks = 0;
 };
 

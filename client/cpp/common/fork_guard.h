@@ -9,11 +9,13 @@
 #include "absl/status/statusor.h"
 #include "core/io/fd.h"
 
-// Data loaders fork. The child gets copies of the SDK's objects but none of
-// their threads, and must neither use them nor keep the parent's sockets open.
+// Protects the SDK against fork(), which data loaders call. A child gets copies
+// of the SDK's objects but none of their threads. It must not use those
+// objects, and must not keep the parent's sockets open.
 namespace muster {
 
-// Tells the process that made it from the children of that process.
+// Detects whether the current process is a forked child of the process that
+// created this object.
 class ForkGuard {
  public:
   ForkGuard();
@@ -22,7 +24,7 @@ class ForkGuard {
   // Fails in a child.
   absl::Status Check() const;
 
-  // Shares `object` so that a child never destroys it.
+  // Wraps `object` in a shared_ptr that never destroys it in a child.
   template <typename T>
   static std::shared_ptr<T> Share(std::unique_ptr<T> object) {
     return {object.release(), [guard = ForkGuard()](T* doomed) {

@@ -16,14 +16,15 @@ struct Launcher {
   const char* size;
 };
 
-// The inner ones first: torchrun and mpirun run inside Slurm's jobs and pods,
-// and their ranks inherit the variables of those.
+// The innermost launchers come first. torchrun and mpirun run inside Slurm jobs
+// and Kubernetes pods, so their ranks also inherit the outer launcher's
+// variables.
 constexpr Launcher kLaunchers[] = {
     {"RANK", "WORLD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
     {"PMI_RANK", "PMI_SIZE"},
     {"SLURM_PROCID", "SLURM_NTASKS"},
-    // Kubernetes does not tell the number of completions.
+    // Kubernetes sets no variable for the number of completions.
     {"JOB_COMPLETION_INDEX", "WORLD_SIZE"}};
 
 const Launcher& FindLauncher() {
@@ -33,8 +34,9 @@ const Launcher& FindLauncher() {
   return kLaunchers[0];
 }
 
-// Whether the process was given a rank as it started. One that has set its own
-// rank, as the processes of a multiprocessing script do, was not.
+// Returns whether the rank variable was already set when the process started.
+// Returns false if the process has set the variable itself, as the processes of
+// a multiprocessing script do.
 bool WasLaunchedAsRank() {
   std::ifstream initial("/proc/self/environ");
   const std::string start = absl::StrCat(FindLauncher().rank, "=");

@@ -6,7 +6,8 @@
 
 #include "absl/status/statusor.h"
 
-// What launchers tell a process through its environment.
+// Reads the rank, the size and the job's name from the environment variables
+// that launchers set.
 namespace muster {
 
 struct Place {
@@ -14,22 +15,25 @@ struct Place {
   int size;
 };
 
-// What is not given comes from the first launcher that has set its variables:
-// torchrun or `muster run`, Open MPI, MPICH, Slurm, an Indexed Job.
+// Returns the rank and size. A value that is not given comes from the first of
+// these launchers whose variables are set: torchrun or `muster run`, Open MPI,
+// MPICH, Slurm, a Kubernetes Indexed Job.
 absl::StatusOr<Place> PlaceOrEnv(std::optional<int> rank,
                                  std::optional<int> size);
 
-// `given`, or MUSTER_JOB, or a name made of the launcher's id for the run.
+// Returns `given`, or else MUSTER_JOB, or else a name built from the launcher's
+// id for the run.
 absl::StatusOr<std::string> JobOrEnv(const std::string& given);
 
-// The job of a rank that has no worker, and so needs private servers on its own
-// host. That is JobOrEnv(), or a name that all processes of this program share.
-// Fails if the ranks may be on several hosts, or cannot be told from the ranks
-// of another job.
+// Returns the job's name for a rank that has no worker, and so needs private
+// servers on its own host. The name is JobOrEnv() if that succeeds, and
+// otherwise a name that all processes of this program share. Fails if the ranks
+// may be on several hosts, or cannot be distinguished from the ranks of another
+// job.
 absl::StatusOr<std::string> LocalJob(const std::string& given);
 
-// Tells the processes of this program from all others. By default it is chosen
-// as the library is loaded, so forked children share it.
+// Sets the id that distinguishes this program's processes from all others. The
+// default id is chosen when the library is loaded, so forked children share it.
 void SetProgramId(const std::string& id);
 
 }  // namespace muster

@@ -1,6 +1,6 @@
-// A hold is a connection to the supervisor's socket, whose name follows from
-// the user and the key. Whoever manages to listen on that name first starts the
-// supervisor, and hands it the listening socket as its standard input.
+// A hold is a connection to the supervisor's socket, whose name is derived from
+// the user and the key. The first process that listens on that name starts the
+// supervisor, and passes it the listening socket as its standard input.
 
 #include "client/cpp/common/private_servers.h"
 
@@ -47,7 +47,7 @@ bool AwaitReadable(const Fd& socket, absl::Time deadline) {
   return true;
 }
 
-// UNAVAILABLE means that the supervisor was ending.
+// UNAVAILABLE means that the supervisor was shutting down.
 absl::StatusOr<PrivateServers::Settings> ReadSettings(const Fd& socket,
                                                       absl::Time deadline) {
   if (const uid_t owner = PeerOf(socket).uid; owner != geteuid())
@@ -84,15 +84,16 @@ std::string InstalledProgram() {
              : "muster";
 }
 
-// The servers show the job's own certificate. Their addresses are not in it, so
-// their clients expect a name that is.
+// The servers present the job's own certificate. The certificate does not
+// contain their addresses, so clients are told to expect one of the names that
+// it does contain.
 absl::Status PrepareTls(PrivateServerOptions& options) {
   TlsFiles& tls = options.tls;
   MUSTER_ASSIGN_OR_RETURN(tls, TlsOrEnv(tls));
   if (!tls.on()) return absl::OkStatus();
   if (tls.cert.empty())
     return Invalid(
-        "MUSTER_TLS_CA is set, so the job's private servers must speak TLS, "
+        "MUSTER_TLS_CA is set, so the job's private servers must use TLS, "
         "but they have no "
         "certificate; set MUSTER_TLS_CERT and MUSTER_TLS_KEY too, or unset "
         "MUSTER_TLS_CA");
@@ -117,7 +118,8 @@ std::vector<std::string> CommandOf(const PrivateServerOptions& options) {
   return words;
 }
 
-// The caller's own MUSTER_* variables are a client's, and for other servers.
+// The caller's own MUSTER_* variables are not passed on, because they configure
+// a client and refer to other servers.
 std::vector<std::string> EnvironmentOf(const PrivateServerOptions& options) {
   std::vector<std::string> variables = {
       "MUSTER_TOKEN=" + options.token, "MUSTER_TLS_CA=" + options.tls.ca,
@@ -149,7 +151,8 @@ absl::Status SpawnSupervisor(const PrivateServerOptions& options,
     posix_spawn_file_actions_addopen(&files, output, "/dev/null", O_WRONLY, 0);
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
 
-  // It has a process group of its own, and takes no signal before it is ready.
+  // The supervisor gets its own process group, and starts with all signals
+  // blocked until it is ready.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t all;
@@ -198,7 +201,8 @@ absl::StatusOr<std::unique_ptr<PrivateServers>> PrivateServers::Start(
     });
     MUSTER_RETURN_IF_ERROR(listener.status());
     const bool is_first = (*listener)->fd().valid();
-    // The supervisor ends when it has no connection, so this one comes first.
+    // Connect before starting the supervisor, because it exits when it has no
+    // connections.
     auto socket = ParentOnlySocket::Open([&] { return ConnectToWorker(name); });
     if (is_first) {
       MUSTER_RETURN_IF_ERROR(socket.status());
@@ -213,7 +217,7 @@ absl::StatusOr<std::unique_ptr<PrivateServers>> PrivateServers::Start(
     if (!absl::IsUnavailable(settings.status())) return settings.status();
     if (is_first || Now() >= deadline)
       return absl::FailedPreconditionError(
-          "the supervisor of the private servers ended as it started");
+          "the supervisor of the private servers exited during startup");
     absl::SleepFor(absl::Milliseconds(5));
   }
 }
@@ -240,11 +244,11 @@ absl::StatusOr<PrivateServers::Settings> PrivateServers::Find(
     return absl::NotFoundError(
         absl::StrCat("no job ", job.empty() ? "" : Quoted(job) + " ",
                      "of this user runs on this host with servers of its own; "
-                     "those end with their job, and "
+                     "private servers stop when their job ends, and "
                      "PyTorch starts them only once all ranks have called "
                      "init_process_group"));
   return Invalid(
-      "name one of the jobs that run here: ",
+      "several jobs are running on this host; specify one of them: ",
       absl::StrJoin(jobs, ", ", [](std::string* out, const auto& entry) {
         out->append(Quoted(entry.first));
       }));
@@ -252,7 +256,8 @@ absl::StatusOr<PrivateServers::Settings> PrivateServers::Find(
 
 void PrivateServers::ReleaseAndWait() const {
   shutdown(socket_->fd().get(), SHUT_WR);
-  // The supervisor sends nothing more, so this is the end of the connection.
+  // The supervisor sends nothing more, so the socket becomes readable only when
+  // the supervisor closes it.
   AwaitReadable(socket_->fd(), Now() + kEndTime);
 }
 

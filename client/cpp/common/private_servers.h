@@ -12,8 +12,9 @@ namespace muster {
 
 struct PrivateServerOptions {
   std::string job;
-  // The processes of one user on one host that give the same key get the same
-  // servers, with the options of the first to ask. By default the job's name.
+  // Processes of the same user on the same host share servers if they give the
+  // same key. The servers use the options of the first process. The default key
+  // is the job's name.
   std::string key;
   // The `muster` command. By default the one that was installed with this
   // library, or else the one on the PATH.
@@ -21,24 +22,26 @@ struct PrivateServerOptions {
   int workers = 1;
   // The workers are named this, followed by "-0", "-1" and so on.
   std::string worker_name = "worker";
-  // "HOST:PORT,..." of the job's coordinator, if that runs already.
+  // "HOST:PORT,..." of the job's coordinator, if it is already running.
   std::string coordinator;
-  // Without one, the servers serve only this user and root.
+  // Without a token, the servers accept only this user and root.
   std::string token;
   // Whether other hosts must reach the servers. That needs a token.
   bool other_hosts = false;
-  // Where the coordinator is to serve its dashboard, if anywhere.
+  // The address of the coordinator's dashboard, or empty for no dashboard.
   std::string http;
-  // By default from MUSTER_TLS_*. `server_name` counts only for a coordinator
-  // that runs already.
+  // Defaults to the MUSTER_TLS_* variables. `server_name` is used only for a
+  // coordinator that is already running.
   TlsFiles tls;
 };
 
-// A hold on a coordinator and workers that serve one job. They belong to a
-// supervisor, `muster private-servers`, which is no child of the caller and
-// ignores the signals with which schedulers warn a job. It stops the servers
-// once every hold has been destroyed or its process has ended. A forked child
-// does not inherit a hold.
+// Starts a coordinator and workers that serve only one job, and keeps them
+// running. Each object is one reference to the servers, called a hold.
+//
+// The servers belong to a supervisor process, `muster private-servers`. The
+// supervisor is not a child of the caller, and ignores the signals with which
+// schedulers warn a job. It stops the servers once every hold has been
+// destroyed or its process has exited. A forked child does not inherit a hold.
 class PrivateServers {
  public:
   struct Settings {
@@ -57,18 +60,20 @@ class PrivateServers {
     std::string dashboard;
   };
 
-  // Starts the servers unless they run already, and waits until they listen.
+  // Starts the servers unless they are already running, and waits until they
+  // listen.
   static absl::StatusOr<std::unique_ptr<PrivateServers>> Start(
       PrivateServerOptions options);
 
-  // Finds this user's job of that name on this host, or the only one if `job`
-  // is empty. That does not keep the servers running.
+  // Finds the servers of this user's job with that name on this host. If `job`
+  // is empty, there must be exactly one job. The result does not keep the
+  // servers running.
   static absl::StatusOr<Settings> Find(const std::string& job);
 
   const Settings& settings() const { return settings_; }
 
-  // Gives up the hold. If that was the last, waits a few seconds at most for
-  // the servers to end.
+  // Releases the hold. If it was the last one, waits up to a few seconds for
+  // the servers to exit.
   void ReleaseAndWait() const;
 
  private:

@@ -42,7 +42,7 @@ absl::StatusOr<std::string> ParseWorkerAddress(absl::string_view text,
   const std::string path(text);
   if (access(path.c_str(), F_OK) == 0) return path;
   if (path.starts_with('~'))
-    return refuse("write the home folder out in place of \"~\"");
+    return refuse("replace \"~\" with the full path of the home folder");
   // These are addresses with a mistake in them, not files that may yet appear.
   if (path.substr(0, path.find('/')).find(':') != std::string::npos ||
       path.find_first_not_of("0123456789.") == std::string::npos ||

@@ -7,13 +7,14 @@
 
 namespace muster {
 
-// Reads a worker's address as people write it, and returns "HOST:PORT" or the
-// path of a socket. A rank waits for a worker that is not there yet, so this
-// refuses what could never become one.
+// Parses a worker's address in any of the common spellings, and returns
+// "HOST:PORT" or the path of a socket. A rank waits for a worker that has not
+// started yet, so a malformed address would cause a long wait. This function
+// rejects text that can never be a valid address.
 absl::StatusOr<std::string> ParseWorkerAddress(absl::string_view text,
                                                bool has_tls);
 
-// Whether such an address is "HOST:PORT".
+// Returns whether a parsed address is "HOST:PORT" rather than a socket's path.
 bool IsGrpcAddress(const std::string& address);
 
 }  // namespace muster

@@ -15,8 +15,9 @@ namespace {
 // How soon a callback that waits for its turn notices that the group has ended.
 constexpr absl::Duration kTurnCheck = absl::Milliseconds(100);
 
-// Such as "train/callbacks", or "train/transfer-callbacks:eval@2" for the
-// transfers of the second generation of another group.
+// Returns a name such as "train/callbacks", or
+// "train/transfer-callbacks:eval@2" for the transfers of the second generation
+// of another group.
 std::string CallbackGroupName(const JoinState& group,
                               const CallbackList::Source& source) {
   std::string name =
@@ -93,8 +94,8 @@ absl::StatusOr<std::shared_ptr<Membership>> CallbackGroups::Join(
   return subgroup;
 }
 
-// A list outlives the collectives of its callbacks, so none of those is
-// pending.
+// A list outlives the collectives of its callbacks, so the subgroup of a
+// destroyed list has no pending collectives.
 void CallbackGroups::LeaveUnused() {
   std::vector<std::shared_ptr<Membership>> unused;
   {

@@ -13,12 +13,12 @@ namespace muster {
 
 class Membership;
 
-// The subgroups in which a group runs the collectives that callbacks start.
+// Manages the subgroups that run the collectives which callbacks start.
 //
-// Callbacks race with the program's own threads, and those of one CallbackList
-// race with those of another. So each list needs a sequence of its own, and
-// gets a subgroup of all the group's ranks when it first needs one.
-// Thread-safe.
+// Callbacks race with the program's own threads, and the callbacks of one
+// CallbackList race with those of another. Each list therefore needs its own
+// sequence of collectives. When a list first needs one, it gets a subgroup that
+// contains all of the group's ranks. Thread-safe.
 class CallbackGroups {
  public:
   explicit CallbackGroups(Membership& group) : group_(group) {}
@@ -28,8 +28,8 @@ class CallbackGroups {
   absl::Status AwaitTurn(const CallbackTicket& ticket, const CallbackList& list,
                          absl::Duration timeout) const;
 
-  // The subgroup for `list`, for the callback that has its turn. The first call
-  // waits for the other ranks.
+  // Returns the subgroup for `list`. Only the callback whose ticket is first
+  // may call this. The first call for a list waits for the other ranks.
   absl::StatusOr<std::shared_ptr<Membership>> Get(
       const std::shared_ptr<CallbackList>& list, absl::Duration timeout);
 
@@ -45,7 +45,7 @@ class CallbackGroups {
 
   absl::StatusOr<std::shared_ptr<Membership>> Join(const CallbackList& list,
                                                    absl::Duration timeout);
-  // Leaves the subgroups whose lists are gone.
+  // Leaves the subgroups whose lists have been destroyed.
   void LeaveUnused();
   std::vector<Entry> entries();
 

@@ -11,8 +11,8 @@
 namespace muster {
 
 // The lists in which the callbacks of one group's works take their tickets.
-// Transfers have their own, because one may stay pending for long, and would
-// then hold up the callbacks of collectives.
+// Transfers have a separate list, because a transfer may stay pending for a
+// long time and would then delay the callbacks of collectives.
 class CallbackLists {
  public:
   // For a top group.
@@ -24,15 +24,16 @@ class CallbackLists {
     return own_[transfer ? 1 : 0];
   }
 
-  // The list that orders a callback of `list` when it starts a collective in
-  // this group. If that callback's subgroup lacks some of this group's ranks,
-  // their callbacks come from other subgroups, and so the list is that of all
-  // subgroups.
+  // Returns the list that orders a callback of `list` when the callback starts
+  // a collective in this group. This is usually `list` itself. But if `list`
+  // belongs to a subgroup that lacks some of this group's ranks, the callbacks
+  // of those ranks come from other subgroups. The result is then the list that
+  // all subgroups share.
   const std::shared_ptr<CallbackList>& Choose(
       const std::shared_ptr<CallbackList>& list) const;
 
  private:
-  // For collectives, and for transfers.
+  // The list for collectives, then the list for transfers.
   using Pair = std::array<std::shared_ptr<CallbackList>, 2>;
 
   static Pair MakePair(CallbackList::Source source, const Pair& all_subgroups);

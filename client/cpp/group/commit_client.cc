@@ -17,8 +17,8 @@ using Stub = v1::Rendezvous::Stub;
 absl::StatusOr<std::shared_ptr<CoordinatorClient>> CommitClient::Connect() {
   absl::MutexLock lock(&mutex_);
   if (client_ != nullptr) return client_;
-  // The rank's network may know the coordinator by another name than the
-  // worker's.
+  // The rank may reach the coordinator at a different address than the worker
+  // does, so both addresses are tried.
   const std::string own = GetEnv("MUSTER_COORDINATOR");
   const std::string& workers = join_state_.seat.coordinator();
   MUSTER_ASSIGN_OR_RETURN(

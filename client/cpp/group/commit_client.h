@@ -14,17 +14,17 @@ namespace muster {
 
 class CoordinatorClient;
 
-// What a rank says of a step.
+// A rank's vote on a step.
 struct Vote {
   int64_t step = 0;
   bool success = false;
-  // How many collectives it has submitted, by the name of the group.
+  // The number of collectives that the rank has submitted, by group name.
   std::map<std::string, int64_t> submitted;
 };
 
-// A rank's calls of the coordinator about its generation. They do not go
-// through its worker, so that a rank whose worker has died still learns what
-// was decided. Thread-safe.
+// Sends a rank's votes and its queries about newcomers to the coordinator.
+// These calls bypass the worker, so a rank whose worker has died still learns
+// the decision. Thread-safe.
 class CommitClient {
  public:
   explicit CommitClient(const JoinState& join_state)
@@ -32,13 +32,15 @@ class CommitClient {
 
   absl::StatusOr<Decision> Commit(const Vote& vote,
                                   absl::Duration group_timeout);
-  // Tells the coordinator which collectives the rank waits for before it votes,
-  // so that one that is missing elsewhere fails at once. If the coordinator is
-  // out of reach, the collective's timeout finds that.
+  // Tells the coordinator which collectives the rank is waiting for before it
+  // votes. A collective that another rank has not submitted then fails
+  // immediately. If the coordinator is unreachable, that collective fails at
+  // its timeout instead.
   void ReportPending(const Vote& vote);
   absl::StatusOr<int> CountNewcomers();
 
-  // Whether a step may have counted without its knowledge.
+  // Returns whether a step may have been committed without this rank learning
+  // of it.
   bool in_doubt() const;
 
  private:

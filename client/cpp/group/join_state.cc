@@ -52,8 +52,8 @@ absl::StatusOr<JoinState> JoinState::Make(const std::string& group,
     request.set_size(place.size);
   } else if (options.rank.has_value() || options.size.has_value()) {
     return Invalid(
-        "an elastic group takes no rank and no size: the coordinator gives "
-        "them");
+        "an elastic group takes no rank and no size, because the coordinator "
+        "assigns them; leave both unset");
   } else {
     v1::Elasticity& sizes = *request.mutable_elasticity();
     sizes.set_min_size(options.elasticity->min_size);
@@ -68,8 +68,8 @@ absl::StatusOr<JoinState> JoinState::Make(const std::string& group,
   MUSTER_RETURN_IF_ERROR(CheckTimeout(options.join_timeout));
   request.set_group(group);
   request.mutable_lineage()->set_id(RandomId());
-  // A rank that `muster run` has restarted is to continue a run, not to begin
-  // one.
+  // A rank that `muster run` has restarted must continue the existing run, not
+  // begin a new one.
   const std::string restarts = GetEnv("MUSTER_RESTARTS");
   request.mutable_lineage()->set_lacks_state(
       options.elasticity.has_value() && !restarts.empty() && restarts != "0");
@@ -103,14 +103,15 @@ absl::StatusOr<JoinState> JoinState::Next(const ReformOptions& options,
                                           absl::Duration group_timeout) const {
   if (request.has_parent())
     return absl::FailedPreconditionError(
-        "a subgroup ends with its parent: reform that, and make the subgroup "
-        "again");
+        "cannot reform a subgroup, because a subgroup ends with its parent; "
+        "reform the top group, and then create the subgroup again");
   const absl::Duration timeout = options.join_timeout.value_or(join_timeout);
   MUSTER_RETURN_IF_ERROR(CheckTimeout(timeout));
   JoinState next = {worker,       token,           request,
                     join_timeout, Now() + timeout, options.cancelled};
   next.tls = tls;
-  // An elastic group keeps this order even if the coordinator has forgotten it.
+  // Sending the old rank lets an elastic group keep the order of its ranks,
+  // even if the coordinator has lost it.
   next.request.set_rank(seat.rank());
   if (!options.lacks_state)
     next.request.mutable_lineage()->set_generation(seat.generation());

@@ -15,38 +15,38 @@ namespace muster {
 
 class PrivateServers;
 
-// How much longer than a timeout a worker may take to answer, before it counts
-// as frozen.
+// How much longer than a timeout a worker may take to answer, before it is
+// considered frozen.
 inline constexpr absl::Duration kWorkerGrace = absl::Seconds(2);
 
-// `name`, or a digest of it if it is too long for a group.
+// Returns `name`, or a name built from its hash if it is too long for a group.
 std::string FitSubgroupName(const std::string& name);
 
-// A rank's request to join, with the environment's defaults filled in, and once
-// it is admitted its seat.
+// Everything that a rank needs to join a group: its request, with defaults
+// filled in from the environment, and its seat once it has been admitted.
 struct JoinState {
   static absl::StatusOr<JoinState> Make(const std::string& group,
                                         const JoinOptions& options);
 
-  // That of the same rank for the next generation.
+  // Returns the state with which this rank joins the next generation.
   absl::StatusOr<JoinState> Next(const ReformOptions& options,
                                  absl::Duration group_timeout) const;
 
-  // That of the same rank for a subgroup, whose `ranks` include this one. The
-  // options must have a name and a timeout.
+  // Returns the state with which this rank joins a subgroup. `ranks` must
+  // include this rank, and the options must have a name and a timeout.
   absl::StatusOr<JoinState> ForSubgroup(const std::vector<int>& ranks,
                                         const SubgroupOptions& options) const;
 
   // Whether `worker` is HOST:PORT, not the path of a socket.
   bool over_grpc() const;
 
-  // Calls `wait` with near deadlines until it returns true, or `until` has
-  // passed, and returns which. Fails if the caller cancels.
+  // Calls `wait` repeatedly with short deadlines. Returns true as soon as
+  // `wait` does, or false once `until` has passed. Fails if the caller cancels.
   absl::StatusOr<bool> Await(absl::Time until,
                              absl::FunctionRef<bool(absl::Time)> wait) const;
 
-  // Repeats `reach` while that finds no worker, until the deadline, and says
-  // what it waits for.
+  // Calls `reach` repeatedly until it finds a worker or the deadline passes.
+  // Logs a warning if the wait is long.
   absl::Status AwaitWorker(
       absl::FunctionRef<absl::Status(absl::Time)> reach) const;
 
@@ -57,10 +57,11 @@ struct JoinState {
   absl::Time deadline;
   std::function<bool()> cancelled;
   v1::Seat seat;
-  // Not yet checked: a rank on the socket may never need them.
+  // These files have not been checked yet, because a shared-memory rank may
+  // never need them.
   TlsFiles tls;
-  // Null unless the rank was given no worker. It keeps them running, until
-  // the membership takes it over.
+  // Null unless the rank was given no worker. Keeps the private servers running
+  // until the membership takes over this pointer.
   std::shared_ptr<PrivateServers> private_servers;
 };
 

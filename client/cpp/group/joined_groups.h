@@ -7,10 +7,11 @@
 
 namespace muster {
 
-// The groups that this process is a member of. Thread-safe.
+// These functions track the groups that this process is a member of, to detect
+// a second join of the same rank. Thread-safe.
 
-// Fails if the process still holds the place that `join_state` asks for, as it
-// does when a notebook's cell is run again.
+// Fails if the process already holds the rank that `join_state` asks for. This
+// happens when a notebook's cell is run again.
 absl::Status CheckNotJoined(const JoinState& join_state);
 
 void NoteJoined(Membership& membership);

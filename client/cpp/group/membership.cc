@@ -81,7 +81,8 @@ absl::Status Membership::CheckState() const {
 
 Work Membership::Refuse(absl::string_view op_type,
                         const absl::Status& error) const {
-  // The step lacks this work, though the group stays usable.
+  // The group stays usable, but the current step must not be committed without
+  // this work.
   CountFailure();
   return Work::Refused(
       op_type,
@@ -129,8 +130,8 @@ Work Membership::EnqueueForCallback(const CallbackTicket& ticket, Call call,
     own_list->EndCollective();
     status = subgroup.status();
   }
-  // From here on this group sends no work to its worker, so this one fails with
-  // the generation.
+  // Once the fault below is sent, this group sends no more works to its worker.
+  // The work that is queued next therefore fails when the generation ends.
   v1::Fault fault = FaultOf(status).value_or(
       MakeFault(v1::Fault::KIND_BROKEN, {seat().top_rank()}, status.message()));
   fault.set_cause(absl::StrCat("a callback could not start its ", call.op->name,
@@ -143,9 +144,10 @@ Work Membership::Enqueue(Call call, TensorList tensors, CallContext context) {
   const absl::string_view op_type = call.op->name;
   absl::MutexLock lock(&mutex_);
   if (pending_works_.size() >= kMaxWorksInFlight)
-    return Refuse(op_type,
-                  absl::ResourceExhaustedError(absl::StrCat(
-                      kMaxWorksInFlight, " works are in flight already")));
+    return Refuse(op_type, absl::ResourceExhaustedError(absl::StrCat(
+                               kMaxWorksInFlight,
+                               " works are in flight, which is the "
+                               "limit; wait for some to complete")));
   WorkState::Identity identity = {
       op_type, pending_works_.NextSequenceNumber(call.is_transfer()),
       call.source_rank(), std::move(context)};
@@ -186,7 +188,8 @@ void Membership::Expire(std::shared_ptr<PendingWork> work,
     lock.Release();
     return SendOverdue();
   }
-  // A receive that has its data outlives the generation until its turn.
+  // A receive that already has its data stays pending after the generation has
+  // ended, while it waits for its turn. It must be failed here.
   const v1::Fault fault = *end_;
   const WorkList failed = pending_works_.RemoveAll();
   lock.Release();
@@ -228,8 +231,8 @@ void Membership::Abort(absl::string_view reason) {
 
 void Membership::Leave() {
   if (fork_guard_.in_child()) return;
-  // Otherwise the run would count as finished, and the next generation would
-  // start from nothing without an error.
+  // Without this abort, the run would count as finished, and the next
+  // generation would start from nothing without an error.
   if (state_lost_)
     SendAbort(
         "all ranks that had the state are gone, and no checkpoint was "
@@ -287,7 +290,8 @@ void Membership::PassOnFailure(v1::Fault fault) const {
 
 void Membership::Tally(Vote& vote, std::vector<Work>& pending) {
   absl::ReleasableMutexLock lock(&mutex_);
-  // The ranks' callbacks need not be equally far when the ranks vote.
+  // Collectives of callbacks are not counted, because callbacks may have
+  // progressed differently on each rank at the time of the vote.
   if (!end_.has_value() && served_.expired())
     vote.submitted[join_state_.request.group()] =
         pending_works_.collectives_submitted();
@@ -314,8 +318,9 @@ absl::StatusOr<Decision> Membership::Commit(int64_t step, bool success) {
       commit_client_.ReportPending(vote);
     work.Wait().IgnoreError();
   }
-  // A refusal or a subgroup's failure spoils one attempt at a step. The group's
-  // own failure has ended the generation.
+  // A refused call or a failure in a subgroup fails only one attempt at a step.
+  // A failure in the group itself has ended the generation, and fails all
+  // attempts.
   const int64_t failures = failures_->count;
   vote.success = success && !any_failed_ && failures == failures_voted_on_;
   absl::StatusOr<Decision> decision = commit_client_.Commit(vote, timeout());
@@ -357,7 +362,7 @@ void Membership::CountFailure() const {
 
 Membership::WorkList Membership::MarkEnded(const v1::Fault& fault) {
   end_ = fault;
-  // Commit() must not see an empty backlog before it sees the failure.
+  // Commit() must not see that no works are pending before it sees the failure.
   if (pending_works_.size() > 0) NoteFailure();
   return pending_works_.RemoveAll();
 }

@@ -17,8 +17,10 @@
 
 namespace muster {
 
-// One rank's part in a generation, from joining to leaving, however it reaches
-// its worker. Thread-safe.
+// A rank's membership in one generation, from joining to leaving. It implements
+// Group: it checks calls, tracks pending works, votes on steps and handles the
+// end of the generation. Subclasses communicate with the worker, over shared
+// memory or gRPC. Thread-safe.
 class Membership : public std::enable_shared_from_this<Membership> {
  public:
   virtual ~Membership() = default;
@@ -27,28 +29,31 @@ class Membership : public std::enable_shared_from_this<Membership> {
   const v1::Seat& seat() const { return join_state_.seat; }
   virtual absl::Duration timeout() const = 0;
 
-  // `call` has no operands yet: `tensors` become those.
+  // Submits a call. `call` must have no operands yet; they are built from
+  // `tensors`.
   Work Submit(Call call, TensorList tensors, CallSite site);
   Work Refuse(absl::string_view op_type, const absl::Status& error) const;
 
   absl::Status SetTimeout(absl::Duration timeout);
   void Abort(absl::string_view reason);
-  // Returns once the worker has let go. Must be called before the last
-  // reference is dropped.
+  // Returns once the worker has stopped using the rank's tensors. Must be
+  // called before the last reference is dropped.
   void Leave();
 
-  // Leaves the generation but not the group, and returns what to join the next
-  // with.
+  // Leaves the generation but keeps the rank's place in the group. Returns the
+  // state with which to join the next generation.
   absl::StatusOr<JoinState> Withdraw(const ReformOptions& options);
   absl::StatusOr<Decision> Commit(int64_t step, bool success);
   absl::StatusOr<int> CountNewcomers();
 
-  // Makes the works of `subgroup`, which has none yet, count for Commit().
+  // Makes Commit() take the works of `subgroup` into account. The subgroup must
+  // not have any works yet.
   void Adopt(const std::shared_ptr<Membership>& subgroup);
-  // The same for one of its CallbackGroups. A failure there also ends this one.
+  // Like Adopt(), for a subgroup of CallbackGroups. A failure in that subgroup
+  // also ends this generation.
   void AdoptForCallbacks(const std::shared_ptr<Membership>& subgroup);
 
-  // See Group::state_lost(). The check fails while that is true.
+  // See Group::state_lost(). CheckState() fails while the state is lost.
   bool state_lost() const { return state_lost_; }
   absl::Status CheckState() const;
   void MarkRestored();
@@ -56,7 +61,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   // Whether the generation is still running, as far as this rank knows.
   bool is_active();
 
-  // How many subgroups of these ranks it has asked for, this one included.
+  // Counts a request for a subgroup of these ranks, and returns the number of
+  // such requests so far, including this one.
   absl::StatusOr<int> CountSubgroup(const std::vector<int>& ranks);
 
  protected:
@@ -64,29 +70,32 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   explicit Membership(JoinState join_state);
 
-  // There may be a work in the backlog that can go to the worker.
+  // Called when a pending work may have become ready to be sent to the worker.
   virtual void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
   virtual void Await(PendingWork& work, absl::Time deadline) {
     work.WorkState::Await(deadline);
   }
-  // A work has completed without any news from the worker.
+  // Called when a work has completed without a message from the worker.
   virtual void WakeWaiters() {}
 
-  // The three calls above, once they have passed their checks.
+  // These implement SetTimeout(), Abort() and Leave() after their checks have
+  // passed.
   virtual void SendTimeout(absl::Duration timeout) = 0;
   virtual void SendAbort(const std::string& reason) = 0;
   virtual void SendLeaveAndWait(bool keep_place) = 0;
-  // As SendAbort(), but the generation ends with this fault.
+  // Like SendAbort(), but the generation ends with this fault.
   virtual void SendFault(const v1::Fault& fault) = 0;
   // Reports PendingWorks::FindOverdue() now, without waiting for the next ping.
   virtual void SendOverdue() = 0;
 
-  // For a work that has left the backlog, and whose outputs are in its tensors.
+  // Completes a work successfully. The work must have been removed from
+  // `pending_works_`, and its outputs must be in its tensors.
   void Succeed(PendingWork& work, const PendingWork::Outcome& outcome)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Ends the generation for this rank, and empties the backlog. The works must
-  // be passed to Fail() once nothing can touch their tensors.
+  // Ends the generation for this rank, and removes and returns all pending
+  // works. The caller must pass them to Fail() once nothing can access their
+  // tensors.
   WorkList MarkEnded(const v1::Fault& fault)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Fail(const WorkList& works, const v1::Fault& fault)
@@ -97,7 +106,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   absl::Mutex mutex_;
   PendingWorks pending_works_ ABSL_GUARDED_BY(mutex_);
-  // Whether the rank has aborted or left, and so waits for the end.
+  // Whether the rank has aborted or left, and is waiting for the generation to
+  // end.
   bool quitting_ ABSL_GUARDED_BY(mutex_) = false;
   std::optional<v1::Fault> end_ ABSL_GUARDED_BY(mutex_);
 
@@ -110,11 +120,11 @@ class Membership : public std::enable_shared_from_this<Membership> {
     std::shared_ptr<FailureCount> parent;
   };
 
-  // For a call that has passed its checks.
+  // These two queue a call that has passed its checks.
   Work Enqueue(Call call, TensorList tensors, CallContext context);
   Work EnqueueForCallback(const CallbackTicket& ticket, Call call,
                           TensorList tensors, CallContext context);
-  // Ends the group whose callbacks this one serves, if there is one.
+  // If this is a subgroup for another group's callbacks, ends that group too.
   void PassOnFailure(v1::Fault fault) const;
 
   void Resume(PendingWork& work);
@@ -123,8 +133,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   void CountFailure() const;
   void Finish(PendingWork& work, const v1::Fault& fault) const;
 
-  // Adds the number of collectives submitted, and the last that is pending, of
-  // this group and of all its subgroups.
+  // For this group and all its subgroups, adds the number of submitted
+  // collectives to `vote`, and the last pending collective to `pending`.
   void Tally(Vote& vote, std::vector<Work>& pending);
 
   const ForkGuard fork_guard_;
@@ -135,17 +145,19 @@ class Membership : public std::enable_shared_from_this<Membership> {
   std::atomic<bool> any_failed_ = false;
   const std::shared_ptr<FailureCount> failures_ =
       std::make_shared<FailureCount>();
-  // That count as of the last vote that ended in a no.
+  // The value of `failures_` at the last vote that did not commit its step.
   std::atomic<int64_t> failures_voted_on_ = 0;
   std::vector<std::weak_ptr<Membership>> children_ ABSL_GUARDED_BY(mutex_);
   std::map<std::vector<int>, int> subgroups_ ABSL_GUARDED_BY(mutex_);
 
   // These two change only when a subgroup is adopted, before it has works.
   CallbackLists callback_lists_{join_state_};
-  // For one of a group's CallbackGroups, that group.
+  // If this is a subgroup for another group's callbacks, this points to that
+  // group.
   std::weak_ptr<Membership> served_;
   CallbackGroups callback_groups_{*this};
-  // If a callback has joined the group, that callback is the group's program.
+  // The ticket of the callback that joined this group, if any. That callback's
+  // collectives run directly in this group, like those of the program itself.
   std::weak_ptr<const CallbackTicket> joined_by_;
 };
 

@@ -64,9 +64,9 @@ Request CollectivesClient::Name(Request request) const {
 
 absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
     JoinState& join_state) {
-  // gRPC would shut down with its last channel. That can take ten seconds, for
-  // which a rank that leaves a group and joins again would keep all others
-  // waiting.
+  // Keep gRPC initialized. Otherwise it shuts down when its last channel
+  // closes, which can take ten seconds. A rank that leaves a group and joins
+  // again would keep all other ranks waiting for that time.
   static absl::once_flag started;
   absl::call_once(started, grpc_init);
   MUSTER_ASSIGN_OR_RETURN(TlsFiles tls, TlsOrEnv(join_state.tls));
@@ -114,12 +114,14 @@ absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
   MUSTER_RETURN_IF_ERROR(in_time.status());
 
   if (absl::IsUnimplemented(status))
-    return absl::FailedPreconditionError(absl::StrCat(
-        join_state.worker, " is no worker: it does not serve Collectives"));
+    return absl::FailedPreconditionError(
+        absl::StrCat(join_state.worker,
+                     " is no worker: it does not serve the Collectives "
+                     "service; check the worker's address"));
   if (!*in_time)
     return absl::DeadlineExceededError(
         absl::StrCat("the worker at ", join_state.worker, " does not answer"));
-  // A server that shuts down cancels the calls that it has not yet taken.
+  // A server that shuts down cancels the calls that it has not yet accepted.
   if (absl::IsCancelled(status))
     return absl::UnavailableError(
         absl::StrCat("the worker at ", join_state.worker, " is stopping"));
@@ -142,7 +144,7 @@ absl::Status CollectivesClient::Follow(
 
 absl::Status CollectivesClient::Submit(const PendingWork& work) {
   auto request = Name<v1::SubmitRequest>();
-  // The membership lets no work through before that.
+  // The membership submits no work while the state is lost.
   request.set_state_restored(true);
   *request.mutable_call() =
       WriteCall(work.call, work.tensors, work.identity().context);
@@ -158,8 +160,8 @@ absl::Status CollectivesClient::Submit(const PendingWork& work) {
 
 absl::Status CollectivesClient::Upload(v1::SubmitRequest request,
                                        const PendingWork& work) {
-  // The work can succeed, and give up its tensors, as soon as the last chunk
-  // has gone.
+  // Copy the list of inputs, because the work can succeed and release its
+  // tensors as soon as the last chunk has been sent.
   TensorList inputs;
   for (size_t i = 0; i < work.call.operands.size(); ++i) {
     if (Reads(work.call.operands[i].access)) inputs.push_back(work.tensors[i]);

@@ -14,19 +14,21 @@
 
 namespace muster {
 
-// Between two generations, only its lease tells that a member is alive.
+// The lease of a member that lingers between two generations. During that time,
+// only the lease shows that the member is alive.
 inline constexpr absl::Duration kLingeringLease = absl::Seconds(10);
 
-// One member's calls of a worker's Collectives service. They block.
-// Thread-safe.
+// Calls a worker's Collectives service on behalf of one gRPC rank. All calls
+// block. Thread-safe.
 class CollectivesClient {
  public:
-  // Reaches the worker, also one that appears late, waits for all ranks, and
-  // sets the enrolment's seat.
+  // Connects to the worker, waiting for it to start if necessary. Then waits
+  // for all ranks, and sets `join_state.seat`.
   static absl::StatusOr<std::unique_ptr<CollectivesClient>> Join(
       JoinState& join_state);
 
-  // Passes on the member's events until `visit` fails or the stream ends.
+  // Passes the member's events to `visit` until `visit` fails or the stream
+  // ends.
   absl::Status Follow(
       absl::FunctionRef<absl::Status(const v1::FollowResponse&)> visit);
 
@@ -41,8 +43,8 @@ class CollectivesClient {
   absl::Status Abort(v1::AbortRequest request);
   absl::Status Leave(bool keep_place);
 
-  // Ends the calls that carry works and events, now and later. The worker takes
-  // that for a death.
+  // Cancels all current and future calls that carry works and events. The
+  // worker treats this as the death of the rank.
   void Cancel();
 
  private:

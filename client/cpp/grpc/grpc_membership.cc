@@ -1,7 +1,8 @@
-// A rank that reaches its worker through the Collectives service. It has three
-// threads: one sends the works in order, one follows the worker's events and
-// brings in the outputs, and one says what must not wait behind a large tensor
-// and watches over the worker.
+// The membership of a gRPC rank, which reaches its worker through the
+// Collectives service. It has three threads. The first sends the works in
+// order. The second follows the worker's events and fetches the outputs. The
+// third sends control messages, which must not wait behind a large tensor, and
+// checks that the worker is alive.
 
 #include <atomic>
 #include <thread>
@@ -19,8 +20,8 @@
 namespace muster {
 namespace {
 
-// The worker holds the tensors of the collectives that are under way. Past
-// this, later ones wait here.
+// The worker keeps the tensors of all collectives in flight in its memory. Once
+// they exceed this size, later collectives wait in the rank.
 constexpr int64_t kMaxBytesSent = int64_t{64} << 20;
 constexpr absl::Duration kWatchInterval = absl::Milliseconds(250);
 
@@ -34,7 +35,8 @@ class GrpcMembership final : public Membership {
             absl::ToInt64Nanoseconds(FromProto(seat().options().timeout()))) {
     absl::MutexLock lock(&leaving_);
     leader_proxy_ = std::thread(&GrpcMembership::Follow, this);
-    // Only from then on does the worker report works, and notice a death.
+    // The worker reports works, and notices the rank's death, only once the
+    // Follow stream is open.
     followed_.WaitForNotificationWithTimeout(kWorkerGrace);
   }
 
@@ -43,7 +45,8 @@ class GrpcMembership final : public Membership {
   }
 
  private:
-  // The sending thread waits for the backlog itself.
+  // There is nothing to do, because the sending thread watches `pending_works_`
+  // itself.
   void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) override {}
 
   void SendTimeout(absl::Duration timeout) override {
@@ -105,8 +108,8 @@ class GrpcMembership final : public Membership {
       // The work has its sequence number, so the generation cannot go on
       // without it.
       if (const absl::Status status = client_->Submit(*work); !status.ok())
-        SendAbort(
-            absl::StrCat("its worker did not take a work: ", status.message()));
+        SendAbort(absl::StrCat("its worker did not accept a work: ",
+                               status.message()));
     }
   }
 
@@ -158,7 +161,8 @@ class GrpcMembership final : public Membership {
         done.sequence_number(), op->form == Operator::kTransfer));
     mutex_.Unlock();
     if (work == nullptr)
-      return absl::InternalError("an unknown work succeeded");
+      return absl::InternalError(
+          "the worker reported the success of an unknown work");
     MUSTER_RETURN_IF_ERROR(client_->Collect(done, *work));
     mutex_.Lock();
     const std::shared_ptr<PendingWork> removed = pending_works_.Remove(*work);
@@ -238,7 +242,7 @@ class GrpcMembership final : public Membership {
   absl::Notification followed_;
   absl::Notification ended_;
 
-  // What the watching thread is to tell the worker.
+  // The messages that the watching thread must send to the worker.
   std::optional<absl::Duration> new_timeout_ ABSL_GUARDED_BY(mutex_);
   std::optional<v1::AbortRequest> abort_ ABSL_GUARDED_BY(mutex_);
   bool must_leave_ ABSL_GUARDED_BY(mutex_) = false;

@@ -12,10 +12,11 @@ absl::Status CarryOut(const CopyOrder& order, absl::Span<const Tensor> tensors,
                       absl::Span<std::byte> window) {
   const int64_t first = order.first_element;
   const int64_t count = order.elements;
-  // One end at least is a tensor, and it gives the dtype.
+  // At least one of the source and the destination is a tensor, which gives the
+  // dtype.
   const uint32_t known = std::min(order.from, order.to);
   if (known >= tensors.size())
-    return Invalid("a copy is ordered for an unknown tensor");
+    return Invalid("the worker requested a copy of an unknown tensor");
   const DType dtype = tensors[known].dtype();
   const int64_t size = SizeOf(dtype);
   const auto holds = [&](uint32_t end) {
@@ -27,7 +28,7 @@ absl::Status CarryOut(const CopyOrder& order, absl::Span<const Tensor> tensors,
            count <= tensors[end].count() - first;
   };
   if (first < 0 || count < 0 || !holds(order.from) || !holds(order.to))
-    return Invalid("a copy is out of range");
+    return Invalid("the worker requested a copy that is out of range");
   if (count == 0) return absl::OkStatus();
 
   // Null for a strided tensor.

@@ -10,8 +10,8 @@
 
 namespace muster {
 
-// Does what the worker has ordered for a call with these tensors. It refuses an
-// order that reaches beyond them or the window.
+// Performs a copy that the worker has requested for a call with these tensors.
+// Fails if the copy would exceed the bounds of the tensors or of the window.
 absl::Status CarryOut(const CopyOrder& order, absl::Span<const Tensor> tensors,
                       absl::Span<std::byte> window);
 

@@ -27,8 +27,8 @@ absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Connect(
     if (!socket.ok()) absl::SleepFor(absl::Milliseconds(20));
     return socket.status();
   }));
-  // No folder guards such a name, so anyone can take it while the worker is
-  // down.
+  // File permissions do not protect an abstract socket name, so any user can
+  // take the name while the worker is down.
   if (const uid_t owner = PeerOf((*socket)->fd()).uid;
       IsAbstract(join_state.worker) && owner != geteuid() && owner != 0)
     return absl::PermissionDeniedError(absl::StrCat(

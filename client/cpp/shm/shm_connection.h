@@ -10,10 +10,11 @@
 
 namespace muster {
 
-// What a rank has once a worker has admitted it through its socket.
+// A shared-memory rank's connection to its worker: a socket, and the memory
+// that both processes map.
 struct ShmConnection {
-  // Reaches the worker, also one that appears late, waits for all ranks, and
-  // sets the enrolment's seat.
+  // Connects to the worker, waiting for it to start if necessary. Then waits
+  // for all ranks, and sets `join_state.seat`.
   static absl::StatusOr<ShmConnection> Make(JoinState& join_state);
 
   std::unique_ptr<ParentOnlySocket> socket;

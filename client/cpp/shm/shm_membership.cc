@@ -19,11 +19,12 @@
 namespace muster {
 namespace {
 
-// How often the worker is looked at, with works pending and with none.
+// How often the rank checks on the worker, with and without pending works.
 constexpr absl::Duration kBusyInterval = absl::Milliseconds(250);
 constexpr absl::Duration kIdleInterval = absl::Seconds(1);
 
-// A rank that waits for a larger work leaves its core to the worker at once.
+// A rank spins only while it waits for works up to this size. For a larger work
+// it sleeps immediately, which frees its core for the worker.
 constexpr int64_t kMaxPolledBytes = kSliceBytes;
 
 // Moves the works' shared buffers to memory that the worker has not mapped.
@@ -79,7 +80,7 @@ void ShmMembership::Pump() {
 }
 
 void ShmMembership::RingWorker() {
-  // If the socket is full, what fills it wakes the worker just as well.
+  // If the socket is full, the packets that are already in it wake the worker.
   if (shared_.worker_awake == 0 && shared_.worker_awake.exchange(1) == 0)
     SendPacket(connection_.socket->fd(), wire::v1::RankPacket());
 }
@@ -149,7 +150,8 @@ void ShmMembership::Await(PendingWork& work, absl::Time deadline) {
       --shared_.sleepers;
     }
   }
-  // The worker rang no doorbell while this thread counted as waiting.
+  // The worker sent no wake-up while this thread was counted as a waiter, so
+  // check for new records once more.
   --shared_.waiters;
   if (shared_.events != seen) Reap();
 }
@@ -170,10 +172,11 @@ void ShmMembership::Reap() {
   }();
   if (!status.ok()) {
     End(MakeFault(v1::Fault::KIND_BROKEN, {seat().top_rank()},
-                  absl::StrCat(absl::IsResourceExhausted(status)
-                                   ? "a rank has no room for an output: "
-                                   : "the channel to the worker is damaged: ",
-                               status.message())),
+                  absl::StrCat(
+                      absl::IsResourceExhausted(status)
+                          ? "a rank could not allocate memory for an output: "
+                          : "the channel to the worker is damaged: ",
+                      status.message())),
         /*worker_has_let_go=*/false);
   }
   absl::MutexLock lock(&mutex_);
@@ -223,11 +226,13 @@ absl::Status ShmMembership::Copy(const CopyOrder& order) {
 absl::Status ShmMembership::Complete(const Success& success) {
   absl::ReleasableMutexLock lock(&mutex_);
   const PendingWork* sent = pending_works_.FindSent(success.work_id);
-  if (sent == nullptr) return Invalid("an unknown work succeeded");
+  if (sent == nullptr)
+    return Invalid("the worker reported the success of an unknown work");
   if (!sent->BuffersAreCurrent()) {
     lock.Release();
     End(BlameWorker(v1::Fault::KIND_TIMEOUT,
-                    "was frozen until a buffer was taken from it"),
+                    "was frozen for so long that the rank revoked its access "
+                    "to a shared buffer"),
         /*worker_has_let_go=*/false);
     return absl::OkStatus();
   }
@@ -246,8 +251,10 @@ void ShmMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
   if (end_.has_value()) return;
   const WorkList failed = MarkEnded(fault);
   lock.Release();
-  // The watching thread wakes. A worker that has ended the generation keeps the
-  // rank's place while the socket is open; any other sees a death.
+  // Shutting down the socket wakes the watching thread. If the worker ended the
+  // generation itself, only the reading side is shut down, because the worker
+  // keeps the rank's place while the socket is open. Otherwise both sides are
+  // shut down, and the worker treats the rank as dead.
   shutdown(connection_.socket->fd().get(),
            worker_has_let_go ? SHUT_RD : SHUT_RDWR);
 
@@ -257,8 +264,8 @@ void ShmMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
       !status.ok())
     absl::StrAppend(told.mutable_cause(),
                     ". The worker may still write to the shared tensors of the "
-                    "pending works, so do not use those "
-                    "again; moving them out of its reach failed: ",
+                    "pending works, so do not use those tensors "
+                    "again; revoking the worker's access to them failed: ",
                     status.message());
   Fail(failed, told);
   ended_.Notify();
@@ -274,8 +281,9 @@ void ShmMembership::WakeWaiters() {
 
 void ShmMembership::Watch() {
   const Fd& socket = connection_.socket->fd();
-  // How long a ping has had no answer, or negative. It is counted in intervals,
-  // since time in which this process was frozen too says nothing of the worker.
+  // How long the current ping has been unanswered, or negative if there is no
+  // ping. It adds up poll intervals instead of reading the clock, so that time
+  // during which this process was frozen does not count against the worker.
   constexpr absl::Duration kNotAsked = absl::Seconds(-1);
   absl::Duration silence = kNotAsked;
   absl::Duration interval = kBusyInterval;
@@ -336,7 +344,7 @@ std::optional<ShmMembership::Ping> ShmMembership::Reminder() {
 
 void ShmMembership::GiveUp(v1::Fault::Kind kind, absl::string_view what,
                            bool worker_has_let_go) {
-  // What the worker has finished still counts.
+  // First complete the works that the worker has already finished.
   Reap();
   absl::MutexLock reaping(&reaping_);
   End(BlameWorker(kind, what), worker_has_let_go);

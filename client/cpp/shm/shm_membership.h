@@ -15,11 +15,13 @@
 
 namespace muster {
 
-// A rank's end of its channel in shared memory.
+// The membership of a shared-memory rank. It is the rank's end of the channel
+// to its worker.
 //
-// Whichever thread waits for a work also reads the worker's records: it carries
-// out copy orders and completes works, so a blocking call crosses no thread. A
-// thread of its own does that while nobody waits, and watches over the worker.
+// A thread that waits for a work also reads the worker's records, performs copy
+// orders and completes works. A blocking call therefore needs no switch between
+// threads. A background thread does the same while no thread is waiting, and
+// also checks that the worker is alive.
 class ShmMembership final : public Membership {
  public:
   ShmMembership(JoinState join_state, ShmConnection connection);
@@ -45,8 +47,8 @@ class ShmMembership final : public Membership {
   void Reap();
   absl::Status Handle(const Record& record)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
-  // Only the holder of `reaping_` removes a work, or touches the tensors of one
-  // that is sent.
+  // Only the holder of `reaping_` removes a work, or touches the tensors of a
+  // work that has been sent.
   absl::StatusOr<PendingWork*> FindSent(uint64_t id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
   absl::Status Copy(const CopyOrder& order)
@@ -63,7 +65,8 @@ class ShmMembership final : public Membership {
     // How long the answer may take.
     absl::Duration patience;
   };
-  // None unless the rank waits for the worker.
+  // Returns the ping to send, or std::nullopt if the rank is not waiting for
+  // the worker.
   std::optional<Ping> Reminder();
   void GiveUp(v1::Fault::Kind kind, absl::string_view what,
               bool worker_has_let_go);
@@ -80,7 +83,7 @@ class ShmMembership final : public Membership {
   RingWriter writer_ ABSL_GUARDED_BY(mutex_);
   std::string descriptor_ ABSL_GUARDED_BY(mutex_);
   TensorPlacement placement_ ABSL_GUARDED_BY(mutex_);
-  // Packets for which the socket was full.
+  // Packets that could not be sent yet because the socket was full.
   std::deque<wire::v1::RankPacket> unsent_ ABSL_GUARDED_BY(mutex_);
 
   absl::Mutex leaving_;

@@ -8,7 +8,8 @@
 namespace muster {
 
 constexpr absl::Duration kPatience = absl::Milliseconds(250);
-// A coordinator that has not answered in time is spared further streams.
+// After the coordinator has failed to answer in time, no new stream is opened
+// for this long.
 constexpr absl::Duration kRest = absl::Seconds(2);
 
 // Asynchronous, since only that API can limit the wait for one message.
@@ -29,7 +30,8 @@ class FastReadStream::Stream {
     for (bool ok = false; queue_.Next(&tag, &ok);) continue;
   }
 
-  // This comes first. Once either has failed, the stream is of no more use.
+  // AwaitStart() must be called before Exchange(). Once either has failed, the
+  // stream cannot be used again.
   bool AwaitStart(Cancellation& cancellation) { return Await(1, cancellation); }
   bool Exchange(const v1::PeekRequest& request, v1::PeekResponse& response,
                 Cancellation& cancellation) {

@@ -10,15 +10,16 @@
 
 namespace muster {
 
-// Keeps a Store.Peek stream open for quick reads. It waits half a second at
-// most, does not retry, and leaves every error to the call that follows it.
-// Thread-safe.
+// Keeps a Store.Peek stream open for quick reads. A read waits at most half a
+// second, is not retried and reports no errors. If it fails, the caller falls
+// back to a regular call, which reports the error. Thread-safe.
 class FastReadStream {
  public:
   explicit FastReadStream(std::shared_ptr<CoordinatorClient> client);
   ~FastReadStream();
 
-  // Has no values if another thread is asking, or if no answer comes in time.
+  // The response has no values if another thread is using the stream, or if no
+  // answer arrives in time.
   v1::PeekResponse Ask(const v1::PeekRequest& request,
                        Cancellation& cancellation);
 

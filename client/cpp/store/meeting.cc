@@ -20,15 +20,15 @@ namespace {
 
 using RendezvousStub = v1::Rendezvous::Stub;
 
-// Up to here, callers without a rank try the lowest first, and so get them in
-// the order in which they come.
+// In groups up to this size, callers without a rank try the lowest rank first,
+// so they get ranks in their order of arrival.
 constexpr int kFewRanks = 16;
 
 template <typename Request>
 Request About(const std::string& job, const std::string& group) {
   Request request;
   request.set_job(job);
-  // Apart from the groups that run collectives.
+  // The prefix keeps meetings separate from the groups that run collectives.
   request.set_group("meeting " + group);
   return request;
 }
@@ -44,7 +44,8 @@ v1::JoinGroupRequest NewClaim(const std::string& job,
 
 }  // namespace
 
-// A claim lapses with its call, unless its generation has formed meanwhile.
+// Cancelling a call normally drops its claim. An explicit leave is needed in
+// case the generation has formed in the meantime.
 void Store::WithdrawClaim(const std::string& group,
                           const std::string& member_id) const {
   auto request = About<v1::LeaveGroupRequest>(job_, group);

@@ -47,7 +47,8 @@ v1::QueueReturnRequest ForReceipt(const std::string& job,
   return request;
 }
 
-// The coordinator could not even parse a request that fails this.
+// Rejects requests that the coordinator could not parse: keys that are not
+// UTF-8, and messages that are too large.
 template <typename Request>
 absl::Status CheckSendable(const Request& request) {
   absl::Status status;
@@ -67,8 +68,8 @@ absl::Status CheckSendable(const Request& request) {
   return status;
 }
 
-// The coordinator stores replies by id. Ids of one moment sort together, and so
-// share the pages that a commit writes.
+// The coordinator stores replies by id. Ids start with the time, so ids from
+// the same moment sort together and a commit writes fewer database pages.
 std::string NewRequestId() {
   return absl::StrCat(absl::ToUnixMillis(Now()), "-", RandomId());
 }

@@ -34,7 +34,8 @@ void UndoQueue::Start(
 
 absl::Duration UndoQueue::Await(absl::Duration timeout,
                                 Cancellation& cancellation) const {
-  // A timeout that is out of range is left for the call to refuse.
+  // An invalid timeout is returned unchanged, and the call that follows rejects
+  // it.
   if (*running_ == 0 || !CheckTimeout(timeout).ok()) return timeout;
   const absl::Time deadline = Now() + timeout;
   while (*running_ > 0 && Now() < deadline && !cancellation.Poll())

@@ -12,16 +12,17 @@
 namespace muster {
 
 // Undoes calls whose caller will never see the reply, such as a cancelled pop.
-// The coordinator may be out of reach, so each withdrawal has a thread of its
-// own. Thread-safe.
+// The coordinator may be unreachable, so each undo runs on its own thread.
+// Thread-safe.
 class UndoQueue {
  public:
-  // Calls `withdraw` with the time for which it may try. Waits briefly for it,
-  // so that it is usually done before the caller goes on or exits.
+  // Starts `withdraw`, and passes it the time for which it may keep trying.
+  // Waits briefly for it, so that it has usually finished before the caller
+  // continues or exits.
   void Start(std::function<absl::Status(absl::Duration timeout)> withdraw);
 
-  // Waits until none is under way, so that the caller's next call does not
-  // overtake one. Returns what is left of `timeout`.
+  // Waits until no undo is running, so that the caller's next call cannot
+  // overtake an undo. Returns what is left of `timeout`.
   absl::Duration Await(absl::Duration timeout,
                        Cancellation& cancellation) const;
 

@@ -10,8 +10,8 @@
 namespace muster {
 namespace {
 
-// Whether an input and an output are the same part of the rank's own, and so
-// may be the same memory.
+// Returns whether this output receives this input of the same rank. The two may
+// then be the same memory.
 bool IsOwnPart(const Call& call, int64_t input, int64_t output, int rank,
                int size) {
   if (!call.op->routed()) return false;
@@ -26,9 +26,10 @@ struct Argument {
   bool written;
 };
 
-// Whether two tensors of a call may be the very same view: an operator that
-// works in place may be given a tensor twice, and any other may write the part
-// that a rank hands to itself onto its input.
+// Returns whether two tensors of a call may be exactly the same view. An
+// operator that works in place may be given the same tensor twice. For any
+// other operator, the part that a rank sends to itself may be both input and
+// output.
 bool MayBeTheSame(const Call& call, int64_t low, int64_t high, int rank,
                   int size) {
   if (call.list_sizes.size() == 1) return !call.op->coalesced;
@@ -60,7 +61,8 @@ absl::Status CheckOverlaps(const Call& call, const TensorList& tensors,
               return a.footprint.begin() < b.footprint.begin();
             });
 
-  // The earlier tensors that may reach as far as the present one.
+  // The earlier tensors whose memory may extend to the start of the current
+  // one.
   using Open = absl::InlinedVector<const Argument*, 4>;
   Open read;
   Open written;

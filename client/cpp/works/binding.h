@@ -7,8 +7,9 @@
 
 namespace muster {
 
-// Makes `tensors` the operands of `call`, and checks it for `rank` of `size`:
-// as the worker will, and for what only the rank can see of its memory.
+// Makes `tensors` the operands of `call`, and validates the call for `rank` in
+// a group of `size`. It makes the same checks as the worker, and also checks
+// for overlapping memory, which only the rank can see.
 absl::Status BindTensors(Call& call, const TensorList& tensors, int rank,
                          int size);
 

@@ -12,18 +12,21 @@
 
 namespace muster {
 
-// The shared buffers that a worker has mapped for one group. A buffer is sent
-// at its first use, and taken back when it is freed. Thread-safe.
+// Tracks the shared buffers that a worker has mapped for one group. A buffer is
+// sent to the worker when it is first used, and the worker is told to unmap it
+// when it is freed. Thread-safe.
 class BufferRegistry : public std::enable_shared_from_this<BufferRegistry> {
  public:
   // `socket` must stay open until Close().
   explicit BufferRegistry(const Fd& socket) : socket_(&socket) {}
 
-  // The id by which the worker knows `buffer`. None if it has too many, or its
-  // socket is full; the tensor is then staged like any other.
+  // Returns the id by which the worker knows `buffer`, and sends the buffer
+  // first if necessary. Returns std::nullopt if the worker has mapped too many
+  // buffers or the socket is full. The tensor is then staged like any other.
   std::optional<uint64_t> Lend(SharedBuffer& buffer);
 
-  // Tries again to take back the buffers for which the socket was full.
+  // Retries the unmap requests that could not be sent because the socket was
+  // full.
   void Flush();
   void Close();
 

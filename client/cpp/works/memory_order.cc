@@ -9,8 +9,9 @@
 namespace muster {
 namespace {
 
-// A turn can end a work at once, which gives the next its turn. A long chain of
-// those runs here in a loop, where it cannot overflow the stack.
+// A work can end as soon as it gets its turn, which gives the next work its
+// turn. A long chain of such works is handled in a loop, because recursion
+// could overflow the stack.
 void GiveTurns(std::vector<std::shared_ptr<MemoryOrder::User>> ready) {
   if (ready.empty()) return;
   thread_local std::deque<std::shared_ptr<MemoryOrder::User>> due;
@@ -130,7 +131,7 @@ void MemoryOrder::Release(User& user) {
   Remove(user);
   WakeWaiters(user, ready);
   mutex_.Unlock();
-  // Nobody can find it any more, so this needs no lock.
+  // No other thread can find `user` any more, so this needs no lock.
   user.waiters_.clear();
   GiveTurns(std::move(ready));
 }

@@ -15,33 +15,36 @@
 
 namespace muster {
 
-// Makes the works of a process that share memory take effect in the order in
-// which they were submitted, whatever their groups. A work has its turn once no
-// earlier work is pending that writes a byte which it uses, or uses a byte
-// which it writes. Thread-safe.
+// Orders the works of a process that share memory, so that they take effect in
+// the order in which they were submitted, even across groups. Two works
+// conflict if one writes a byte that the other reads or writes. A work gets its
+// turn once no earlier conflicting work is pending. Thread-safe.
 class MemoryOrder {
  public:
   class User;
 
-  // The process's own. A forked child starts with an empty one.
+  // Returns the instance for this process. A forked child starts with an empty
+  // one.
   static MemoryOrder& Global();
 
-  // Returns true if `user` has its turn at once. Otherwise OnTurn() or
-  // OnInputFailed() follows. It must be released or failed in the end.
+  // Registers a work. Returns true if `user` gets its turn immediately.
+  // Otherwise OnTurn() or OnInputFailed() is called later. Every user must
+  // eventually be passed to Release() or Fail().
   bool Enter(const std::shared_ptr<User>& user);
 
-  // `user` has succeeded, and touches its memory no more.
+  // Call this when `user` has succeeded and no longer accesses its memory.
   void Release(User& user);
 
-  // `users` have failed, touch their memory no more, and have left what they
-  // were to write undefined.
+  // Call this when `users` have failed and no longer access their memory. The
+  // contents of their outputs are undefined.
   void Fail(absl::Span<User* const> users, absl::string_view why);
 
  private:
   struct Use;
-  // The bit width of the length, the first byte, the byte after the last,
-  // whether it is written, and the user's ticket. With the lengths sorted by
-  // width, a search knows how far back to look for a range that reaches it.
+  // The key of a memory range: the bit width of its length, its first byte, the
+  // byte after its last, whether it is written, and the user's ticket. Sorting
+  // by width first bounds the lengths, so a search knows how far back an
+  // overlapping range can start.
   using Key = std::tuple<int, int64_t, int64_t, bool, uint64_t>;
   using Index = std::multimap<Key, const Use*>;
 
@@ -65,30 +68,32 @@ class MemoryOrder {
   bool WaitForEarlier(User& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AddToIndex(User& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Remove(User& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Adds those to `ready` that waited for `user`, and for nothing else.
+  // Adds to `ready` the works that were waiting for `user` and have no other
+  // work to wait for.
   void WakeWaiters(User& user, Users& ready)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   absl::Mutex mutex_;
   Index index_ ABSL_GUARDED_BY(mutex_);
-  // Most works are the only one pending. Such a work enters the index only when
-  // a second one comes.
+  // Usually only one work is pending. It is kept here, and is added to the
+  // index only when a second work arrives.
   User* alone_ ABSL_GUARDED_BY(mutex_) = nullptr;
   uint64_t last_ticket_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-// A work, as far as its memory is concerned.
+// The part of a work that MemoryOrder uses: the memory ranges that it accesses.
 class MemoryOrder::User : public std::enable_shared_from_this<User> {
  public:
   virtual ~User() = default;
 
-  // For each of its tensors, before it enters.
+  // Call this for each of the work's tensors, before Enter().
   void AddUse(const Tensor& tensor, bool reads, bool writes);
 
   // These two are called by the thread that ends an earlier work, which then
   // holds no lock of the MemoryOrder.
   virtual void OnTurn() = 0;
-  // An earlier work has failed to write what this one reads. It gets no turn.
+  // Called instead of OnTurn() if an earlier work has failed to write memory
+  // that this work reads.
   virtual void OnInputFailed(absl::string_view why) = 0;
 
  private:
@@ -96,9 +101,10 @@ class MemoryOrder::User : public std::enable_shared_from_this<User> {
 
   absl::InlinedVector<Use, 1> uses_;
   uint64_t ticket_ = 0;
-  // Until it has had its turn, has lost its input, or has ended.
+  // True until the work gets its turn, loses its input or ends.
   bool waits_ = false;
-  // Each waits for one earlier work at a time, and looks again when that ends.
+  // The works that wait for this one. A work waits for one earlier work at a
+  // time, and searches for further conflicts when that work ends.
   Users waiters_;
 };
 

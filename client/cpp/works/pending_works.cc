@@ -22,7 +22,7 @@ PendingWork::PendingWork(Identity identity, Call bound_call,
 void PendingWork::Block() {
   blocked = true;
   if (!call.is_transfer() || Reads(call.operands[0].access)) return;
-  // Without the memory for this, it waits like any other work.
+  // If the allocation fails, the receive waits like any other work.
   if (absl::StatusOr<Tensor> own =
           AllocateHeap(tensors[0].dtype(), tensors[0].shape());
       own.ok())

@@ -18,19 +18,20 @@
 
 namespace muster {
 
-// A work that a rank has submitted, until it ends.
+// The state of a work from when the rank submits it until it ends.
 class PendingWork : public WorkState,
                     public PlacedCall,
                     public MemoryOrder::User {
  public:
-  // How a work has succeeded on the worker.
+  // What the worker reports about a successful work.
   struct Outcome {
     absl::Duration duration;
     std::optional<int> source_rank;
   };
 
-  // Unique among a rank's collectives and transfers. `position` counts those of
-  // its kind that went to the worker before it.
+  // Returns an id that is unique among a rank's collectives and transfers.
+  // `position` is the number of works of the same kind that were sent to the
+  // worker before this one.
   static uint64_t IdOf(int64_t position, bool transfer) {
     return 2 * static_cast<uint64_t>(position) + (transfer ? 1 : 0);
   }
@@ -40,49 +41,53 @@ class PendingWork : public WorkState,
 
   PendingWork(Identity identity, Call bound_call, TensorList operands);
 
-  // Allocates an output that the rank did not bring, as its next tensor.
+  // Allocates an output that the caller did not provide, and appends it to the
+  // work's tensors.
   absl::Status AddOutput(const Operand& model);
 
   // The tensors that the work writes.
   TensorList Outputs() const;
 
-  // For a work that must wait for its turn in the MemoryOrder. A receive goes
-  // ahead into a tensor of its own, since the send that it waits for may be
-  // waiting for the peer's receive in the same way.
+  // Marks a work that must wait for its turn in the MemoryOrder. A blocked
+  // receive is still sent to the worker, and receives into a temporary tensor.
+  // Otherwise two ranks could deadlock, each with a receive that waits for an
+  // earlier send, and a send that waits for the peer's receive.
   void Block();
 
-  // Whether it is a receive that has its data, and waits only for its turn.
+  // Whether this is a receive that has its data and waits only for its turn.
   bool has_arrived_early() const {
     return blocked && early_outcome.has_value();
   }
-  // Whether it must not go to the worker yet.
+  // Whether the work must not be sent to the worker yet.
   bool is_held() const { return blocked && destination == nullptr; }
 
-  // Set when it goes to the worker.
+  // Set when the work is sent to the worker.
   uint64_t id = 0;
   const int64_t bytes;
   const absl::Time start;
 
-  // Until its turn. The membership's mutex guards this and `early_outcome`.
+  // True while the work waits for its turn. The membership's mutex guards this
+  // and `early_outcome`.
   bool blocked = false;
-  // The caller's tensor of a receive that has gone ahead, and that receive's
-  // outcome if its data has come before its turn.
+  // For a receive into a temporary tensor: the caller's tensor, and the outcome
+  // if the data arrived before the work's turn.
   std::unique_ptr<Tensor> destination;
   std::optional<Outcome> early_outcome;
 };
 
-// A rank's pending works, and which of them may go to the worker. Collectives
-// go and end in order. Transfers end in any order, and one that is held back
-// delays only those with the same peer and tag. Not thread-safe.
+// Tracks a rank's pending works, and decides which may be sent to the worker.
+// Collectives are sent and end in order. Transfers end in any order, and a
+// transfer that is held back delays only transfers with the same peer and tag.
+// Not thread-safe.
 class PendingWorks {
  public:
-  // A work that is late. At most one field names it, and only if the worker
-  // may not notice by itself.
+  // Describes a work whose timeout has expired. At most one field identifies
+  // the work, and only if the worker might not notice the timeout itself.
   struct Overdue {
     // A collective with a timeout of its own.
     std::optional<int64_t> sequence_number;
-    // A transfer that has expired: its position among those that went to the
-    // worker, or its description if it waits for an earlier work.
+    // An expired transfer: its position among the transfers that were sent to
+    // the worker, or its description if it is waiting for an earlier work.
     std::optional<int64_t> transfer;
     std::string held_transfer;
     absl::Duration timeout;
@@ -92,7 +97,7 @@ class PendingWorks {
   bool has_unsent() const {
     return sent_ < collectives_.size() || !unsent_transfers_.empty();
   }
-  // The size of the collectives that are under way.
+  // The total size of the collectives that have been sent and have not ended.
   int64_t bytes_sent() const { return bytes_sent_; }
   int64_t collectives_submitted() const { return submitted_[0]; }
   // Null if none is pending.
@@ -104,19 +109,19 @@ class PendingWorks {
     return submitted_[transfer ? 1 : 0]++;
   }
   void Add(std::shared_ptr<PendingWork> work);
-  // `work` is no longer held.
+  // Call this when `work` is no longer held back.
   void Resume(const PendingWork& work);
 
-  // The next that may go to the worker, or null.
+  // These return the next work that may be sent to the worker, or null.
   PendingWork* NextCollective() const;
   PendingWork* NextTransfer() const {
     return unsent_transfers_.empty() ? nullptr : unsent_transfers_.front();
   }
   void MarkSent(PendingWork& work);
 
-  // A work that the worker can be busy with, or null.
+  // Returns the work with this id if the worker can be running it now, or null.
   PendingWork* FindSent(uint64_t id) const;
-  // For what FindSent() has found.
+  // Removes a work that FindSent() has returned.
   std::shared_ptr<PendingWork> Remove(const PendingWork& work);
   std::vector<std::shared_ptr<PendingWork>> RemoveAll();
 
@@ -135,12 +140,13 @@ class PendingWorks {
 
   int64_t submitted_[2] = {};
 
-  // The first `sent_` have gone to the worker.
+  // The first `sent_` have been sent to the worker.
   std::deque<std::shared_ptr<PendingWork>> collectives_;
   size_t sent_ = 0;
   int64_t bytes_sent_ = 0;
 
-  // By sequence number. Each is also in one of the three below.
+  // All pending transfers, by sequence number. Each is also in one of the three
+  // containers below.
   std::map<int64_t, std::shared_ptr<PendingWork>> transfers_;
   std::map<Lane, std::deque<PendingWork*>> held_transfers_;
   std::deque<PendingWork*> unsent_transfers_;

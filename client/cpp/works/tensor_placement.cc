@@ -7,7 +7,8 @@
 
 namespace muster {
 
-// Up to here, a send is spared a round trip to the rank.
+// A send up to this size is copied into the arena immediately, which saves the
+// worker a round trip to the rank.
 constexpr int64_t kMaxEagerBytes = int64_t{128} << 10;
 
 bool PlacedCall::BuffersAreCurrent() const {

@@ -14,8 +14,9 @@ namespace muster {
 
 // A bound call with its tensors, and where the worker finds them.
 struct PlacedCall {
-  // Whether the worker still has the same memory as the rank for each tensor
-  // that is used in place. Another group may have given up on it and remapped.
+  // Returns whether the worker still maps the same memory as the rank for each
+  // tensor that is used in place. Another group may have given up on a frozen
+  // worker and moved the buffer to new memory.
   bool BuffersAreCurrent() const;
 
   Call call;
@@ -24,15 +25,17 @@ struct PlacedCall {
 
   // These are set by TensorPlacement::Place.
   Placements placements;
-  // Each with the id under which it was lent.
+  // The shared buffers in use, each with the id under which it was sent to the
+  // worker.
   absl::InlinedVector<std::pair<std::shared_ptr<SharedBuffer>, uint64_t>, 1>
       buffers;
   bool uses_arena = false;
 };
 
-// Decides how each tensor reaches the worker: in place if it lies in a shared
-// buffer; else through the arena, at once, if its call is small; else through
-// the window, when the worker asks. Not thread-safe.
+// Decides how each tensor reaches the worker. A tensor in a shared buffer is
+// used in place. Other tensors of a small call are copied into the arena
+// immediately. The rest are copied through the window when the worker asks for
+// them. Not thread-safe.
 class TensorPlacement {
  public:
   TensorPlacement(std::byte* arena, BufferRegistry& buffers);
@@ -45,7 +48,8 @@ class TensorPlacement {
   void Collect(const PlacedCall& placed);
 
  private:
-  // It fills from its start, and is empty again when its last call ends.
+  // A part of the arena. It is filled from its start, and becomes empty again
+  // when its last call ends.
   struct Region {
     int64_t start;
     int64_t end;

@@ -3,7 +3,7 @@
     group = muster.join("train")
     group.allreduce(array, op="avg").wait()
 
-PyTorch needs no import of this: say `init_process_group("muster")`.
+PyTorch programs do not need to import this package. They call `init_process_group("muster")`.
 """
 
 import pkgutil

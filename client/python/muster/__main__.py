@@ -8,7 +8,7 @@ from muster._library import BINARY
 
 
 def main() -> None:
-    # Python ignores these, and an ignored signal would stay so.
+    # Python ignores these signals, and they would stay ignored after exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execv(BINARY, ["muster", *sys.argv[1:]])

@@ -1,8 +1,8 @@
-"""Makes blocking calls of the C ABI in a way that an exception can end.
+"""Makes blocking calls of the C ABI so that an exception such as Ctrl-C can interrupt them.
 
 Python runs signal handlers on the main thread, and never during a call into C. So a helper thread
-makes the call while the caller waits. The helpers are daemons, which ThreadPoolExecutor's threads
-are not: a wait for an absent rank must not hold up the interpreter's exit.
+makes the call while the caller waits. The helpers are daemon threads, unlike those of
+ThreadPoolExecutor, because a wait for an absent rank must not delay the interpreter's exit.
 
 An exception can arrive at any line that the caller runs. Those lines therefore take no lock, and
 use neither `threading.Thread` nor `Condition`, which an exception can leave locked.
@@ -30,14 +30,14 @@ _NOTHING: Any = object()
 
 
 def wait_until(condition: Callable[[], object], timeout: float) -> None:
-    """Polls, since that leaves nothing behind if an exception ends it."""
+    """Waits by polling, which leaves no state to clean up if an exception interrupts the wait."""
     deadline = time.monotonic() + timeout
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
 class _Helpers:
-    """As many threads as there have been calls at one time."""
+    """A pool of helper threads. It grows to the largest number of concurrent calls."""
 
     def __init__(self) -> None:
         self._reset()
@@ -45,9 +45,10 @@ class _Helpers:
 
     def _reset(self) -> None:
         self._calls: SimpleQueue[_Call[Any]] = SimpleQueue()
-        # One item for each idle thread. If an item is lost, there is only one thread too many.
+        # One item for each idle thread. If an item is lost, the only effect is one extra thread.
         self._idle: list[None] = []
-        # The calls that can be cancelled, until they have ended and are undone where necessary.
+        # The cancellable calls. Each stays here until it has ended and, if necessary, has been
+        # undone.
         self.running: set[_Call[Any]] = set()
 
     def start(self, call: "_Call[Any]") -> None:
@@ -95,12 +96,13 @@ class _Call(Generic[T]):
         return bool(self._cancelled.value) and not self._taken()
 
     def make(self) -> T:
-        """The caller's part."""
+        """Runs on the calling thread: starts the call on a helper thread and waits for it."""
         taken = _NOTHING
         self._taken = lambda: taken is not _NOTHING
         try:
-            # The loop runs once. It is a `finally` that cannot be interrupted: only its iterator
-            # holds the finalizers, and the interpreter drops that however the loop is left.
+            # The loop runs once, and acts as a `finally` block that cannot be interrupted. Only its
+            # iterator holds the finalizers, and the interpreter drops the iterator however the loop
+            # ends.
             for _ in map(id, [self._finalizers()]):
                 _helpers.start(self)
                 result = self._outcome.get()
@@ -109,7 +111,7 @@ class _Call(Generic[T]):
                     return (taken := result)
             raise self._errors.pop()
         except BaseException:
-            # Whatever the call does should be done before the program goes on.
+            # Give the cancelled call time to end before the program continues.
             wait_until(lambda: self not in _helpers.running, _PATIENCE_SECONDS)
             raise
 
@@ -120,7 +122,7 @@ class _Call(Generic[T]):
         )
 
     def run(self) -> None:
-        """The helper's part."""
+        """Runs on the helper thread: makes the call and delivers its outcome."""
         if self._cancellable:
             _helpers.running.add(self)
         try:
@@ -153,7 +155,7 @@ def interruptibly(function: Callable[[int], T], *, cancellable: bool = True) -> 
     """Returns what `function` returns, unless an exception such as Ctrl-C ends the wait.
 
     `function` gets the address of a flag that the exception sets, or 0 if no signal can interrupt
-    this thread. If it pays no attention to the flag, say so with `cancellable`.
+    this thread. If `function` ignores the flag, pass `cancellable=False`.
     """
     if threading.get_ident() != threading.main_thread().ident:
         return function(0)
@@ -161,9 +163,9 @@ def interruptibly(function: Callable[[int], T], *, cancellable: bool = True) -> 
 
 
 def all_or_nothing(function: Callable[[int], T], undo: Callable[[T], object], subject: str) -> T:
-    """As interruptibly(), for a result that must not be lost: it is returned, or given to `undo`.
+    """Like interruptibly(), but the result is never lost: it is returned or passed to `undo`.
 
     A call starts only after the interrupted ones with the same `subject` have been undone. The
-    caller must return the result in the same statement, so that no exception comes between.
+    caller must return the result in the same statement, so that no exception can arrive in between.
     """
     return _Call(function, undo, subject, True).make()

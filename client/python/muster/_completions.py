@@ -1,4 +1,4 @@
-"""Acts on works as they end: runs their callbacks, and releases the arrays of dropped ones."""
+"""Handles works as they end: runs their callbacks, and releases the arrays of dropped works."""
 
 import collections
 import contextlib
@@ -23,7 +23,7 @@ _MAX_RUNNING = 256
 
 
 class _Callback:
-    """A function of the program's, and its ticket, which orders the collectives that it starts."""
+    """A user's callback and its ticket, which orders the collectives that the callback starts."""
 
     def __init__(self, function: Callable[[], object]) -> None:
         self._function = function
@@ -46,8 +46,8 @@ class _Completions:
 
     def __init__(self) -> None:
         self.tags = itertools.count()
-        # By tag, what pending works need to stay alive. An entry is made before its work is
-        # submitted, and is removed only when the work is known to have ended.
+        # The objects that pending works must keep alive, by tag. An entry is made before its work
+        # is submitted, and is removed only when the work is known to have ended.
         self.kept: dict[int, object] = {}
         self.queue = ctypes.c_void_p()
         self._reset()
@@ -60,7 +60,8 @@ class _Completions:
         self._listeners: dict[int, Callable[[], object]] = {}
         # The callbacks that have not started. Whoever removes one must end its ticket.
         self._callbacks: dict[int, _Callback] = {}
-        # The tags of those that are ready but found _MAX_RUNNING others running, oldest first.
+        # The tags of callbacks that are ready but must wait because _MAX_RUNNING others are
+        # running, oldest first.
         self._deferred: collections.OrderedDict[int, None] = collections.OrderedDict()
         self._running: set[int] = set()
         self._callback_ended = threading.Condition()
@@ -75,7 +76,7 @@ class _Completions:
                 self._add_thread()
 
     def call_after(self, work: ctypes.c_void_p, function: Callable[[], object]) -> None:
-        """`function` may block, and may start collectives."""
+        """Calls `function` once the work has ended. It may block, and may start collectives."""
         tag = self._new_tag()
         callback = _Callback(function)
         try:
@@ -83,13 +84,17 @@ class _Completions:
             check(lib.ticket_take(work, tag, ctypes.byref(callback.ticket)))
             lib.completions_add(self.queue, work, tag)
         except BaseException:
-            # The traceback keeps the ticket alive, where it would hold up later callbacks.
+            # The traceback keeps the ticket alive, so end it here or it would block later
+            # callbacks.
             if self._callbacks.pop(tag, None) and callback.ticket:
                 lib.ticket_end(callback.ticket)
             raise
 
     def notify_after(self, work: ctypes.c_void_p, listener: Callable[[], object]) -> None:
-        """`listener` must not block, raise or call a group. It holds up no callback."""
+        """Calls `listener` once the work has ended, without delaying any callback.
+
+        `listener` must not block, raise or call a group.
+        """
         tag = self._new_tag()
         try:
             self._listeners[tag] = listener
@@ -118,7 +123,7 @@ class _Completions:
 
     def _serve(self) -> None:
         tag = ctypes.c_int64()
-        # In the child of a callback that has forked, the queue gives nothing and the thread ends.
+        # If a callback forks, the old queue returns nothing in the child, and this thread ends.
         queue = self.queue
         while lib.completions_next(queue, -1, ctypes.byref(tag)):
             self.kept.pop(tag.value, None)
@@ -151,11 +156,11 @@ class _Completions:
                 self._deferred[tag] = None
                 return False
             self._running.add(tag)
-            # This callback may block, so another thread must be there to look at the queue.
+            # This callback may block, so another thread must be free to read the queue.
             if len(self._running) == self._threads and (
                 self._threads <= _PROMPT_THREADS or not self._callback_ended.wait(_STALL_SECONDS)
             ):
-                # At the system's limit, the callbacks share the threads that there are.
+                # If the system allows no more threads, the callbacks share the existing ones.
                 with contextlib.suppress(RuntimeError):
                     self._add_thread()
             return True

@@ -27,7 +27,7 @@ class Code(enum.IntEnum):
 
 
 class Error(RuntimeError):
-    """`at_fault` has the ranks that it blames, by their numbers in the top group."""
+    """An error from Muster. `at_fault` lists the ranks at fault, numbered as in the top group."""
 
     def __init__(
         self, message: str, code: Code = Code.UNKNOWN, at_fault: Sequence[int] = ()
@@ -38,7 +38,7 @@ class Error(RuntimeError):
 
 
 class StillPending(Error, TimeoutError):
-    """A wait has run out, and the work goes on."""
+    """A wait has timed out. The work itself has not failed, and continues."""
 
 
 def take_error(handle: int) -> Error:
@@ -51,6 +51,6 @@ def take_error(handle: int) -> Error:
 
 
 def check(handle: int | None) -> None:
-    """For the result of a function that can fail."""
+    """Takes the result of a C function that can fail, and raises Error if it has failed."""
     if handle is not None:
         raise take_error(handle)

@@ -1,8 +1,8 @@
-"""What becomes of a process's groups when it ends.
+"""Decides how a process leaves its groups when it exits.
 
-A run whose ranks have all left has finished, and the next one under its name starts from step 0.
-So a rank that has committed steps must not leave merely because an exception has dropped its group.
-It stays in the group until the process's exit status shows whether the program has succeeded.
+A run whose ranks have all left has finished, and the next one under its name starts from step 0. So
+a rank that has committed steps must not leave merely because an exception has dropped its group. It
+stays in the group until the process's exit status shows whether the program has succeeded.
 """
 
 import atexit
@@ -32,7 +32,7 @@ def note_training(group: "Group") -> None:
 
 
 def release_dropped() -> None:
-    """Lets go of the groups that the program itself no longer refers to."""
+    """Releases the groups that the program itself no longer refers to."""
     still_used = weakref.WeakSet(training)
     training.clear()
     training.update(still_used)
@@ -47,5 +47,5 @@ def _leave_all() -> None:
             lib.group_leave_at_exit(group._handle)
         else:
             group.leave()
-    # A callback must not be amid foreign code when the interpreter stops its thread.
+    # A callback must not be running native code when the interpreter stops its thread.
     completions.drain(timeout=5)

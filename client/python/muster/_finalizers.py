@@ -12,7 +12,7 @@ from typing import Any
 
 
 def python_function(name: str, *types: Any) -> Any:
-    """A function of Python's C API. `types` has the type of its result and then its parameters."""
+    """Returns a function of Python's C API. `types` has its result and parameter types."""
     return ctypes.PYFUNCTYPE(*types)((name, ctypes.pythonapi))
 
 
@@ -20,14 +20,14 @@ _hide_from_cycle_collector = python_function("PyObject_GC_UnTrack", None, ctypes
 
 
 class Finalizer:
-    """When it is dropped, it calls whatever was assigned to its `__del__`. No Python code runs."""
+    """An object that calls the function in its `__del__` when dropped, without running Python."""
 
     __slots__ = ("__del__", "__weakref__")
     __del__: Callable[[], object]
 
 
 def when_dropped(function: Callable[..., object], *arguments: object) -> Finalizer:
-    """Returns an object that calls `function`, which is written in C, as its last reference goes.
+    """Returns an object that calls the C function `function` when the object is dropped.
 
     To own a handle of the C ABI, pass its `_free` and an empty `c_void_p`, and only then let the
     library fill that in. The handle is then freed exactly once, wherever an exception arrives.

@@ -17,7 +17,8 @@ from muster._views import DTYPES, View, split_evenly, view_of
 from muster._voting import Ballot
 from muster._work import Work
 
-# Anything with the buffer protocol or DLPack, and one of those or a list of them.
+# An Array is any object that supports the buffer protocol or DLPack. Arrays is one Array or a list
+# of them.
 Array = Any
 Arrays = Any
 
@@ -35,15 +36,17 @@ def _list(arrays: Arrays) -> list[Array]:
 
 
 class Group:
-    """One rank's part in one generation of a group. Thread-safe.
+    """A rank's handle to one generation of a group, on which it calls collectives. Thread-safe.
 
-    All ranks must make the same collectives in the same order. None of those waits: each returns
-    a Work. A bad argument raises at once and leaves the group usable; any other failure ends the
-    generation on every rank. For collectives that a callback starts, see Work.add_done_callback().
+    All ranks must call the same collectives in the same order. Collectives are asynchronous: each
+    returns a Work. A bad argument raises immediately and leaves the group usable. Any other failure
+    ends the generation on every rank. For collectives that a callback starts, see
+    Work.add_done_callback().
 
-    Where a call takes an array for each rank, it takes a list of them, of any sizes, or one array
-    that stands for its equal parts. If `out` is left out, the work makes the outputs, as large as
-    they must be. A `timeout`, in seconds, overrides the group's. Ranks must agree on `name`.
+    Some calls take one array for each rank. Pass either a list of arrays, which may differ in size,
+    or a single array, which is split into equal parts. If `out` is omitted, the work allocates
+    outputs of the right size. `timeout` is in seconds and overrides the group's timeout. `name`
+    must be the same on all ranks.
     """
 
     def __init__(self, handle: int) -> None:
@@ -59,15 +62,16 @@ class Group:
         self.job: str = lib.group_job(handle).decode()
         ranks = ctypes.POINTER(ctypes.c_int32)()
         count = lib.group_new_ranks(handle, ctypes.byref(ranks))
-        # The ranks that lack the last generation's state; in the first, all. In an elastic group
-        # they are the highest.
+        # The ranks that lack the previous generation's state. In the first generation, these are
+        # all ranks. In an elastic group, they have the highest numbers.
         self.new_ranks: list[int] = ranks[:count]
-        # The lowest rank that has the state, to broadcast it from. If none has, 0.
+        # The lowest rank that has the state, which is the rank to broadcast it from. It is 0 if no
+        # rank has the state.
         self.state_rank: int = min(set(range(self.size)).difference(self.new_ranks), default=0)
         step = lib.group_committed_step(handle)
         # The last step that an earlier generation committed.
         self.committed_step: int | None = None if step < 0 else step
-        # As of the last commit(), and the same on all ranks: why the step does not count, and
+        # commit() sets these to the same values on all ranks: why the step was not committed, and
         # whether reform() would admit a newcomer.
         self.why_not: Error | None = None
         self.should_grow = False
@@ -106,7 +110,7 @@ class Group:
         return bool(lib.group_state_lost(self._handle))
 
     def mark_restored(self) -> None:
-        """Says that this rank has loaded a checkpoint in place of the lost state."""
+        """Declares that this rank has loaded a checkpoint to replace the lost state."""
         lib.group_mark_restored(self._handle)
 
     def subgroup(
@@ -117,36 +121,40 @@ class Group:
         timeout: Seconds | None = None,
         join_timeout: Seconds | None = None,
     ) -> "Group":
-        """A group of these ranks, in this order. Only they call it. It ends with this one."""
+        """Forms a subgroup of the given ranks, in the given order.
+
+        Only those ranks call this method. The subgroup ends when this group ends.
+        """
         members = array("q", ranks)
         return JoinOptions(name, timeout=timeout, join_timeout=join_timeout).join(
             lambda *rest: lib.subgroup(self._handle, *members.buffer_info(), *rest), Group
         )
 
     def reform(self, *, lacks_state: bool = False, join_timeout: Seconds | None = None) -> "Group":
-        """Leaves this generation, failed or not, and returns the next.
+        """Leaves this generation, whether or not it has failed, and returns the next one.
 
-        In an elastic group that has the survivors, in their order, and then newcomers; the dead are
-        not waited for. In any other each rank keeps its number, and a dead one must be replaced.
-        A new rank that has not been given the state after all says so with `lacks_state`.
+        In an elastic group, the next generation has the surviving ranks in their old order,
+        followed by newcomers, and dead ranks are not waited for. In a group of fixed size, each
+        rank keeps its number, and a dead rank must be replaced. A new rank that has not received
+        the state yet must pass `lacks_state=True`.
         """
         # If commit() was interrupted, the others may have taken a step that this rank has not.
         lacks_state = lacks_state or (self._ballot is not None and self._ballot.may_have_counted)
-        # The next generation takes this one's place there.
+        # The next generation replaces this one in that set.
         _exiting.training.discard(self)
         return JoinOptions(join_timeout=join_timeout, lacks_state=lacks_state).join(
             lambda *rest: lib.reform(self._handle, *rest), Group
         )
 
     def commit(self, step: int, success: bool = True) -> bool:
-        """Whether a step counts: only if all ranks vote success. All get the same answer.
+        """Votes on a step, and returns True if all ranks voted success. All get the same answer.
 
-        It first waits for the step's pending collectives; if one has failed, the vote is no. It
-        sets `why_not` and `should_grow`. Steps must not go back, and one that was refused can be
-        tried again.
+        The call first waits for the step's pending collectives. If one has failed, this rank votes
+        no. The call sets `why_not` and `should_grow`. Step numbers must not decrease, but a step
+        that was not committed can be tried again.
 
-        After an Error, or an exception such as Ctrl-C, the answer is unknown. Ask again about the
-        same step, or reform(), which counts this rank as new.
+        After an Error, or an exception such as Ctrl-C, the answer is unknown. Either call commit()
+        again with the same step, or call reform(), which then treats this rank as new.
         """
         if not 0 <= index(step) < 2**63:
             raise ValueError(f"step is {step}; it must be from 0 to 2^63 - 1")
@@ -164,7 +172,7 @@ class Group:
             raise
 
     def waiting(self) -> int:
-        """How many newcomers wait for a place now. Ranks may get different answers."""
+        """Returns how many newcomers are waiting to join. Ranks may get different answers."""
         count = ctypes.c_int64()
         interruptibly(
             lambda _: check(lib.group_waiting(self._handle, ctypes.byref(count))), cancellable=False
@@ -172,11 +180,14 @@ class Group:
         return count.value
 
     def abort(self, reason: str = "") -> None:
-        """Ends the generation on every rank, with this one at fault."""
+        """Ends the generation on every rank, and reports this rank as at fault."""
         lib.group_abort(self._handle, encode(reason))
 
     def leave(self) -> None:
-        """With works pending that ends the generation; with none, only later works fail."""
+        """Leaves the group.
+
+        If works are pending, the generation ends. Otherwise, only later works fail.
+        """
         lib.group_leave(self._handle)
         _exiting.training.discard(self)
 
@@ -190,7 +201,7 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """Combines the arrays of all ranks in place. Of a list, each with its counterparts."""
+        """Reduces the arrays of all ranks in place. Each array of a list is reduced separately."""
         operator = "allreduce_coalesced" if isinstance(array, list | tuple) else "allreduce"
         # Packing an argument is a noticeable part of a small call, and 1 is the default.
         arguments = None if factor == 1 else {"factor": factor}
@@ -206,7 +217,7 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """The same, but only the root's array is written."""
+        """Like allreduce(), but writes the result only into the root's array."""
         arguments = {"factor": factor, "root_rank": root}
         return self._in_place(
             "reduce", [array], self.rank == root, arguments, str(op), None, timeout, name
@@ -220,7 +231,7 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """Copies the root's array, or each of a list, into those of the other ranks."""
+        """Copies the root's array, or each array of a list, into the other ranks' arrays."""
         operator = "broadcast_coalesced" if isinstance(array, list | tuple) else "broadcast"
         return self._in_place(
             operator, array, self.rank != root, {"root_rank": root}, None, None, timeout, name
@@ -236,7 +247,7 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """Combines array r of all ranks into the output of rank r."""
+        """Reduces array r of all ranks into the output of rank r."""
         return self._move(
             "reduce_scatter",
             self._parts(arrays),
@@ -256,7 +267,10 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """Gives every rank the array of rank r as output r. Of a list, each in turn."""
+        """Writes the array of rank r into output r on every rank.
+
+        Given a list of arrays, it gathers each of them in turn.
+        """
         return self._move(
             "allgather", self._whole(array), self._parts(out, True), out, None, timeout, name
         )
@@ -270,7 +284,7 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """Gives the root the array of rank r as output r."""
+        """Writes the array of rank r into the root's output r."""
         out = out if self.rank == root else None
         return self._move(
             "gather",
@@ -291,7 +305,7 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """Gives rank r the root's array r."""
+        """Writes the root's array r into the output of rank r."""
         inputs = self._parts(arrays if self.rank == root else None)
         return self._move(
             "scatter", inputs, self._whole(out, True), out, {"root_rank": root}, timeout, name
@@ -305,7 +319,7 @@ class Group:
         timeout: Seconds | None = None,
         name: str | None = None,
     ) -> Work:
-        """Gives rank j array j of rank i as output i."""
+        """Writes array j of rank i into output i of rank j."""
         return self._move(
             "alltoall", self._parts(arrays), self._parts(out, True), out, None, timeout, name
         )
@@ -330,7 +344,7 @@ class Group:
     def send(
         self, array: Array, destination: int, tag: int = 0, *, timeout: Seconds | None = None
     ) -> Work:
-        """Ends when a recv with the same tag has the data."""
+        """Sends an array. The work completes when a recv() with the same tag has the data."""
         arguments = {"destination_rank": destination, "tag": tag}
         return self._move("send", self._whole([array]), [], [], arguments, timeout, None)
 
@@ -342,7 +356,10 @@ class Group:
         *,
         timeout: Seconds | None = None,
     ) -> Work:
-        """Without a source, from any rank; the work's source_rank then tells which."""
+        """Receives an array from `source`, or from any rank if `source` is None.
+
+        The work's `source_rank` identifies the sender.
+        """
         arguments = {"source_rank": -1 if source is None else source, "tag": tag}
         return self._move("recv", [], self._whole(out, True), out, arguments, timeout, None)
 
@@ -355,9 +372,11 @@ class Group:
         name: str | None = None,
         **arguments: float,
     ) -> Work:
-        """Calls an operator that makes its outputs: `call("topk", scores, k=10)`."""
+        """Calls an operator that allocates its outputs: `call("topk", scores, k=10)`."""
         if operator in ("allreduce", "reduce", "broadcast") or operator.endswith("_coalesced"):
-            raise ValueError(f"{operator} works in place, and has a method of its own")
+            raise ValueError(
+                f"{operator} works in place, so call() cannot run it; use its own method"
+            )
         return self._move(operator, self._whole(arrays), [], None, arguments, timeout, name, op)
 
     def _whole(self, arrays: Arrays, written: bool = False) -> list[View]:
@@ -452,15 +471,16 @@ def join(
 ) -> Group:
     """Claims a rank in a group, and waits until all are claimed.
 
-    What is left out comes from RANK, WORLD_SIZE, MUSTER_JOB, MUSTER_WORKER and MUSTER_TOKEN, which
-    `muster run` sets. `worker` is the path of a socket, or HOST:PORT. A work may take `timeout`, 30
-    minutes by default, and joining `join_timeout`, 5 minutes.
+    Omitted arguments are read from RANK, WORLD_SIZE, MUSTER_JOB, MUSTER_WORKER and MUSTER_TOKEN,
+    which `muster run` sets. `worker` is the path of a socket, or HOST:PORT. `timeout` limits each
+    work, and defaults to 30 minutes. `join_timeout` limits this call, and defaults to 5 minutes.
 
-    With `min_size` or `max_size` the group is elastic, and the coordinator gives the rank. A first
-    generation that has `min_size` ranks waits `last_call` for more, 2 seconds by default. A later
-    caller waits until the group reforms and has room, or gets OUT_OF_RANGE if it finishes first.
+    With `min_size` or `max_size` the group is elastic, and the coordinator assigns the rank. A
+    first generation that has `min_size` ranks waits `last_call` for more, 2 seconds by default. A
+    later caller waits until the group reforms and has room, or gets OUT_OF_RANGE if the group
+    finishes first.
 
-    With `check_finite`, a collective fails if a rank brings a NaN or an infinity. With
+    With `check_finite`, a collective fails if a rank's input contains a NaN or an infinity. With
     `verify_results`, it fails if outputs that should be the same on all ranks are not.
     """
     options = JoinOptions(

@@ -1,4 +1,4 @@
-"""The calls that wait for a generation."""
+"""The common code of join(), subgroup() and reform(), which wait for a generation to form."""
 
 import ctypes
 import struct
@@ -26,7 +26,7 @@ def _count(name: str, number: int | None, default: int, least: int = 0) -> int:
 
 @dataclass
 class JoinOptions:
-    """muster_join_options. None is the default."""
+    """The fields of muster_join_options. None selects the default."""
 
     name: str | None = None
     rank: int | None = None
@@ -46,11 +46,13 @@ class JoinOptions:
     def _elasticity(self) -> tuple[int, int, int]:
         if self.min_size is None and self.max_size is None:
             if self.last_call is not None:
-                raise ValueError("last_call is for an elastic group: give min_size or max_size")
+                raise ValueError(
+                    "last_call is only for an elastic group; give min_size or max_size"
+                )
             return 0, 0, 0
         if self.last_call is not None and not seconds(self.last_call) >= 0:
             raise ValueError(f"last_call is {self.last_call}; it must not be negative")
-        # To the C ABI, 0 is the default.
+        # In the C ABI, 0 selects the default, so a last_call of zero is passed as 1 ns.
         at_once = self.last_call is not None and seconds(self.last_call) == 0
         return (
             _count("min_size", self.min_size, 1, least=1),
@@ -59,7 +61,7 @@ class JoinOptions:
         )
 
     def join(self, call: Callable[..., int | None], wrap: Callable[[int], "Group"]) -> "Group":
-        """`call` takes the struct and a place for the handle, and `wrap` takes the handle.
+        """Joins with `call(options, handle_pointer)`, and returns `wrap(handle)`.
 
         After an exception such as Ctrl-C, the claim is withdrawn, or the group is left if it has
         formed already.

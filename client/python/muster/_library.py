@@ -11,7 +11,7 @@ _PACKAGE = os.path.dirname(os.path.abspath(__file__))
 BINARY = os.path.join(_PACKAGE, "bin", "muster")
 
 Seconds = float | timedelta
-# A year, which stands for any longer timeout.
+# One year, in seconds. Longer timeouts are reduced to this.
 LONGEST_WAIT = 365 * 24 * 3600
 
 # For each function of muster.h, its result and then its parameters.
@@ -83,7 +83,7 @@ _SIGNATURES = {
 
 
 class _Library:
-    """Its attributes are the functions, without their prefix. It is loaded at the first use."""
+    """Exposes the C functions without their `muster_` prefix. Loads the library at first use."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in _SIGNATURES:
@@ -102,18 +102,18 @@ lib = _Library()
 
 def encode(text: str | None) -> bytes:
     if text is not None and "\0" in text:
-        raise ValueError(f"{text!r} holds a NUL")
+        raise ValueError(f"{text!r} contains a NUL character, which is not allowed")
     return os.fsencode(text or "")
 
 
 def address_of(data: bytes) -> int:
-    """Good for as long as `data` lives."""
+    """Returns the address of the bytes, which is valid for as long as `data` is alive."""
     return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
 
 
 @functools.lru_cache(maxsize=4096)
 def c_text(text: str | None) -> tuple[int, bytes]:
-    """The address of a C string, and what must stay alive for it."""
+    """Returns the address of a C string, and the object that must be kept alive to use it."""
     data = encode(text)
     return address_of(data), data
 
@@ -127,7 +127,7 @@ def seconds(duration: Seconds) -> float:
 
 
 def nanoseconds(timeout: Seconds | None) -> int:
-    """None becomes 0, which is the default; so a timeout of zero must not."""
+    """Converts a timeout for the C ABI. Only None becomes 0, which selects the default."""
     if timeout is None:
         return 0
     if not seconds(timeout) > 0:
@@ -136,5 +136,5 @@ def nanoseconds(timeout: Seconds | None) -> int:
 
 
 def words(address: int | None, count: int) -> list[int]:
-    """The int64 numbers at an address. The ABI's structs have no other kind of field."""
+    """Reads `count` int64 values at an address. All fields of the ABI's structs have this size."""
     return list((ctypes.c_int64 * count).from_address(address)) if address and count else []

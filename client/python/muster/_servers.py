@@ -16,14 +16,14 @@ def identify_program() -> None:
     """Lets the processes of one script find the same private servers without a job's name.
 
     multiprocessing gives each program a random key, which its processes inherit however they are
-    started. The key is a secret, and the job's name is not.
+    started. The key is hashed, because it is a secret and the job's name is public.
     """
     key = multiprocessing.current_process().authkey
     lib.set_program_id(hashlib.sha256(key).hexdigest().encode())
 
 
 class PrivateServers:
-    """A hold on private servers, until it is dropped. The arguments are muster_servers_options."""
+    """Keeps private servers running until it is dropped. See muster_servers_options."""
 
     def __init__(
         self,

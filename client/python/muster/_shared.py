@@ -12,7 +12,7 @@ from muster._views import DTYPES, View, bytes_of
 
 
 def shared_bytes(size: int) -> Any:
-    """A zeroed, writable buffer."""
+    """Returns a zero-filled, writable buffer in shared memory."""
     handle = ctypes.c_void_p()
     owner = when_dropped(lib.buffer_free, handle)
     check(lib.buffer_allocate(min(size, 2**62), ctypes.byref(handle)))
@@ -20,7 +20,10 @@ def shared_bytes(size: int) -> Any:
 
 
 def shared_array(shape: int | Sequence[int], dtype: Any = "float32") -> Any:
-    """A zeroed NumPy array. Collectives use it, and any contiguous part of it, where it lies."""
+    """Returns a zero-filled NumPy array in memory that the worker can map.
+
+    Collectives use the array, and any contiguous part of it, without copying.
+    """
     import numpy
 
     size = math.prod(numpy.broadcast_shapes(shape)) * numpy.dtype(dtype).itemsize

@@ -34,13 +34,15 @@ def _bytes(value: Value) -> bytes:
 
 
 class Store:
-    """A job's keys at the coordinator, with the semantics of PyTorch's TCPStore. Thread-safe.
+    """A client of the job's key-value store, with the semantics of TCPStore. Thread-safe.
 
-    What is left out comes from MUSTER_COORDINATOR, MUSTER_JOB and MUSTER_TOKEN. A call waits for
-    keys or for the coordinator for `timeout` seconds, and takes effect once.
+    Omitted arguments are read from MUSTER_COORDINATOR, MUSTER_JOB and MUSTER_TOKEN. A call waits up
+    to `timeout` seconds for keys or for the coordinator. A call that is retried takes effect only
+    once.
 
-    An exception such as Ctrl-C cancels the call. A write has then either taken effect or not, a pop
-    has taken nothing, and the caller no longer waits to meet.
+    An exception such as Ctrl-C cancels the call. A cancelled write may or may not have taken
+    effect, a cancelled pop removes nothing from the queue, and a cancelled meet() withdraws the
+    caller.
     """
 
     def __init__(
@@ -64,7 +66,7 @@ class Store:
         self._call(Method.SET, [key, value])
 
     def get(self, key: str, timeout: Seconds | None = None) -> bytes:
-        """Waits for the key."""
+        """Waits until the key exists, and returns its value."""
         return self.multi_get([key], timeout)[0]
 
     def add(self, key: str, amount: int = 1) -> int:
@@ -82,7 +84,7 @@ class Store:
         self._call(Method.APPEND, [key, value])
 
     def delete(self, key: str) -> bool:
-        """Returns whether the key was there."""
+        """Deletes the key, and returns whether it existed."""
         return bool(self._call(Method.DELETE, [key])[0])
 
     def check(self, keys: str | Iterable[str]) -> bool:
@@ -94,7 +96,7 @@ class Store:
 
     def multi_get(self, keys: Iterable[str], timeout: Seconds | None = None) -> list[bytes]:
         names = _keys(keys)
-        # A peek is over too soon to need a thread for the sake of Ctrl-C.
+        # A peek is so short that it needs no helper thread to make Ctrl-C work.
         found = self._call_here(Method.PEEK, names, 0, timeout)[1]
         return found or self._call(Method.GET, names, timeout=timeout)[1]
 
@@ -112,7 +114,10 @@ class Store:
         self._call(Method.QUEUE_PUSH, [key, value])
 
     def queue_pop(self, key: str, block: bool = True, timeout: Seconds | None = None) -> bytes:
-        """Without `block`, an empty queue raises an Error with NOT_FOUND."""
+        """Removes and returns the first value of a queue, waiting for one if necessary.
+
+        If `block` is false, an empty queue raises an Error with the code NOT_FOUND.
+        """
         receipts: list[bytes] = []
 
         def pop(cancelled: int) -> bytes:
@@ -136,18 +141,18 @@ class Store:
         return self._call(Method.QUEUE_LENGTH, [key])[0]
 
     def barrier(self, key: str, size: int, timeout: Seconds | None = None) -> None:
-        """Waits until `size` callers have come to this key, which serves once.
+        """Waits until `size` callers have reached the barrier. A key can be used only once.
 
-        As in TCPStore, each call counts as a caller, also one that times out or is interrupted.
+        As in TCPStore, each call counts as a caller, even a call that times out or is interrupted.
         """
         self._call(Method.BARRIER, [key], size, timeout)
 
     def meet(
         self, group: str, size: int, rank: int | None = None, timeout: Seconds | None = None
     ) -> tuple[str, int]:
-        """Waits until `size` callers have come, and returns a new id for all and this one's rank.
+        """Waits for `size` callers, and returns a new id that all share and this caller's rank.
 
-        A group serves any number of times, and a caller that dies no longer counts.
+        A group can be used for any number of meetings. A caller that dies is no longer counted.
         """
         arguments = [group] if rank is None else [group, str(rank)]
         rank, (meeting,) = self._call(Method.MEET, arguments, size, timeout)
@@ -177,7 +182,7 @@ class Store:
     ) -> Reply:
         limit = seconds(self.timeout if timeout is None else timeout)
         if not limit >= 0 or not -(2**63) <= number < 2**63:
-            raise ValueError(f"the timeout {limit} is negative, or {number} is beyond 64 bits")
+            raise ValueError(f"timeout {limit} is negative, or {number} does not fit in 64 bits")
         data = [_bytes(each) for each in arguments]
         table = array("q", [word for each in data for word in (address_of(each), len(each))])
         reply = ctypes.c_void_p()

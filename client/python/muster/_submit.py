@@ -43,7 +43,7 @@ def _pack_arguments(arguments: Mapping[str, float], texts: list[tuple[int, bytes
     packed = array("q")
     for key, value in arguments.items():
         if isinstance(value, int) and abs(value) > 2**53:
-            raise ValueError(f"{key} is {value}; it must be within 2^53")
+            raise ValueError(f"{key} is {value}; it must be from -2^53 to 2^53")
         texts.append(c_text(key))
         packed.frombytes(_ARGUMENT.pack(texts[-1][0], value))
     return packed

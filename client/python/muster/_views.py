@@ -1,4 +1,4 @@
-"""Where an array's elements lie, as the C ABI wants to know it."""
+"""Describes the memory of Python arrays in the form that the C ABI needs."""
 
 import ctypes
 import functools
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from muster._finalizers import python_function, when_dropped
 
-# In the order of their numbers, which start at 1, each with the size of an element.
+# The dtypes and their element sizes, in the order of their numbers in the C ABI, which start at 1.
 _DTYPES = {
     "bool": 1,
     "int8": 1,
@@ -141,7 +141,10 @@ _KINDS_BY_DLPACK_CODE = {
 def _dtype(kind: str | None, bits: int, described: str) -> int:
     dtype = DTYPES.get(f"{kind}{bits}") or DTYPES.get(str(kind))
     if dtype is None:
-        raise TypeError(f"{described} is none of {', '.join(DTYPES)} in this machine's byte order")
+        raise TypeError(
+            f"{described} is not supported; it must be one of {', '.join(DTYPES)}, "
+            "in this machine's byte order"
+        )
     return dtype
 
 
@@ -152,7 +155,7 @@ def _dtype_of_format(format: str, itemsize: int) -> int:
 
 
 def _address_of_buffer(memory: memoryview) -> int:
-    """It is good for as long as the memoryview lives."""
+    """Returns the buffer's address, which is valid for as long as the memoryview is alive."""
     # This way takes a third of the time of the general one.
     if memory.c_contiguous and memory.nbytes and not memory.readonly:
         return ctypes.addressof(ctypes.c_char.from_buffer(memory))
@@ -167,20 +170,20 @@ def _view_of_buffer(memory: memoryview) -> View:
     strides: Sequence[int] = () if memory.c_contiguous else memory.strides or ()
     if strides:
         if any(stride % memory.itemsize for stride in strides):
-            raise ValueError(f"the strides {strides} are no whole elements")
+            raise ValueError(f"the strides {strides} are not multiples of the element size")
         strides = [stride // memory.itemsize for stride in strides]
     return View(_address_of_buffer(memory), dtype, memory.shape or (), strides, memory)
 
 
 def _export(array: Any, written: bool) -> tuple[object, _DLTensor]:
-    """Returns a DLPack capsule, which frees the tensor when it goes, and that tensor."""
+    """Returns a DLPack capsule and its tensor. Dropping the capsule frees the tensor."""
     try:
         capsule = array.__dlpack__(max_version=(1, 0))
     except TypeError:
         capsule = array.__dlpack__()
     kind = type(array).__name__
     if not _capsule_has_name(capsule, b"dltensor_versioned"):
-        # Before version 1, DLPack had no flag for it, and libraries export immutable arrays too.
+        # Before version 1, DLPack had no read-only flag, and libraries export immutable arrays too.
         if written and not hasattr(array, "__setitem__"):
             raise ValueError(
                 f"this call would write a {kind}, which may be read-only: it takes no item "
@@ -203,7 +206,8 @@ def _export(array: Any, written: bool) -> tuple[object, _DLTensor]:
 def _view_of_dlpack(array: Any, written: bool) -> View:
     if (device := array.__dlpack_device__()[0]) not in (1, 3):
         raise ValueError(f"the array is on DLPack device type {device}, not in the CPU's memory")
-    # DLPack cannot express these marks of PyTorch's, which exports a negated view regardless.
+    # DLPack cannot express PyTorch's lazy negation and conjugation, and PyTorch exports a negated
+    # view anyway.
     if any(getattr(array, mark, bool)() for mark in ("is_neg", "is_conj")):
         raise ValueError(
             "the tensor is a negated or conjugated view, so its memory does not hold its values; "
@@ -229,7 +233,7 @@ def bytes_of(view: View) -> Any:
 
 
 def to_numpy(view: View) -> Any:
-    """The dtypes that NumPy lacks come as unsigned integers with their bits."""
+    """Wraps a view in a NumPy array. Dtypes that NumPy lacks become raw unsigned integers."""
     import numpy
 
     name = DTYPE_NAMES[view.dtype]

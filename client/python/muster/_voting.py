@@ -11,10 +11,10 @@ Decision = tuple[Error | None, bool]
 
 
 class Ballot:
-    """A vote cannot be taken back, since the other ranks may have acted on it.
+    """One vote on a step. It cannot be withdrawn, because other ranks may have acted on it.
 
-    So if an exception ends the wait for the decision, the vote goes on, and the next commit() of
-    the same step receives its decision and does not vote again.
+    If an exception interrupts the wait for the decision, the vote therefore continues. The next
+    commit() of the same step returns that decision and does not vote again.
     """
 
     def __init__(self, step: int, success: bool) -> None:
@@ -22,7 +22,8 @@ class Ballot:
         self._success = success
         self._voting = threading.Lock()
         self._decision: Decision | None = None
-        # The last attempt ended in an error, and the library knows that the rank is in doubt.
+        # True if the last attempt ended in an error. The C library then already records that the
+        # decision is unknown.
         self.failed = False
 
     @property

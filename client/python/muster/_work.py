@@ -20,7 +20,9 @@ SLICE = 100_000_000
 
 
 class Work(Finalizer):
-    """One asynchronous collective or transfer. If it is dropped, it goes on and keeps its arrays.
+    """A handle to one asynchronous collective or transfer.
+
+    If the handle is dropped, the work continues and keeps its arrays alive.
 
     Works that share memory take effect in the order in which they were submitted. The program
     itself can read an output or change an input once the work has ended. `await work` gives its
@@ -37,11 +39,12 @@ class Work(Finalizer):
         self._owner = when_dropped(lib.work_free, handle)
         self._state = _PENDING
         self._group = group
-        # None if the work makes its outputs.
+        # None if the work allocates its outputs.
         self._written = written
         self.op = op
-        # The arrays are kept apart from this object, which may go at any moment. When it goes, the
-        # completion queue is told to release them as soon as the work has ended.
+        # The arrays are also referenced outside this object, which may be dropped at any moment.
+        # When it is dropped, it tells the completion queue to release the arrays as soon as the
+        # work has ended.
         self._tag = tag = next(completions.tags)
         self.__del__ = partial(lib.completions_add, completions.queue, handle, tag)
         self._kept = completions.kept[tag] = [group, views]
@@ -51,7 +54,10 @@ class Work(Finalizer):
         return f"<muster.Work {self.op} #{self.sequence_number}, {state}>"
 
     def wait(self, timeout: Seconds | None = None) -> None:
-        """Raises the work's Error, or StillPending if `timeout` runs out. Ctrl-C ends the wait."""
+        """Waits for the work to end. Ctrl-C interrupts the wait.
+
+        Raises the work's Error if it fails, or StillPending if `timeout` expires first.
+        """
         if timeout is None:
             while not self._state:
                 self._state = lib.work_wait(self._handle, SLICE)
@@ -66,13 +72,16 @@ class Work(Finalizer):
             raise StillPending(message, Code.DEADLINE_EXCEEDED)
         completions.kept.pop(self._tag, None)
         self._kept = []
-        # There is nothing left to release, so any function of C that does nothing will serve.
+        # There is nothing left to release, so use a C function that has no effect.
         self.__del__ = int
         if self._state == _FAILED:
             raise take_error(lib.work_error(self._handle))
 
     def result(self, timeout: Seconds | None = None) -> list[Any]:
-        """Waits, and returns the arrays that it wrote. Those that it made are NumPy's."""
+        """Waits, and returns the arrays that the work wrote.
+
+        Outputs that the work allocated are returned as NumPy arrays.
+        """
         self.wait(timeout)
         if self._written is not None:
             return list(self._written)
@@ -83,21 +92,21 @@ class Work(Finalizer):
         return self._state != _PENDING
 
     def exception(self) -> Error | None:
-        """None unless it has failed. Does not wait."""
+        """Returns the work's Error, or None if it has not failed. Does not wait."""
         return take_error(error) if (error := lib.work_error(self._handle)) else None
 
     def abort(self) -> None:
-        """Ends the generation on every rank, with this one at fault, unless the work has ended."""
+        """Ends the generation with this rank at fault, unless the work has already ended."""
         lib.work_abort(self._handle)
 
     def add_done_callback(self, callback: Callable[["Work"], object]) -> None:
-        """Calls back on another thread once the work has ended.
+        """Calls `callback` with this work, on another thread, once the work has ended.
 
         The callback may block. Up to 256 callbacks run at a time, and further ones wait.
 
-        A collective that it starts matches only those of the other ranks' callbacks, in the order
-        in which the callbacks were added. That call first waits until earlier callbacks have
-        returned.
+        A collective that the callback starts is matched only with collectives of the other ranks'
+        callbacks, in the order in which the callbacks were added. Starting it waits until all
+        earlier callbacks have returned.
         """
         completions.call_after(self._handle, partial(callback, self))
 
@@ -119,18 +128,18 @@ class Work(Finalizer):
 
     @property
     def sequence_number(self) -> int:
-        """Its position in the generation. A rank's transfers count apart from its collectives."""
+        """The work's position in the generation. Transfers and collectives are numbered apart."""
         return int(lib.work_sequence_number(self._handle))
 
     @property
     def source_rank(self) -> int | None:
-        """Where the data comes from, if that is one rank and is known."""
+        """The rank that the data comes from, or None if it is unknown or not a single rank."""
         rank: int = lib.work_source_rank(self._handle)
         return None if rank < 0 else rank
 
     @property
     def duration(self) -> float | None:
-        """In seconds, from when the worker took it until it ended."""
+        """The seconds from when the worker accepted the work until it ended. None if pending."""
         duration: int = lib.work_duration(self._handle)
         return None if duration < 0 else duration / 1e9
 

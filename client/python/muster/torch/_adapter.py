@@ -89,7 +89,7 @@ def _load_compiled() -> None:
 
 
 def _cache_key() -> str:
-    """Covers what must be the same for an adapter to fit, also on another host with the same home.
+    """Returns a hash of all that an adapter depends on, valid across hosts that share a home.
 
     The compiler is left out, so that a host with no compiler can use what another host compiled.
     """

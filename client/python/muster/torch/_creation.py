@@ -24,7 +24,7 @@ def has_muster(group: Any) -> bool:
 
 
 def name_of(group_id: str, description: str | None) -> str:
-    """Libraries also make groups beside the world, such as between a trainer and a server."""
+    """Names a group. Libraries also create groups outside the world, such as to a server."""
     return WORLD if description == "default_pg" else f"group {group_id}"
 
 
@@ -39,7 +39,7 @@ def join(
 ) -> Any:
     """Returns a process group that holds nothing but the new backend.
 
-    A group with `global_ranks` becomes a subgroup of the world, if Muster has that.
+    A group with `global_ranks` becomes a subgroup of the world, if the world has joined Muster.
     """
     ops = operators()
     holder = dist.ProcessGroup(store, rank, size)
@@ -75,7 +75,7 @@ def create(options: Any, config: Any, description: str | None) -> Any:
 
 
 def _check_devices(backends: dict[str, str]) -> None:
-    """Refuses the combinations in which torch would give a device another backend than it says."""
+    """Rejects configurations in which a device would not get the backend that was requested."""
     asked = ",".join(f"{device}:{name}" for device, name in backends.items())
     custom = dist.ProcessGroup.BackendType.CUSTOM
     for device, name in backends.items():

@@ -21,6 +21,6 @@ def skip_musters_backend() -> None:
 
 
 def skip_group(group: Any) -> None:
-    """For a group that has Gloo's name, and so has got the Flight Recorder already."""
+    """Detaches the Flight Recorder from a group that got it because it is named "gloo"."""
     if _can_skip() and hasattr(distributed_c10d, "_remove_flight_recorder_hook"):
         distributed_c10d._remove_flight_recorder_hook(group)

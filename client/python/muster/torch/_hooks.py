@@ -13,7 +13,10 @@ from muster.torch._operators import operators
 
 
 def shared_tensor(shape: int | Sequence[int], dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    """A zeroed tensor. Collectives use it, and any contiguous part of it, where it lies."""
+    """Returns a zero-filled tensor in memory that the worker can map.
+
+    Collectives use the tensor, and any contiguous part of it, without copying.
+    """
     count = shape if isinstance(shape, int) else math.prod(shape)
     return torch.frombuffer(shared_bytes(max(count, 1) * dtype.itemsize), dtype=dtype)[:count].view(
         shape
@@ -23,9 +26,10 @@ def shared_tensor(shape: int | Sequence[int], dtype: torch.dtype = torch.float32
 def allreduce_hook(
     process_group: Any, bucket: dist.GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
-    """Averages DDP's gradients where they lie: `model.register_comm_hook(None, allreduce_hook)`.
+    """Averages DDP's gradients without copying them.
 
-    A bucket moves into shared memory when it is first seen, and errors name it.
+    Register it with `model.register_comm_hook(None, allreduce_hook)`. Each bucket is moved into
+    shared memory when the hook first sees it, and errors name the bucket.
     """
     group = process_group or dist.group.WORLD
     if not has_muster(group):

@@ -1,7 +1,8 @@
 """Keeps a store that is written in Python alive while torch's C++ code uses it.
 
 A PrefixStore or a process group holds only the C++ half of such a store. If the Python half were
-freed, their calls would fail. Nothing tells Python when C++ lets go, so it looks from time to time.
+freed, their calls would fail. Python is not notified when C++ releases the store, so this module
+checks the reference counts from time to time.
 """
 
 import collections
@@ -53,8 +54,9 @@ def _cpp_references(store: Any) -> int:
 class _Trigger:
     """A cycle that releases unused stores when the garbage collector frees it.
 
-    Each waits in `_triggers` until it is old, so that only full collections free it. gc.callbacks
-    would run at every collection, and a Ctrl-C that arrives in one is lost.
+    Each trigger stays in `_triggers` until it reaches the collector's oldest generation, so that
+    only full collections free it. gc.callbacks would run at every collection, and a Ctrl-C that
+    arrives in one is lost.
     """
 
     def __init__(self) -> None:

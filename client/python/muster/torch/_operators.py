@@ -15,7 +15,7 @@ from muster.torch._errors import backend_error
 from muster.torch._timeouts import milliseconds
 
 _loading = threading.Lock()
-# It registers the operators that are written in Python, for as long as it lives.
+# This object keeps the operators that are written in Python registered while it is alive.
 _library: Any = None
 
 
@@ -44,7 +44,8 @@ def prepare_for_exit(replaces_gloo: bool) -> None:
     if _library is None:
         return
     try:
-        # Gloo finishes what nobody has waited for. After an exception, the peers must hear at once.
+        # Like Gloo, finish the collectives that the program has not waited for. Skip this after an
+        # uncaught exception, so that the peers learn of the failure immediately.
         if replaces_gloo and not hasattr(sys, "last_value"):
             torch.ops.muster.await_collectives()
     finally:
@@ -56,7 +57,7 @@ def _raise_error(message: str, at_fault: list[int]) -> None:
 
 
 def _library_paths() -> tuple[list[str], list[str]]:
-    """What marks a file as one that a call site should not name. See SetLibraryPaths()."""
+    """Returns the path fragments of files that call sites should skip. See SetLibraryPaths()."""
     packages = [os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__))]
     folders = [sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")]
     generated = ["/torchinductor_", "<eval_with_key>", "<frozen "]

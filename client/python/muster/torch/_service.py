@@ -27,15 +27,15 @@ class Service:
     servers: PrivateServers | None = None
 
     def release(self) -> None:
-        """Gives up this hold on the servers. They stop once nobody holds them."""
+        """Releases this reference to the servers. They stop once no references remain."""
         self.servers = None
 
 
 class _Session:
-    """Keys of torch's store that belong to this attempt alone.
+    """A namespace in torch's store that only this attempt to create the group uses.
 
-    The store may hold what an earlier attempt left. So each rank offers a new random word, and
-    believes only the answer to that, which names rank 0's session.
+    The store may still hold keys from an earlier attempt. So each rank writes a new random word,
+    and trusts only rank 0's answer to that word. The answer is the id of the namespace.
     """
 
     def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
@@ -82,15 +82,15 @@ class _Session:
         return bytes(self._store.get(key))
 
     def _pause(self, awaited: list[int], grace: float = 0) -> None:
-        """With `grace`, rank 0's account of a timeout comes first."""
+        """Sleeps briefly, or raises at the deadline. `grace` lets rank 0 report a timeout first."""
         if awaited and time.monotonic() > self._deadline + grace:
             error = blame(
-                "not all ranks came to init_process_group in time", awaited, Code.DEADLINE_EXCEEDED
+                "not all ranks called init_process_group in time", awaited, Code.DEADLINE_EXCEEDED
             )
             if not grace:
                 self.put("plan", {"error": str(error), "at_fault": awaited})
             raise error
-        # No coordinator knows of them yet, to tell why the job is stuck.
+        # Warn here, because no coordinator knows these ranks yet and could explain the hang.
         if awaited and not grace and time.monotonic() > self._warn_at:
             self._warn_at = math.inf
             logging.getLogger("muster").warning(
@@ -118,7 +118,7 @@ def _describe_rank() -> dict[str, object]:
 
 
 def _publish(session: _Session, key: str, rank: int, make: Any) -> None:
-    """Puts what `make` returns, or why it failed, so that no other rank waits in vain."""
+    """Stores the result of `make`, or its error, so that other ranks do not wait for nothing."""
     try:
         session.put(key, make())
     except Error as cause:
@@ -127,7 +127,7 @@ def _publish(session: _Session, key: str, rank: int, make: Any) -> None:
 
 
 def _hold_servers(session: _Session, plan: Any, starter: int, service: Service) -> PrivateServers:
-    """Starts the servers of the ranks that share a worker with `starter`, unless they run."""
+    """Starts or finds the servers of the ranks that share a worker with `starter`."""
     service.servers_key = f"{session.id}/{starter}"
     service.servers = service.servers or PrivateServers(
         plan["job"],
@@ -142,7 +142,7 @@ def _hold_servers(session: _Session, plan: Any, starter: int, service: Service) 
 
 
 def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]:
-    """Rank 0's part: it starts the coordinator, with its own worker."""
+    """Runs on rank 0: starts the coordinator and rank 0's worker, and returns the plan."""
     ranks = [session.get(f"rank/{rank}", rank) for rank in range(size)]
     for variable in ["MUSTER_WORKER"] if service.worker else ["MUSTER_WORKER", "MUSTER_TLS_CA"]:
         if odd := [r for r in range(size) if ranks[r][variable] != ranks[0][variable]]:
@@ -174,7 +174,8 @@ def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]
 
 def find_service(store: Any, rank: int, size: int, timeout: timedelta, is_world: bool) -> Service:
     service = Service(os.environ.get("MUSTER_JOB", ""), os.environ.get("MUSTER_WORKER", ""))
-    # The ranks of another group can come from several jobs. They use rank 0's.
+    # The ranks of a group other than the world can come from several jobs, so they all use rank 0's
+    # job.
     if is_world and service.job and service.worker:
         return service
     session = _Session(store, rank, size, timeout)
@@ -192,7 +193,7 @@ def find_service(store: Any, rank: int, size: int, timeout: timedelta, is_world:
             _hold_servers(session, plan, starter, service)
             return {}
 
-        # Every rank hears of a worker that did not start beside it.
+        # If a worker fails to start, every rank that would have used it gets the error.
         if rank == starter:
             _publish(session, f"worker/{rank}", rank, start_worker)
         session.get(f"worker/{starter}", starter)

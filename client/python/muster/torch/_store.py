@@ -1,4 +1,4 @@
-"""The coordinator's store as torch's, and the muster:// way of starting a process group."""
+"""Exposes the coordinator's store as a torch Store, and implements muster:// URLs."""
 
 import ctypes
 from collections.abc import Callable, Iterator
@@ -106,7 +106,7 @@ class Store(dist.Store):
     def clone(self) -> "Store":
         return Store(self._store, self._prefix, self.timeout)
 
-    # The names by which C++ looks for them.
+    # torch's C++ code looks these methods up under these names.
     deleteKey = delete_key
     getNumKeys = num_keys
 
@@ -127,8 +127,8 @@ def _place(query: dict[str, list[str]]) -> tuple[int, int]:
 def rendezvous(
     url: str, timeout: timedelta = timedelta(minutes=30), **_options: Any
 ) -> Iterator[tuple[Store, int, int]]:
-    """For muster://HOST:PORT,.../JOB. Each time that the ranks meet, they get new keys."""
-    # urlsplit takes no list of IPv6 addresses.
+    """Handles muster://HOST:PORT,.../JOB. Each meeting of the ranks gets a new key prefix."""
+    # urlsplit cannot parse a list of IPv6 addresses.
     rest, _, query_text = url.removeprefix("muster:").removeprefix("//").partition("?")
     addresses, _, job = rest.partition("/")
     rank, size = _place(parse_qs(query_text))

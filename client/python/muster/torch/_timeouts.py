@@ -6,7 +6,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def clamp(timeout: timedelta) -> timedelta:
-    """Brings a timeout into Muster's range. Programs say "for ever" with a huge one."""
+    """Limits a timeout to Muster's range. Programs pass huge values to mean "no timeout"."""
     return min(max(timeout, _MILLISECOND), timedelta(seconds=LONGEST_WAIT))
 
 

@@ -43,14 +43,14 @@ def _job(run_id: str) -> str:
     job = os.environ.get("MUSTER_JOB", "") if run_id in ("", "none") else run_id
     if not job:
         raise rendezvous.RendezvousError(
-            "the job has no name, so its agents cannot be told from those of other jobs; "
+            "the job has no name, so its agents cannot be distinguished from other jobs' agents; "
             "give torchrun --rdzv-id=NAME, or set MUSTER_JOB, with the same name on all its nodes"
         )
     return job
 
 
 class Handler(rendezvous.RendezvousHandler):
-    """The agents are an elastic group at the coordinator, in the job that _job() names."""
+    """A rendezvous in which torchrun's agents form an elastic group in the job _job() names."""
 
     @_torch_errors()
     def __init__(self, parameters: Any) -> None:
@@ -97,7 +97,11 @@ class Handler(rendezvous.RendezvousHandler):
         return rendezvous.RendezvousInfo(store, rank, int(size), master)
 
     def num_nodes_waiting(self) -> int:
-        """torchrun restarts its ranks at any but 0, so spares of a full group do not count."""
+        """Returns nonzero only if the group should reform.
+
+        Any result other than 0 makes torchrun restart its ranks, so the spares of a full group are
+        not counted.
+        """
         # A job goes on while the coordinator is down.
         with contextlib.suppress(muster.Error):
             if self._member is not None:

@@ -12,7 +12,8 @@ namespace {
 
 namespace tls = grpc::experimental;
 
-// Shared, since each has a thread.
+// Returns the watcher that reloads `files`. Watchers are shared, because each
+// has its own thread.
 std::shared_ptr<tls::CertificateProviderInterface> WatcherOf(
     const TlsFiles& files) {
   static absl::Mutex mutex(absl::kConstInit);
@@ -31,7 +32,7 @@ std::shared_ptr<tls::CertificateProviderInterface> WatcherOf(
 
 std::shared_ptr<grpc::ChannelCredentials> ChannelCredentialsOf(
     const TlsFiles& files, bool checks_name) {
-  // It also starts gRPC, which the rest takes for granted.
+  // This call also initializes gRPC, which the code below requires.
   auto plain = grpc::InsecureChannelCredentials();
   if (!files.on()) return plain;
   tls::TlsChannelCredentialsOptions options;

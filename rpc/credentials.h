@@ -10,8 +10,9 @@ class ChannelCredentials;
 class ServerCredentials;
 }  // namespace grpc
 
-// TLS for gRPC, or plain text if `files` are not on. A new connection has the
-// files as they were a second ago at most.
+// These return gRPC credentials that use TLS, or plain text if `files.on()` is
+// false. The files are reloaded every second, and each new connection uses the
+// latest version.
 namespace muster {
 
 std::shared_ptr<grpc::ChannelCredentials> ChannelCredentialsOf(

@@ -19,11 +19,12 @@ constexpr absl::Duration kHeadStart = absl::Milliseconds(50);
 
 struct Target {
   HostPort name;
-  // None leaves the choice to gRPC.
+  // If unset, gRPC chooses one of the name's addresses.
   std::optional<HostPort> address;
 };
 
-// A look-up cannot be cancelled, so one that is late is left to its thread.
+// Resolves `name` on a separate thread. A look-up cannot be cancelled, so after
+// `deadline` the thread is left to finish by itself.
 std::vector<Address> ResolveBy(const HostPort& name, absl::Time deadline) {
   if (Address::ParseNumeric(name.ToString()).ok()) return {};
   std::packaged_task look_up([name] {
@@ -42,7 +43,7 @@ std::vector<Address> ResolveBy(const HostPort& name, absl::Time deadline) {
              : std::vector<Address>();
 }
 
-// A name with an address of each family is one replica.
+// A name with at most one IPv4 and one IPv6 address counts as one replica.
 void AddTargets(const HostPort& name, absl::Time deadline,
                 std::vector<Target>& targets) {
   std::vector<Address> addresses = ResolveBy(name, deadline);
@@ -50,7 +51,8 @@ void AddTargets(const HostPort& name, absl::Time deadline,
                                   std::mem_fn(&Address::IsIpv6));
   if (ipv6 <= 1 && std::ssize(addresses) - ipv6 <= 1)
     return targets.push_back({name});
-  // DNS may shuffle them, and turns need one order.
+  // DNS may shuffle the addresses, but trying them in turn needs a stable
+  // order.
   std::sort(addresses.begin(), addresses.end(),
             [](const Address& a, const Address& b) {
               return a.ToHostPort().host < b.ToHostPort().host;

@@ -11,8 +11,9 @@
 
 namespace muster {
 
-// The replicas of a server, known by a list of addresses or by a name that has
-// several. One thread at a time.
+// Chooses which replica of a server to connect to. The replicas are given as a
+// list of addresses, or as a DNS name that resolves to several addresses. Not
+// thread-safe.
 class Endpoints {
  public:
   struct Connection {
@@ -21,15 +22,19 @@ class Endpoints {
     bool is_one_of_several = false;
   };
 
-  // Without `pings`, the calls' deadlines must find a replica that falls
-  // silent.
+  // If `pings` is false, only the deadlines of the calls detect a replica that
+  // stops responding.
   Endpoints(std::vector<HostPort> names, DialOptions options, bool pings = true)
       : names_(std::move(names)), options_(std::move(options)), pings_(pings) {}
 
-  // For the first call, and after each failure. It tries the replicas in turn,
-  // with a head start for each and the one that failed last, and takes the
-  // first that answers: a frozen one holds up nobody. If none does in `limit`,
-  // or there is only one, calls on the result tell what is wrong.
+  // Returns a connection to a replica. Call it before the first RPC and after
+  // each failure.
+  //
+  // It starts connecting to the replicas one after another with a short delay,
+  // and tries the replica that just failed last. It returns the first one that
+  // answers, so a frozen replica does not block the caller. If none answers
+  // within `limit`, or there is only one replica, it still returns a
+  // connection, and RPCs on that connection report what is wrong.
   Connection Next(absl::Duration limit);
 
  private:
@@ -39,8 +44,8 @@ class Endpoints {
   size_t turn_ = 0;
 };
 
-// The error for a supposed coordinator that has answered UNIMPLEMENTED, which
-// gRPC sends without a message.
+// The error to report when a server that should be a coordinator answers
+// UNIMPLEMENTED, which gRPC sends without a message.
 absl::Status NotACoordinator(const HostPort& name);
 
 }  // namespace muster

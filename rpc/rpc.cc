@@ -105,13 +105,14 @@ absl::Status FromGrpc(const grpc::Status& status) {
   std::string message = status.error_message();
   if (message.starts_with("failed to connect") &&
       message.ends_with("Socket closed"))
-    message += " (as by a server that wants TLS, or a client's certificate)";
+    message +=
+        " (this happens if the server wants TLS or a client certificate)";
   if (message.starts_with("failed to connect") &&
       (message.ends_with("reset by peer") ||
        message.ends_with("http1.x server")))
     message +=
-        " (as by a port that does not speak gRPC: a peer port or an HTTP port "
-        "is not a coordinator)";
+        " (this may be a port that does not speak gRPC: a peer port or an HTTP "
+        "port is not a coordinator)";
   absl::Status result(static_cast<absl::StatusCode>(status.error_code()),
                       message);
   if (wire::v1::Status details;

@@ -15,7 +15,8 @@ class ServerContextBase;
 class Status;
 }  // namespace grpc
 
-// What both ends of a gRPC connection agree on beyond the protos.
+// Settings and conventions that gRPC clients and servers share, in addition to
+// the protos.
 namespace muster {
 
 inline constexpr int kMaxMessageBytes = 64 << 20;
@@ -24,19 +25,22 @@ struct DialOptions {
   TlsFiles tls;
   // Whether the server's certificate must have the name that is dialled.
   bool checks_name = true;
-  // For a caller that has somewhere else to go: calls fail once the server has
-  // been silent for 2.5 s, not for 40 s.
+  // If set, calls fail once the server has been silent for 2.5 s instead of 40
+  // s. This is for a caller that can switch to another server.
   bool impatient = false;
-  // "IP:PORT", if it is to be that one of the name's addresses.
+  // If set, the channel connects to this "IP:PORT" instead of resolving the
+  // name.
   std::string via;
 };
 
-// A direct connection to "HOST:PORT", never through a proxy, with keepalives
-// that the server allows. It connects, and reconnects, at need.
+// Creates a channel to "HOST:PORT". The channel never uses a proxy, and sends
+// keepalives at a rate that the server allows. It connects and reconnects on
+// demand.
 std::shared_ptr<grpc::Channel> Dial(const std::string& address,
                                     const DialOptions& options = {});
 
-// The server's side of the same. It also keeps its port to itself.
+// Applies the server settings that match Dial(). It also turns off
+// SO_REUSEPORT, so that no other process can listen on the same port.
 void Configure(grpc::ServerBuilder& builder);
 
 // The token travels as "authorization: Bearer TOKEN".
@@ -46,7 +50,8 @@ std::string TokenOf(const grpc::ServerContextBase& context);
 // "IP:PORT" of the caller.
 std::string PeerAddressOf(const grpc::ServerContextBase& context);
 
-// Payloads become error details, and back.
+// These convert between the two status types. Payloads of an absl::Status are
+// sent as gRPC error details.
 grpc::Status ToGrpc(const absl::Status& status);
 absl::Status FromGrpc(const grpc::Status& status);
 

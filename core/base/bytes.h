@@ -12,7 +12,8 @@
 
 namespace muster {
 
-// The binary formats are the memory layout of a little-endian machine.
+// Muster's binary formats store values exactly as a little-endian machine holds
+// them in memory.
 static_assert(std::endian::native == std::endian::little);
 
 constexpr int64_t RoundUp(int64_t value, int64_t step) {
@@ -44,8 +45,9 @@ class ByteWriter {
   std::string& out_;
 };
 
-// Reads untrusted bytes. Past their end it returns zeros and stops being ok(),
-// so a decoder can check once, as long as it bounds what it allocates.
+// Reads values from untrusted bytes. After a read past the end, every read
+// returns zeros and ok() is false. A decoder can therefore check ok() once at
+// the end, as long as it limits how much it allocates.
 class ByteReader {
  public:
   explicit ByteReader(absl::string_view bytes) : rest_(bytes) {}

@@ -8,8 +8,9 @@ namespace muster {
 
 inline constexpr absl::Duration kMaxTimeout = absl::Hours(24 * 365);
 
-// The wall clock as it stood when the process started, advanced by the
-// monotonic clock: setting the system's time moves no deadline.
+// The current time, computed as the wall-clock time at the start of the process
+// plus the monotonic time since then. Changing the system's clock therefore
+// does not move any deadline.
 absl::Time Now();
 
 // Fails unless `timeout` is positive and at most kMaxTimeout.

@@ -7,8 +7,9 @@
 
 namespace muster {
 
-// One line of JSON, with the protos' field names, or those in camelCase, and
-// their default values.
+// Formats `message` as one line of JSON, including fields that have their
+// default value. Field names are spelled as in the .proto file, or in camelCase
+// if `camel_case` is set.
 std::string ToJson(const google::protobuf::Message& message,
                    bool camel_case = false);
 

@@ -27,7 +27,7 @@ std::atomic<LogLevel> least_level = LogLevel::kInfo;
 std::atomic<bool> as_json = false;
 std::atomic<int64_t> dropped_lines = 0;
 
-// This and WriteLine() hold no lock that the child of a fork could inherit.
+// FormatLine() and WriteLine() hold no lock that a forked child could inherit.
 std::string FormatLine(LogLevel level, absl::string_view message) {
   constexpr const char* kNames[] = {"debug", "info", "warning", "error"};
   const char* name = kNames[static_cast<int>(level)];
@@ -45,7 +45,8 @@ std::string FormatLine(LogLevel level, absl::string_view message) {
                       "}\n");
 }
 
-// One write for each line keeps the lines of several processes apart.
+// Using one write() for each line keeps the lines of several processes from
+// being mixed.
 void WriteLine(absl::string_view line) {
   while (!line.empty()) {
     const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
@@ -61,8 +62,8 @@ void WriteLine(absl::string_view line) {
   }
 }
 
-// The lines that wait for standard error, and the thread that writes them. It
-// is never destroyed, since that thread may be blocked for ever.
+// The queue of lines for standard error, and the thread that writes them. It is
+// never destroyed, because the thread may be blocked forever.
 class Backlog {
  public:
   Backlog() { std::thread(&Backlog::WriteForEver, this).detach(); }
@@ -89,7 +90,7 @@ class Backlog {
  private:
   struct Entry {
     std::string line;
-    // How many lines found the backlog full after this one.
+    // How many lines after this one were dropped because the queue was full.
     int64_t dropped_after = 0;
   };
 

@@ -11,7 +11,8 @@ namespace muster {
 
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
-// Writes to standard error. Users' text must have passed through Printable.
+// Writes a line to standard error. Any text from users must have passed through
+// Printable().
 void LogLine(LogLevel level, absl::string_view message);
 
 // Drops lines below `level`, which is kInfo at first.
@@ -19,13 +20,14 @@ void SetLogLevel(LogLevel level);
 // From now on, each line is a JSON object with "time", "level" and "message".
 void LogAsJson();
 
-// For servers, which must serve on when nobody reads their standard error. From
-// now on a thread writes the lines, and logging never waits. Lines beyond 1 MiB
-// of backlog are dropped, and a later line says how many. The child of a fork
-// writes its lines itself again.
+// Makes a background thread write all later lines, so that logging never
+// blocks. This is for servers, which must keep serving when nobody reads their
+// standard error. Once 1 MiB of lines is waiting, further lines are dropped,
+// and a later line says how many. A forked child process writes its lines
+// directly again.
 void LogInBackground();
-// Waits for the backlog to be written, as a process must before it exits.
-// Returns false if standard error has taken nothing for a second.
+// Waits until all queued lines are written. A process must call this before it
+// exits. Returns false if standard error accepts nothing for a second.
 bool FlushLog();
 // How many lines were dropped from the backlog or could not be written.
 int64_t DroppedLogLines();
@@ -35,7 +37,8 @@ void Log(LogLevel level, const Parts&... parts) {
   LogLine(level, absl::StrCat(parts...));
 }
 
-// For a broken invariant, never for anything that input can cause.
+// Logs `status` and aborts the process. Use it only for a broken invariant,
+// never for an error that input can cause.
 [[noreturn]] void Die(const absl::Status& status);
 
 }  // namespace muster

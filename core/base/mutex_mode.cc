@@ -3,9 +3,9 @@
 namespace muster {
 namespace {
 
-// Debian's Abseil is a debug build, in which every lock of every absl::Mutex
-// also takes one global spin lock to search for cycles. This gives a program
-// what a release build of Abseil would.
+// Debian's Abseil is a debug build, in which locking any absl::Mutex also takes
+// a global spin lock for deadlock detection. This file turns the detection off,
+// as in a release build of Abseil.
 const bool release_mode =
     (absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore), true);
 

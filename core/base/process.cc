@@ -29,7 +29,7 @@ int64_t Quota(const std::string& folder) {
   return quota > 0 && period > 0 ? (quota + period - 1) / period : INT_MAX;
 }
 
-// The room under the memory limit of one cgroup, of version 2 or 1.
+// The bytes left under the memory limit of one cgroup, of version 2 or 1.
 int64_t Headroom(const std::string& folder) {
   int64_t room = 0;
   if (!(std::ifstream(folder + "/memory.max") >> room) &&
@@ -42,7 +42,8 @@ int64_t Headroom(const std::string& folder) {
          std::max(used["shmem"], used["total_shmem"]);
 }
 
-// Those of this process and of their ancestors, whose limits bind too.
+// The folders of this process's cgroups and of their ancestors, whose limits
+// also apply.
 std::vector<std::string> CgroupFolders(const std::string& root) {
   std::vector<std::string> folders;
   std::ifstream cgroups(root + "/proc/self/cgroup");

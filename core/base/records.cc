@@ -22,7 +22,8 @@ void RecordBuffer::Add(uint32_t type, absl::string_view head,
 }
 
 void RecordBuffer::AddBytes(absl::string_view bytes) {
-  // Moving the rest only once it is the smaller part keeps the cost linear.
+  // The unread bytes are moved to the front only when they are less than half
+  // of the buffer, which keeps the total cost linear.
   if (start_ > bytes_.size() / 2) {
     bytes_.erase(0, start_);
     start_ = 0;

@@ -11,7 +11,8 @@
 
 namespace muster {
 
-// Rings and sockets both carry a stream of bytes, cut into records:
+// One message in a byte stream. Rings and sockets both divide their streams
+// into records of this form:
 //
 //   uint32 length of the body | uint32 type | body
 struct Record {
@@ -19,15 +20,17 @@ struct Record {
   absl::string_view body;
 };
 
-// Bytes on their way into or out of such a stream. Not thread-safe.
+// Buffers the bytes that are to be written to a stream of records, or that have
+// been read from one. Not thread-safe.
 class RecordBuffer {
  public:
   // Appends a record whose body is `head`, then `tail`.
   void Add(uint32_t type, absl::string_view head, absl::string_view tail = {});
   void AddBytes(absl::string_view bytes);
 
-  // Removes the first record, if all of it is there. Its body is valid until
-  // the next change. Fails if the body would be longer than `limit`.
+  // Removes and returns the first record, if it has arrived completely. Its
+  // body is valid until the buffer next changes. Fails if the body would be
+  // longer than `limit`.
   absl::StatusOr<std::optional<Record>> Next(size_t limit);
 
   absl::string_view bytes() const {

@@ -7,13 +7,14 @@
 
 namespace muster {
 
-// What a scoped token starts with, and no shared one.
+// The prefix of every scoped token. A shared token never starts with it.
 inline constexpr char kScopedTokenPrefix[] = "muster1.";
 
-// 128 random bits in hexadecimal, fit to be a secret.
+// 128 random bits in hexadecimal, suitable for use as a secret.
 std::string RandomId();
 
-// Compares in a time that does not tell where the two differ.
+// Compares in constant time, so that timing does not reveal where the two
+// strings differ.
 bool SecretsEqual(absl::string_view a, absl::string_view b);
 
 }  // namespace muster

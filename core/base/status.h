@@ -36,7 +36,8 @@ absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-// The error in `errno`, after a description of what was attempted.
+// Returns the error in `errno`. Its message starts with `attempt`, which
+// describes the operation that failed.
 template <typename... Parts>
 absl::Status SystemError(const Parts&... attempt) {
   const int error = errno;

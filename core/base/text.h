@@ -16,12 +16,13 @@ inline constexpr size_t kMaxNameBytes = 256;
 
 bool IsUtf8(absl::string_view text);
 
-// Fails unless `name` is 1 to kMaxNameBytes of UTF-8 without control
-// characters. `field` is what the error calls it.
+// Fails unless `name` is 1 to kMaxNameBytes bytes of UTF-8 without control
+// characters. The error message refers to the name as `field`.
 absl::Status CheckName(absl::string_view field, absl::string_view name);
 
-// Anyone's bytes as UTF-8 that is safe in a proto, a log line or a terminal:
-// control characters and stray bytes are escaped, and it is cut near `limit`.
+// Converts untrusted bytes to UTF-8 that is safe in a proto, a log line or a
+// terminal. Control characters and invalid bytes are escaped, and the result is
+// truncated at about `limit` bytes.
 std::string Printable(absl::string_view text, size_t limit = 1024);
 
 // Printable, in double quotes.
@@ -33,7 +34,7 @@ std::string FormatRanks(absl::Span<const int> ascending);
 // "8 B", "64 KiB", "1.5 GiB".
 std::string FormatBytes(int64_t bytes);
 
-// A duration to three digits or so: "1.25s", "17.3us".
+// Formats a duration with about three digits: "1.25s", "17.3us".
 std::string FormatElapsed(absl::Duration duration);
 
 }  // namespace muster

@@ -10,8 +10,8 @@
 namespace muster {
 namespace {
 
-// The parameters of each bucket. The buckets come in the order in which a
-// backward pass would complete them.
+// Assigns parameters to buckets, and returns the parameters of each bucket. The
+// buckets are in the order in which a backward pass would complete them.
 std::vector<std::vector<size_t>> Assign(const TensorList& parameters,
                                         const std::vector<bool>& sparse,
                                         int64_t bucket_bytes) {
@@ -40,7 +40,7 @@ std::vector<std::vector<size_t>> Assign(const TensorList& parameters,
   return buckets;
 }
 
-// A gradient of no rows.
+// Returns an empty sparse gradient for `parameter`.
 SparseTensor NoRows(const Tensor& parameter) {
   Shape shape = parameter.shape();
   shape[0] = 0;
@@ -60,13 +60,14 @@ absl::Status CheckRows(const SparseTensor& gradient, const Tensor& parameter) {
   return Invalid(
       "a sparse gradient of ",
       DescribeTensor(parameter.dtype(), parameter.shape()),
-      " needs int64 indices and a row for each, but has ",
+      " needs int64 indices and a row for each index, but has ",
       DescribeTensor(gradient.indices.dtype(), gradient.indices.shape()),
       " and ",
       DescribeTensor(gradient.values.dtype(), gradient.values.shape()));
 }
 
-// The caller's line says more in an error than a hook's would.
+// Runs a hook with `site` as the call site of its collectives. In an error, the
+// line of the Bucketer's caller is more useful than a line in the hook.
 template <typename Start>
 Work StartAt(CallSite site, Start start) {
   CallContext context = CallContext::Current().At(site);
@@ -93,7 +94,8 @@ absl::StatusOr<std::unique_ptr<Bucketer>> Bucketer::Create(
   for (const size_t i : options.sparse_parameters) {
     if (i >= parameters.size() || parameters[i].shape().empty())
       return Invalid("sparse_parameters has ", i,
-                     ", which is no parameter with rows");
+                     ", which is not the index of a parameter with at least "
+                     "one dimension");
     sparse[i] = true;
   }
 
@@ -187,12 +189,13 @@ void Bucketer::BeginStep() {
 
 absl::Status Bucketer::CheckUnmarked(size_t parameter) const {
   if (parameter >= ready_.size())
-    return Invalid("parameter ", parameter, " is not one of the ",
+    return Invalid("parameter ", parameter,
+                   " is out of range; the number of parameters is ",
                    ready_.size());
   if (!ready_[parameter]) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("parameter ", parameter, " is marked ready twice in step ",
-                   step_, "; Finish() ends a step"));
+  return absl::FailedPreconditionError(absl::StrCat(
+      "parameter ", parameter, " is marked ready twice in step ", step_,
+      "; call Finish() to end a step before marking it again"));
 }
 
 absl::Status Bucketer::MarkReady(size_t parameter, CallSite site) {
@@ -255,7 +258,7 @@ Work Bucketer::Launch(size_t index, CallSite site) {
     bucket.set_step(step_);
   }
   hook_thread_ = std::this_thread::get_id();
-  // A copy, since the hook may set another.
+  // The hook is copied, because it may call SetHook() while it runs.
   Work work = StartAt(site, [&bucket, hook = hook_] { return hook(bucket); });
   hook_thread_ = std::thread::id();
   return work;
@@ -268,7 +271,7 @@ absl::Status Bucketer::Collect(size_t index) {
       sparse != sparse_gradients_.end()) {
     if (result.size() != 2)
       return Invalid("the hook's result for ", bucket.name(),
-                     " is not indices and rows");
+                     " must be two tensors: the indices and the rows");
     sparse->second = {result[0], result[1], bucket.sizes()[0]};
     return CheckRows(sparse->second, bucket.parameters()[0]);
   }
@@ -299,8 +302,9 @@ absl::Status Bucketer::Finish(CallSite site) {
   for (size_t index = 0; index < launched_.size(); ++index)
     status.Update(Collect(index));
   was_used_ = used_;
-  // Only now: a hook may submit more from its callbacks, and all ranks must
-  // keep one order.
+  // The usage hook must run after all buckets have finished. A bucket's hook
+  // may submit more collectives from its callbacks, and all ranks must submit
+  // collectives in the same order.
   if (usage_hook_ != nullptr && status.ok()) {
     const Tensor flags = Tensor::Of(was_used_);
     const std::string name = absl::StrCat("step ", step_, ", used parameters");

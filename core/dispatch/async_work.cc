@@ -12,10 +12,11 @@
 namespace muster {
 namespace {
 
-// The most that the event loop computes on in one go.
+// The size of the largest work that runs directly on the event loop.
 constexpr int64_t kMaxQuickBytes = int64_t{4} << 20;
 
-// A payload is this, the shapes padded to 8 bytes, and the packed inputs.
+// A payload consists of this header, the shapes padded to 8 bytes, and the
+// packed inputs. `rides` says whether the inputs are included.
 struct PayloadHeader {
   uint32_t shape_bytes;
   uint32_t rides;
@@ -103,7 +104,7 @@ absl::Status AsyncWork::Plan(absl::Span<const absl::string_view> payloads) {
   }
   keys_ = ChooseKeys(*calls_[0], setting_.layout.workers(), rides, sliced);
   if (setting_.checks.any()) keys_ = keys_.With(DispatchKey::kChecked);
-  // The workers compare what they have checked over Gloo.
+  // The workers use Gloo to exchange the results of the checks.
   const bool uses_gloo =
       keys_.Has(DispatchKey::kGloo) ||
       (setting_.checks.any() && setting_.layout.workers() > 1);

@@ -14,7 +14,7 @@
 
 namespace muster {
 
-// What the works of one generation run with.
+// The settings and resources that all works of one generation share.
 struct WorkSetting {
   const Layout& layout;
   ComputePool& pool;
@@ -24,17 +24,21 @@ struct WorkSetting {
   Checks checks;
 };
 
-// One collective on one worker: the calls of all its local ranks, run together
-// as one boxed call. The outputs land in the ranks' memory, so the result that
-// it inherits is an empty list.
+// Runs one collective on one worker, by combining the calls of all local ranks
+// into one boxed call. The worker calls AppendPayload() to start the agreement,
+// Plan() when the agreement has succeeded, and then Execute().
+//
+// The outputs are written to the ranks' memory, so the result in the WorkState
+// base class is an empty list.
 class AsyncWork : public WorkState, private Workspace {
  public:
-  // `parts` holds a submission of each local rank, and must outlive the work.
+  // `parts` holds one submission from each local rank, and must outlive the
+  // work.
   AsyncWork(const WorkSetting& setting, int64_t sequence_number,
             absl::Span<const std::unique_ptr<Submission>> parts);
 
-  // Whether the local ranks' signatures are equal. If not, it must go no
-  // further.
+  // Whether the local ranks' signatures are equal. If they are not, the work
+  // must not be planned or executed.
   bool agreed_locally() const;
   const Digest& digest() const { return parts_[0]->signature.digest(); }
 
@@ -42,14 +46,16 @@ class AsyncWork : public WorkState, private Workspace {
   // rank, and the inputs if they are small.
   void AppendPayload(std::string& payload);
 
-  // Takes each worker's payload, which must outlive the work, checks the sizes
-  // that the signature leaves open, and chooses the keys. It writes no tensor.
-  // After an error the work must go no further.
+  // Prepares the work for Execute(). It reads each worker's payload, checks the
+  // sizes that the signature does not cover, and chooses the dispatch keys. It
+  // does not write to any tensor. `payloads` must outlive the work. After an
+  // error, the work must not be executed.
   absl::Status Plan(absl::Span<const absl::string_view> payloads);
 
-  // These three are for a planned work.
+  // keys(), is_quick() and Execute() require that Plan() has succeeded.
   KeySet keys() const { return keys_; }
-  // Whether it neither blocks nor computes for more than about a millisecond.
+  // Whether Execute() never blocks and computes for at most about a
+  // millisecond.
   bool is_quick() const { return quick_; }
   // Runs the kernels under the call's context, and completes the work with
   // their status.
@@ -74,7 +80,7 @@ class AsyncWork : public WorkState, private Workspace {
   const absl::Span<const std::unique_ptr<Submission>> parts_;
   absl::InlinedVector<const Call*, 4> calls_;
   std::optional<ShapeTable> shape_table_;
-  // By worker, the inputs that rode.
+  // The packed inputs that arrived in the envelope, indexed by worker.
   absl::InlinedVector<absl::string_view, 4> envelope_;
   KeySet keys_ = KeySet::Local();
   bool quick_ = false;

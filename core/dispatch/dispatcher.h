@@ -15,11 +15,12 @@
 
 namespace muster {
 
-// The table of operators and their kernels. Operators are never removed, so a
-// pointer to one is its handle. Thread-safe.
+// The table of operators and their kernels, which routes each call to the right
+// kernel. Operators are never removed, so a pointer to an Operator stays valid
+// and serves as its handle. Thread-safe.
 class Dispatcher {
  public:
-  // Keeps a kernel in the table for as long as it lives.
+  // Keeps a kernel registered until this object is destroyed.
   class [[nodiscard]] Registration {
    public:
     Registration(Dispatcher& dispatcher,
@@ -37,20 +38,22 @@ class Dispatcher {
   // The table that the files of core/kernels fill as the program starts.
   static Dispatcher& Global();
 
-  // Defining a name, or registering for an operator and key, twice is a bug.
-  // The two may come in either order.
+  // Define() adds an operator, and Register() adds a kernel for it. They may be
+  // called in either order. Defining a name twice, or registering two kernels
+  // for the same operator and key, aborts the process.
   const Operator& Define(Operator op);
   Registration Register(absl::string_view op_name, DispatchKey key,
                         Kernel kernel, absl::string_view debug);
-  // Serves each operator that has no kernel of its own for `key`.
+  // Registers a kernel for all operators that have no kernel of their own for
+  // `key`.
   Registration RegisterFallback(DispatchKey key, Kernel kernel,
                                 absl::string_view debug);
 
   absl::StatusOr<const Operator*> Find(absl::string_view name) const;
-  // By name.
+  // All operators, sorted by name.
   std::vector<const Operator*> List() const;
 
-  // The kernel that a call with these keys takes.
+  // Returns the kernel that handles a call with these keys.
   absl::StatusOr<SafeKernelFunction> Choose(const Operator& op,
                                             KeySet keys) const;
   absl::Status CallBoxed(const Operator& op, KeySet keys, Stack& stack) const;
@@ -72,7 +75,7 @@ class Dispatcher {
   Kernels fallbacks_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Hands a call from a kernel on to the next one.
+// Passes a call from the current kernel to the kernel for the next lower key.
 inline absl::Status Redispatch(const Operator& op, KeySet keys, Stack& stack) {
   return Dispatcher::Global().CallBoxed(op, keys.Rest(), stack);
 }

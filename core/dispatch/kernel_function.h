@@ -13,9 +13,10 @@
 
 namespace muster {
 
-// What stands between a call and plain computation. Of the keys that a call
-// has, the highest picks the kernel, which does its part and redispatches with
-// the rest.
+// A dispatch key names one step that a call needs, such as slicing or
+// communication with other workers. A call has a set of keys. The highest key
+// selects a kernel, which performs its step and then redispatches the call with
+// the remaining keys.
 enum class DispatchKey : uint8_t {
   // All operands are in this worker's memory. Every call has this key.
   kLocal,
@@ -23,9 +24,10 @@ enum class DispatchKey : uint8_t {
   kGloo,
   // Some ranks are on other workers, and their inputs came in the envelope.
   kEnvelope,
-  // The data is to be narrowed on its way between workers.
+  // The data is converted to a narrower dtype before it is sent between
+  // workers.
   kCompressed,
-  // The group checks the numbers that go in or come out.
+  // The group has turned on checks of the input or output values.
   kChecked,
   // An elementwise call is larger than one slice, or has tensors to stage.
   kSliced,
@@ -62,9 +64,10 @@ class KeySet {
 using Kernel =
     std::function<absl::Status(const Operator& op, KeySet keys, Stack& stack)>;
 
-// A kernel that is safe to call: it stays valid after its registration has
-// ended, holds the stack to the operator's schema before and after, and turns
-// any exception into a status. Cheap to copy. Thread-safe.
+// Wraps a kernel to make it safe to call. The wrapper stays valid after the
+// kernel is unregistered, checks the stack against the operator's schema before
+// and after the call, and turns any exception into a status. Cheap to copy.
+// Thread-safe.
 class SafeKernelFunction {
  public:
   // `op` is null for a fallback, which serves any operator. `debug` says what

@@ -3,7 +3,7 @@
 namespace muster {
 namespace {
 
-// The most that the inputs of all ranks may add up to.
+// The maximum total size of all ranks' inputs in the envelope.
 constexpr int64_t kMaxRidingBytes = int64_t{128} << 10;
 
 }  // namespace

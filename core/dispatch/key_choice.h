@@ -6,16 +6,18 @@
 
 namespace muster {
 
-// These decide the order of operands and what travels, so they are part of the
-// protocol between workers. They look at signatures and layouts alone, never at
-// where a tensor lies.
+// These functions choose the dispatch keys of a call. The choice determines the
+// order in which operands are combined and which data is sent, so it is part of
+// the protocol between workers. It depends only on signatures and layouts,
+// never on where a tensor is stored.
 
-// Whether a worker puts the inputs of its ranks' `calls` into the envelope, in
-// a group of `size`. A call takes the envelope's key if all workers do.
+// Whether a worker sends the inputs of its ranks' `calls` in the envelope, in a
+// group of `size` ranks. A call gets DispatchKey::kEnvelope if all workers send
+// their inputs this way.
 bool RidesInEnvelope(absl::Span<const Call* const> calls, int size);
 
-// `sliced` says that an elementwise call is larger than a slice, or has tensors
-// to stage.
+// `rides` says that all inputs arrived in the envelope. `sliced` says that an
+// elementwise call is larger than a slice, or has tensors to stage.
 KeySet ChooseKeys(const Call& call, int workers, bool rides, bool sliced);
 
 }  // namespace muster

@@ -9,8 +9,9 @@
 namespace muster {
 namespace {
 
-// Calls visit(rank, model, count) for each tensor of `parameter` that a rank of
-// `worker` reads. `count` is that of its slice.
+// Calls visit(rank, model, count) for each input tensor in `parameter` of each
+// rank of `worker`. `model` gives the tensor's dtype and shape, and `count` is
+// the number of its elements in the current slice.
 template <typename Visit>
 void ForEachInput(const KernelContext& context, size_t parameter, int worker,
                   Visit visit) {
@@ -52,7 +53,7 @@ int64_t PackedBytes(const KernelContext& context, int worker) {
   int64_t bytes = 0;
   for (size_t parameter = 0; parameter < context.call.op->tensors.size();
        ++parameter) {
-    // No worker has that much, and the sum must not overflow.
+    // The sum is capped to prevent overflow. No real input reaches the cap.
     ForEachInput(context, parameter, worker,
                  [&](int, const Operand& model, int64_t count) {
                    bytes = std::min(bytes + Padded(count * SizeOf(model.dtype)),
@@ -71,7 +72,8 @@ void PackInputs(Stack& stack, std::byte* packed) {
         if (operand.count > 0)
           CachedCopy(packed, operand.data, operand.bytes());
         packed += operand.bytes();
-        // The padding travels too, and must not show another job's leftovers.
+        // The padding is sent too, so clear it to avoid leaking another job's
+        // data.
         packed = std::fill_n(packed, Padded(operand.bytes()) - operand.bytes(),
                              std::byte{0});
       }

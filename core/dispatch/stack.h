@@ -21,20 +21,21 @@ class Context;
 
 namespace muster {
 
-// Where a kernel gets memory whose size depends on the call.
+// Allocates memory for a kernel, when the amount depends on the call.
 class Workspace {
  public:
   virtual ~Workspace() = default;
 
-  // A zeroed tensor that lasts until the work has ended. Fails past the
-  // worker's budget.
+  // Returns a zeroed tensor that is valid until the work has ended. Fails if it
+  // would exceed the worker's memory budget.
   virtual absl::StatusOr<Operand> Allocate(DType dtype, Shape shape) = 0;
-  // Gives the local rank at this position one more output, like `model`.
+  // Adds an output with the dtype and shape of `model` to the call of the local
+  // rank at index `local`.
   virtual absl::StatusOr<Operand> AddOutput(size_t local,
                                             const Operand& model) = 0;
 };
 
-// As in v1::GroupOptions.
+// The optional checks of a group's data. See v1::GroupOptions.
 struct Checks {
   bool any() const { return finite || results; }
 
@@ -42,9 +43,10 @@ struct Checks {
   bool results = false;
 };
 
-// A kernel's first argument: for whom and with what it works.
+// The first argument of every kernel. It describes the group and the call, and
+// provides the resources that the kernel may use.
 struct KernelContext {
-  // How many of a tensor's `count` elements lie in the current slice.
+  // How many of a tensor's `count` elements are in the current slice.
   int64_t InSlice(int64_t count) const {
     return std::clamp<int64_t>(count - first, 0, step);
   }
@@ -57,27 +59,32 @@ struct KernelContext {
   ComputePool& pool;
   // Whether the kernel has a thread of its own, and so may block.
   bool may_block = false;
-  // Set when the generation has failed. A long kernel looks now and then.
+  // Set when the generation has failed. A long-running kernel should check it
+  // regularly.
   const std::atomic<bool>& cancelled;
-  // The other workers. Null if there are none.
+  // The connections to the other workers. Null if there are no other workers.
   std::shared_ptr<gloo::Context> gloo;
   // Under DispatchKey::kEnvelope, the packed inputs of each worker.
   absl::Span<const absl::string_view> envelope;
   Checks checks;
-  // The slice that the operands on the stack are.
+  // The current slice: the operands on the stack hold up to `step` elements of
+  // each tensor, starting at element `first`.
   int64_t first = 0;
   int64_t step = ShapeTable::kRest;
-  // The fastest way to copy them, which depends on what the caches hold.
+  // The fastest function for copying the operands, which depends on whether
+  // they are likely to be in the CPU's caches.
   CopyFunction copy = CachedCopy;
 };
 
-// One tensor parameter for all ranks that a kernel works for, in rank order. A
-// local kernel has every rank of the group, and of those on other workers the
-// inputs alone. All others have the local ranks.
+// The tensors of one parameter, as one list for each rank, in rank order. A
+// local kernel gets a list for every rank of the group, but the lists of ranks
+// on other workers hold only inputs. All other kernels get lists for the local
+// ranks only.
 using RankOperands = absl::InlinedVector<OperandList, 4>;
 
-// The arguments of a boxed call: the team, the operator's tensor parameters,
-// then its scalars. A kernel replaces them with what it returns.
+// A Stack holds the arguments of a boxed call: the kernel context, the
+// operator's tensor parameters, and then its scalars. A kernel replaces them
+// with its return value.
 using Value =
     std::variant<KernelContext*, RankOperands, int64_t, double, ReduceOp>;
 using Stack = absl::InlinedVector<Value, 6>;
@@ -97,15 +104,16 @@ T& ScalarOf(const Operator& op, Stack& stack, size_t position) {
   return std::get<T>(stack[1 + op.tensors.size() + position]);
 }
 
-// Leaves on the stack what every operator returns: its last tensor parameter.
+// Replaces the arguments on the stack with the return value, which for every
+// operator is its last tensor parameter.
 inline absl::Status ReturnOutputs(const Operator& op, Stack& stack) {
   if (!op.tensors.empty()) stack[0] = std::move(stack[op.tensors.size()]);
   stack.resize(op.tensors.empty() ? 0 : 1);
   return absl::OkStatus();
 }
 
-// For a local kernel of a kWhole operator: every rank gets these as its
-// outputs.
+// Returns `outputs` as the outputs of every local rank. This is for the local
+// kernel of a kWhole operator.
 inline absl::Status ReturnToAll(const Operator& op, Stack& stack,
                                 const OperandList& outputs) {
   for (const int rank : ContextOf(stack).layout.local_ranks())

@@ -14,15 +14,18 @@
 
 namespace muster {
 
-// About the memory that a worker needs for a call, beside its tensors.
+// An estimate of the bytes that a worker needs to hold a call, not counting the
+// data of its tensors.
 int64_t CostOf(const Call& call, const CallContext& context);
 
-// One rank's call as the worker holds it, however it got there.
+// One rank's call as the worker stores it, whether it arrived through shared
+// memory or gRPC.
 struct Submission {
   Submission(Call bound_call, CallContext context, uint64_t id);
 
-  // Gives the rank an output that it did not bring: behind `stager` if there is
-  // one, else in memory from `budget`.
+  // Adds an output that the rank did not provide, with the dtype and shape of
+  // `model`. If `stager` is set, the rank allocates the output. Otherwise the
+  // worker allocates it from `budget`.
   absl::StatusOr<Operand> AddOutput(const Operand& model,
                                     const MemoryBudget& budget,
                                     const std::string& job);
@@ -30,16 +33,18 @@ struct Submission {
   Call call;
   Signature signature;
   CallContext context;
-  // The rank's own name for the work.
+  // The id that the rank chose for the work.
   uint64_t id;
   absl::Time time;
-  // The way into the rank's own memory. Null if the worker holds its tensors.
+  // Copies data to and from the rank's private memory. Null if the worker holds
+  // the rank's tensors.
   Stager* stager = nullptr;
 
-  // These two belong to the kernel's thread while the work runs.
+  // While the work runs, only the kernel's thread may use `added_outputs` and
+  // `memory`.
   OperandList added_outputs;
-  // Whatever the operands point into. Without a `stager`, one for each operand
-  // and then for each added output.
+  // Keeps the operands' memory alive. Without a `stager`, it has one entry for
+  // each operand, followed by one for each added output.
   absl::InlinedVector<std::shared_ptr<void>, 2> memory;
 };
 

@@ -8,8 +8,9 @@
 
 namespace muster {
 
-// Accepts connections on a listening socket, as sockets that do not block.
-// When the process is out of descriptors it pauses, and callers queue.
+// Accepts connections on a listening socket, and returns them as non-blocking
+// sockets. When the process runs out of file descriptors, it pauses for a
+// second, and new connections wait in the kernel's queue.
 class Acceptor {
  public:
   Acceptor(EventLoop& loop, Fd listener, std::function<void(Fd)> on_connection);

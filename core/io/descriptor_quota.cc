@@ -13,16 +13,16 @@
 namespace muster {
 namespace {
 
-// For the worker's own listeners, event loops and files.
+// Reserved for the worker's own listeners, event loops and files.
 constexpr int64_t kOwnDescriptors = 32;
 
-// How many more than before a job that others have crowded may take, so that it
-// can still reform and open connections.
+// How far a job may exceed its earlier peak after other jobs have reduced its
+// share. This lets it still re-form its groups and open connections.
 constexpr int64_t kMaxHeadroom = 64;
 
 struct JobHolding {
   int64_t held = 0;
-  // The most that it has held within its share.
+  // The most descriptors that the job has held while within its share.
   int64_t peak = 0;
 };
 
@@ -36,7 +36,7 @@ struct Holdings {
 
 absl::StatusOr<DescriptorShare> TakeDescriptors(const std::string& job,
                                                 int count) {
-  // There is one for the process, as there is one table of descriptors.
+  // The counts are global, because a process has one table of descriptors.
   static auto* const holdings = new Holdings;
   const int64_t limit = DescriptorLimit();
   absl::MutexLock lock(&holdings->mutex);
@@ -46,7 +46,8 @@ absl::StatusOr<DescriptorShare> TakeDescriptors(const std::string& job,
       std::max<int64_t>(limit - kOwnDescriptors - of_others, 0);
   const int64_t share = left * 3 / 4;
   int64_t& peak = entry->second.peak;
-  // What another job has taken since must not fail this one.
+  // A job must not fail because other jobs have taken descriptors since its
+  // peak.
   const int64_t allowed =
       share >= peak ? share
                     : std::min(left, peak + std::min(peak / 8, kMaxHeadroom));

@@ -9,16 +9,19 @@
 
 // Shares a worker's file descriptors between its jobs. Thread-safe.
 //
-// A job may hold three quarters of the descriptors that the other jobs leave.
-// So a job on its own can use most of them, and however many it asks for, the
-// other jobs can still add ranks and connections. A job whose share has shrunk
-// keeps what it had, and may add a little to that.
+// A job may hold three quarters of the descriptors that the other jobs are not
+// using. A job that runs alone can therefore use most of them, but it can never
+// stop other jobs from adding ranks and connections. If a job's share shrinks
+// because other jobs take descriptors, it may still hold as many as before, and
+// a few more.
 namespace muster {
 
-// The descriptors count against their job until the last copy is destroyed.
+// Represents descriptors that a job has taken. They count against the job until
+// the last copy of this handle is destroyed.
 using DescriptorShare = std::shared_ptr<void>;
 
-// Fails with RESOURCE_EXHAUSTED, and names the limit.
+// Counts `count` descriptors against `job`. If the job would exceed its share,
+// fails with RESOURCE_EXHAUSTED and a message that names the limit.
 absl::StatusOr<DescriptorShare> TakeDescriptors(const std::string& job,
                                                 int count);
 

@@ -14,12 +14,14 @@
 namespace muster {
 namespace {
 
-// While rings keep the loop busy, sockets and timers get every so many turns.
+// While rings keep the loop busy, it checks sockets and timers only once in
+// this many turns.
 constexpr uint64_t kTurnsPerSystemCall = 16;
-// The same holds once no socket has stirred for this many turns.
+// The loop also checks them that rarely once no socket has been ready for this
+// many turns.
 constexpr uint64_t kQuietTurns = 256;
-// What comes after a sleep this long, such as a ping, is no reason to poll on,
-// unless it brings a poller work.
+// An event after a sleep this long, such as a ping, does not restart busy
+// polling, unless it gives a poller work to do.
 constexpr absl::Duration kLongSleep = absl::Milliseconds(5);
 // A poller that is idle for this many turns of a busy loop is put to sleep.
 constexpr uint64_t kIdleTurns = 4096;

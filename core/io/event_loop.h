@@ -16,17 +16,19 @@
 
 namespace muster {
 
-// One thread that serves sockets, timers and rings in shared memory. It polls
-// while there is traffic and sleeps in the kernel when there is none.
+// Serves sockets, timers and shared-memory rings on one thread. The loop
+// busy-polls while there is traffic, and sleeps in the kernel when there is
+// none.
 //
-// Only Post and Stop are thread-safe. Callbacks must not block. An object that
-// wants to be destroyed from within its own callback posts that.
+// Only Post() and Stop() are thread-safe. Callbacks must not block. To destroy
+// an object from within its own callback, Post() a task that destroys it.
 class EventLoop {
  public:
-  // Calls back while a descriptor is ready. Destroy it before closing that.
+  // Runs a callback whenever a file descriptor is ready. Destroy the Watch
+  // before closing the descriptor.
   class Watch {
    public:
-    // `events`, and the callback's argument, are epoll's.
+    // `events` and the callback's argument are masks of epoll events.
     Watch(EventLoop& loop, int fd, uint32_t events,
           std::function<void(uint32_t)> callback);
     Watch(const Watch&) = delete;
@@ -43,7 +45,7 @@ class EventLoop {
     const std::function<void(uint32_t)> callback_;
   };
 
-  // Calls back once at the time for which it is set.
+  // Runs a callback once, at the time given to FireBy().
   class Timer {
    public:
     Timer(EventLoop& loop, std::function<void()> callback)
@@ -64,8 +66,8 @@ class EventLoop {
     std::multimap<absl::Time, Timer*>::iterator entry_;
   };
 
-  // A source of work that the kernel cannot watch. It is polled from Wake()
-  // until it has been idle for a while.
+  // A source of work that epoll cannot watch, such as a ring in shared memory.
+  // After Wake(), the loop polls it until it has been idle for a while.
   class Poller {
    public:
     explicit Poller(EventLoop& loop) : loop_(loop) {}
@@ -77,8 +79,10 @@ class EventLoop {
     void Wake();
     // Does a bounded amount of work, and returns whether there was any.
     virtual bool Poll() = 0;
-    // Told `false`, it must see to it that later work leads to Wake(). One more
-    // Poll() follows, for the work that came just before.
+    // Called when the loop starts or stops polling this object. After
+    // SetAwake(false), the subclass must make sure that new work causes a call
+    // to Wake(). The loop then calls Poll() once more, to handle work that
+    // arrived just before.
     virtual void SetAwake(bool awake) = 0;
 
    private:
@@ -90,7 +94,7 @@ class EventLoop {
 
   EventLoop();
 
-  // Serves until Stop().
+  // Runs the loop on the calling thread until Stop() is called.
   void Run();
   void Stop();
   void Post(absl::AnyInvocable<void()> task);

@@ -23,7 +23,8 @@ in6_addr ToIpv6(const std::string& ip) {
   return address;
 }
 
-// Empty unless it is an IP address that is valid beyond its link.
+// Formats an IP address. Returns "" for a link-local IPv6 address, and for
+// other address families.
 std::string IpOf(const sockaddr& address) {
   char ip[INET6_ADDRSTRLEN] = {};
   if (address.sa_family == AF_INET) {

@@ -12,7 +12,7 @@ namespace muster {
 struct InterfaceAddress {
   // Such as "eth0".
   std::string interface;
-  // In digits.
+  // The numeric address, such as "10.0.0.1".
   std::string ip;
   bool is_ipv6;
   bool is_loopback;
@@ -22,8 +22,9 @@ struct InterfaceAddress {
 // addresses are left out, since they mean nothing on another host.
 absl::StatusOr<std::vector<InterfaceAddress>> InterfaceAddresses();
 
-// The same for all processes that share a loopback interface, and different for
-// all others. Empty if /proc does not tell.
+// Identifies this process's network namespace. Two processes get the same id
+// exactly if they share a loopback interface. Empty if the id cannot be read
+// from /proc.
 std::string NetworkId();
 
 // How many leading bits two IP addresses have in common, of 128. IPv4 addresses

@@ -135,7 +135,8 @@ absl::StatusOr<Fd> Address::StartConnecting() const {
 absl::StatusOr<Address> Address::SeenFrom(const HostPort& other) const {
   MUSTER_ASSIGN_OR_RETURN(const std::vector<Address> targets, Resolve(other));
   for (const Address& target : targets) {
-    // A socket on [::] takes IPv4 too, but not the other way round.
+    // A socket on [::] also accepts IPv4, but an IPv4 socket cannot accept
+    // IPv6.
     if (target.IsIpv6() && !IsIpv6()) continue;
     const Fd fd(
         socket(target.storage_.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
@@ -144,7 +145,7 @@ absl::StatusOr<Address> Address::SeenFrom(const HostPort& other) const {
     return ParseNumeric(
         HostPort{source.ToHostPort().host, ToHostPort().port}.ToString());
   }
-  return absl::UnavailableError("there is no route to it from " +
+  return absl::UnavailableError("there is no route to that host from " +
                                 ToHostPort().ToString());
 }
 

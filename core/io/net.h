@@ -15,7 +15,7 @@ namespace muster {
 struct HostPort {
   // Accepts "HOST:PORT", "[IPV6]:PORT", and ":PORT" or "PORT" for loopback.
   static absl::StatusOr<HostPort> Parse(absl::string_view text);
-  // Accepts one or more of those, with commas between.
+  // Accepts a comma-separated list of one or more such addresses.
   static absl::StatusOr<std::vector<HostPort>> ParseList(
       absl::string_view text);
   std::string ToString() const;
@@ -39,12 +39,14 @@ class Address {
   bool IsLoopback() const;
   bool IsWildcard() const;
 
-  // A listening socket that does not block.
+  // Returns a non-blocking socket that listens on this address.
   absl::StatusOr<Fd> Listen() const;
-  // A socket that does not block, and whose connection may be still under way.
+  // Returns a non-blocking socket whose connection to this address may still be
+  // in progress.
   absl::StatusOr<Fd> StartConnecting() const;
-  // For a wildcard: this host's address from which packets to `other` leave,
-  // with this port. May block on DNS, and sends `other` nothing.
+  // Turns a wildcard address into a specific one. The result has the local IP
+  // address that this host uses to reach `other`, and the port of this address.
+  // May block on DNS. Sends nothing to `other`.
   absl::StatusOr<Address> SeenFrom(const HostPort& other) const;
 
  private:

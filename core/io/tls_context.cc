@@ -40,7 +40,7 @@ std::shared_ptr<SSL_CTX> TlsContext::Current() {
   const absl::StatusOr<std::shared_ptr<SSL_CTX>> fresh = Read();
   if (std::exchange(trouble_, fresh.status()) != fresh.status() && !fresh.ok())
     Log(LogLevel::kWarning, fresh.status().message(),
-        "; the earlier files stay in use");
+        "; the TLS files that were loaded earlier stay in use");
   return current_ = fresh.value_or(current_);
 }
 
@@ -95,7 +95,8 @@ absl::Status TlsContext::Configure(SSL_CTX* context) const {
   SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);
-  // Or an encrypted key would make it ask at the terminal.
+  // Without this callback, OpenSSL would prompt on the terminal for the
+  // password of an encrypted key.
   SSL_CTX_set_default_passwd_cb(context,
                                 [](char*, int, int, void*) { return 0; });
   if (SSL_CTX_load_verify_file(context, files_.ca.c_str()) != 1)

@@ -13,27 +13,29 @@ struct ssl_ctx_st;
 
 namespace muster {
 
-// OpenSSL's settings for connections that gRPC does not make. A certificate of
-// the other side must be from the CA, and its name is not checked: workers and
-// replicas call each other by addresses that no certificate foresees.
-// Thread-safe.
+// The OpenSSL configuration for connections that do not use gRPC. The other
+// side's certificate must be signed by the CA, but its name is not checked,
+// because workers and replicas connect to addresses that are not known when
+// certificates are issued. Thread-safe.
 class TlsContext {
  public:
   static absl::StatusOr<std::shared_ptr<TlsContext>> Load(
       const TlsFiles& files);
 
-  // For a new connection. The files are read again at most once a second, and
-  // while they are unfit, as amid a rotation, the last fit ones serve.
+  // Returns the context to use for a new connection. It reloads the files at
+  // most once a second. While they are invalid, for example during a rotation,
+  // it keeps using the last valid ones.
   std::shared_ptr<ssl_ctx_st> Current();
 
-  // Fails unless the certificate, which there must be, allows both uses.
+  // Fails unless the certificate allows both server and client authentication.
+  // Requires that a certificate is configured.
   absl::Status CheckServesBothSides();
 
   // A DNS name or IP address for which the certificate is valid. Empty if it
   // lists none.
   std::string AnyOwnName();
 
-  // Gives the files to a context that a library has made.
+  // Loads the files and settings into a context that another library created.
   absl::Status Configure(ssl_ctx_st* context) const;
 
   const TlsFiles& files() const { return files_; }
@@ -50,7 +52,8 @@ class TlsContext {
   absl::Status trouble_ ABSL_GUARDED_BY(mutex_);
 };
 
-// The reason for OpenSSL's failure on this thread. Clears its errors.
+// Returns the reason for the last OpenSSL failure on this thread, and clears
+// the thread's OpenSSL errors.
 std::string TakeTlsError();
 
 }  // namespace muster

@@ -18,7 +18,9 @@ absl::Status TlsFiles::Check() const {
     return Invalid("TLS has a ", cert.empty() ? "key but no certificate"
                                               : "certificate but no key");
   if (!on() && !cert.empty())
-    return Invalid("TLS has a certificate, but no CA to check others by");
+    return Invalid(
+        "TLS has a certificate, but no CA to verify the other side's "
+        "certificate; set MUSTER_TLS_CA");
   return on() ? TlsContext::Load(*this).status() : absl::OkStatus();
 }
 

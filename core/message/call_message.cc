@@ -16,8 +16,8 @@ namespace {
 
 constexpr int64_t kMaxInlineNumbers = 65536;
 
-// Calls visit(tensor) in the order of the operands, and puts the tensor's place
-// before an error.
+// Calls visit(tensor) in the order of the operands. Prefixes an error with the
+// tensor's position, such as "inputs[2]: ".
 template <typename Visit>
 absl::Status ForEachTensor(const v1::BoxedCall& message, Visit visit) {
   for (const auto* list : {&message.inputs(), &message.outputs()}) {

@@ -17,7 +17,7 @@ bool IsSigned(DType dtype) {
          dtype == DType::kInt32 || dtype == DType::kInt64;
 }
 
-// Whether it fits.
+// Stores `value`, and returns whether it is within the range of `dtype`.
 bool StoreInteger(DType dtype, absl::int128 value, std::byte* element) {
   const int bits =
       dtype == DType::kBool ? 1 : static_cast<int>(8 * SizeOf(dtype));
@@ -38,10 +38,12 @@ absl::Status Store(const char* field, DType dtype, Number number,
       return absl::OkStatus();
   } else if (std::is_floating_point_v<Number> &&
              (real != std::trunc(real) || std::abs(real) >= 0x1p53)) {
-    // From 2^53 on, a double may be the rounding of what was typed.
-    return Invalid(
-        field, " has ", absl::StrFormat("%.17g", real), ", but ", NameOf(dtype),
-        " needs whole numbers, and from 2^53 on int64_values or uint64_values");
+    // From 2^53 on, a double may already differ from the integer that the user
+    // wrote.
+    return Invalid(field, " has ", absl::StrFormat("%.17g", real), ", but ",
+                   NameOf(dtype),
+                   " needs whole numbers; use int64_values or uint64_values "
+                   "for magnitudes of 2^53 or more");
   } else if (StoreInteger(dtype, absl::int128(number), element)) {
     return absl::OkStatus();
   }

@@ -10,22 +10,22 @@
 
 namespace muster {
 
-// An operator's scalars by name, as a caller that knows no operator in advance
-// gives them.
+// An operator's scalar arguments by name. This is for generic callers, which do
+// not know the operator's schema in advance.
 struct NamedScalars {
-  // Sets `call.scalars`, with defaults for what is not given. Fails for what
-  // the operator does not take.
+  // Sets `call.scalars`, using defaults for missing arguments. Fails if the
+  // operator does not take one of the arguments.
   absl::Status Into(Call& call) const;
   static NamedScalars Of(const Call& call);
 
   std::optional<ReduceOp> reduce_op;
   std::optional<DType> wire_dtype;
-  // The rest, such as "root_rank".
+  // All other arguments, such as "root_rank".
   std::map<std::string, double> arguments;
 };
 
-// Such a caller gives a list of outputs, for a parameter that is only written,
-// and a list of inputs for any other.
+// A generic caller passes two lists of tensors. "outputs" is for a write-only
+// parameter, and "inputs" is for any other parameter.
 inline bool IsOutputs(const Operator::TensorParameter& parameter) {
   return parameter.access == Access::kWrite;
 }

@@ -19,7 +19,7 @@ struct Layout {
            local_ranks().begin();
   }
 
-  // What errors call a rank: its number in the top group.
+  // Converts a rank to its number in the top group, which errors use.
   int Top(int rank) const { return top_ranks.empty() ? rank : top_ranks[rank]; }
   std::vector<int> Top(std::vector<int> ranks) const {
     for (int& rank : ranks) rank = Top(rank);
@@ -27,11 +27,12 @@ struct Layout {
   }
 
   std::vector<int> worker_of_rank;
-  // Each ascending.
+  // The ranks of each worker, in ascending order.
   std::vector<std::vector<int>> ranks_of_worker;
   // This worker's index, which is its rank in Gloo.
   int self = 0;
-  // By rank. May be empty for a top group.
+  // The number of each rank in the top group. May be empty if this group is the
+  // top group.
   std::vector<int> top_ranks;
 };
 

@@ -43,7 +43,7 @@ absl::Status CheckScalar(const Scalar& parameter, int64_t value, int size) {
   return absl::OkStatus();
 }
 
-// As much of ShapeTable::CheckRoutes as a rank can tell alone.
+// The part of ShapeTable::CheckRoutes() that needs only one rank's call.
 absl::Status CheckOwnRoutes(const Call& call, int rank, int size) {
   const absl::Span<const Operand> outputs = call.tensors(kOutputs);
   if (outputs.empty()) return absl::OkStatus();
@@ -52,7 +52,8 @@ absl::Status CheckOwnRoutes(const Call& call, int rank, int size) {
   for (int index = 0; index < std::ssize(outputs); ++index) {
     const Endpoint source = call.op->routes.source(call, size, {rank, index});
     if (source.rank != rank && !SignatureHasDTypes(*call.op, kInputs)) continue;
-    // Another rank's input has the dtype of this rank's at its position.
+    // The signature guarantees that another rank's input has the same dtype as
+    // this rank's input at the same position.
     const Operand& input = call.tensors(kInputs)[source.index];
     if (source.rank == rank ? !outputs[index].Fits(input)
                             : outputs[index].dtype != input.dtype)

@@ -21,9 +21,10 @@ inline constexpr int kMaxGroupSize = 65536;
 // Enough for an input and an output for each rank of the largest group. One
 // element of each fits into a slice.
 inline constexpr size_t kMaxTensorsPerCall = size_t{2} * kMaxGroupSize;
-// Whole numbers up to this survive JSON.
+// JSON represents integers up to this value exactly.
 inline constexpr int64_t kMaxScalar = int64_t{1} << 53;
-// The value of a kRankOrAny or a kWireDType that names none.
+// The value of a kRankOrAny scalar that means any rank, and of a kWireDType
+// scalar that means no compression.
 inline constexpr int64_t kNone = -1;
 
 // The positions of the tensor parameters of an operator that has two.
@@ -37,28 +38,30 @@ struct Endpoint {
   int index;
 };
 
-// The description of an operation. The SDK's checks, the ring, gRPC, the
-// signature, the staging of tensors, the ledger and the CLI all work from it.
+// Describes an operation, such as allreduce: its parameters, its rules and how
+// its data flows. The SDK's checks, the ring, gRPC, the signature, the staging
+// of tensors, the ledger and the CLI all use this description.
 struct Operator {
   enum Form {
-    // Each output element depends on the input elements at its position alone,
-    // so a large call can run in slices.
+    // Each output element depends only on the input elements at the same
+    // position, so a large call can run in slices.
     kElementwise,
-    // The kernel needs all of each tensor at once, and may make its outputs.
+    // The kernel needs all of each tensor at once, and may allocate its
+    // outputs.
     kWhole,
-    // Between two ranks, and in no order with the collectives. It has no
-    // kernel.
+    // A send or receive between two ranks. It is not ordered with respect to
+    // collectives, and has no kernel.
     kTransfer,
   };
 
   // A list of tensors.
   struct TensorParameter {
     std::string name;
-    // The most that any rank does with them.
+    // The widest access that any rank needs to these tensors.
     Access access;
-    // Whether shapes may differ by rank, so that workers must exchange them.
-    // Otherwise ranks must agree on the shapes of what can be read, and those
-    // must decide the rest.
+    // Whether shapes may differ by rank, so that workers must exchange them. If
+    // not, all ranks must have inputs of the same shapes, and the input shapes
+    // must determine the output shapes.
     bool uneven = false;
   };
 
@@ -72,30 +75,32 @@ struct Operator {
 
     std::string name;
     Type type;
-    // What a signature shows before the value.
+    // The text that a printed signature shows before the value.
     std::string label;
-    // For a caller that gives none, or kRequired.
+    // The value to use if the caller gives none, or kRequired.
     double default_value = 0;
   };
 
-  // Where the outputs of an operator with kInputs and kOutputs come from. With
-  // this, workers check that each output fits its input before anything is
-  // written, and make the outputs of a caller that gives none.
+  // Says which input each output comes from, for an operator with kInputs and
+  // kOutputs. Workers use the routes to check that each output fits its input
+  // before anything is written, and to allocate outputs if the caller provides
+  // none.
   struct Routes {
     // How many outputs `rank` has.
     int (*outputs)(const Call& call, int size, int rank) = nullptr;
-    // The input that has the size of an output.
+    // The input that `output` comes from, and whose size it must have.
     Endpoint (*source)(const Call& call, int size, Endpoint output) = nullptr;
     // The one output that an input goes to. Null if it goes to several.
     Endpoint (*target)(const Call& call, int size, Endpoint input) = nullptr;
-    // Whether an output is a plain copy of its `source`. A rank that has both
-    // may then copy it itself, and the local kernel finds that output empty.
+    // Whether each output is a plain copy of its `source`. If so, a rank that
+    // has both tensors may do the copy itself, and the local kernel then sees
+    // an empty output.
     bool copies = false;
   };
 
-  // Such as "broadcast(KernelContext team, Tensor(rw)[] tensors, Rank
-  // root_rank) -> Tensor[]": the kernel's stack before and after. It returns
-  // the last list.
+  // Describes the kernel's stack before and after a call, as in "broadcast(Team
+  // team, Tensor(rw)[] tensors, Rank root_rank) -> Tensor[]". `team` stands for
+  // the KernelContext. A kernel returns its last list of tensors.
   std::string Schema() const;
   bool uneven() const;
   bool routed() const { return routes.source != nullptr; }
@@ -104,25 +109,28 @@ struct Operator {
   // What it does, in a sentence.
   std::string summary;
   Form form = kElementwise;
-  // None, one, or kInputs and kOutputs.
+  // Zero, one or two parameters. If there are two, they are kInputs and
+  // kOutputs.
   std::vector<TensorParameter> tensors;
   std::vector<ScalarParameter> scalars;
-  // Whether the tensors of its one list are each a collective of their own, and
-  // so must not be the same memory.
+  // Whether each tensor in the operator's only list is a separate collective.
+  // If so, the tensors must not share memory.
   bool coalesced = false;
   // Whether all ranks end with the same tensors in its last list.
   bool same_for_all = false;
-  // The rules beyond the parameters' types, for `rank` in a group of `size`.
+  // Checks the rules that the parameters' types do not express, for the call of
+  // `rank` in a group of `size` ranks.
   absl::Status (*check)(const Call& call, int rank, int size) = nullptr;
-  // What `rank` does with the tensor at `index` of a parameter whose access is
-  // kReadWrite. Null if it does both with all.
+  // For a kReadWrite parameter, returns the access that `rank` really needs to
+  // the tensor at `index`. Null if all ranks read and write all tensors.
   Access (*narrow)(const Call& call, int rank, int index) = nullptr;
-  // The rank that the data comes from, or kNone. Null if there is never one.
+  // Returns the rank that the data comes from, or kNone. Null if the operator
+  // never has a single source.
   int (*source_rank)(const Call& call) = nullptr;
   Routes routes;
 };
 
-// How Call::scalars holds a kFloat.
+// Encodes a kFloat scalar for Call::scalars.
 inline int64_t FloatScalar(double value) {
   return std::bit_cast<int64_t>(value);
 }
@@ -133,12 +141,13 @@ struct Call {
   int64_t bytes() const;
   Access AccessOf(int rank, size_t parameter, int index) const;
   std::optional<int> source_rank() const;
-  // What the data is narrowed to between workers, if it is.
+  // The dtype that the data is compressed to between workers, if any.
   std::optional<DType> wire_dtype() const;
   bool is_transfer() const { return op->form == Operator::kTransfer; }
 
-  // Checks the call as `rank` of `size` makes it, and sets each operand's
-  // `count` and `access`. Trusts nothing but `op`.
+  // Validates the call for `rank` in a group of `size` ranks, and sets each
+  // operand's `count` and `access`. Every field except `op` may be untrusted. A
+  // call that has passed is called bound.
   absl::Status Bind(int rank, int size);
 
   const Operator* op = nullptr;

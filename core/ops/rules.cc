@@ -7,12 +7,13 @@ namespace muster {
 absl::Status CheckAlike(absl::Span<const Operand> tensors) {
   if (tensors.empty())
     return Invalid(
-        "the list of tensors is empty; a rank that only receives must bring "
-        "them too");
+        "the list of tensors is empty; a rank that only receives must also "
+        "pass tensors to receive into");
   for (const Operand& tensor : tensors.subspan(1)) {
     if (tensor.dtype != tensors[0].dtype || tensor.shape != tensors[0].shape)
-      return Invalid("the tensors must be alike, but one is ",
-                     tensors[0].ToString(), " and another ", tensor.ToString());
+      return Invalid(
+          "the tensors must be alike in dtype and shape, but one is ",
+          tensors[0].ToString(), " and another ", tensor.ToString());
   }
   return absl::OkStatus();
 }

@@ -12,22 +12,23 @@ namespace muster {
 
 // Rules that several operators use in their `check`.
 
-// There is a tensor, and all have its dtype and shape.
+// Checks that there is at least one tensor, and that all tensors have the same
+// dtype and shape.
 absl::Status CheckAlike(absl::Span<const Operand> tensors);
 
-// `root_tensor` is the position of one of `tensors`.
+// Checks that `root_tensor` is a valid index into `tensors`.
 absl::Status CheckRootTensor(int64_t root_tensor,
                              absl::Span<const Operand> tensors);
 
-// The parameter has exactly this many tensors.
+// Checks that the parameter has exactly `expected` tensors.
 absl::Status CheckListSize(const Call& call, size_t parameter,
                            int64_t expected);
 
-// The first two scalars, a reduce op and its factor, have a meaning for every
-// tensor.
+// Checks that the first two scalars, a reduce op and its factor, are valid for
+// the dtype of every tensor.
 absl::Status CheckReduction(const Call& call);
 
-// Those two scalars.
+// Scalar parameters that several operators share.
 inline Operator::ScalarParameter ReduceOpParameter() {
   return {"reduce_op", Operator::ScalarParameter::kReduceOp};
 }

@@ -11,10 +11,11 @@
 namespace muster {
 namespace {
 
-// More than the distinct shapes that fit into kMaxRosterBytes.
+// More than the number of distinct shapes that fit into kMaxShapeTableBytes.
 constexpr size_t kMaxDecodedTensors = size_t{2} << 20;
 
-// What a rank's tensors need of the window from some element on.
+// How much window space a rank's tensors need, from a given element to their
+// end.
 struct Load {
   void Add(absl::Span<const Operand> tensors, int64_t first) {
     for (const Operand& tensor : tensors) {
@@ -25,8 +26,8 @@ struct Load {
     }
   }
 
-  // A multiple of 8 needs no padding, and one element of each tensor of the
-  // largest call fits with it.
+  // A step that is a multiple of 8 needs no padding. A step of 1 does, but one
+  // padded element of each tensor fits even for the largest call.
   int64_t Step() const {
     if (bytes <= kSliceBytes) return ShapeTable::kRest;
     const int64_t fit = kSliceBytes / width;
@@ -34,7 +35,7 @@ struct Load {
   }
 
   int64_t bytes = 0;
-  // Of one element of each.
+  // The total bytes of one element of each tensor.
   int64_t width = 0;
 };
 
@@ -152,8 +153,8 @@ int64_t ShapeTable::StepAt(int64_t first) const {
     makes_outputs |= call_.op->routed() && tensors(rank, kOutputs).empty() &&
                      call_.op->routes.outputs(call_, layout_.size(), rank) > 0;
   }
-  // Outputs that are yet to be made are not listed, but each is like an input
-  // of some rank.
+  // Outputs that the worker has yet to allocate are not in the table, but each
+  // has the dtype and shape of some rank's input.
   return makes_outputs
              ? std::min(step,
                         Load{2 * all_inputs.bytes, 2 * all_inputs.width}.Step())
@@ -163,10 +164,11 @@ int64_t ShapeTable::StepAt(int64_t first) const {
 absl::Status ShapeTable::CheckRoutes() const {
   const Operator::Routes& routes = call_.op->routes;
   v1::Fault evidence;
-  // How many misfits each rank has a part in.
+  // For each rank, the number of mismatched pairs that it is part of.
   std::map<int, int64_t> misfits;
   for (int rank = 0; rank < layout_.size(); ++rank) {
-    // Where every input goes to all, equal lists of outputs fare alike.
+    // If every input goes to all ranks, a list of outputs that equals the
+    // previous rank's list needs no second check.
     if (routes.target == nullptr && misfits.empty() &&
         RepeatsPrevious(rank, kOutputs) && call_.op->tensors[kInputs].uneven)
       continue;

@@ -16,42 +16,48 @@
 
 namespace muster {
 
-// The most that the uneven shapes of all ranks may take in the envelope. Each
-// rank has an equal share.
+// The maximum bytes that the uneven shapes of all ranks may take in the
+// envelope. Each rank has an equal share.
 inline constexpr int64_t kMaxShapeTableBytes = int64_t{8} << 20;
 
-// The error for what another worker should not have sent. Its ranks are at
-// fault.
+// Returns the error for a malformed envelope from `worker`. It blames that
+// worker's ranks.
 absl::Status Malformed(const Layout& layout, int worker,
                        absl::string_view what);
 
 // The dtypes and shapes of every rank's tensors in one collective. Every worker
-// has the same, so what follows from it needs no further agreement.
+// has the same table, so workers need no further agreement on anything that
+// they compute from it.
 class ShapeTable {
  public:
-  // The step of a slice that takes all that is left.
+  // The value of StepAt() for the last slice, which takes all remaining
+  // elements.
   static constexpr int64_t kRest = std::numeric_limits<int64_t>::max();
 
-  // `calls` are those of the local ranks, and must outlive the roster.
+  // `calls` are the calls of the local ranks, and must outlive the table.
   ShapeTable(const Layout& layout, absl::Span<const Call* const> calls);
 
-  // Appends the uneven shapes of a call. Equal neighbours are written once, so
-  // an even call takes a few bytes in a group of any size.
+  // Appends the uneven shapes of a call to `out`. A run of equal shapes is
+  // written once, so a call whose shapes are all equal takes a few bytes in a
+  // group of any size.
   static void Encode(const Call& call, std::string& out);
-  // Takes in what Encode() made of another worker's calls. Trusts nothing.
+  // Adds the shapes of another worker's ranks, as written by Encode(). `bytes`
+  // may be untrusted.
   absl::Status Decode(int worker, absl::string_view bytes);
 
-  // Of a remote rank, only `dtype`, `shape` and `count` mean anything.
+  // The tensors of `rank` in `parameter`. For a rank on another worker, only
+  // `dtype`, `shape` and `count` are valid.
   absl::Span<const Operand> tensors(int rank, size_t parameter) const {
     return lists_.empty() ? call_.tensors(parameter) : lists_[rank][parameter];
   }
 
-  // How many elements of each tensor, from `first` on, make a slice: as many as
-  // keep every rank within kSliceBytes.
+  // The length, in elements of each tensor, of the slice that starts at element
+  // `first`. It is chosen so that no rank has more than kSliceBytes in the
+  // slice.
   int64_t StepAt(int64_t first) const;
 
   // Fails unless each output of a routed operator fits its source. The error
-  // carries a fault that names the pairs.
+  // carries a fault that lists the pairs of tensors that do not fit.
   absl::Status CheckRoutes() const;
 
  private:

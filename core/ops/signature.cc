@@ -14,7 +14,8 @@ namespace muster {
 
 namespace {
 
-// Nothing for a number that has its default.
+// Formats a scalar for a signature. Returns "" for a number that has its
+// default value.
 std::string Describe(const Operator::ScalarParameter& parameter,
                      int64_t value) {
   using Scalar = Operator::ScalarParameter;

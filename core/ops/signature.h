@@ -13,15 +13,16 @@ namespace muster {
 using Digest = std::array<uint64_t, 2>;
 
 // Whether ranks must agree on the number and the dtypes of a parameter's
-// tensors: those that can be read, unless only one rank brings any.
+// tensors. This is true for inputs, unless only one rank provides them.
 inline bool SignatureHasDTypes(const Operator& op, size_t parameter) {
   return Reads(op.tensors[parameter].access) &&
          !(op.tensors[parameter].uneven && op.source_rank != nullptr);
 }
 
-// What all ranks must agree on: the operator, its scalars, the call's name, and
-// the dtypes and the even shapes of what it can read. Its size is bounded
-// however many tensors the call has.
+// Summarizes the parts of a call that all ranks must agree on: the operator,
+// its scalars, the call's name, the dtypes of the inputs, and their shapes
+// unless the parameter is uneven. The size of a Signature is bounded, however
+// many tensors the call has.
 class Signature {
  public:
   // `call` must be bound.
@@ -37,8 +38,8 @@ class Signature {
   Digest digest_;
   absl::InlinedVector<int64_t, 4> scalars_;
   std::string name_;
-  // How many tensors the first parameter that has any has, and the first of
-  // them.
+  // For ToString(), a summary of the first non-empty tensor parameter: its
+  // number of tensors, and the dtype and shape of its first tensor.
   int64_t tensors_ = 0;
   DType dtype_ = DType::kFloat32;
   Shape shape_;

@@ -6,7 +6,8 @@
 
 namespace muster {
 
-// Covers all that workers send each other, and the algorithms that they run.
+// The version of the protocol between workers. It covers all messages that
+// workers send each other, and the algorithms that they run.
 inline constexpr uint16_t kPeerVersion = 6;
 
 // The most `addresses` that a v1::Peer may have.

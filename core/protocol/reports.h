@@ -12,16 +12,17 @@ namespace muster {
 
 inline constexpr absl::Duration kRateMemory = absl::Seconds(10);
 
-// What a work of this age counts for in a v1::RateStats.
+// The weight of a work of this age in a v1::RateStats.
 inline double WeightAt(absl::Duration age) {
   return std::exp(-absl::FDivDuration(age, kRateMemory));
 }
 
 inline constexpr absl::Duration kLeastReportInterval = absl::Milliseconds(100);
 
-// How often a worker reports on a generation, in a cluster of so many. That
-// gives the coordinator the load of 16 workers, for as long as rates can still
-// follow.
+// How often a worker reports on a generation, in a cluster of `workers`
+// workers. The interval grows with the cluster, so that the coordinator gets no
+// more reports than 16 workers would send. It is capped so that the rates stay
+// up to date.
 inline absl::Duration ReportInterval(size_t workers) {
   return std::clamp(workers * kLeastReportInterval / 16, kLeastReportInterval,
                     kRateMemory / 2);
@@ -30,7 +31,8 @@ inline absl::Duration ReportInterval(size_t workers) {
 // Adds the counts and the times of `more` to `sum`.
 void AddTotals(const v1::WorkTotals& more, v1::WorkTotals& sum);
 
-// The generation of the top group of `group`, which may be its own.
+// The generation of the top group of `group`. If `group` is a top group, this
+// is its own generation.
 v1::Parent TopOf(const v1::Group& group);
 
 }  // namespace muster

@@ -9,7 +9,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 
-// The fields that mean the same in every request.
+// Helpers for the fields that have the same meaning in every request.
 namespace muster {
 
 inline constexpr absl::Duration kDefaultWait = absl::Minutes(5);

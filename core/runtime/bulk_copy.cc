@@ -33,7 +33,7 @@ void StreamCopy(void* to, const void* from, int64_t bytes) {
   int64_t done = 0;
 #ifdef __SSE2__
   if (source + bytes <= target || target + bytes <= source) {
-    // Only whole lines are streamed.
+    // Only whole cache lines are streamed.
     done = std::min<int64_t>(
         bytes, -reinterpret_cast<uintptr_t>(to) % kCacheLineBytes);
     BulkCopy(target, source, done);
@@ -45,7 +45,7 @@ void StreamCopy(void* to, const void* from, int64_t bytes) {
       for (size_t i = 0; i < kCacheLineBytes / sizeof(*in); ++i)
         _mm_stream_si128(out + i, _mm_loadu_si128(in + i));
     }
-    // No lock or atomic orders such stores.
+    // Locks and atomics do not order streaming stores, so a fence is needed.
     _mm_sfence();
   }
 #endif

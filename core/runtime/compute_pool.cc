@@ -52,8 +52,8 @@ void ComputePool::Help(int self) {
   for (uint32_t seen = 0; !stopping_;) {
     if (const uint32_t epoch = epoch_; epoch != seen) {
       seen = epoch;
-      // The caller closes the job and then reads `helping_`, so either it
-      // waits for this thread or this thread sees the job closed.
+      // ParallelFor() closes the loop and then reads `helping_`. So either it
+      // waits for this thread, or this thread sees that the loop is closed.
       ++helping_;
       if (epoch % 2 == 1 && epoch_ == epoch) Drain(self);
       --helping_;

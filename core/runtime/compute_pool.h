@@ -11,17 +11,20 @@
 
 namespace muster {
 
-// Spreads computation over a fixed number of cores, the caller's among them.
-// Thread-safe.
+// Runs a loop in parallel on a fixed number of threads, one of which is the
+// calling thread. Thread-safe.
 class ComputePool {
  public:
   explicit ComputePool(int cores);
   ~ComputePool();
 
-  // Calls `body` for each of 0 to `count` - 1. Each thread starts on the same
-  // share every time, which it may still have in its cache, and then helps the
-  // others. While the pool is in use, a caller that `may_wait` takes its turn,
-  // and any other does the job alone. `body` must not block or throw.
+  // Calls `body` for each index from 0 to `count` - 1. Each thread starts with
+  // the same part of the range every time, because that data may still be in
+  // its cache, and then helps the other threads.
+  //
+  // If the pool is busy, the call waits for it if `may_wait` is set, and
+  // otherwise runs the whole loop on the calling thread. `body` must not block
+  // or throw.
   void ParallelFor(int64_t count, bool may_wait,
                    absl::FunctionRef<void(int64_t)> body);
 
@@ -37,7 +40,7 @@ class ComputePool {
   absl::Mutex turn_;
   std::vector<Share> shares_;
   const absl::FunctionRef<void(int64_t)>* body_ = nullptr;
-  // Odd while a job is open to helpers.
+  // Odd while helper threads may join the current loop.
   std::atomic<uint32_t> epoch_ = 0;
   std::atomic<int> helping_ = 0;
   std::atomic<int> sleeping_ = 0;

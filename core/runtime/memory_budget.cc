@@ -11,7 +11,7 @@
 namespace muster {
 namespace {
 
-// About what it takes to keep track of an allocation.
+// The approximate bookkeeping cost of one allocation, in bytes.
 constexpr int64_t kOverhead = 256;
 constexpr int64_t kMaxQuickFreeBytes = int64_t{16} << 20;
 
@@ -31,7 +31,7 @@ class MemoryBudget::Account {
           " more: it holds ", FormatBytes(held), " for job ", Quoted(job),
           " and ", FormatBytes(total_),
           " in all, and its --tensor-memory allows ", FormatBytes(limit_ / 2),
-          " and ", FormatBytes(limit_)));
+          " for one job and ", FormatBytes(limit_), " in all"));
     }
     by_job_[job] += bytes;
     total_ += bytes;

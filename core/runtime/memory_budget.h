@@ -10,18 +10,21 @@
 
 namespace muster {
 
-// Hands out the memory whose size a client chooses, within a limit of which one
-// job can take half. Copies share the limit. Thread-safe.
+// Limits the memory that a worker allocates in sizes that clients choose. One
+// job can use at most half of the limit. Copies of a MemoryBudget share the
+// same limit. Thread-safe.
 class MemoryBudget {
  public:
   explicit MemoryBudget(int64_t limit);
 
-  // Zeroed memory, which counts until its last owner has gone. Pages that are
-  // never touched cost nothing. Fails with RESOURCE_EXHAUSTED.
+  // Returns zeroed memory, which counts against the budget until its last owner
+  // releases it. Pages that are never touched use no physical memory. Fails
+  // with RESOURCE_EXHAUSTED.
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(const std::string& job,
                                                       int64_t bytes) const;
 
-  // The same for memory that the caller has from elsewhere.
+  // Counts memory that the caller allocated elsewhere against the budget, until
+  // the result is released. Fails like Allocate().
   absl::StatusOr<std::shared_ptr<void>> Charge(const std::string& job,
                                                int64_t bytes) const;
 

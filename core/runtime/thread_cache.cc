@@ -37,7 +37,7 @@ bool ThreadCache::Run(absl::AnyInvocable<void()> task) {
   if (std::ssize(tasks_) <= threads_ - busy_ || threads_ == max_threads_)
     return true;
   StartThread();
-  // At the system's limit, the task waits for one of the threads there are.
+  // If no new thread could start, the task waits for an existing thread.
   if (threads_ == 0) tasks_.pop_back();
   return threads_ > 0;
 }

@@ -10,21 +10,21 @@
 
 namespace muster {
 
-// Runs tasks that may block. Each gets a thread at once, an idle one or a new
-// one, until there are `max_threads`; threads end after a few idle seconds.
-// Thread-safe.
+// A thread pool for tasks that may block. Each task starts immediately, on an
+// idle thread or a new one, unless `max_threads` threads are busy. A thread
+// exits after a few idle seconds. Thread-safe.
 class ThreadCache {
  public:
   explicit ThreadCache(int max_threads) : max_threads_(max_threads) {}
   // Waits for all tasks.
   ~ThreadCache();
 
-  // False if there is no thread and the system allows none; the task is
-  // dropped.
+  // Queues a task. Returns false and drops the task if the pool has no thread
+  // and cannot start one.
   [[nodiscard]] bool Run(absl::AnyInvocable<void()> task);
 
-  // Keeps one thread alive until Unreserve(), so that Run() cannot fail. False
-  // if there is no thread and the system allows none.
+  // Keeps one thread alive until Unreserve(), so that Run() cannot fail.
+  // Returns false if the pool has no thread and cannot start one.
   [[nodiscard]] bool Reserve();
   void Unreserve();
 
@@ -43,7 +43,8 @@ class ThreadCache {
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-// Lets go of memory on another thread. Freeing many pages can take seconds.
+// Releases memory on another thread, because freeing many pages can take
+// seconds.
 void DropInBackground(std::shared_ptr<void> memory);
 
 }  // namespace muster

@@ -3,18 +3,21 @@
 
 #include "absl/status/status.h"
 
-// What to do when the system allows no more threads.
+// Helpers that report a clear error when the system allows no more threads.
 namespace muster {
 
-// RESOURCE_EXHAUSTED, with the limits that apply to this process.
+// Returns a RESOURCE_EXHAUSTED error that names the limits that apply to this
+// process.
 absl::Status ThreadLimitError();
 
-// Tries whether `count` more threads can run at once. A server calls this
-// before it starts gRPC, which hangs or aborts if it cannot start a thread.
+// Checks that `count` more threads can run at once, by starting them. A server
+// calls this before it starts gRPC, which hangs or aborts if it cannot start a
+// thread.
 absl::Status CheckRoomForThreads(int count);
 
-// From now on, a thread that cannot be started and has no caller to handle that
-// makes the process log ThreadLimitError() and exit with 1. For main() only.
+// Installs a terminate handler. If a thread cannot be started and nothing
+// catches the exception, the handler logs ThreadLimitError() and exits with
+// status 1. Call this only from main().
 void ExitIfThreadsRunOut();
 
 }  // namespace muster

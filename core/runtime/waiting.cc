@@ -13,8 +13,8 @@
 namespace muster {
 
 // On a busy virtual machine, waking a core can take hundreds of microseconds.
-// If that outlasts the polling, the two sides fall asleep in turn and stay
-// slow.
+// If polling ended sooner than that, each side would go to sleep while it waits
+// for the other to wake up, and every later exchange would be slow too.
 constexpr absl::Duration kSpinTime = absl::Milliseconds(1);
 
 void FutexWait(std::atomic<uint32_t>& word, uint32_t seen,

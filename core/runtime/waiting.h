@@ -8,19 +8,20 @@
 
 namespace muster {
 
-// Sleeps while `word` holds `seen`, until `deadline` or a wake-up, which may be
-// spurious. The word may lie in memory that another process shares.
+// Sleeps while `word` equals `seen`, until `deadline` or a wake-up, which may
+// be spurious. `word` may be in memory that is shared with another process.
 void FutexWait(std::atomic<uint32_t>& word, uint32_t seen, absl::Time deadline);
 void FutexWakeAll(std::atomic<uint32_t>& word);
 
-// Bounds the time for which a waiter polls before it sleeps. Waking a sleeper
-// costs more than a small collective does, so waiters poll first; and since
-// the awaited process may need this very core, they yield as they do.
+// Limits how long a waiting thread polls before it sleeps. Threads poll first
+// because waking a sleeping thread takes longer than a small collective. They
+// yield between polls because the process that they wait for may need the same
+// core.
 class Spinner {
  public:
   // Yields the core and returns true, or returns false if it is time to sleep.
   bool Spin();
-  // Starts anew, after progress.
+  // Restarts the polling period. Call it after making progress.
   void Reset() { until_ = absl::InfinitePast(); }
 
  private:

@@ -14,7 +14,7 @@ namespace muster {
 
 // Where the worker finds a tensor.
 struct Placement {
-  // Values of `buffer` that are no SharedBuffer's id.
+  // Special values of `buffer`. Any other value is the id of a SharedBuffer.
   static constexpr uint64_t kArena = 0;
   static constexpr uint64_t kStaged = ~uint64_t{0};
 
@@ -24,10 +24,10 @@ struct Placement {
 
 using Placements = absl::InlinedVector<Placement, 2>;
 
-// A work as it crosses the ring.
+// Describes a work that a rank submits to its worker through the ring.
 struct Descriptor {
   uint64_t work_id = 0;
-  // Not yet bound.
+  // The receiver must still validate the call with Call::Bind().
   Call call;
   // One for each operand.
   Placements placements;
@@ -39,7 +39,8 @@ void EncodeDescriptor(uint64_t work_id, const Call& call,
                       const Placements& placements, const CallContext& context,
                       std::string& out);
 
-// Trusts nothing, and allocates in proportion to the size of `bytes`.
+// Decodes untrusted bytes. The memory that it allocates is proportional to the
+// size of `bytes`.
 absl::StatusOr<Descriptor> DecodeDescriptor(absl::string_view bytes);
 
 }  // namespace muster

@@ -52,7 +52,8 @@ absl::StatusOr<Fd> ListenForRanks(const std::string& path) {
     if (!S_ISSOCK(file.st_mode) || ConnectToWorker(path).ok() ||
         errno != ECONNREFUSED) {
       return absl::AlreadyExistsError(absl::StrCat(
-          "cannot listen on ", Quoted(path), ": it is in use, or no socket"));
+          "cannot listen on ", Quoted(path),
+          ": the path is in use, or it holds another file and no socket"));
     }
     unlink(path.c_str());
   }
@@ -71,7 +72,8 @@ ucred PeerOf(const Fd& socket) {
 
 bool SendPacket(const Fd& socket, const google::protobuf::MessageLite& packet,
                 const Fd& attachment) {
-  // One byte goes first, since an empty packet would read as the end.
+  // Every packet starts with one extra byte, because the receiver could not
+  // tell an empty packet from a closed socket.
   std::string bytes(1, '\0');
   packet.AppendToString(&bytes);
   iovec data = {bytes.data(), bytes.size()};
@@ -103,8 +105,8 @@ absl::StatusOr<bool> ReceivePacket(const Fd& socket,
                     .msg_control = control.bytes,
                     .msg_controllen = CMSG_LEN(sizeof(int))};
   ssize_t size = recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC);
-  // A side that closes with packets unread causes this error once, ahead of the
-  // packets that it sent.
+  // If the other side closed with unread packets, recvmsg() fails once with
+  // this error before it returns the packets that the other side had sent.
   if (size < 0 && errno == ECONNRESET)
     size = recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC);
   if (size < 0 && errno == EAGAIN) return false;

@@ -11,15 +11,17 @@
 
 namespace muster {
 
-// The Unix socket between a rank and its worker. It carries what is too rare
-// for the rings, file descriptors, and the news of either side's death. A
-// packet is one proto. Nothing here blocks, and each call is atomic.
+// The Unix socket between a rank and its worker. It carries file descriptors
+// and the messages that are too rare to need the rings, and it tells each side
+// when the other has exited. Each packet is one proto. No function here blocks,
+// and each call is atomic.
 
 // Fails with NOT_FOUND or UNAVAILABLE if no worker is there, or it is busy.
 absl::StatusOr<Fd> ConnectToWorker(const std::string& path);
 
-// Replaces the socket that a dead worker left, and nothing else. The caller
-// must hold a lock that keeps other workers off the path.
+// Listens on `path`. If a dead worker left its socket there, replaces it, but
+// never replaces any other file. The caller must hold a lock that stops other
+// workers from using the path.
 absl::StatusOr<Fd> ListenForRanks(const std::string& path);
 
 // Returns whether the packet was sent. If it was not, the socket is full or

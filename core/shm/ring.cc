@@ -15,7 +15,7 @@ bool RingWriter::Flush() {
   const absl::string_view bytes = backlog_.bytes();
   if (Room() < bytes.size()) read_ = ring_.read;
   if (Room() < bytes.size()) {
-    // Asking comes before the last look, so that no wake-up is lost.
+    // Set the flag before the last check for room, so that no wake-up is lost.
     ring_.stalled = 1;
     read_ = ring_.read;
   }

@@ -12,27 +12,30 @@
 
 namespace muster {
 
-// A pipe of bytes in shared memory, from one process to another. It carries
-// records of any length, so its size limits only what is in transit. Each end
-// keeps its own position in private and distrusts the other's.
+// A one-way pipe of bytes between two processes, in shared memory. A record may
+// be longer than the ring, whose size limits only the bytes in transit. Each
+// end keeps a private copy of its own position, and validates the position of
+// the other end.
 struct Ring {
   static constexpr uint64_t kBytes = 64 << 10;
 
   alignas(64) std::atomic<uint64_t> written;
   alignas(64) std::atomic<uint64_t> read;
-  // The writer has more than fits, and wants to hear when there is room.
+  // Set when the writer has more data than fits, and wants to be woken when
+  // there is room.
   std::atomic<uint32_t> stalled;
   alignas(64) char bytes[kBytes];
 };
 
-// Not thread-safe.
+// The writing end of a Ring. Not thread-safe.
 class RingWriter {
  public:
   explicit RingWriter(Ring& ring) : ring_(ring) {}
 
   // Queues a record for Flush(). The caller bounds the queue.
   void Add(uint32_t type, absl::string_view body) { backlog_.Add(type, body); }
-  // Moves into the ring what fits, and returns whether that was anything.
+  // Moves as many queued bytes as fit into the ring, and returns whether it
+  // moved any.
   bool Flush();
   bool has_backlog() const { return !backlog_.empty(); }
 
@@ -45,19 +48,20 @@ class RingWriter {
   uint64_t read_ = 0;
 };
 
-// Not thread-safe.
+// The reading end of a Ring. Not thread-safe.
 class RingReader {
  public:
   explicit RingReader(Ring& ring) : ring_(ring) {}
 
-  // Copies what is in the ring to private memory, and returns whether that was
-  // anything. Fails if the writer's position is impossible.
+  // Copies the ring's contents to private memory, and returns whether there
+  // were any. Fails if the writer's position is out of range.
   absl::StatusOr<bool> Fill();
   // Whether the writer must be told that Fill() has made room.
   bool TakeStalled() {
     return ring_.stalled != 0 && ring_.stalled.exchange(0) != 0;
   }
-  // The next record that Fill() has brought in whole. See RecordBuffer::Next.
+  // Returns the next record that Fill() has copied completely. See
+  // RecordBuffer::Next().
   absl::StatusOr<std::optional<Record>> Next(size_t limit) {
     return pending_.Next(limit);
   }

@@ -8,7 +8,8 @@
 namespace muster {
 namespace {
 
-// A float narrower than 32 bits. All fields but the first two are magnitudes.
+// Describes a float format narrower than 32 bits. `largest`, `overflow` and
+// `nan` are bit patterns without the sign bit.
 struct NarrowFormat {
   int fraction_bits;
   int bias;

@@ -7,12 +7,13 @@
 
 namespace muster {
 
-// One element of a float dtype at a time, for where speed does not matter.
+// These functions convert one element of a float dtype at a time. Use them only
+// where speed does not matter.
 
 double LoadFloat(DType dtype, const std::byte* element);
 
-// Rounds once, to nearest and ties to even. What is too large becomes infinity,
-// or NaN in float8_e4m3fn, which has none.
+// Rounds once, to nearest with ties to even. A value that is too large becomes
+// infinity, or NaN in float8_e4m3fn, which has no infinity.
 void StoreFloat(DType dtype, double value, std::byte* element);
 
 }  // namespace muster

@@ -47,7 +47,8 @@ class Search {
   }
 
  private:
-  // A stride that a smaller term can fill without gaps only extends that term.
+  // If a smaller term reaches all its multiples up to this term's stride, the
+  // two terms are merged by extending the smaller one.
   void Add(const Term& term) {
     for (Term& smaller : terms_) {
       const int64_t ratio = term.stride / smaller.stride;
@@ -115,7 +116,8 @@ Footprint::Footprint(const Tensor& tensor)
 Sharing Footprint::Overlaps(const Footprint& other) const {
   if (end_ <= other.begin_ || other.end_ <= begin_) return Sharing::kNo;
   if (dimensions_.empty() && other.dimensions_.empty()) return Sharing::kYes;
-  // This one counts up from its first byte, and the other down from its last.
+  // Offsets in this tensor count up from its first byte, and offsets in the
+  // other tensor count down from its last byte.
   Terms terms;
   for (const Footprint* side : {this, &other}) {
     for (const Term& term : WithPositiveStrides(side->dimensions_))

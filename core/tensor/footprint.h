@@ -16,11 +16,12 @@ enum class Sharing {
   kUndecided
 };
 
-// The bytes that a tensor's elements occupy. It tells exactly whether two
-// tensors share memory, also if they interleave as a matrix's columns do.
+// The set of bytes that a tensor's elements occupy. It is used to decide
+// exactly whether two tensors share memory, even if they are interleaved like
+// the columns of a matrix.
 class Footprint {
  public:
-  // A stride in bytes, and the most times that it can be taken.
+  // One dimension: its stride in bytes, and its largest index.
   struct Term {
     int64_t stride;
     int64_t most;
@@ -50,8 +51,8 @@ class Footprint {
   int64_t end_;
   int64_t element_bytes_;
   int64_t count_;
-  // The dimensions, innermost first, with those merged that continue each
-  // other. Empty for a contiguous tensor.
+  // The dimensions, innermost first. Adjacent dimensions are merged if one
+  // stride can describe both. Empty for a contiguous tensor.
   Terms dimensions_;
 };
 

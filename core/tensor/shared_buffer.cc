@@ -13,7 +13,8 @@
 namespace muster {
 namespace {
 
-// Finds buffers by address, so that a view made from a bare pointer counts too.
+// Finds buffers by address, so that a tensor made from a raw pointer into a
+// buffer is also recognized.
 struct Registry {
   std::mutex mutex;
   std::map<const std::byte*, std::pair<int64_t, std::weak_ptr<SharedBuffer>>,
@@ -23,7 +24,8 @@ struct Registry {
 
 Registry& TheRegistry() {
   static Registry* const registry = [] {
-    // A forked child must not inherit the lock from a thread that it lacks.
+    // A forked child must not inherit a lock that is held by a thread which
+    // does not exist in the child.
     constexpr auto kUnlock = [] { TheRegistry().mutex.unlock(); };
     pthread_atfork([] { TheRegistry().mutex.lock(); }, kUnlock, kUnlock);
     return new Registry;

@@ -17,17 +17,19 @@ namespace muster {
 // The memory behind a tensor from AllocateShared(). Thread-safe.
 class SharedBuffer {
  public:
-  // The buffer that holds all of `tensor` in one aligned piece, or null.
+  // Returns the buffer that contains `tensor`. Returns null if there is none,
+  // or if the tensor is empty, not contiguous or not aligned.
   static std::shared_ptr<SharedBuffer> Holding(const Tensor& tensor);
   ~SharedBuffer();
 
   std::byte* data() const { return memory_->data(); }
 
-  // Names the memfd, uniquely in this process. Remap() changes it.
+  // An id for the memfd that is unique in this process. Remap() changes it.
   uint64_t id() const;
-  // Calls `lend` with the id and the memfd, and if that succeeds returns the
-  // id. Once the id names nothing any more, `revoke` is called with it, unless
-  // `borrower` is gone by then.
+  // Shares the buffer with `borrower`. Calls `lend` with the id and the memfd,
+  // and returns the id if `lend` succeeds. When the buffer is later destroyed
+  // or remapped, `revoke` is called with that id, unless `borrower` no longer
+  // exists.
   std::optional<uint64_t> Lend(
       const std::function<bool(uint64_t, const Fd&)>& lend,
       std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke);

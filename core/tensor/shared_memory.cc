@@ -24,9 +24,9 @@ absl::StatusOr<std::byte*> Map(const Fd& fd, int64_t size) {
   return static_cast<std::byte*>(data);
 }
 
-// Reserving more than the cgroup or the machine has would end in the OOM
-// killer. A memfd escapes the kernel's check for overcommitment; a private
-// mapping does not.
+// Reserving more memory than the cgroup or the machine has would trigger the
+// OOM killer. The kernel's overcommit check does not apply to a memfd, so this
+// function tests the size with a private mapping, to which it does apply.
 bool HasRoomFor(int64_t size) {
   if (size > MemoryHeadroom()) {
     errno = ENOMEM;
@@ -64,8 +64,9 @@ absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Create(
 
 absl::StatusOr<std::unique_ptr<SharedMemory>> SharedMemory::Open(const Fd& fd,
                                                                  Pages pages) {
-  // The seal comes first: only then is the size final. Huge pages are out,
-  // since they can fault when the pool is empty.
+  // Check the seal first, because the size can change until the file is sealed.
+  // Huge pages are rejected, because accessing them can crash when the system's
+  // pool of huge pages is empty.
   const int seals = fcntl(fd.get(), F_GET_SEALS);
   struct statfs system;
   struct stat file;
@@ -88,9 +89,9 @@ absl::Status SharedMemory::Remap() {
       mmap(data_, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED,
            fd_.get(), 0) == MAP_FAILED)
     return SystemError("cannot allocate ", FormatBytes(size_));
-  // A private page follows the file until it is first written. Writing back
-  // what is there, atomically, loses nothing that another thread writes
-  // meanwhile.
+  // A page of a private mapping shows changes to the file until the page is
+  // first written. So write one byte of each page back unchanged. The write is
+  // atomic, so it cannot undo a concurrent write by another thread.
   const int64_t page_bytes = sysconf(_SC_PAGESIZE);
   for (int64_t offset = 0; offset < size_; offset += page_bytes) {
     auto* byte = reinterpret_cast<volatile char*>(data_ + offset);

@@ -10,17 +10,19 @@
 
 namespace muster {
 
-// A mapped memfd that is sealed against resizing, so that no other holder can
-// make an access to it fault. It does not count against /dev/shm.
+// Memory that can be shared with another process. It is a mapped memfd that is
+// sealed against resizing, so no other process can shrink it and make accesses
+// crash. It does not count against the size of /dev/shm.
 class SharedMemory {
  public:
   enum class Pages { kOnFirstUse, kReserved };
 
-  // Zeroed memory. With kReserved, a lack of memory shows here, as an error.
+  // Creates zeroed memory. With kReserved, all pages are allocated now, so a
+  // lack of memory is returned as an error.
   static absl::StatusOr<std::unique_ptr<SharedMemory>> Create(int64_t size,
                                                               Pages pages);
-  // Maps what another process created, and trusts nothing about it. With
-  // kReserved, the creator must have paid for all pages.
+  // Validates and maps a memfd from an untrusted process. With kReserved, the
+  // creator must already have allocated all pages.
   static absl::StatusOr<std::unique_ptr<SharedMemory>> Open(const Fd& fd,
                                                             Pages pages);
 

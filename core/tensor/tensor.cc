@@ -12,7 +12,8 @@
 namespace muster {
 namespace {
 
-// A process's address space. Within it, no offset into a tensor overflows.
+// The size of a process's address space. If a tensor spans no more than this,
+// no offset into it overflows.
 constexpr int64_t kMaxSpanBytes = int64_t{1} << 47;
 
 // The tensor must not be empty.
@@ -122,8 +123,8 @@ Tensor Tensor::Refused(absl::Status error) {
 Tensor Tensor::Rows(int64_t first, int64_t count) const {
   if (!status_.ok()) return *this;
   if (shape_.empty() || first < 0 || count < 0 || count > shape_[0] - first)
-    return Refused(Invalid(count, " rows from row ", first,
-                           " on are not within ",
+    return Refused(Invalid(count, " rows starting at row ", first,
+                           " are out of range for ",
                            DescribeTensor(dtype_, shape_)));
   Shape shape = shape_;
   shape[0] = count;
@@ -158,9 +159,10 @@ std::pair<const std::byte*, const std::byte*> Tensor::extent() const {
 
 void Tensor::RequireContiguous(DType dtype) const {
   if (dtype != dtype_ || !contiguous()) {
-    Die(Invalid("values<", NameOf(dtype), ">() of a ",
-                contiguous() ? "" : "strided ",
-                DescribeTensor(dtype_, shape_)));
+    Die(Invalid(
+        "values<", NameOf(dtype),
+        ">() needs a contiguous tensor of that dtype, but was called on a ",
+        contiguous() ? "" : "strided ", DescribeTensor(dtype_, shape_)));
   }
 }
 

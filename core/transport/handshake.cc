@@ -13,15 +13,16 @@ constexpr absl::string_view kMagic = "MUSTER";
 constexpr size_t kPreambleBytes = 12;
 constexpr size_t kMaxHandshakeBytes = 1024;
 
-// How many bytes the whole must have, going by the part that has come.
+// The total size of the handshake, as far as the bytes received so far show it.
 absl::StatusOr<size_t> ExpectedSize(absl::string_view bytes) {
   if (bytes.size() < kPreambleBytes) return kPreambleBytes;
   ByteReader reader(bytes);
   if (reader.Take(kMagic.size()) != kMagic)
-    return Invalid("the caller is no Muster worker");
+    return Invalid("the caller is not a Muster worker");
   if (const auto version = reader.Get<uint16_t>(); version != kPeerVersion) {
     return Invalid("the caller speaks version ", version,
-                   " of the peer protocol, and this worker ", kPeerVersion);
+                   " of the peer protocol, but this worker speaks version ",
+                   kPeerVersion);
   }
   const auto length = reader.Get<uint32_t>();
   if (length > kMaxHandshakeBytes)

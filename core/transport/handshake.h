@@ -13,8 +13,8 @@
 
 namespace muster {
 
-// What a worker must know to call the other workers of a generation. A call
-// starts with:
+// The addresses and credentials that a worker needs to connect to the other
+// workers of a generation. Every connection starts with:
 //
 //   "MUSTER" | uint16 version | uint32 length | wire::v1::Handshake
 struct Directory {
@@ -32,17 +32,19 @@ struct Directory {
   int self() const { return identity.peer(); }
   int size() const { return static_cast<int>(peers.size()); }
 
-  // All of this worker's handshake but the incarnation and the lane.
+  // This worker's handshake, without the incarnation and the lane, which
+  // Greeting() fills in.
   wire::v1::Handshake identity;
   std::vector<Entry> peers;
-  // Null for plain text.
+  // Null if TLS is off.
   std::shared_ptr<TlsContext> tls;
 };
 
-// Reads a handshake as it trickles in, and not a byte beyond.
+// Reads a handshake that may arrive in pieces. It never reads past the end of
+// the handshake.
 class HandshakeReader {
  public:
-  // Returns nothing while more is to come.
+  // Returns nullopt until the whole handshake has arrived.
   absl::StatusOr<std::optional<wire::v1::Handshake>> Read(Stream& stream);
 
  private:

@@ -16,11 +16,11 @@
 namespace muster {
 namespace {
 
-// Often enough that a middlebox does not take a long wait for a dead
-// connection.
+// Keepalives are frequent enough that a firewall or NAT does not drop a
+// connection that is idle during a long wait.
 constexpr int kKeepaliveSeconds = 20;
 
-// The most that one record of TLS holds.
+// The maximum data in one TLS record.
 constexpr size_t kRecordBytes = 16384;
 
 msghdr MessageOf(absl::Span<const iovec> parts) {
@@ -55,7 +55,8 @@ Stream::Stream(Fd socket, TlsContext* tls, Side side)
                  nullptr);
   SSL_set_mode(session, SSL_MODE_ENABLE_PARTIAL_WRITE |
                             SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-  // Every end is an error here, so one that is forged gains nothing.
+  // Stream reports every end of the connection as an error, so an attacker
+  // gains nothing by forging one.
   SSL_set_options(session, SSL_OP_IGNORE_UNEXPECTED_EOF);
   side == Side::kCaller ? SSL_set_connect_state(session)
                         : SSL_set_accept_state(session);
@@ -144,7 +145,8 @@ absl::StatusOr<size_t> Stream::Encrypt(absl::Span<const iovec> from) {
     if (from.empty()) break;
     const char* bytes = static_cast<const char*>(from[0].iov_base) + offset;
     size_t size = from[0].iov_len - offset;
-    // A header shares its record, and so its packet, with what follows.
+    // Put a short part, such as a header, into the same TLS record as the next
+    // part, so that they share a packet.
     char record[kRecordBytes];
     if (size < kRecordBytes && from.size() > 1) {
       const size_t more = std::min(from[1].iov_len, kRecordBytes - size);

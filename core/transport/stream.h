@@ -18,13 +18,13 @@ struct ssl_st;
 
 namespace muster {
 
-// A connection between two workers, as a stream of bytes that never blocks. All
-// their traffic passes through these two calls.
+// A non-blocking byte stream between two workers, over TCP with optional TLS.
+// All traffic between workers passes through Read() and Write().
 class Stream {
  public:
   enum class Side { kCaller, kCallee };
 
-  // `socket` may be still connecting. With `tls`, both sides must show a
+  // `socket` may still be connecting. With `tls`, both sides must present a
   // certificate, and the process must ignore SIGPIPE.
   explicit Stream(Fd socket, TlsContext* tls = nullptr,
                   Side side = Side::kCaller);
@@ -32,21 +32,23 @@ class Stream {
   // Counts the socket against the job's descriptors, for as long as it is open.
   absl::Status ChargeTo(const std::string& job);
 
-  // Both return how many bytes they moved, 0 if they would have had to wait.
-  // The end of the stream is an error. What Write() has not taken must be the
-  // start of the next.
+  // Both return the number of bytes transferred, or 0 if they would have to
+  // block. The end of the stream is reported as an error. If Write() does not
+  // take all bytes, the next Write() must start with the remaining ones.
   absl::StatusOr<size_t> Read(absl::Span<const iovec> into);
   absl::StatusOr<size_t> Write(absl::Span<const iovec> from);
 
-  // Lets the other side read to the end, while this one still reads.
+  // Shuts down the writing direction, so that the other side reads the end of
+  // the stream. This side can still read.
   void FinishWriting();
 
   // For polling.
   int fd() const { return socket_.get(); }
-  // What to poll for before reading or writing again. Until TLS has shaken
-  // hands, either can need the other.
+  // The events to poll for before reading or writing again. Until the TLS
+  // handshake is done, a read may need to write, and a write may need to read.
   uint32_t Events(bool to_read, bool to_write) const;
-  // Whether Read() has bytes that polling does not show.
+  // Whether Read() has buffered bytes or an error that polling the socket would
+  // not report.
   bool has_buffered() const;
 
  private:
@@ -58,15 +60,18 @@ class Stream {
   absl::StatusOr<bool> ShakeHands();
   absl::StatusOr<size_t> Decrypt(absl::Span<const iovec> into);
   absl::StatusOr<size_t> Encrypt(absl::Span<const iovec> from);
-  // Of a call to OpenSSL that has moved nothing: 0, or an error.
+  // Interprets an OpenSSL call that transferred nothing. Returns 0 if the call
+  // would have blocked, and an error otherwise.
   absl::StatusOr<size_t> Hindrance() const;
 
   DescriptorShare share_;
   Fd socket_;
   std::unique_ptr<ssl_st, Free> session_;
-  // The end of the handshake or of reading. OpenSSL tells it only once.
+  // The error that ended the handshake or reading. It is saved because OpenSSL
+  // reports it only once.
   absl::Status failure_;
-  // After it, another write would spoil what is still to be read.
+  // The error of a failed write. It is saved because another attempt to write
+  // would make the remaining incoming data unreadable.
   absl::Status write_failure_;
 };
 

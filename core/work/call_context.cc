@@ -52,8 +52,9 @@ absl::Status CallContext::Check() const {
       (trace_id.size() != 32 ||
        trace_id.find_first_not_of("0123456789abcdef") != std::string::npos ||
        trace_id.find_first_not_of('0') == std::string::npos)) {
-    return Invalid("trace_id ", Quoted(trace_id),
-                   " is not 32 lowercase hexadecimal digits, not all zero");
+    return Invalid(
+        "trace_id ", Quoted(trace_id),
+        " must be 32 lowercase hexadecimal digits, and must not be all zeros");
   }
   return absl::OkStatus();
 }

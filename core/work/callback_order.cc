@@ -17,14 +17,15 @@ thread_local CallbackTicket* ticket_in_force = nullptr;
 struct OrderState {
   // Guards all lists and tickets.
   absl::Mutex mutex;
-  // The threads of RunCallback may all be waiting for a callback that has none
-  // yet. That callback gets one of these.
+  // All threads of RunCallback() may be waiting for a callback that has no
+  // thread yet. To avoid a deadlock, that callback runs on a spare thread.
   ThreadCache spare_threads{256};
 };
 
 OrderState& Order() {
   static OrderState* state = new OrderState;
-  // A forked child gets whole lists, but none of the threads.
+  // These handlers give a forked child consistent lists, and a new OrderState,
+  // because the child has none of the parent's threads.
   [[maybe_unused]] static const int kForkHandlers = pthread_atfork(
       []() ABSL_NO_THREAD_SAFETY_ANALYSIS { state->mutex.Lock(); },
       []() ABSL_NO_THREAD_SAFETY_ANALYSIS { state->mutex.Unlock(); },
@@ -110,7 +111,7 @@ absl::Status CallbackTicket::Start(std::function<void()> callback) {
   wants_thread_ = false;
   const std::function<void()> dropped = std::exchange(callback_, nullptr);
   lock.Release();
-  // A spare thread has taken it.
+  // A spare thread has already taken the callback.
   if (dropped == nullptr) return absl::OkStatus();
   End();
   return status;

@@ -20,17 +20,19 @@ inline constexpr int kMaxEvidence = 8;
 v1::Fault MakeFault(v1::Fault::Kind kind, std::vector<int> at_fault,
                     absl::string_view cause);
 
-// Of sides that disagree, the ranks of all but the largest; in a tie for that,
-// of all.
+// Chooses the ranks to blame in a disagreement. Each side lists ranks that
+// agree with each other. Returns the ranks of all sides except the largest, or
+// all ranks if several sides tie for largest.
 std::vector<int> Minority(const std::vector<std::vector<int>>& sides);
 
-// "<ranks>  <what>", for ascending ranks.
+// Formats a line of evidence as "<ranks>  <what>". `ranks` must be ascending.
 std::string EvidenceLine(const std::vector<int>& ranks, absl::string_view what);
-// Adds such a line, or counts it if there are too many.
+// Adds a line of evidence to `fault`. If it already has kMaxEvidence lines,
+// replaces the last one with "and more".
 void AddEvidence(v1::Fault& fault, std::vector<int> ranks,
                  absl::string_view what);
 
-// What errors call a v1::Member: its rank in the top group.
+// The rank of a v1::Member in the top group, which errors use.
 template <typename Member>
 int TopRank(const Member& member) {
   return member.has_top_rank() ? member.top_rank() : member.rank();
@@ -39,8 +41,8 @@ int TopRank(const Member& member) {
 // "on node-b, pid 4411".
 std::string DescribeProcess(const v1::Process& process);
 
-// "at fault: ranks 1, 2". A few are all spelled out, so that each can be
-// searched for.
+// Returns text such as "at fault: ranks 1, 2". A short list names every rank
+// instead of using ranges, so that users can search logs for a rank.
 std::string DescribeBlame(const v1::Fault& fault);
 
 // "<cause>; at fault: rank 2", and the evidence below.
@@ -49,7 +51,7 @@ std::string DescribeFault(const v1::Fault& fault);
 // The error "<subject> failed: <fault>", which carries the fault.
 absl::Status FaultError(absl::string_view subject, const v1::Fault& fault);
 
-// The error of a work in a generation that `fault` has ended.
+// The error for a work whose generation was ended by `fault`.
 absl::Status WorkError(absl::string_view op_type, int64_t sequence_number,
                        absl::string_view group, int64_t generation,
                        v1::Fault fault);

@@ -9,7 +9,7 @@ absl::Status ExceptionError(absl::string_view who,
                             const std::exception* error) {
   return absl::InternalError(
       error == nullptr
-          ? absl::StrCat(who, " threw something that is no std::exception")
+          ? absl::StrCat(who, " threw something that is not a std::exception")
           : absl::StrCat(who, " threw: ", Printable(error->what())));
 }
 

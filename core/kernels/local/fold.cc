@@ -31,8 +31,8 @@ const std::array<float, 256>& Float8Values(DType dtype) {
   return tables[dtype == DType::kFloat8E4M3 ? 0 : 1];
 }
 
-// For float8 and PREMUL_SUM: a block of each input is widened to T and scaled,
-// and SIMD does the rest.
+// The fold for float8 and PREMUL_SUM. It widens a block of each input to T,
+// scales it, and then combines the blocks with SimdFold().
 template <typename T>
 class BlockFold {
  public:
@@ -100,7 +100,8 @@ class BlockFold {
   T next_[kBlock];
 };
 
-// By the schoolbook formula, whose bits no library has a say in.
+// Uses the textbook formula, so that the result's bits do not depend on any
+// library's implementation.
 template <typename T>
 void MultiplyComplex(const Fold& fold, int64_t first, int64_t count) {
   const auto plain = [](T part) {

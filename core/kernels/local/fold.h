@@ -11,14 +11,16 @@ namespace muster {
 
 // An elementwise reduction of several arrays into several others.
 struct Fold {
-  // Combines elements `first` to `first + count` of the inputs, from left to
-  // right, and writes the result to every output. An output may be an input.
-  // The bits are the same on every processor, those of NaN included.
+  // Combines `count` elements of the inputs, starting at `first`, and writes
+  // the result to every output. The inputs are combined from left to right. An
+  // output may also be an input. The result has the same bits on every
+  // processor, even if it is NaN.
   void Run(int64_t first, int64_t count) const;
 
   ReduceOp op;
-  // Equal, or one is the other's accumulator. Narrow floats round once, to
-  // even. An average of integers is exact, and rounds toward zero.
+  // The two types are equal, or one is the accumulator type of the other.
+  // Floats narrower than 32 bits are rounded once, with ties to even. An
+  // average of integers is computed exactly, and then rounded toward zero.
   DType input_type;
   DType output_type;
   absl::Span<const std::byte* const> inputs;

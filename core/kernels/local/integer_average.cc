@@ -6,8 +6,8 @@
 namespace muster {
 namespace {
 
-// Sums are unsigned, so that a peer's wrong bytes cannot cause a signed
-// overflow. Their bits are those of the signed sum.
+// Sums are unsigned, so that bad data from a peer cannot cause a signed
+// overflow. They have the same bits as the signed sums would.
 template <typename Unsigned, typename Signed>
 class BlockAverage {
  public:

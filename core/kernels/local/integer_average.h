@@ -11,7 +11,8 @@ namespace muster {
 // SimdFold cannot do.
 bool IsIntegerAverage(const Fold& fold);
 
-// Fold::Run for those. It sums in a type that is too wide to overflow.
+// Implements Fold::Run() when IsIntegerAverage() is true. It sums in a type
+// that is wide enough not to overflow.
 void AverageIntegers(const Fold& fold, int64_t first, int64_t count);
 
 }  // namespace muster

@@ -10,14 +10,15 @@
 namespace muster {
 namespace {
 
-// Less than this is done sooner than another core can be brought in.
+// Below this size, one core finishes before another core could start helping.
 constexpr int64_t kMinParallelBytes = int64_t{512} << 10;
-// A block stays in a core's cache, and leaves the cores little to wait for.
+// The unit of parallel work. It is small enough to stay in a core's cache, and
+// to keep cores from waiting long for the last block.
 constexpr int64_t kBlockBytes = int64_t{128} << 10;
 // A copy is cut into multiples of this, however many targets its source has.
 constexpr int64_t kMinRunBytes = int64_t{16} << 10;
 
-// Carries out each copy from its byte `first`, for at most `count`.
+// Performs part of each copy: at most `count` bytes, starting at byte `first`.
 void CopyRange(const KernelContext& context, absl::Span<const Copy> copies,
                int64_t first, int64_t count) {
   for (const Copy& copy : copies) {
@@ -95,7 +96,8 @@ void CopyAll(const KernelContext& context, Copies copies) {
     return CopyRange(context, copies, 0, kMinParallelBytes);
 
   // A block is a range of one source, which is read from memory once for all
-  // its targets. Blocks across sources would have runs too short to prefetch.
+  // its targets. If a block covered several sources, its ranges would be too
+  // short for prefetching to help.
   struct Block {
     absl::Span<const Copy> copies;
     int64_t first;
@@ -141,7 +143,8 @@ absl::Status CopyAlongRoutes(const Operator& op, KeySet /*keys*/,
 
 absl::StatusOr<std::byte*> Scratch(const KernelContext& context,
                                    int64_t bytes) {
-  // Only a slice is sure to be small.
+  // The thread's buffer is only for slices, whose size is bounded. A kWhole
+  // operator may need any amount, so its memory counts against the budget.
   if (context.call.op->form == Operator::kWhole) {
     MUSTER_ASSIGN_OR_RETURN(const Operand memory,
                             context.workspace.Allocate(DType::kUInt8, {bytes}));

@@ -12,8 +12,9 @@
 
 namespace muster {
 
-// Operands by what a kernel may do with them, in the order in which they are
-// added.
+// The input and output arrays of a reduction or a copy. Add() lists an operand
+// as an input, an output or both, depending on its access. The arrays stay in
+// the order in which they were added.
 struct Ends {
   Ends() = default;
   explicit Ends(const RankOperands& tensors);
@@ -21,13 +22,14 @@ struct Ends {
   Ends(const RankOperands& tensors, size_t index);
 
   void Add(const Operand& operand);
-  // The same with one array in place of the outputs, or of the inputs.
+  // These return a copy in which `array` replaces all outputs (Into) or all
+  // inputs (From).
   Ends Into(std::byte* array, DType dtype) const;
   Ends From(const std::byte* array, DType dtype) const;
 
   absl::InlinedVector<const std::byte*, 8> inputs;
   absl::InlinedVector<std::byte*, 8> outputs;
-  // Of the last input and the last output.
+  // The dtypes of the last input and the last output that were added.
   DType input_type = DType::kFloat32;
   DType output_type = DType::kFloat32;
   int64_t count = 0;
@@ -35,12 +37,12 @@ struct Ends {
 
 // How the operands of a reduction are combined.
 struct Reduction {
-  // From an operator's first two scalars. `operands` is how many there are in
-  // all ranks.
+  // Builds the reduction from an operator's first two scalars. `operands` is
+  // the total number of operands over all ranks.
   static Reduction Of(const Operator& op, Stack& stack, int64_t operands);
 
-  // The same in stages. The first applies the factor, and the last divides an
-  // average.
+  // These split the reduction into stages. First() applies the factor, Last()
+  // divides an average, and Between() only combines partial results.
   Reduction First() const {
     return {op == ReduceOp::kAvg ? ReduceOp::kSum : op, factor};
   }
@@ -49,7 +51,7 @@ struct Reduction {
   }
   Reduction Between() const { return First().Last(); }
 
-  // Folds the inputs into the outputs, on several cores if that pays.
+  // Folds the inputs into the outputs, on several cores if that is faster.
   void Run(const KernelContext& context, const Ends& ends) const;
 
   ReduceOp op;
@@ -64,13 +66,15 @@ struct Copy {
 };
 using Copies = absl::InlinedVector<Copy, 8>;
 
-// On several cores if that pays. Memory may be copied onto itself.
+// Performs the copies, on several cores if that is faster. A copy may have the
+// same source and target.
 void CopyAll(const KernelContext& context, Copies copies);
 
 // The local kernel of any routed operator that only moves data.
 absl::Status CopyAlongRoutes(const Operator& op, KeySet keys, Stack& stack);
 
-// Memory with undefined contents, valid until this thread's next call.
+// Returns temporary memory with undefined contents. It is valid until this
+// thread next calls Scratch().
 absl::StatusOr<std::byte*> Scratch(const KernelContext& context, int64_t bytes);
 
 }  // namespace muster

@@ -16,9 +16,10 @@ HWY_BEFORE_NAMESPACE();
 namespace muster::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A format reads and writes lanes of its Accumulator type. The narrow floats
-// are converted here because Highway truncates to bfloat16, and below AVX2 also
-// to float16, where it loses infinity and NaN as well.
+// A Format loads and stores elements of type T as lanes of its Accumulator
+// type. It converts narrow floats itself, because Highway truncates instead of
+// rounding when it converts to bfloat16. Below AVX2, Highway also truncates to
+// float16, and loses infinity and NaN in that conversion.
 template <typename T>
 struct Format {
   using Accumulator = T;
@@ -59,8 +60,8 @@ HWY_INLINE void StoreBits(D /*d*/, V bits, uint16_t* to) {
              to);
 }
 
-// Rounds each lane to nearest and ties to even, for its low kBits to be
-// dropped.
+// Rounds each lane to nearest, with ties to even, so that the caller can drop
+// its low kBits bits.
 template <int kBits, class DU>
 HWY_INLINE auto Round(DU du, hn::Vec<DU> bits) {
   constexpr uint32_t kHalf = 1U << (kBits - 1);
@@ -87,8 +88,9 @@ struct Format<BFloat16> {
     StoreBits(d, RoundOff<16>(du, hn::BitCast(du, v)), &to->bits);
   }
 
-  // Where the order of the lanes does not matter, no shuffle is needed: of two
-  // vectors' worth, half 0 is the even elements and half 1 the odd ones.
+  // These avoid a shuffle when the order of the lanes does not matter. They
+  // process enough elements for two vectors: half 0 holds the even elements,
+  // and half 1 the odd ones.
   template <class D>
   static HWY_INLINE auto LoadHalf(D d, const BFloat16* from, int half) {
     const hn::RebindToUnsigned<D> du;
@@ -128,8 +130,9 @@ struct Format<Float16> {
   static HWY_INLINE auto Load(D d, const Float16* from) {
     const hn::RebindToUnsigned<D> du;
     const auto bits = LoadBits(d, &from->bits);
-    // Read as a float32, the fields are too small by the difference of the
-    // exponents' biases, subnormals included.
+    // When the exponent and fraction are read as a float32, the value is too
+    // small by a factor of 2^112, where 112 is the difference between the
+    // exponent biases. This also holds for subnormals.
     const auto fields =
         hn::BitCast(d, hn::ShiftLeft<13>(hn::And(bits, hn::Set(du, 0x7fff))));
     const auto finite = hn::Mul(fields, hn::Set(d, 0x1p112F));
@@ -147,7 +150,8 @@ struct Format<Float16> {
     const auto below = [&](float bound) HWY_ATTR {
       return hn::RebindMask(du, hn::Lt(magnitude, hn::Set(d, bound)));
     };
-    // The last place of 0.5 is that of a subnormal float16, so the sum rounds.
+    // The lowest bit of the float32 0.5 has the same value as the lowest bit of
+    // a subnormal float16, so adding 0.5 does the rounding.
     const auto half = hn::Set(d, 0.5F);
     const auto subnormal = hn::Sub(hn::BitCast(du, hn::Add(magnitude, half)),
                                    hn::BitCast(du, half));
@@ -192,8 +196,8 @@ HWY_INLINE V Combine(D d, V a, V b) {
   } else if constexpr (kOp == ReduceOp::kProduct) {
     return WrappingProduct(d, a, b);
   } else if constexpr (kFloat) {
-    // Any NaN wins. Equal values can differ in the sign of zero, and -0 is
-    // less.
+    // If either operand is NaN, the result is NaN. Zeros of different signs
+    // compare equal, so they need extra care to treat -0 as less than +0.
     const bool min = kOp == ReduceOp::kMin;
     const V picked = hn::IfThenElse(min ? hn::Lt(b, a) : hn::Lt(a, b), b, a);
     const V signed_zero = hn::IfThenElse(
@@ -212,8 +216,8 @@ HWY_INLINE V Combine(D d, V a, V b) {
   }
 }
 
-// Divides an average, and gives every NaN the same bits: which operand's bits
-// an instruction keeps differs between processors.
+// Divides an average, and gives every NaN the same bits. Processors differ in
+// which operand's NaN bits an instruction keeps.
 template <class D, class V>
 HWY_INLINE V Finish(D d, V v, int64_t divisor) {
   using T = hn::TFromD<D>;
@@ -226,7 +230,7 @@ HWY_INLINE V Finish(D d, V v, int64_t divisor) {
   }
 }
 
-// Rules out NaNs in several vectors with one comparison, that of their sum.
+// Checks several vectors for NaN with one comparison, by testing their sum.
 template <int kVectors, class D>
 HWY_INLINE bool MayHoldNaN(D d, const hn::Vec<D>* vectors) {
   if constexpr (std::is_floating_point_v<hn::TFromD<D>> && kVectors > 1) {
@@ -301,7 +305,8 @@ HWY_INLINE int64_t FoldSteps(D d, const Fold& fold, int64_t at, int64_t end) {
 template <typename In, typename Out, ReduceOp kOp>
 void FoldWith(const Fold& fold, int64_t first, int64_t end) {
   using T = typename Format<In>::Accumulator;
-  // Between narrow floats, a step takes as many bytes as any other.
+  // If both types are narrow floats, use twice as many vectors, so that a step
+  // covers as many bytes as for other types.
   constexpr int kVectors =
       sizeof(In) < sizeof(T) && sizeof(Out) < sizeof(T) ? 8 : 4;
   first =
@@ -332,7 +337,8 @@ void FoldNarrowFloats(const Fold& fold, int64_t first, int64_t end) {
   FoldFloats<Narrow, Narrow>(fold, first, end);
 }
 
-// Only MIN and MAX care for the sign; the rest wrap, which unsigned types do.
+// Only MIN and MAX depend on the sign. The other ops use unsigned types, so
+// that overflow wraps around.
 template <typename T>
 void FoldIntegers(const Fold& fold, int64_t first, int64_t end) {
   using U = std::make_unsigned_t<T>;

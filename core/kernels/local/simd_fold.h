@@ -7,7 +7,8 @@
 
 namespace muster {
 
-// Fold::Run for the dtypes up to float64. It takes kPremulSum for a plain sum.
+// Implements Fold::Run() for the dtypes up to kFloat64 in the DType enum. It
+// treats kPremulSum as a plain sum.
 void SimdFold(const Fold& fold, int64_t first, int64_t count);
 
 }  // namespace muster

@@ -1,6 +1,6 @@
-// The checks that a group can turn on. Each rank's finding goes to all workers,
-// so that all fail alike, and none passes a bad result on to a rank that would
-// then seem to have brought it.
+// The optional checks of a group's data. The finding for each rank is sent to
+// all workers, so that they all fail with the same error. Otherwise a worker
+// could pass a bad result to a rank, which would later be blamed for it.
 
 #include <cstring>
 #include <map>
@@ -19,8 +19,8 @@ namespace {
 // Two numbers that say what was found in one rank's tensors.
 using Finding = std::array<int64_t, 2>;
 
-// From those of the local ranks, those of all by their numbers in the top
-// group.
+// Exchanges findings between the workers. Takes the findings of the local
+// ranks, and returns those of all ranks, keyed by rank in the top group.
 std::map<int, Finding> Share(const KernelContext& context,
                              const std::vector<Finding>& local) {
   const Layout& layout = context.layout;
@@ -51,7 +51,7 @@ int64_t FindAllOnes(const Operand& tensor, Bits exponent) {
   const auto* values = reinterpret_cast<const Bits*>(tensor.data);
   const int64_t count = tensor.bytes() / static_cast<int64_t>(sizeof(Bits));
   int64_t first = 0;
-  // Without an exit from within, the compiler vectorizes a block.
+  // The inner loop has no early exit, so that the compiler can vectorize it.
   for (Bits found = 0; first + kBlock <= count; first += kBlock) {
     for (int64_t i = 0; i < kBlock; ++i)
       found |= (values[first + i] & exponent) == exponent;
@@ -83,7 +83,8 @@ int64_t FindNotFinite(const Operand& tensor) {
   }
 }
 
-// The tensor and the element, or -1.
+// Returns the tensor index and element index of the first input value that is
+// not finite, or {-1, -1} if all are finite.
 Finding FindNotFinite(const KernelContext& context,
                       const OperandList& tensors) {
   for (int64_t index = 0; index < std::ssize(tensors); ++index) {

@@ -59,10 +59,11 @@ void Configure(Options& options, const KernelContext& context,
       });
 }
 
-// Both move the same bytes. Bcube halves the workers for as long as their count
-// is even, and those left all talk to each other. The ring takes a step for
-// each worker, but sends one piece while it combines another, which pays only
-// with large pieces.
+// Bcube and the ring send the same number of bytes. Bcube splits the workers in
+// half for as long as their count is even, and then the workers of each
+// remaining set all exchange data with each other. The ring takes one step for
+// each worker, but it sends one piece while it combines another, which helps
+// only if the pieces are large.
 Algorithm ChooseAlgorithm(int workers, int64_t bytes) {
   constexpr int kMostLeft = 7;
   constexpr int64_t kLargePiece = int64_t{512} << 10;

@@ -11,27 +11,27 @@
 
 namespace muster {
 
-// Gloo's algorithms, with the workers as their ranks. They throw if a
-// connection fails or the work is aborted.
+// Wrappers around Gloo's algorithms, in which each worker is one Gloo rank.
+// They throw if a connection fails or the work is aborted.
 
-// Combines `array` of all workers in place. With `phases`, the array starts
-// empty, and they run while messages are on their way.
+// Reduces `array` over all workers, in place. If `phases` is given, the array
+// starts unfilled, and the phases run while messages are in flight.
 void GlooAllReduce(const KernelContext& context, const Operand& array,
                    ReduceOp op, const LocalPhases* phases = nullptr);
 
-// The same on `root` alone.
+// Like GlooAllReduce(), but only the worker `root` gets the result.
 void GlooReduce(const KernelContext& context, const Operand& array, ReduceOp op,
                 int root);
 
 void GlooBroadcast(const KernelContext& context, const Operand& array,
                    int root);
 
-// `all` has room for `bytes[w]` of each worker w in turn, and holds this
-// worker's.
+// `all` has `bytes[w]` bytes for each worker w, in worker order. This worker's
+// part must already be filled in.
 void GlooAllGather(const KernelContext& context, std::byte* all,
                    const std::vector<int64_t>& bytes);
 
-// What goes to or comes from each worker in turn.
+// A buffer with one part for each worker, in worker order.
 struct Parts {
   int64_t total() const;
   // Where each worker's part starts.

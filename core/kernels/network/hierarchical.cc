@@ -1,10 +1,10 @@
-// Reductions and broadcasts for ranks on several workers. Each worker stands
-// for all its ranks towards the others, so that data crosses the network once a
-// worker:
+// Reductions and broadcasts for ranks on several workers. Each worker
+// communicates on behalf of all its ranks, so data crosses the network once per
+// worker instead of once per rank:
 //
 //   local kernel (ranks -> one array), Gloo, local kernel (array -> ranks)
 //
-// Partial results travel in the accumulator's type. The kernels never see more
+// Partial results are sent in the accumulator type. The kernels never see more
 // than one slice, which bounds their scratch memory.
 
 #include <map>
@@ -18,9 +18,9 @@
 namespace muster {
 namespace {
 
-// Redispatches `count` elements from `first` on, with `array` as the only
-// operand that has `role`, kRead or kWrite. The ranks' operands keep the other
-// role, if they have it.
+// Runs the local kernel on `count` elements, starting at `first`. If `role` is
+// kWrite, it reduces the ranks' inputs into `array`. If `role` is kRead, it
+// writes the result in `array` to the ranks' outputs.
 absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack,
                           ReduceOp reduce_op, const Operand& array, Access role,
                           int64_t first, int64_t count) {
@@ -34,7 +34,7 @@ absl::Status RunLocalStep(const Operator& op, KeySet keys, Stack stack,
   };
   for (const OperandList& list : TensorsOf(stack, 0)) {
     for (const Operand& operand : list) {
-      // A sum that lies in a rank's tensor is there already.
+      // If `array` is a rank's own tensor, that tensor already has the result.
       const bool is_result =
           role == Access::kRead && operand.data == array.data;
       if (operand.access != role && !is_result)
@@ -54,8 +54,8 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   const Reduction reduction = Reduction::Of(op, stack, 1);
   const RankOperands& tensors = TensorsOf(stack, 0);
 
-  // Where all tensors get the very result that travels, the first can hold the
-  // partial ones.
+  // If every tensor gets exactly the bits that the workers exchange, the first
+  // tensor can hold the partial results.
   Operand partial = tensors[0][0];
   partial.dtype = context.call.wire_dtype().value_or(
       AccumulatorOf(partial.dtype, reduction.op));
@@ -92,7 +92,7 @@ absl::Status Reduce(const Operator& op, KeySet keys, Stack& stack) {
   return ReturnOutputs(op, stack);
 }
 
-// The tensors of each dtype travel as one array.
+// The tensors of each accumulator dtype are sent as one array.
 absl::Status ReduceCoalesced(const Operator& op, KeySet /*keys*/,
                              Stack& stack) {
   const KernelContext& context = ContextOf(stack);
@@ -125,9 +125,8 @@ absl::Status ReduceCoalesced(const Operator& op, KeySet /*keys*/,
   return ReturnOutputs(op, stack);
 }
 
-// Gloo has no reduce-scatter. Each worker sends its partial results straight to
-// the workers that they are for, which combine them in the order of the
-// workers.
+// Gloo has no reduce-scatter. Each worker sends each partial result directly to
+// the worker that needs it, which combines the results in worker order.
 absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
   const KernelContext& context = ContextOf(stack);
   const Layout& layout = context.layout;
@@ -154,7 +153,7 @@ absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
     const Operand& part = inputs[0][index];
     std::byte*& to = next[worker_of(index)];
     if (part.count == 0) continue;
-    // The padding travels too, and must not show another job's leftovers.
+    // The padding is sent too, so clear it to avoid leaking another job's data.
     std::fill_n(to + partial_bytes(part) - 8, 8, std::byte{0});
     reduction.First().Run(
         context,

@@ -48,7 +48,9 @@ class PipelinedLocalReduce::Buffer final
 
   void recv(std::vector<int> /*peers*/, uint64_t /*slot*/, size_t /*offset*/,
             size_t /*bytes*/) override {
-    throw std::logic_error("an allreduce receives from any worker");
+    throw std::logic_error(
+        "Gloo tried to receive from any worker, which a pipelined allreduce "
+        "does not support");
   }
   bool waitSend(int* peer, std::chrono::milliseconds timeout) override {
     return inner_->waitSend(peer, timeout);
@@ -85,7 +87,9 @@ PipelinedLocalReduce::MakeBuffer(gloo::Context& context) {
 void PipelinedLocalReduce::BeforeCombining(const std::byte* start,
                                            int64_t count) {
   if (barrier_)
-    throw std::logic_error("Gloo combines after it has received results");
+    throw std::logic_error(
+        "Gloo combined data after it had received final results, which a "
+        "pipelined allreduce does not support");
   const int64_t first = (start - array_.data) / SizeOf(array_.dtype);
   Fill({first, first + count});
 }

@@ -18,29 +18,30 @@ class UnboundBuffer;
 
 namespace muster {
 
-// What a worker does to the array of an allreduce before and after Gloo, for
-// `count` elements from `first` on.
+// The local steps of an allreduce, which run before and after Gloo's part. Each
+// step processes `count` elements of the array, starting at `first`.
 struct LocalPhases {
   using Step = std::function<void(int64_t first, int64_t count)>;
 
-  // Combines its ranks into the array.
+  // Reduces the local ranks' tensors into the array.
   Step fill;
-  // Hands the result to its ranks, and leaves the array as it is.
+  // Copies the result to the local ranks, without changing the array.
   Step spread;
 };
 
-// Runs the local phases while Gloo's messages are on their way, each element
-// once. It fills a range just before Gloo needs it, and spreads one as soon as
-// it is final.
+// Overlaps the local phases of an allreduce with Gloo's network traffic. It
+// fills each range of the array just before Gloo needs it, and spreads each
+// range as soon as its result is final. Each phase processes each element once.
 //
-// Gloo's allreduces first combine what they receive elsewhere, and then receive
-// results straight into the array. From there on, whatever they send or receive
-// is final.
+// This relies on the two stages of Gloo's allreduce algorithms. In the first,
+// Gloo receives into its own buffers and combines the data into the array. In
+// the second, it receives results directly into the array. So from the first
+// receive into the array on, every range that Gloo sends or receives is final.
 class PipelinedLocalReduce {
  public:
   PipelinedLocalReduce(const Operand& array, const LocalPhases& phases);
 
-  // The array, for Gloo.
+  // Wraps the array in a buffer for Gloo, which intercepts sends and receives.
   std::unique_ptr<gloo::transport::UnboundBuffer> MakeBuffer(
       gloo::Context& context);
   void BeforeCombining(const std::byte* start, int64_t count);
@@ -49,7 +50,7 @@ class PipelinedLocalReduce {
 
  private:
   class Buffer;
-  // In elements, from the first to past the last.
+  // A half-open range of elements.
   using Range = std::pair<int64_t, int64_t>;
 
   void Fill(Range range);

@@ -1,5 +1,5 @@
-// The kernels that take any operator across workers, by bringing each worker
-// the inputs that its ranks need.
+// The fallback kernels that run any operator across workers, by sending each
+// worker the inputs that its ranks need.
 
 #include <algorithm>
 #include <tuple>
@@ -14,8 +14,9 @@
 namespace muster {
 namespace {
 
-// Where each input goes to one output, it travels to that worker alone. Between
-// two workers the inputs lie in the order of their ranks and positions.
+// For operators in which each input goes to one output. An input is sent only
+// to the worker that has its output. The inputs from one worker to another are
+// ordered by source rank, and then by position.
 absl::Status SendAlongRoutes(const Operator& op, Stack& stack) {
   const KernelContext& context = ContextOf(stack);
   const Layout& layout = context.layout;
@@ -77,7 +78,7 @@ absl::Status SendAlongRoutes(const Operator& op, Stack& stack) {
   return ReturnOutputs(op, stack);
 }
 
-// Otherwise every worker gets the inputs of all ranks.
+// For all other operators. Every worker gets the inputs of all ranks.
 absl::Status GatherInputs(const Operator& op, KeySet keys, Stack& stack) {
   const KernelContext& context = ContextOf(stack);
   Parts all;

@@ -1,4 +1,5 @@
-// barrier. No kernel runs before all ranks have agreed, so this one is empty.
+// The barrier operator. No kernel runs before the agreement has shown that all
+// ranks made the call, so this kernel has nothing to do.
 
 #include "core/dispatch/dispatcher.h"
 

@@ -15,7 +15,7 @@ enum { kRootRank, kRootTensor };
 
 int Root(const Call& call) { return static_cast<int>(call.scalars[kRootRank]); }
 
-// From the one operand that may be read into the others.
+// Adds a copy from the only input to each output.
 void AddCopies(const Ends& ends, Copies& copies) {
   for (std::byte* output : ends.outputs)
     copies.push_back(

@@ -1,5 +1,5 @@
-// allgather, gather, scatter and alltoall. They only move tensors, of any dtype
-// and size, so their routes say all about them.
+// allgather, gather, scatter and alltoall. These operators only move tensors,
+// of any dtype and size, so their routes describe them completely.
 
 #include "core/base/status.h"
 #include "core/dispatch/dispatcher.h"

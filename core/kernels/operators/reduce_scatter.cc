@@ -13,7 +13,7 @@ absl::Status Check(const Call& call, int /*rank*/, int size) {
   if (inputs == 0 || inputs % size != 0)
     return Invalid("inputs has ", inputs,
                    " tensors, but must have one for each of the ", size,
-                   " ranks, or several such sets");
+                   " ranks, or a multiple of that number");
   return CheckReduction(call);
 }
 

@@ -35,9 +35,10 @@ Access OnlyRootIsWritten(const Call& call, int rank, int index) {
              : Access::kRead;
 }
 
-// Folds the operands that may be read into those that may be written. That is
-// all that sets allreduce and reduce apart, and it lets the hierarchical
-// kernels use this one for a partial result and for spreading the total.
+// Folds the readable operands into the writable ones. allreduce and reduce
+// differ only in which operands are writable, so they share this kernel. The
+// hierarchical kernels also use it, to compute a partial result and to copy the
+// total to the ranks.
 absl::Status FoldAll(const Operator& op, KeySet /*keys*/, Stack& stack) {
   const KernelContext& context = ContextOf(stack);
   Reduction::Of(op, stack,

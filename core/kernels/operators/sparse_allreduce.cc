@@ -1,4 +1,4 @@
-// sparse_allreduce, for tensors in coordinate form. Each rank brings
+// sparse_allreduce, for tensors in coordinate (COO) form. Each rank provides
 //
 //   indices  int64[sparse dimensions, entries], or int64[entries]
 //   values   [entries, dense dimensions...]
@@ -42,7 +42,7 @@ absl::Status CheckInputs(absl::Span<const Operand> inputs) {
   if (inputs[kShape].dtype != DType::kInt64 ||
       inputs[kShape].count != dimensions || dimensions > kMaxDimensions)
     return Invalid("the shape is ", inputs[kShape].ToString(),
-                   ", but the indices and values call for int64[", dimensions,
+                   ", but the indices and values require int64[", dimensions,
                    "]");
   return absl::OkStatus();
 }
@@ -58,8 +58,9 @@ absl::Status Check(const Call& call, int /*rank*/, int /*size*/) {
   return CheckReducible(call.operands[kValues].dtype, op);
 }
 
-// What ranks must agree on, beyond the signature. A private copy: a rank could
-// change its own.
+// The properties that ranks must agree on but that the signature does not
+// cover. They are copied, because a rank could change its tensors while the
+// kernel runs.
 struct Form {
   explicit Form(const OperandList& inputs)
       : shape(inputs[kShape].values<int64_t>().begin(),
@@ -122,7 +123,8 @@ struct Entry {
   const std::byte* row;
 };
 
-// Sorted by position, and within one by rank and then as given.
+// Returns the entries of all ranks, sorted by position, then by rank, and then
+// by their order in the rank's input.
 absl::StatusOr<absl::Span<Entry>> SortEntries(const KernelContext& context,
                                               const RankOperands& ranks,
                                               const Form& form) {

@@ -1,5 +1,5 @@
-// topk: the best k scores of all ranks, as when each has searched its own shard
-// of an index. Each rank brings
+// topk selects the best k scores over all ranks, for example after each rank
+// has searched its own shard of an index. Each rank provides
 //
 //   scores  [n] of a float dtype, in any order; n may differ by rank
 //   ids     int64[n], optional; without them, a score's id is its position
@@ -25,7 +25,7 @@ enum { kK, kSmallest };
 absl::Status CheckInputs(absl::Span<const Operand> inputs) {
   if (inputs.empty() || inputs.size() > 2 || !IsFloat(inputs[kScores].dtype))
     return Invalid(
-        "it takes scores of a float dtype, and optionally their ids");
+        "the inputs must be scores of a float dtype, and optionally their ids");
   if (inputs.size() == 2 && (inputs[kIds].dtype != DType::kInt64 ||
                              inputs[kIds].count != inputs[kScores].count))
     return Invalid("the ids are ", inputs[kIds].ToString(),
@@ -40,7 +40,7 @@ absl::Status Check(const Call& call, int /*rank*/, int /*size*/) {
   if (call.scalars[kSmallest] != 0 && call.scalars[kSmallest] != 1)
     return Invalid("smallest must be 0 or 1");
   if (call.list_sizes[kOutputs] != 0)
-    return Invalid("it makes its outputs itself");
+    return Invalid("this operator allocates its own outputs; do not pass any");
   return CheckInputs(call.operands);
 }
 

@@ -1,7 +1,7 @@
-// Runs a large call as a series of small ones over the same range of elements
-// of each tensor; a short tensor has no part in the later ones. The slices
-// depend on the roster alone, so a result's bits do not depend on where the
-// tensors lie.
+// Runs a large call as a series of small calls, called slices. Each slice
+// covers the same range of elements of every tensor, so a short tensor is empty
+// in the later slices. The ranges depend only on the shape table, so a result's
+// bits do not depend on where the tensors are stored.
 //
 // A tensor that the worker cannot map passes through its rank's window. While
 // the kernels work on one half, the rank empties and refills the other.
@@ -27,8 +27,9 @@ int64_t TotalBytes(const Operator& op, Stack& stack) {
   return bytes;
 }
 
-// One slice, from the order to fill its half of the windows to the order to
-// empty it.
+// One slice of a call. The constructor asks the ranks to copy its inputs into
+// one half of their windows. Run() runs the kernels, and asks the ranks to copy
+// the outputs back.
 class Slice {
  public:
   Slice(const Operator& op, const Stack& whole, int64_t first, int half)
@@ -40,7 +41,8 @@ class Slice {
     for (size_t local = 0; local < context_.layout.local_ranks().size();
          ++local)
       Cut(local, half * kSliceBytes);
-    // Ranks, Gloo and the checks read at once what a kernel has written.
+    // Ranks, Gloo and the checks read a kernel's output immediately, so the
+    // output should stay in the cache.
     if (!windows_.empty() || context_.layout.workers() > 1 ||
         context_.checks.results) {
       context_.copy = BulkCopy;
@@ -58,16 +60,20 @@ class Slice {
     if (context_.cancelled) return absl::AbortedError("the work was aborted");
     MUSTER_RETURN_IF_ERROR(Await(&Window::filled));
     MUSTER_RETURN_IF_ERROR(Redispatch(op_, keys, stack_));
-    // Nobody waits for the last of these: the completion queues behind them.
+    // There is no need to wait for these copies, even in the last slice: the
+    // rank receives the work's completion after them.
     for (const Window& window : windows_) window.stager->Order(window.emptying);
-    // The next work may write an input in place.
+    // Wait until the ranks have read their inputs, because the next work may
+    // overwrite an input in place.
     return Await(&Window::inputs_read);
   }
 
  private:
   struct Window {
     Stager* stager = nullptr;
-    // Tickets for when the half is ready, and the rank's own parts are too.
+    // Tickets for Stager::Await(). `filled` is reached when the inputs are in
+    // the window, and `inputs_read` when the rank has also copied the parts
+    // that it sends to itself.
     uint32_t filled = 0;
     uint32_t inputs_read = 0;
     std::vector<CopyOrder> emptying;
@@ -82,9 +88,11 @@ class Slice {
                : absl::AbortedError("the work was aborted");
   }
 
-  // What a rank hands to itself, it copies once instead of three times through
-  // the window. Those operands are emptied, which only the local kernel allows:
-  // the others go by the roster, or check the numbers.
+  // Returns orders that make a rank copy the data that it sends to itself
+  // directly, which takes one copy instead of three through the window. The
+  // operands concerned are made empty. Only the local kernel allows that,
+  // because the other kernels take sizes from the shape table or check the
+  // values.
   std::vector<CopyOrder> TakeOwnParts(size_t local, Window& window) {
     const Operator::Routes& routes = op_.routes;
     if (!op_.routed() || !routes.copies || context_.layout.workers() > 1 ||
@@ -106,13 +114,14 @@ class Slice {
       orders.push_back({output.work_id, context_.first, count, 0, input.tensor,
                         output.tensor});
       output.count = 0;
-      // Otherwise other ranks need it too.
+      // Without a single target, other ranks still need the input.
       if (routes.target != nullptr) input.count = 0;
     }
     return orders;
   }
 
-  // Narrows one rank's operands to the slice, and orders those that are staged.
+  // Narrows one rank's operands to the slice, and asks the rank to copy its
+  // staged inputs into the window.
   void Cut(size_t local, int64_t offset) {
     Window window;
     const std::vector<CopyOrder> own = TakeOwnParts(local, window);

@@ -1,6 +1,6 @@
-// Runs an operator that needs all of each tensor at once. What the worker
-// cannot map is copied into its memory first, and the outputs that the kernel
-// has made are then handed to the ranks.
+// Runs an operator that needs all of each tensor at once. Tensors that the
+// worker cannot map are first copied into the worker's memory. Afterwards, the
+// outputs that the kernel created are copied to the ranks.
 
 #include <algorithm>
 #include <vector>
@@ -12,7 +12,7 @@
 namespace muster {
 namespace {
 
-// Copies between a tensor behind its stager and `data`, a window at a time.
+// Copies between a staged tensor and `data`, one window at a time.
 absl::Status Stage(const KernelContext& context, const Operand& tensor,
                    std::byte* data, bool into_worker) {
   Stager& stager = *tensor.stager;
@@ -21,7 +21,7 @@ absl::Status Stage(const KernelContext& context, const Operand& tensor,
   for (int64_t first = 0; first < tensor.count; first += step) {
     const CopyOrder order = tensor.Staging(
         first, std::min(step, tensor.count - first), 0, into_worker);
-    // On the way out, this waits for the rank to have emptied the window.
+    // When copying to the rank, this only waits until the window is empty.
     if (!stager.Await(stager.Order({&order, into_worker ? 1U : 0U}),
                       context.cancelled))
       return absl::AbortedError("the work was aborted");

@@ -19,7 +19,7 @@ Agreement::Agreement(int self, int workers, Sender send)
       round_(rounds_),
       payloads_(workers) {
   for (auto& rounds : inbox_) rounds.resize(rounds_);
-  // On the heap from the start, and so aligned.
+  // Reserving moves the string's data to the heap, where it is aligned.
   blocks_.reserve(64);
 }
 

@@ -14,23 +14,43 @@
 
 namespace muster {
 
-// Finds out whether all workers have the same digest for a collective, and
-// gives each the small payloads of all on the way. A plain state machine.
+// Before a collective runs, its workers use an Agreement to check that they all
+// have the same digest of its signature. The same messages also give every
+// worker a small payload from each of the others. The class is a state machine
+// that does no I/O itself and is not thread-safe.
 //
-// It is Bruck's allgather. In round k a worker sends an envelope to the worker
-// 2^k below it and gets one from the worker 2^k above, modulo their number. An
-// envelope holds the payloads that the sender has so far, its digest, and
-// whether it has seen another. After ceil(log2(workers)) rounds each has heard
-// of all. Who talks to whom never depends on the collective, so workers that
-// disagree still finish, and all learn that they disagree.
+// The algorithm is Bruck's allgather, which takes ceil(log2(workers)) rounds.
+// In round k, worker w sends an envelope to worker w - 2^k and receives one
+// from worker w + 2^k, modulo the number of workers. An envelope holds the
+// sender's digest, whether the sender has seen a disagreement, and the payloads
+// that the sender has collected and the receiver still lacks. A worker starts
+// the next round when it has received the envelope of the current one.
+//
+// For example, five workers need three rounds. Worker 0 does the following, and
+// the others do the same with all numbers shifted:
+//
+//   round   sends           receives          then has the payloads of
+//   0       {0} to 4        {1} from 1        0, 1
+//   1       {0, 1} to 3     {2, 3} from 2     0, 1, 2, 3
+//   2       {0} to 1        {4} from 4        0, 1, 2, 3, 4
+//
+// Now suppose that worker 3 has a different digest. In round 0, workers 2 and 3
+// each receive a digest that differs from their own. In round 1, they pass the
+// disagreement to workers 0 and 1. In round 2, worker 3 passes it to worker 4.
+// A worker that has seen a disagreement keeps sending envelopes, but without
+// payloads.
+//
+// The pattern of messages never depends on the collective. So workers that
+// disagree still finish all rounds, and all of them learn that they disagree.
 class Agreement {
  public:
   using Digest = std::array<uint64_t, 2>;
   using Sender = std::function<void(int peer, absl::string_view head,
                                     absl::string_view tail)>;
 
-  // What is known of the calls' origins (see CallOrigin). The workers disagree
-  // if the ids differ somewhere and a call was reordered somewhere.
+  // What this worker has learned about the origins of the calls (see
+  // CallOrigin). The workers disagree if any two ids differ and any call was
+  // reordered.
   struct Origins {
     void Merge(const Origins& other) {
       differ |= other.differ | static_cast<uint32_t>(other.id != id);
@@ -45,23 +65,24 @@ class Agreement {
 
   Agreement(int self, int workers, Sender send);
 
-  // Starts on the next collective, once the last is done(). `agreed` is false
-  // if this worker's own ranks differ. `append_payload` adds a multiple of 8
-  // bytes.
+  // Starts the agreement for the next collective. The previous one must be
+  // done(). Pass false for `agreed` if this worker's own ranks disagree.
+  // `append_payload` must append a multiple of 8 bytes.
   void Start(const Digest& digest, bool agreed,
              const std::function<void(std::string&)>& append_payload,
              const Origins& origins = {});
 
-  // Takes an envelope, which may be for the collective after the current one.
+  // Handles an envelope from `peer`. It may belong to the current collective or
+  // to the next one.
   absl::Status Receive(int peer, absl::string_view envelope);
 
-  // Whether the collective that was last started has had all its rounds.
+  // Whether all rounds of the most recently started collective have finished.
   bool done() const { return round_ == rounds_; }
-  // The worker whose envelope is due, if not done().
+  // The worker whose envelope this worker is waiting for. Requires !done().
   int awaited() const { return (self_ + (1 << round_)) % workers_; }
-  // These two are for when it is done(), and hold until the next Start().
+  // agreed() and payloads() are valid from done() until the next Start().
   bool agreed() const { return agreed_; }
-  // By worker, each aligned to 8 bytes. Only if agreed().
+  // Each worker's payload, aligned to 8 bytes. Valid only if agreed().
   absl::Span<const absl::string_view> payloads() const { return payloads_; }
 
  private:
@@ -88,13 +109,15 @@ class Agreement {
   Digest digest_ = {};
   Origins origins_ = {};
   bool agreed_ = true;
-  // The payloads of workers self, self + 1 and so on, each after its length in
-  // 8 bytes, and where each ends.
+  // `blocks_` holds the payloads of workers self, self + 1 and so on, each
+  // preceded by its length in 8 bytes. `ends_` holds the offset at which each
+  // payload ends.
   std::string blocks_;
   std::vector<size_t> ends_;
   std::vector<absl::string_view> payloads_;
-  // Envelopes by the parity of their sequence number and their round; empty
-  // where there is none. No peer can be more than one collective ahead.
+  // Received envelopes that are not yet processed, indexed by the parity of
+  // their sequence number and then by round. An unused slot is empty. The
+  // parity is enough because no peer can be more than one collective ahead.
   std::array<std::vector<std::string>, 2> inbox_;
 };
 

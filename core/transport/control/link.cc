@@ -36,7 +36,8 @@ Link::Link(EventLoop& loop, absl::StatusOr<Stream> stream,
 void Link::Send(uint32_t type, absl::string_view head, absl::string_view tail) {
   if (!watch_.has_value()) return;
   if (outgoing_.bytes().size() > kMaxQueuedBytes) {
-    error_ = absl::UnavailableError("the worker does not read");
+    error_ = absl::UnavailableError(
+        "the other worker is not reading from its connection");
     timer_.FireBy(Now());
     return;
   }
@@ -67,7 +68,8 @@ void Link::Flush() {
   if (const absl::string_view bytes = outgoing_.bytes(); !bytes.empty()) {
     const absl::StatusOr<size_t> sent =
         stream_->Write({{const_cast<char*>(bytes.data()), bytes.size()}});
-    // Reading finds a failure too, and only after all that the peer has sent.
+    // Ignore a write error. A later read reports the failure too, but only
+    // after delivering everything that the peer has sent.
     outgoing_.Consume(sent.value_or(bytes.size()));
     was_up_ |= sent.value_or(0) > 0;
   }

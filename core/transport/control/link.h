@@ -13,27 +13,28 @@
 
 namespace muster {
 
-// A connection of the control lane: records both ways, served by the event
-// loop. Callbacks come from the loop alone, never from within a call, and may
-// call anything but the destructor.
+// A control connection between two workers, which carries records in both
+// directions. Callbacks run only from the event loop, never from within a call
+// to the Link. They may call any method except the destructor.
 class Link {
  public:
   struct Callbacks {
-    // An error ends the link.
+    // Called for each record. Returning an error ends the link.
     std::function<absl::Status(const Record&)> on_record;
-    // Comes once, after all records.
+    // Called once when the link ends, after all records.
     std::function<void(const absl::Status&)> on_end;
   };
 
-  // A `stream` that is an error ends the link with that error.
+  // If `stream` holds an error, the link ends with that error.
   Link(EventLoop& loop, absl::StatusOr<Stream> stream,
        absl::string_view greeting, Callbacks callbacks);
 
   void Send(uint32_t type, absl::string_view head, absl::string_view tail = {});
 
-  // Sends what is queued, and drops what arrives, until the other side closes
-  // too or two seconds pass. Closing at once could reset the connection, and
-  // lose the last words. `on_end` replaces the callbacks.
+  // Closes the link gracefully. It sends the queued records and discards
+  // incoming ones, until the other side also closes or two seconds pass.
+  // Closing immediately could reset the connection and lose the last records.
+  // `on_end` is then called, in place of the original callbacks.
   void Close(std::function<void()> on_end);
 
   // Whether the connection was ever established.
@@ -54,7 +55,7 @@ class Link {
   RecordBuffer outgoing_;
   bool was_up_ = false;
   bool ended_ = false;
-  // What `timer_` ends the link with.
+  // The error that the link ends with when `timer_` fires.
   absl::Status error_;
   EventLoop::Timer timer_;
   EventLoop::Timer read_timer_;

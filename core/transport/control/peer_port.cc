@@ -73,8 +73,8 @@ void PeerPort::Dismiss(std::unique_ptr<Link> link,
 }
 
 void PeerPort::Accept(Fd socket) {
-  // Callers count against no job yet, so they get only a part of the
-  // descriptors.
+  // These connections do not count against any job's quota yet, so they are
+  // limited to a fraction of the descriptors.
   if (std::ssize(callers_) >=
       std::clamp<int64_t>(DescriptorLimit() / 8, 1, kMaxCallers))
     Refuse(callers_.begin()->first, "too many callers are waiting");
@@ -100,7 +100,8 @@ void PeerPort::Read(uint64_t id) {
   caller.watch.reset();
   caller.handshake = *std::move(handshake);
   if (caller.handshake->incarnation() != incarnation_)
-    return Refuse(id, "the caller expects another process");
+    return Refuse(id,
+                  "the caller expects a different incarnation of this worker");
   TryToRoute(id);
 }
 
@@ -112,7 +113,9 @@ void PeerPort::TryToRoute(uint64_t id) {
   if (!SecretsEqual(handshake.secret(), route.identity.secret()) ||
       handshake.job() != route.identity.job() ||
       handshake.group() != route.identity.group()) {
-    return Refuse(id, "the caller is not of the generation that it names");
+    return Refuse(id,
+                  "the caller's secret, job or group does not match the "
+                  "generation that it names");
   }
   const std::unique_ptr<Caller> caller =
       std::move(callers_.extract(id).mapped());

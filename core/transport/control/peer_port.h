@@ -17,18 +17,20 @@
 
 namespace muster {
 
-// The types of the control lane's records.
+// The types of the records on a control connection.
 enum FrameType : uint32_t {
   kEnvelopeFrame = 1,
   kMessageFrame = 2,
   kTransferFrame = 3
 };
 
-// A worker's one listening port for other workers. It checks each caller's
-// handshake and hands the connection to its generation. Event loop only.
+// The single port on which a worker accepts connections from other workers. It
+// checks each caller's handshake, and passes the connection to the handler of
+// the generation that the handshake names. Use it only on the event loop.
 //
-// Workers hear of a generation at different times, so a caller for an unknown
-// one may wait ten seconds. A caller for one that is over hears why.
+// Workers learn about a generation at different times, so a caller that names
+// an unknown generation may wait for up to ten seconds. A caller that names a
+// generation that has ended is told why it ended.
 class PeerPort {
  public:
   using Handler = std::function<void(const wire::v1::Handshake&, Stream)>;
@@ -36,23 +38,26 @@ class PeerPort {
   PeerPort(EventLoop& loop, Fd listener, std::string incarnation,
            std::shared_ptr<TlsContext> tls);
 
-  // Null for plain text.
+  // Null if TLS is off.
   const std::shared_ptr<TlsContext>& tls() const { return tls_; }
 
-  // Starts passing on connections whose handshake fits `identity`.
+  // Starts passing connections whose handshake matches `identity` to `handler`.
   void Open(const wire::v1::Handshake& identity, Handler handler);
-  // Stops that, and tells later callers `last_words`.
+  // Stops passing on the generation's connections. Later callers are sent
+  // `last_words` instead.
   void Close(const std::string& generation_id,
              const wire::v1::PeerMessage& last_words);
-  // Whether the generation is open or was closed not long ago.
+  // Whether the generation is open or was closed recently.
   bool Knows(const std::string& generation_id) const {
     return routes_.contains(generation_id);
   }
 
-  // What Close() was given, if that was not long ago.
+  // The message that was passed to Close(), if the generation was closed
+  // recently.
   wire::v1::PeerMessage LastWords(const std::string& generation_id) const;
 
-  // Sends `last_words`, a PeerMessage, and keeps the link until it has closed.
+  // Sends `last_words`, a serialized PeerMessage, and closes the link. The port
+  // owns the link until it has closed.
   void Dismiss(std::unique_ptr<Link> link, absl::string_view last_words);
   // Whether all dismissed links have closed.
   bool quiet() const { return dismissed_.empty(); }

@@ -15,7 +15,7 @@ absl::StatusOr<TransferFrame> TransferFrame::Decode(absl::string_view bytes,
       !is_rank(header.destination) || header.first_element < 0 ||
       header.elements < 0 || header.elements > kMaxChunkBytes ||
       std::ssize(reader.rest()) > kMaxChunkBytes) {
-    return Invalid("it sent a malformed frame of a transfer");
+    return Invalid("it sent a malformed transfer frame");
   }
   return TransferFrame{header, reader.rest()};
 }

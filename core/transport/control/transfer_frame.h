@@ -9,9 +9,9 @@
 
 namespace muster {
 
-// What workers tell each other about sends and receives, on the control lane.
-// The receiver drives a transfer, so no data travels before there is room for
-// it:
+// A message about a send or a receive, which workers exchange on their control
+// connection. The receiver drives a transfer, so no data is sent before there
+// is room for it:
 //
 //   sender's worker     receiver's worker
 //   kOffer         ->   waits for a receive that matches
@@ -26,8 +26,8 @@ struct TransferFrame {
     // `body` is the elements that a kPull asked for.
     kChunk,
     kDone,
-    // A receive waits for ranks of the other worker, which is to tell of their
-    // departures. No other field counts.
+    // Says that a receive is waiting for ranks of the other worker, and asks
+    // that worker to report when its ranks leave. All other fields are ignored.
     kListen,
   };
 
@@ -44,8 +44,8 @@ struct TransferFrame {
     int64_t elements = 0;
   };
 
-  // Trusts nothing, and checks what a group of `size` ranks allows. The body
-  // points into `bytes`.
+  // Decodes untrusted bytes, and validates the header for a group of `size`
+  // ranks. The result's body points into `bytes`.
   static absl::StatusOr<TransferFrame> Decode(absl::string_view bytes,
                                               int size);
 

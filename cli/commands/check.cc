@@ -203,7 +203,7 @@ absl::StatusOr<CheckResults> Check(const CheckFlags& flags) {
   std::erase_if(findings.slow, [&](const auto& entry) {
     return !suspects.contains(entry.first);
   });
-  for (const auto& [name, error] : FindCutOff(findings.pairs))
+  for (const auto& [name, error] : FindUnreachable(findings.pairs))
     findings.unreachable[name] = "every collective with it failed: " + error;
   return findings;
 }

@@ -31,7 +31,7 @@ std::vector<PairResult> ChoosePairs(const std::vector<std::string>& workers) {
   return pairs;
 }
 
-std::map<std::string, std::string> FindCutOff(
+std::map<std::string, std::string> FindUnreachable(
     const std::vector<PairResult>& pairs) {
   std::map<std::string, std::string> cut_off;
   for (const PairResult& pair : pairs)

@@ -30,7 +30,7 @@ std::vector<PairResult> ChoosePairs(const std::vector<std::string>& workers);
 
 // Returns the workers that have no reachable pair, each with the error of its
 // first pair.
-std::map<std::string, std::string> FindCutOff(
+std::map<std::string, std::string> FindUnreachable(
     const std::vector<PairResult>& pairs);
 
 // Returns the slow workers, each with a text that gives the measurements. A

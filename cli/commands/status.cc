@@ -143,12 +143,13 @@ absl::Status ShowStatus(const JobFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(
       const auto groups,
       job.client->ListAll(&v1::Rendezvous::Stub::ListGroups,
-                          About<v1::ListGroupsRequest>(job), timeout));
+                          RequestFor<v1::ListGroupsRequest>(job), timeout));
   v1::SummarizeResponse summary;
   if (!job.name.empty()) {
     MUSTER_ASSIGN_OR_RETURN(
-        summary, job.client->Call(&v1::Ledger::Stub::Summarize,
-                                  About<v1::SummarizeRequest>(job), timeout));
+        summary,
+        job.client->Call(&v1::Ledger::Stub::Summarize,
+                         RequestFor<v1::SummarizeRequest>(job), timeout));
   }
   if (flags.client.json) {
     PrintLine(absl::StrCat(
@@ -165,10 +166,10 @@ absl::Status ShowStatus(const JobFlags& flags) {
     }
     PrintGroups(groups, job.name);
     if (job.name.empty() || groups.groups().empty()) return absl::OkStatus();
-    MUSTER_ASSIGN_OR_RETURN(
-        const v1::WhyResponse why,
-        job.client->Call(&v1::Ledger::Stub::Why, About<v1::WhyRequest>(job),
-                         timeout + absl::Seconds(2)));
+    MUSTER_ASSIGN_OR_RETURN(const v1::WhyResponse why,
+                            job.client->Call(&v1::Ledger::Stub::Why,
+                                             RequestFor<v1::WhyRequest>(job),
+                                             timeout + absl::Seconds(2)));
     PrintRateStats(summary, why.final());
     if (!why.final() && why.verdict() != v1::WhyResponse::HEALTHY)
       PrintLine("\nThe job is stuck. " + DescribeVerdict(why));

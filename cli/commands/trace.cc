@@ -26,7 +26,7 @@ struct TraceFlags {
 absl::Status WriteTrace(const TraceFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
   const absl::Duration timeout = flags.target.client.timeout;
-  auto request = About<v1::ListWorksRequest>(job);
+  auto request = RequestFor<v1::ListWorksRequest>(job);
   // Read the newest works first. In the other order, a running job could add
   // pages as fast as they are read.
   request.set_newest_first(true);
@@ -40,7 +40,7 @@ absl::Status WriteTrace(const TraceFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(
       const v1::SummarizeResponse summary,
       job.client->Call(&v1::Ledger::Stub::Summarize,
-                       About<v1::SummarizeRequest>(job), timeout));
+                       RequestFor<v1::SummarizeRequest>(job), timeout));
   const std::string json =
       ToJson(MakeTrace({list.works().begin(), list.works().end()}, Now()),
              /*camel_case=*/true);

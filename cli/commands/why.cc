@@ -18,7 +18,7 @@ struct WhyFlags {
 
 absl::Status AskWhy(const WhyFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
-  auto request = About<v1::WhyRequest>(job);
+  auto request = RequestFor<v1::WhyRequest>(job);
   *request.mutable_patience() = ToProto(flags.patience);
   // The coordinator may watch the job for 2 seconds.
   MUSTER_ASSIGN_OR_RETURN(
@@ -29,10 +29,11 @@ absl::Status AskWhy(const WhyFlags& flags) {
                                      : DescribeVerdict(verdict));
   if (flags.target.client.json || verdict.verdict() != v1::WhyResponse::HEALTHY)
     return absl::OkStatus();
-  MUSTER_ASSIGN_OR_RETURN(const v1::SummarizeResponse summary,
-                          job.client->Call(&v1::Ledger::Stub::Summarize,
-                                           About<v1::SummarizeRequest>(job),
-                                           flags.target.client.timeout));
+  MUSTER_ASSIGN_OR_RETURN(
+      const v1::SummarizeResponse summary,
+      job.client->Call(&v1::Ledger::Stub::Summarize,
+                       RequestFor<v1::SummarizeRequest>(job),
+                       flags.target.client.timeout));
   for (const v1::Straggler& late : summary.stragglers())
     PrintLine("  but " + DescribeStraggler(late));
   return absl::OkStatus();

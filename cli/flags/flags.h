@@ -47,7 +47,7 @@ struct JobConnection {
 
 // Returns a request with its `job` field set.
 template <typename Request>
-Request About(const JobConnection& job) {
+Request RequestFor(const JobConnection& job) {
   Request request;
   request.set_job(job.name);
   return request;

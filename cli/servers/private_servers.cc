@@ -181,7 +181,7 @@ class ServerSupervisor {
       poll(events.data(), events.size(), /*timeout=*/-1);
       if (signalfd_siginfo death;
           read(signals.get(), &death, sizeof(death)) > 0)
-        TendServers();
+        ReapServers();
       // A holder never sends data, so any event means that it has disconnected.
       for (size_t i = 2; i < events.size(); ++i) {
         if (events[i].revents != 0)
@@ -201,7 +201,7 @@ class ServerSupervisor {
 
   // Handles servers that have died. A worker that was killed is restarted. A
   // worker that exited by itself is not, because it would only exit again.
-  void TendServers() {
+  void ReapServers() {
     int status = 0;
     for (pid_t server; (server = waitpid(-1, &status, WNOHANG)) > 0;) {
       const int worker = servers_.extract(server).mapped();

@@ -19,7 +19,7 @@ constexpr absl::Duration kRetryPause = absl::Milliseconds(10);
 // Returns whether a join failed for a transient reason that is worth a retry:
 // the worker went down, or the generation failed before the rank was told that
 // it had formed.
-bool IsPassing(const absl::Status& error) {
+bool IsTransient(const absl::Status& error) {
   return absl::IsUnavailable(error) ||
          (!absl::IsDeadlineExceeded(error) && !AtFault(error).empty());
 }
@@ -32,7 +32,7 @@ absl::StatusOr<std::shared_ptr<Membership>> JoinWorker(
   while (true) {
     auto joined = join_state.over_grpc() ? JoinOverGrpc(join_state)
                                          : JoinOverSocket(join_state);
-    if (!persists || !IsPassing(joined.status()) ||
+    if (!persists || !IsTransient(joined.status()) ||
         Now() + kRetryPause >= join_state.deadline)
       return joined;
     absl::SleepFor(kRetryPause);
@@ -40,7 +40,7 @@ absl::StatusOr<std::shared_ptr<Membership>> JoinWorker(
 }
 
 // Joins a group. The rank stays in `parent` for as long as the result exists.
-absl::StatusOr<std::shared_ptr<Membership>> Enrol(
+absl::StatusOr<std::shared_ptr<Membership>> JoinAndRegister(
     const JoinState& join_state, std::shared_ptr<Membership> parent) {
   MUSTER_ASSIGN_OR_RETURN(const std::shared_ptr<Membership> membership,
                           JoinWorker(join_state));
@@ -89,7 +89,7 @@ absl::StatusOr<Group> Join(const std::string& name,
   MUSTER_ASSIGN_OR_RETURN(JoinState join_state, JoinState::Make(name, options));
   MUSTER_RETURN_IF_ERROR(CheckNotJoined(join_state));
   absl::StatusOr<std::shared_ptr<Membership>> membership =
-      Enrol(join_state, nullptr);
+      JoinAndRegister(join_state, nullptr);
   if (membership.ok()) return Group(*std::move(membership));
   return join_state.private_servers == nullptr
              ? membership.status()
@@ -110,7 +110,7 @@ absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
                           membership_->join_state().ForSubgroup(ranks, filled));
   MUSTER_RETURN_IF_ERROR(CheckNotJoined(join_state));
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
-                          Enrol(join_state, membership_));
+                          JoinAndRegister(join_state, membership_));
   membership_->Adopt(membership);
   return Group(std::move(membership));
 }
@@ -119,7 +119,7 @@ absl::StatusOr<Group> Group::Reform(const ReformOptions& options) const {
   MUSTER_ASSIGN_OR_RETURN(const JoinState join_state,
                           membership_->Withdraw(options));
   MUSTER_ASSIGN_OR_RETURN(std::shared_ptr<Membership> membership,
-                          Enrol(join_state, nullptr));
+                          JoinAndRegister(join_state, nullptr));
   // The old membership has kept the rank's place until now.
   membership_->Leave();
   return Group(std::move(membership));

@@ -15,9 +15,9 @@ namespace muster {
 
 namespace {
 
-class CollectiveJudge {
+class CollectiveRules {
  public:
-  CollectiveJudge(const Symptom& symptom, const JobSnapshot& snapshot)
+  CollectiveRules(const Symptom& symptom, const JobSnapshot& snapshot)
       : symptom_(symptom),
         snapshot_(snapshot),
         index_(snapshot, snapshot.groups[0].top()),
@@ -25,7 +25,7 @@ class CollectiveJudge {
         generation_(live_.view->group.generation()),
         sides_(FindCallSides(live_)[symptom.sequence_number]) {}
 
-  CollectiveDiagnosis Judge() const {
+  CollectiveDiagnosis Apply() const {
     if (std::optional<v1::Fault> fault = BlameWorkers()) return {*fault};
     const std::string limit = absl::FormatDuration(symptom_.timeout);
     const std::vector<int> absent = Select([&](const v1::RankStatus& rank) {
@@ -171,7 +171,7 @@ class CollectiveJudge {
 
 CollectiveDiagnosis DiagnoseCollective(const Symptom& symptom,
                                        const JobSnapshot& snapshot) {
-  CollectiveDiagnosis diagnosis = CollectiveJudge(symptom, snapshot).Judge();
+  CollectiveDiagnosis diagnosis = CollectiveRules(symptom, snapshot).Apply();
   diagnosis.fault.set_sequence_number(symptom.sequence_number);
   return diagnosis;
 }

@@ -11,21 +11,21 @@ namespace muster {
 
 using Why = v1::WhyResponse;
 
-std::vector<int> Follow(const std::vector<Wait>& waits,
-                        const std::vector<int>& starts, const Wait& first,
-                        const ProcessIndex& index, Why& verdict) {
+std::vector<int> FollowWaits(const std::vector<Wait>& waits,
+                             const std::vector<int>& starts, const Wait& first,
+                             const ProcessIndex& index, Why& verdict) {
   const WaitGraph graph(index.processes().size(), waits);
   WaitGraph::Roots roots = graph.RootsOf(starts);
   *verdict.mutable_waited() = ToProto(first.waited);
-  if (!roots.entangled.empty()) {
-    const auto cycle = graph.Way({roots.entangled[0]}, {roots.entangled[0]});
+  if (!roots.deadlocked.empty()) {
+    const auto cycle = graph.Path({roots.deadlocked[0]}, {roots.deadlocked[0]});
     verdict.set_verdict(Why::DEADLOCK);
     verdict.set_summary(cycle.size() == 1 && cycle[0]->waiters.size() == 1
                             ? "a rank waits for itself"
                             : "the ranks wait for each other");
     AddWaits(cycle, index, verdict);
-    roots.absent.insert(roots.absent.end(), roots.entangled.begin(),
-                        roots.entangled.end());
+    roots.absent.insert(roots.absent.end(), roots.deadlocked.begin(),
+                        roots.deadlocked.end());
     return roots.absent;
   }
   const auto is_root = [&](int process) {
@@ -35,7 +35,7 @@ std::vector<int> Follow(const std::vector<Wait>& waits,
   // Rather the way through one who is held up, whom the reader would suspect.
   std::vector<int> held_up = first.awaited;
   std::erase_if(held_up, is_root);
-  auto way = graph.Way(held_up, roots.absent);
+  auto way = graph.Path(held_up, roots.absent);
   way.insert(way.begin(), &first);
   AddWaits(way, index, verdict);
   std::vector<int> late = way.back()->awaited;

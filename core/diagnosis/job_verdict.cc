@@ -37,23 +37,24 @@ const GroupView& MainGroup(const JobSnapshot& snapshot) {
 }
 
 // The verdict on a job without a failure.
-class LiveJudge {
+class LiveJobRules {
  public:
-  LiveJudge(const JobSnapshot& snapshot, absl::Duration patience)
+  LiveJobRules(const JobSnapshot& snapshot, absl::Duration patience)
       : snapshot_(snapshot),
         patience_(patience),
         main_(MainGroup(snapshot)),
         index_(snapshot, main_.top()),
         waits_(FindWaits(snapshot, index_, patience)) {}
 
-  Diagnosis Judge(absl::Duration watched) {
+  Diagnosis Apply(absl::Duration watched) {
     const auto longest = std::max_element(
         waits_.stuck.begin(), waits_.stuck.end(),
         [](const Wait& a, const Wait& b) { return a.waited < b.waited; });
     if (longest != waits_.stuck.end()) first_ = &*longest;
     verdict_.set_group(main_.top());
     if (BlameSilent() || BlameDead()) return {verdict_};
-    if (!BlameAwaited() && !BlameLack() && !BlameDeaf()) Acquit();
+    if (!BlameAwaited() && !BlameTooFewRanks() && !BlameBrokenLinks())
+      DeclareHealthy();
     return {verdict_, waits_.longest_young >= watched ||
                           std::any_of(at_fault_.begin(), at_fault_.end(),
                                       [&](int process) {
@@ -132,12 +133,12 @@ class LiveJudge {
                    "");
     for (const Wait& wait : waits_.stuck)
       starts.insert(starts.end(), wait.waiters.begin(), wait.waiters.end());
-    at_fault_ = Follow(waits_.stuck, starts, *first_, index_, verdict_);
+    at_fault_ = FollowWaits(waits_.stuck, starts, *first_, index_, verdict_);
     AddSuspects(at_fault_, index_, snapshot_, "", verdict_);
     return true;
   }
 
-  bool BlameLack() {
+  bool BlameTooFewRanks() {
     for (const GroupView& view : snapshot_.groups) {
       if (!view.joining.has_value() || view.joining->lacking == 0 ||
           view.joining->waited < patience_)
@@ -153,9 +154,9 @@ class LiveJudge {
     return false;
   }
 
-  bool BlameDeaf() {
+  bool BlameBrokenLinks() {
     return Blame(
-        FindDeafWorkers(index_, patience_), Why::BROKEN,
+        FindBrokenLinks(index_, patience_), Why::BROKEN,
         "all ranks have arrived, but their workers do not hear each other", "");
   }
 
@@ -169,7 +170,7 @@ class LiveJudge {
                  "killed or exited without leaving";
   }
 
-  void Acquit() {
+  void DeclareHealthy() {
     verdict_.set_verdict(Why::HEALTHY);
     verdict_.set_final(
         std::none_of(snapshot_.groups.begin(), snapshot_.groups.end(), IsLive));
@@ -210,7 +211,7 @@ class LiveJudge {
 Diagnosis DiagnoseJob(const JobSnapshot& snapshot, absl::Duration patience,
                       absl::Duration watched) {
   const std::vector<Failure> failures = FindFailures(snapshot);
-  if (failures.empty()) return LiveJudge(snapshot, patience).Judge(watched);
+  if (failures.empty()) return LiveJobRules(snapshot, patience).Apply(watched);
   Why verdict = PostMortem(failures[0], snapshot);
   for (const GroupView& view : snapshot.groups) {
     if (!view.is_top() || !view.joining.has_value() ||
@@ -220,7 +221,7 @@ Diagnosis DiagnoseJob(const JobSnapshot& snapshot, absl::Duration patience,
     const std::vector<int>& absent = view.joining->absent;
     if (!std::includes(verdict.at_fault().begin(), verdict.at_fault().end(),
                        absent.begin(), absent.end())) {
-      Diagnosis diagnosis = LiveJudge(snapshot, patience).Judge(watched);
+      Diagnosis diagnosis = LiveJobRules(snapshot, patience).Apply(watched);
       diagnosis.verdict.add_evidence("before that, " + verdict.summary());
       return diagnosis;
     }

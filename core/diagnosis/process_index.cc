@@ -14,14 +14,14 @@ ProcessIndex::ProcessIndex(const JobSnapshot& snapshot, const std::string& top)
   for (const GroupView& view : snapshot.groups) {
     if (view.group.name() != top) continue;
     main_ = &view;
-    SeatAll(view);
+    AddRanks(view);
   }
   for (const GroupView& view : snapshot.groups) {
     if (view.group.name() != top && view.is_top() &&
         (view.active() || view.joining.has_value()))
-      SeatAll(view);
+      AddRanks(view);
   }
-  Hear(snapshot);
+  AddStatuses(snapshot);
 }
 
 // Whether its ranks are ones that the main group lacks, as when they have
@@ -38,14 +38,14 @@ bool ProcessIndex::IsAwaitedInstead(const GroupView& view) const {
                      });
 }
 
-void ProcessIndex::SeatAll(const GroupView& view) {
+void ProcessIndex::AddRanks(const GroupView& view) {
   const std::string& top = view.group.name();
   const v1::Generation& generation = view.group.generation();
   const bool anew = view.joining.has_value() && view.joining->starts_anew;
   if (view.active() || !(anew || view.join_failure.has_value())) {
     for (const v1::Member& member : generation.members()) {
       JobProcess& process =
-          processes_[Seat(top, member.rank(), member.process())];
+          processes_[AddRank(top, member.rank(), member.process())];
       if (member.has_peer()) process.worker = &generation.peers(member.peer());
     }
   }
@@ -59,7 +59,7 @@ void ProcessIndex::SeatAll(const GroupView& view) {
   }
   bool numbered_alike = top != top_;
   for (const auto& [rank, info] : view.joining->present) {
-    const JobProcess& process = processes_[Seat(top, rank, info)];
+    const JobProcess& process = processes_[AddRank(top, rank, info)];
     numbered_alike =
         numbered_alike && *process.top == top_ && process.rank == rank;
   }
@@ -70,8 +70,8 @@ void ProcessIndex::SeatAll(const GroupView& view) {
   }
 }
 
-int ProcessIndex::Seat(const std::string& top, int rank,
-                       const v1::Process& info) {
+int ProcessIndex::AddRank(const std::string& top, int rank,
+                          const v1::Process& info) {
   absl::flat_hash_map<int, int>& seats = by_rank_[top];
   if (const auto seat = seats.find(rank); seat != seats.end())
     return seat->second;
@@ -102,7 +102,7 @@ std::vector<int> ProcessIndex::ProcessesOf(const std::string& top,
   return processes;
 }
 
-void ProcessIndex::Hear(const JobSnapshot& snapshot) {
+void ProcessIndex::AddStatuses(const JobSnapshot& snapshot) {
   absl::flat_hash_map<absl::string_view, size_t> by_id;
   for (const GroupView& view : snapshot.groups) {
     if (!view.active()) continue;

@@ -59,9 +59,9 @@ class ProcessIndex {
 
  private:
   bool IsAwaitedInstead(const GroupView& view) const;
-  void SeatAll(const GroupView& view);
-  int Seat(const std::string& top, int rank, const v1::Process& info);
-  void Hear(const JobSnapshot& snapshot);
+  void AddRanks(const GroupView& view);
+  int AddRank(const std::string& top, int rank, const v1::Process& info);
+  void AddStatuses(const JobSnapshot& snapshot);
 
   const std::string& top_;
   const GroupView* main_ = nullptr;

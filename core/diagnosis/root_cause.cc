@@ -67,7 +67,7 @@ v1::Fault FindRootCause(const v1::Overdue& overdue,
   if (first == waits.end()) return fault;
   Why verdict;
   const std::vector<int> roots =
-      Follow(waits, suspects, *first, index, verdict);
+      FollowWaits(waits, suspects, *first, index, verdict);
   // The error could not name a rank of another top group, and a worker that is
   // out of touch may be well.
   if (std::any_of(roots.begin(), roots.end(), [&](int process) {

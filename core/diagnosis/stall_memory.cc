@@ -45,7 +45,7 @@ void StallMemory::Note(const Why& verdict, const JobSnapshot& snapshot) {
                                : snapshot.now - FromProto(verdict.waited())};
 }
 
-Why StallMemory::InHindsight(Why verdict, const JobSnapshot& snapshot) const {
+Why StallMemory::PreferStall(Why verdict, const JobSnapshot& snapshot) const {
   if (!verdict.final() || HasMovedOn(snapshot)) return verdict;
   Why stall = stall_->verdict;
   const bool healthy = verdict.verdict() == Why::HEALTHY;

@@ -15,7 +15,7 @@ class StallMemory {
  public:
   void Note(const v1::WhyResponse& verdict, const JobSnapshot& snapshot);
   // The stall in place of a final verdict, if that is what the job ended in.
-  v1::WhyResponse InHindsight(v1::WhyResponse verdict,
+  v1::WhyResponse PreferStall(v1::WhyResponse verdict,
                               const JobSnapshot& snapshot) const;
 
   bool empty() const { return !stall_.has_value(); }

@@ -55,16 +55,16 @@ WaitGraph::Roots WaitGraph::RootsOf(const std::vector<int>& processes) const {
     if (next_[start].empty()) {
       roots.absent.push_back(start);
     } else {
-      BlameKnot(Flood(next_, {start}, reached), roots.entangled);
+      BlameCycle(Flood(next_, {start}, reached), roots.deadlocked);
     }
   }
   std::sort(roots.absent.begin(), roots.absent.end());
-  std::sort(roots.entangled.begin(), roots.entangled.end());
+  std::sort(roots.deadlocked.begin(), roots.deadlocked.end());
   return roots;
 }
 
-void WaitGraph::BlameKnot(const std::vector<int>& nodes,
-                          std::vector<int>& entangled) const {
+void WaitGraph::BlameCycle(const std::vector<int>& nodes,
+                           std::vector<int>& deadlocked) const {
   std::map<int, std::vector<int>> by_wait;
   size_t size = 0;
   for (const int node : nodes) {
@@ -74,12 +74,12 @@ void WaitGraph::BlameKnot(const std::vector<int>& nodes,
   }
   for (const auto& [wait, side] : by_wait) {
     if (2 * side.size() <= size || side.size() == size)
-      entangled.insert(entangled.end(), side.begin(), side.end());
+      deadlocked.insert(deadlocked.end(), side.begin(), side.end());
   }
 }
 
-std::vector<const Wait*> WaitGraph::Way(const std::vector<int>& from,
-                                        const std::vector<int>& to) const {
+std::vector<const Wait*> WaitGraph::Path(const std::vector<int>& from,
+                                         const std::vector<int>& to) const {
   constexpr int kUnseen = -1;
   const absl::flat_hash_set<int> goals(to.begin(), to.end());
   std::vector<int> before(next_.size(), kUnseen);

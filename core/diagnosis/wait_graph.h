@@ -17,7 +17,7 @@ class WaitGraph {
     std::vector<int> absent;
     // They are in a knot: all whom they wait for wait for them in turn. If most
     // of a knot's parties wait at one place, only the others.
-    std::vector<int> entangled;
+    std::vector<int> deadlocked;
   };
 
   // `waits` must outlive the graph.
@@ -27,8 +27,8 @@ class WaitGraph {
   Roots RootsOf(const std::vector<int>& processes) const;
   // The fewest waits that lead from one of `from` to one of `to`, which may be
   // the same.
-  std::vector<const Wait*> Way(const std::vector<int>& from,
-                               const std::vector<int>& to) const;
+  std::vector<const Wait*> Path(const std::vector<int>& from,
+                                const std::vector<int>& to) const;
 
  private:
   using Edges = std::vector<std::vector<int>>;
@@ -37,8 +37,8 @@ class WaitGraph {
   static std::vector<int> Flood(const Edges& edges,
                                 const std::vector<int>& starts,
                                 std::vector<bool>& marked);
-  void BlameKnot(const std::vector<int>& nodes,
-                 std::vector<int>& entangled) const;
+  void BlameCycle(const std::vector<int>& nodes,
+                  std::vector<int>& deadlocked) const;
 
   // The parties are the first nodes, and the waits follow.
   const int processes_;

@@ -133,7 +133,7 @@ Waits FindWaits(const JobSnapshot& snapshot, ProcessIndex& index,
   return finder.Take();
 }
 
-std::vector<int> FindDeafWorkers(const ProcessIndex& index,
+std::vector<int> FindBrokenLinks(const ProcessIndex& index,
                                  absl::Duration patience) {
   std::vector<int> processes;
   for (const ProcessIndex::Live& live : index.generations()) {

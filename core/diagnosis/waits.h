@@ -38,7 +38,7 @@ Waits FindWaits(const JobSnapshot& snapshot, ProcessIndex& index,
 
 // The parties on both ends of the connections over which an envelope has been
 // due for `patience`, although all ranks have made their call.
-std::vector<int> FindDeafWorkers(const ProcessIndex& index,
+std::vector<int> FindBrokenLinks(const ProcessIndex& index,
                                  absl::Duration patience);
 
 }  // namespace muster

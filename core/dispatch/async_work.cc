@@ -43,7 +43,7 @@ bool AsyncWork::agreed_locally() const {
 void AsyncWork::AppendPayload(std::string& payload) {
   std::string shapes;
   for (const Call* call : calls_) ShapeTable::Encode(*call, shapes);
-  const bool rides = RidesInEnvelope(calls_, setting_.layout.size());
+  const bool rides = FitsInEnvelope(calls_, setting_.layout.size());
   ByteWriter(payload).Put(
       PayloadHeader{static_cast<uint32_t>(shapes.size()), rides});
   shapes.resize(Padded(std::ssize(shapes)));

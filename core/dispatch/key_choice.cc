@@ -8,7 +8,7 @@ constexpr int64_t kMaxRidingBytes = int64_t{128} << 10;
 
 }  // namespace
 
-bool RidesInEnvelope(absl::Span<const Call* const> calls, int size) {
+bool FitsInEnvelope(absl::Span<const Call* const> calls, int size) {
   if (calls[0]->wire_dtype().has_value()) return false;
   int64_t input_bytes = 0;
   for (const Call* call : calls) {

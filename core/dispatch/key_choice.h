@@ -14,7 +14,7 @@ namespace muster {
 // Whether a worker sends the inputs of its ranks' `calls` in the envelope, in a
 // group of `size` ranks. A call gets DispatchKey::kEnvelope if all workers send
 // their inputs this way.
-bool RidesInEnvelope(absl::Span<const Call* const> calls, int size);
+bool FitsInEnvelope(absl::Span<const Call* const> calls, int size);
 
 // `rides` says that all inputs arrived in the envelope. `sliced` says that an
 // elementwise call is larger than a slice, or has tensors to stage.

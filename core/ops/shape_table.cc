@@ -16,7 +16,7 @@ constexpr size_t kMaxDecodedTensors = size_t{2} << 20;
 
 // How much window space a rank's tensors need, from a given element to their
 // end.
-struct Load {
+struct WindowUsage {
   void Add(absl::Span<const Operand> tensors, int64_t first) {
     for (const Operand& tensor : tensors) {
       if (tensor.count <= first) continue;
@@ -137,16 +137,16 @@ bool ShapeTable::RepeatsPrevious(int rank, size_t parameter) const {
 int64_t ShapeTable::StepAt(int64_t first) const {
   int64_t step = kRest;
   bool makes_outputs = false;
-  std::array<Load, 2> lists;
-  Load all_inputs;
+  std::array<WindowUsage, 2> lists;
+  WindowUsage all_inputs;
   for (int rank = 0; rank < (lists_.empty() ? 1 : layout_.size()); ++rank) {
     for (size_t parameter = 0; parameter < call_.list_sizes.size();
          ++parameter) {
       if (!RepeatsPrevious(rank, parameter))
         (lists[parameter] = {}).Add(tensors(rank, parameter), first);
     }
-    step = std::min(step, Load{lists[0].bytes + lists[1].bytes,
-                               lists[0].width + lists[1].width}
+    step = std::min(step, WindowUsage{lists[0].bytes + lists[1].bytes,
+                                      lists[0].width + lists[1].width}
                               .Step());
     all_inputs = {all_inputs.bytes + lists[0].bytes,
                   all_inputs.width + lists[0].width};
@@ -155,10 +155,10 @@ int64_t ShapeTable::StepAt(int64_t first) const {
   }
   // Outputs that the worker has yet to allocate are not in the table, but each
   // has the dtype and shape of some rank's input.
-  return makes_outputs
-             ? std::min(step,
-                        Load{2 * all_inputs.bytes, 2 * all_inputs.width}.Step())
-             : step;
+  return makes_outputs ? std::min(step, WindowUsage{2 * all_inputs.bytes,
+                                                    2 * all_inputs.width}
+                                            .Step())
+                       : step;
 }
 
 absl::Status ShapeTable::CheckRoutes() const {

@@ -18,7 +18,7 @@ inline constexpr int64_t kUncachedBytes = int64_t{32} << 20;
 // times slower if the target's offset in its page is greater than the source's,
 // but by less than this many bytes. That is common, because malloc starts every
 // large block 16 bytes into a page.
-inline constexpr uintptr_t kLeastFastLead = 32;
+inline constexpr uintptr_t kMinFastPageOffset = 32;
 
 // The copy functions below all behave like memmove, and differ only in speed.
 using CopyFunction = void (*)(void* to, const void* from, int64_t bytes);
@@ -32,7 +32,7 @@ inline void CachedCopy(void* to, const void* from, int64_t bytes) {
   const uintptr_t lead =
       (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) %
       4096;
-  if (bytes > kPrefetchBytes && lead > 0 && lead < kLeastFastLead)
+  if (bytes > kPrefetchBytes && lead > 0 && lead < kMinFastPageOffset)
     return BulkCopy(to, from, bytes);
   std::memmove(to, from, bytes);
 }

@@ -56,7 +56,7 @@ SharedBuffer::SharedBuffer(std::unique_ptr<SharedMemory> memory)
     : memory_(std::move(memory)), id_(NextId()) {}
 
 SharedBuffer::~SharedBuffer() {
-  Revoke(id_, loans_);
+  Revoke(id_, registrations_);
   const std::lock_guard lock(TheRegistry().mutex);
   TheRegistry().buffers.erase(data());
 }
@@ -85,9 +85,10 @@ std::optional<uint64_t> SharedBuffer::Lend(
     std::weak_ptr<void> borrower, std::function<void(uint64_t)> revoke) {
   absl::MutexLock lock(&mutex_);
   if (!memory_->fd().valid() || !lend(id_, memory_->fd())) return std::nullopt;
-  std::erase_if(loans_,
-                [](const Loan& loan) { return loan.borrower.expired(); });
-  loans_.push_back({std::move(borrower), std::move(revoke)});
+  std::erase_if(registrations_, [](const Registration& registration) {
+    return registration.borrower.expired();
+  });
+  registrations_.push_back({std::move(borrower), std::move(revoke)});
   return id_;
 }
 
@@ -96,16 +97,18 @@ absl::Status SharedBuffer::Remap() {
   if (!memory_->fd().valid()) return absl::OkStatus();
   MUSTER_RETURN_IF_ERROR(memory_->Remap());
   const uint64_t old_id = std::exchange(id_, NextId());
-  const std::vector<Loan> loans = std::exchange(loans_, {});
+  const std::vector<Registration> registrations =
+      std::exchange(registrations_, {});
   lock.Release();
-  Revoke(old_id, loans);
+  Revoke(old_id, registrations);
   return absl::OkStatus();
 }
 
-void SharedBuffer::Revoke(uint64_t id, const std::vector<Loan>& loans) {
-  for (const Loan& loan : loans) {
-    if (const std::shared_ptr<void> alive = loan.borrower.lock())
-      loan.revoke(id);
+void SharedBuffer::Revoke(uint64_t id,
+                          const std::vector<Registration>& registrations) {
+  for (const Registration& registration : registrations) {
+    if (const std::shared_ptr<void> alive = registration.borrower.lock())
+      registration.revoke(id);
   }
 }
 

@@ -39,19 +39,20 @@ class SharedBuffer {
 
  private:
   friend absl::StatusOr<Tensor> AllocateShared(DType, Shape);
-  struct Loan {
+  struct Registration {
     std::weak_ptr<void> borrower;
     std::function<void(uint64_t)> revoke;
   };
 
   explicit SharedBuffer(std::unique_ptr<SharedMemory> memory);
-  static void Revoke(uint64_t id, const std::vector<Loan>& loans);
+  static void Revoke(uint64_t id,
+                     const std::vector<Registration>& registrations);
 
   const std::unique_ptr<SharedMemory> memory_;
 
   mutable absl::Mutex mutex_;
   uint64_t id_ ABSL_GUARDED_BY(mutex_);
-  std::vector<Loan> loans_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Registration> registrations_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace muster

@@ -32,7 +32,7 @@ absl::StatusOr<size_t> ExpectedSize(absl::string_view bytes) {
 
 }  // namespace
 
-absl::StatusOr<Stream> Directory::Dial(int peer) const {
+absl::StatusOr<Stream> PeerDirectory::Dial(int peer) const {
   MUSTER_ASSIGN_OR_RETURN(const Address address,
                           Address::ParseNumeric(peers[peer].address));
   MUSTER_ASSIGN_OR_RETURN(Fd socket, address.StartConnecting());
@@ -41,8 +41,8 @@ absl::StatusOr<Stream> Directory::Dial(int peer) const {
   return stream;
 }
 
-std::string Directory::Greeting(int peer,
-                                wire::v1::Handshake::Lane lane) const {
+std::string PeerDirectory::EncodeHandshake(
+    int peer, wire::v1::Handshake::Lane lane) const {
   wire::v1::Handshake handshake = identity;
   handshake.set_incarnation(peers[peer].incarnation);
   handshake.set_lane(lane);

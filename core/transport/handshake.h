@@ -17,7 +17,7 @@ namespace muster {
 // workers of a generation. Every connection starts with:
 //
 //   "MUSTER" | uint16 version | uint32 length | wire::v1::Handshake
-struct Directory {
+struct PeerDirectory {
   struct Entry {
     std::string address;
     std::string incarnation;
@@ -27,13 +27,13 @@ struct Directory {
   // no descriptor to spare for the job.
   absl::StatusOr<Stream> Dial(int peer) const;
   // The first bytes to send to `peer`.
-  std::string Greeting(int peer, wire::v1::Handshake::Lane lane) const;
+  std::string EncodeHandshake(int peer, wire::v1::Handshake::Lane lane) const;
 
   int self() const { return identity.peer(); }
   int size() const { return static_cast<int>(peers.size()); }
 
   // This worker's handshake, without the incarnation and the lane, which
-  // Greeting() fills in.
+  // EncodeHandshake() fills in.
   wire::v1::Handshake identity;
   std::vector<Entry> peers;
   // Null if TLS is off.

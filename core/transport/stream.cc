@@ -95,7 +95,7 @@ bool Stream::has_buffered() const {
          (!failure_.ok() || SSL_pending(session_.get()) > 0);
 }
 
-absl::StatusOr<size_t> Stream::Hindrance() const {
+absl::StatusOr<size_t> Stream::TlsErrorOrWouldBlock() const {
   switch (SSL_get_error(session_.get(), -1)) {
     case SSL_ERROR_WANT_READ:
     case SSL_ERROR_WANT_WRITE:
@@ -113,7 +113,7 @@ absl::StatusOr<bool> Stream::ShakeHands() {
   MUSTER_RETURN_IF_ERROR(failure_);
   ERR_clear_error();
   if (SSL_do_handshake(session_.get()) == 1) return true;
-  MUSTER_RETURN_IF_ERROR(failure_ = Hindrance().status());
+  MUSTER_RETURN_IF_ERROR(failure_ = TlsErrorOrWouldBlock().status());
   return false;
 }
 
@@ -127,7 +127,7 @@ absl::StatusOr<size_t> Stream::Decrypt(absl::Span<const iovec> into) {
       if (SSL_read_ex(session_.get(), static_cast<char*>(part.iov_base) + done,
                       part.iov_len - done, &count) == 1)
         continue;
-      failure_ = Hindrance().status();
+      failure_ = TlsErrorOrWouldBlock().status();
       if (total == 0) MUSTER_RETURN_IF_ERROR(failure_);
       return total;
     }
@@ -157,7 +157,7 @@ absl::StatusOr<size_t> Stream::Encrypt(absl::Span<const iovec> from) {
     }
     size_t count = 0;
     if (SSL_write_ex(session_.get(), bytes, size, &count) != 1) {
-      write_failure_ = Hindrance().status();
+      write_failure_ = TlsErrorOrWouldBlock().status();
       if (total == 0) MUSTER_RETURN_IF_ERROR(write_failure_);
       break;
     }

@@ -62,7 +62,7 @@ class Stream {
   absl::StatusOr<size_t> Encrypt(absl::Span<const iovec> from);
   // Interprets an OpenSSL call that transferred nothing. Returns 0 if the call
   // would have blocked, and an error otherwise.
-  absl::StatusOr<size_t> Hindrance() const;
+  absl::StatusOr<size_t> TlsErrorOrWouldBlock() const;
 
   DescriptorShare share_;
   Fd socket_;

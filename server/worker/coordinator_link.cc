@@ -80,8 +80,8 @@ void CoordinatorLink::Join(const v1::JoinGroupRequest& request,
   Enqueue(ClaimMessage(request, deadline));
 }
 
-void CoordinatorLink::Settle(const std::string& member_id,
-                             const v1::Group& group) {
+void CoordinatorLink::MarkSeated(const std::string& member_id,
+                                 const v1::Group& group) {
   absl::MutexLock lock(&mutex_);
   v1::AttachRequest::Running& running =
       members_.at(member_id).generation.emplace();
@@ -107,7 +107,7 @@ void CoordinatorLink::Leave(const v1::JoinGroupRequest& request, Exit exit) {
   Enqueue(std::move(message));
 }
 
-absl::Duration CoordinatorLink::CheckPulse() {
+absl::Duration CoordinatorLink::CheckHeartbeat() {
   absl::MutexLock lock(&mutex_);
   if (context_ != nullptr && ever_attached_ &&
       ++silent_pulses_ > kMaxSilentPulses)
@@ -136,9 +136,9 @@ absl::Status CoordinatorLink::trouble() const {
 }
 
 void CoordinatorLink::Enqueue(v1::AttachRequest message) {
-  // Greet() repeats the state of all joins and departures on each new stream.
-  // So such a message can be dropped if there is no stream, or if the stream is
-  // cancelled.
+  // SendHello() repeats the state of all joins and departures on each new
+  // stream. So such a message can be dropped if there is no stream, or if the
+  // stream is cancelled.
   const bool in_greeting =
       message.has_hello() || message.has_join() || message.has_leave();
   if (in_greeting && context_ == nullptr) return;
@@ -196,7 +196,7 @@ void CoordinatorLink::RunWriter() {
   }
 }
 
-void CoordinatorLink::Greet(v1::Peer self) {
+void CoordinatorLink::SendHello(v1::Peer self) {
   std::deque<v1::AttachRequest> queued = std::exchange(outbox_, {});
   outbox_bytes_ = 0;
   v1::AttachRequest greeting;
@@ -238,7 +238,7 @@ absl::Status CoordinatorLink::Attach(const Endpoints::Connection& coordinator) {
     context_ = &context;
     broken_ = false;
     silent_pulses_ = 0;
-    Greet(addresses.self());
+    SendHello(addresses.self());
   }
   const auto stub = v1::Workers::NewStub(coordinator.channel);
   const auto stream = stub->Attach(&context);

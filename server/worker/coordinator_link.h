@@ -49,10 +49,10 @@ class CoordinatorLink {
   ~CoordinatorLink();
 
   // Sends a member's request to join. The request is sent again after each
-  // reconnection, until Settle() or Leave() is called for the member.
+  // reconnection, until MarkSeated() or Leave() is called for the member.
   void Join(const v1::JoinGroupRequest& request, absl::Time deadline);
   // Records that the member now has a seat in the group's generation.
-  void Settle(const std::string& member_id, const v1::Group& group);
+  void MarkSeated(const std::string& member_id, const v1::Group& group);
   void Leave(const v1::JoinGroupRequest& request, Exit exit);
 
   // Queues any other kind of message, and returns whether the worker is
@@ -62,7 +62,7 @@ class CoordinatorLink {
   // Cancels the stream if the coordinator has stopped answering, so that the
   // link reconnects. After a network partition, TCP would take a long time to
   // retransmit. Returns the time until the next call is due.
-  absl::Duration CheckPulse();
+  absl::Duration CheckHeartbeat();
 
   // Returns OK if the worker is attached, and otherwise the reason why it is
   // not.
@@ -79,7 +79,7 @@ class CoordinatorLink {
 
   void Run();
   absl::Status Attach(const Endpoints::Connection& coordinator);
-  void Greet(v1::Peer self) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SendHello(v1::Peer self) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Enqueue(v1::AttachRequest message) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnMessage(v1::AttachResponse message);
   // Runs each task that Attach() puts into `writing_`.
@@ -102,7 +102,7 @@ class CoordinatorLink {
   absl::Time next_heartbeat_ ABSL_GUARDED_BY(mutex_);
   int64_t attempts_ ABSL_GUARDED_BY(mutex_) = 0;
   // These three describe the current stream. `silent_pulses_` counts the calls
-  // of CheckPulse() since the coordinator's last message.
+  // of CheckHeartbeat() since the coordinator's last message.
   int silent_pulses_ ABSL_GUARDED_BY(mutex_) = 0;
   grpc::ClientContext* context_ ABSL_GUARDED_BY(mutex_) = nullptr;
   bool broken_ ABSL_GUARDED_BY(mutex_) = false;

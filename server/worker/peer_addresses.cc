@@ -75,7 +75,7 @@ void PeerAddresses::Choose(v1::Peer& peer) const {
   if (network_id_.empty() || peer.network_id() != network_id_) {
     int best = -1;
     for (int i = 0; i + 1 < peer.addresses_size(); ++i) {
-      const int likeness = Likeness(
+      const int likeness = ReachabilityScore(
           HostPort::Parse(peer.addresses(i)).value_or(HostPort()).host);
       if (likeness > best) choice = peer.addresses(i);
       best = std::max(best, likeness);
@@ -84,7 +84,7 @@ void PeerAddresses::Choose(v1::Peer& peer) const {
   peer.set_address(std::move(choice));
 }
 
-int PeerAddresses::Likeness(const std::string& ip) const {
+int PeerAddresses::ReachabilityScore(const std::string& ip) const {
   // Two hosts can have the same address, such as that of Docker's bridge. A
   // connection to such an address would never leave this host.
   if (std::find(own_ips_.begin(), own_ips_.end(), ip) != own_ips_.end())

@@ -32,7 +32,7 @@ class PeerAddresses {
 
  private:
   // Returns a score that is higher the more likely this host can reach `ip`.
-  int Likeness(const std::string& ip) const;
+  int ReachabilityScore(const std::string& ip) const;
 
   v1::Peer self_;
   std::string network_id_;

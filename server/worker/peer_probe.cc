@@ -17,7 +17,7 @@ void PeerProbe::Probe(const v1::Peer& peer) {
   if (!address.ok() || attempts_.contains(id)) return;
   absl::StatusOr<Fd> socket = address->StartConnecting();
   if (!socket.ok()) {
-    if (errno == ECONNREFUSED) testify_(id);
+    if (errno == ECONNREFUSED) on_dead_(id);
     return;
   }
   Attempt& attempt = attempts_[id];
@@ -29,7 +29,7 @@ void PeerProbe::Probe(const v1::Peer& peer) {
                           getsockopt(attempts_.at(id).socket.get(), SOL_SOCKET,
                                      SO_ERROR, &error, &size);
                           attempts_.erase(id);
-                          if (error == ECONNREFUSED) testify_(id);
+                          if (error == ECONNREFUSED) on_dead_(id);
                         });
   attempt.timer.emplace(loop_, [this, id] { attempts_.erase(id); });
   attempt.timer->FireBy(Now() + kPatience);

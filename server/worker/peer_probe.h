@@ -20,9 +20,9 @@ namespace muster {
 // Use only on the event loop's thread.
 class PeerProbe {
  public:
-  // `testify` is called with the incarnation of each worker that is found dead.
-  PeerProbe(EventLoop& loop, std::function<void(const std::string&)> testify)
-      : loop_(loop), testify_(std::move(testify)) {}
+  // `on_dead` is called with the incarnation of each worker that is found dead.
+  PeerProbe(EventLoop& loop, std::function<void(const std::string&)> on_dead)
+      : loop_(loop), on_dead_(std::move(on_dead)) {}
 
   void Probe(const v1::Peer& peer);
 
@@ -34,7 +34,7 @@ class PeerProbe {
   };
 
   EventLoop& loop_;
-  const std::function<void(const std::string&)> testify_;
+  const std::function<void(const std::string&)> on_dead_;
   // The probes in progress, by incarnation.
   std::map<std::string, Attempt> attempts_;
 };

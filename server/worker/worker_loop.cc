@@ -47,7 +47,7 @@ WorkerLoop::WorkerLoop(EventLoop& loop, Authenticator authenticator,
                       common_seat_,
                       loop,
                       port_,
-                      [](const Directory& directory) {
+                      [](const PeerDirectory& directory) {
                         return std::make_unique<TcpTransport>(directory);
                       },
                       pool_,
@@ -70,8 +70,9 @@ WorkerLoop::WorkerLoop(EventLoop& loop, Authenticator authenticator,
       acceptor_(std::in_place, loop, std::move(rank_listener),
                 [this](Fd socket) { Accept(std::move(socket)); }),
       stop_timer_(loop, [this] { Drain(); }),
-      pulse_timer_(loop,
-                   [this] { pulse_timer_.FireBy(Now() + link_.CheckPulse()); }),
+      heartbeat_timer_(
+          loop,
+          [this] { heartbeat_timer_.FireBy(Now() + link_.CheckHeartbeat()); }),
       peer_probe_(loop,
                   [this](const std::string& incarnation) {
                     v1::AttachRequest message;
@@ -131,7 +132,7 @@ void WorkerLoop::Refuse(const std::string& member_id,
 void WorkerLoop::OnMessage(const v1::AttachResponse& message) {
   if (message.has_welcome()) {
     *common_seat_.mutable_worker_lease() = message.welcome().lease();
-    pulse_timer_.FireBy(Now());
+    heartbeat_timer_.FireBy(Now());
     for (const auto& [id, generation] : generations_) generation->ReportAgain();
   } else if (message.has_assignment()) {
     Assign(message.assignment());
@@ -183,7 +184,7 @@ void WorkerLoop::Assign(const v1::AttachResponse::Assignment& assignment) {
   for (const std::string& id : assignment.member_ids()) {
     const auto joiner = joiners_.extract(id);
     members.push_back(joiner ? joiner.mapped().member : nullptr);
-    if (joiner) link_.Settle(id, assignment.group());
+    if (joiner) link_.MarkSeated(id, assignment.group());
   }
   generations_[assigned.id()] = std::make_unique<Generation>(
       worker_context_, assignment, index, std::move(members),
@@ -200,7 +201,7 @@ void WorkerLoop::LinkToParent(Generation& child) {
   const auto parent = generations_.find(id);
   if (parent != generations_.end() && !parent->second->has_closed())
     return parent->second->Adopt(child);
-  v1::Fault fault = port_.LastWords(id).notice().fault();
+  v1::Fault fault = port_.FinalMessage(id).notice().fault();
   if (fault.kind() == v1::Fault::KIND_UNSPECIFIED)
     fault = MakeFault(v1::Fault::KIND_LEFT,
                       child.layout().Top(child.layout().local_ranks()), "");

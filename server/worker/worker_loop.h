@@ -92,7 +92,7 @@ class WorkerLoop {
   absl::Time last_progress_;
   absl::Time last_generation_;
   EventLoop::Timer stop_timer_;
-  EventLoop::Timer pulse_timer_;
+  EventLoop::Timer heartbeat_timer_;
   PeerProbe peer_probe_;
   CoordinatorLink link_;
   // These use the link until they end.

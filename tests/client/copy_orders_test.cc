@@ -17,7 +17,7 @@ TEST(CopyOrdersTest, OrderBeyondItsTensorsOrTheWindowIsRefused) {
   std::vector<float> reals(4);
   std::vector<std::byte> window(12);
   const auto carry_out = [&](const CopyOrder& order) {
-    return CarryOut(
+    return ExecuteCopyOrder(
         order, {Tensor::Of(longer), Tensor::Of(shorter), Tensor::Of(reals)},
         absl::MakeSpan(window));
   };

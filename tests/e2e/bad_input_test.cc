@@ -174,7 +174,7 @@ TEST(BadInputTest, PeerPortHangsUpOnStrangersWhileTheJobRuns) {
   joined.Await(2);
   const Process lookup(cluster.GrpcurlCommand(
       "Rendezvous/GetGroup", R"({"job":"job","group":"train"})"));
-  Directory stranger = {
+  PeerDirectory stranger = {
       .peers = {{lookup.AwaitOutput(R"re("address": "([^"]+)")re"),
                  lookup.AwaitOutput(R"re("incarnation": "([^"]+)")re")}}};
   stranger.identity.set_job(kJob);
@@ -184,7 +184,7 @@ TEST(BadInputTest, PeerPortHangsUpOnStrangersWhileTheJobRuns) {
   stranger.identity.set_secret(std::string(32, '0'));
   stranger.identity.set_peer(1);
   const std::string wrong_secret =
-      stranger.Greeting(0, wire::v1::Handshake::LANE_CONTROL);
+      stranger.EncodeHandshake(0, wire::v1::Handshake::LANE_CONTROL);
   std::string wrong_version = wrong_secret;
   ++wrong_version[6];
 

@@ -203,7 +203,7 @@ TEST(SdkTest, LedgerKeepsTheCallContextAsText) {
         rank.rank == 0 ? group.Barrier() : group.AllReduce(Tensor::Of(values)),
         Blames("ranks 0, 1"));
   });
-  Process leader_proxy(
+  Process follower(
       Muster({"works", "--follow", "--state", "failed", "--rank", "1"}),
       cluster.variables());
   cluster.AwaitCli({"works", "--state", "waiting"}, "barrier()");
@@ -216,7 +216,7 @@ TEST(SdkTest, LedgerKeepsTheCallContextAsText) {
             HasSubstr("4bf92f3577b34da6a3ce929d0e0e4736"),
             HasSubstr(R"(\"\\xff\\x1b[2J)"), HasSubstr("ranks.cc:")));
   seen.Arrive();
-  leader_proxy.AwaitOutput("allreduce.*failed; at fault: ranks 0, 1");
+  follower.AwaitOutput("allreduce.*failed; at fault: ranks 0, 1");
   cluster.AwaitCli(
       {"works", "--summary", "--json"},
       R"("operator":"allreduce","succeeded":"2","failed":"1","bytes":"32")");

@@ -209,11 +209,11 @@ TEST(TokensTest, EveryRpcRefusesWhoeverMayNotCallIt) {
   replica.coordinator_flags = {"--etcd", etcd.address(), "--etcd-lease", "1m"};
   Cluster leader(replica);
   ASSERT_EQ(leader.Cli({"status", "--timeout", "30"}).code, 0);
-  const Cluster leader_proxy(replica);
-  ASSERT_EQ(leader_proxy.Cli({"status", "--timeout", "30"}).code, 0);
+  const Cluster follower(replica);
+  ASSERT_EQ(follower.Cli({"status", "--timeout", "30"}).code, 0);
 
   for (const std::string& address :
-       {cluster.address(), leader_proxy.address(), cluster.worker_address(0)}) {
+       {cluster.address(), follower.address(), cluster.worker_address(0)}) {
     Api api(address);
     const bool worker = address == cluster.worker_address(0);
     EXPECT_GT(api.AllBut({}).size(), worker ? 10 : 35);

@@ -70,7 +70,7 @@ bool TakeFrame(Side& side, const Record& record) {
 }  // namespace
 
 std::vector<std::string> Seeds() {
-  Directory directory = {.peers = {{"127.0.0.1:1", "incarnation"}}};
+  PeerDirectory directory = {.peers = {{"127.0.0.1:1", "incarnation"}}};
   directory.identity.set_job("job");
   wire::v1::PeerMessage notice;
   notice.mutable_notice()->mutable_fault()->add_at_fault(1);
@@ -84,10 +84,10 @@ std::vector<std::string> Seeds() {
     other.sent.Add(kMessageFrame, notice.SerializeAsString());
     other.sent.Add(kTransferFrame,
                    BytesOf(TransferFrame::Header{TransferFrame::kOffer}), type);
-    seeds.push_back(
-        absl::StrCat(std::string(1, static_cast<char>(sample)),
-                     directory.Greeting(0, wire::v1::Handshake::LANE_CONTROL),
-                     other.sent.bytes()));
+    seeds.push_back(absl::StrCat(
+        std::string(1, static_cast<char>(sample)),
+        directory.EncodeHandshake(0, wire::v1::Handshake::LANE_CONTROL),
+        other.sent.bytes()));
   }
   return seeds;
 }

@@ -29,8 +29,8 @@ class SimulatedGeneration::Worker final : public FailureMachine::Delegate {
   int self() const { return layout_.self; }
   FailureMachine& failures() { return failures_; }
   // What it told its peers when it closed.
-  const std::optional<wire::v1::PeerMessage>& last_words() const {
-    return last_words_;
+  const std::optional<wire::v1::PeerMessage>& final_message() const {
+    return final_message_;
   }
 
   void Submit(int rank, uint64_t call) {
@@ -122,8 +122,8 @@ class SimulatedGeneration::Worker final : public FailureMachine::Delegate {
   }
 
   void Disconnect(const wire::v1::PeerMessage& notice) override {
-    world_.Require(!last_words_.has_value(), "a generation closes once");
-    last_words_ = notice;
+    world_.Require(!final_message_.has_value(), "a generation closes once");
+    final_message_ = notice;
     Spread(notice);
   }
   void Close(const v1::Fault& fault, bool) override {
@@ -138,7 +138,7 @@ class SimulatedGeneration::Worker final : public FailureMachine::Delegate {
 
   void After(absl::Duration delay, World::Action action) {
     world_.After(delay, [this, action = std::move(action)] {
-      if (all_.IsAlive(self()) && !last_words_.has_value()) action();
+      if (all_.IsAlive(self()) && !final_message_.has_value()) action();
     });
   }
 
@@ -186,7 +186,7 @@ class SimulatedGeneration::Worker final : public FailureMachine::Delegate {
   int64_t agreeing_on_ = -1;
   bool running_ = false;
   bool aborted_ = false;
-  std::optional<wire::v1::PeerMessage> last_words_;
+  std::optional<wire::v1::PeerMessage> final_message_;
   Agreement agreement_;
   RecentFailures recent_failures_;
   FailureMachine failures_;
@@ -276,7 +276,7 @@ void SimulatedGeneration::Send(int from, int to, Delivery delivery) {
 void SimulatedGeneration::Arrive(int from, int to, const Delivery& delivery) {
   const auto reply = [&](const Delivery& answer) {
     Transmit(to, from, [this, from, answer] {
-      if (IsAlive(from) && !workers_[from]->last_words().has_value())
+      if (IsAlive(from) && !workers_[from]->final_message().has_value())
         answer(*workers_[from]);
     });
   };
@@ -287,8 +287,9 @@ void SimulatedGeneration::Arrive(int from, int to, const Delivery& delivery) {
                                    world_.now());
     });
   Worker& receiver = *workers_[to];
-  if (const auto& last_words = receiver.last_words(); last_words.has_value())
-    return reply(receiver.Carrying(*last_words));
+  if (const auto& final_message = receiver.final_message();
+      final_message.has_value())
+    return reply(receiver.Carrying(*final_message));
   connected_.insert({{from, to}, {to, from}});
   if (delivery != nullptr) delivery(receiver);
 }

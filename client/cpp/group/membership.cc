@@ -160,7 +160,7 @@ Work Membership::Enqueue(Call call, TensorList tensors, CallContext context) {
   } else {
     if (!MemoryOrder::Global().Enter(work)) work->Block();
     pending_works_.Add(work);
-    Pump();
+    SendReadyWorks();
   }
   return Work(std::move(work));
 }
@@ -174,7 +174,7 @@ void Membership::Resume(PendingWork& work) {
     WakeWaiters();
   } else if (!end_.has_value()) {
     pending_works_.Resume(work);
-    Pump();
+    SendReadyWorks();
   }
 }
 
@@ -274,13 +274,13 @@ void Membership::Adopt(const std::shared_ptr<Membership>& subgroup) {
 
 void Membership::AdoptForCallbacks(
     const std::shared_ptr<Membership>& subgroup) {
-  subgroup->served_ = weak_from_this();
+  subgroup->callback_parent_ = weak_from_this();
   Adopt(subgroup);
   subgroup->callback_lists_ = callback_lists_;
 }
 
 void Membership::PassOnFailure(v1::Fault fault) const {
-  const std::shared_ptr<Membership> group = served_.lock();
+  const std::shared_ptr<Membership> group = callback_parent_.lock();
   if (group == nullptr) return;
   fault.set_cause(absl::StrCat("a callback's collective failed in group ",
                                Quoted(join_state_.request.group()), ": ",
@@ -288,11 +288,11 @@ void Membership::PassOnFailure(v1::Fault fault) const {
   group->SendFault(fault);
 }
 
-void Membership::Tally(Vote& vote, std::vector<Work>& pending) {
+void Membership::CollectVoteState(Vote& vote, std::vector<Work>& pending) {
   absl::ReleasableMutexLock lock(&mutex_);
   // Collectives of callbacks are not counted, because callbacks may have
   // progressed differently on each rank at the time of the vote.
-  if (!end_.has_value() && served_.expired())
+  if (!end_.has_value() && callback_parent_.expired())
     vote.submitted[join_state_.request.group()] =
         pending_works_.collectives_submitted();
   if (std::shared_ptr<PendingWork> last = pending_works_.last_collective())
@@ -301,7 +301,7 @@ void Membership::Tally(Vote& vote, std::vector<Work>& pending) {
   lock.Release();
   for (const std::weak_ptr<Membership>& child : children) {
     if (const std::shared_ptr<Membership> alive = child.lock())
-      alive->Tally(vote, pending);
+      alive->CollectVoteState(vote, pending);
   }
 }
 
@@ -310,7 +310,7 @@ absl::StatusOr<Decision> Membership::Commit(int64_t step, bool success) {
   MUSTER_RETURN_IF_ERROR(CheckState());
   Vote vote = {.step = step};
   std::vector<Work> pending;
-  Tally(vote, pending);
+  CollectVoteState(vote, pending);
   bool reported = false;
   for (const Work& work : success ? pending : std::vector<Work>()) {
     work.Wait(kCommitPatience).IgnoreError();

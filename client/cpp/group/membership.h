@@ -71,7 +71,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   explicit Membership(JoinState join_state);
 
   // Called when a pending work may have become ready to be sent to the worker.
-  virtual void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
+  virtual void SendReadyWorks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
   virtual void Await(PendingWork& work, absl::Time deadline) {
     work.WorkState::Await(deadline);
   }
@@ -135,7 +135,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   // For this group and all its subgroups, adds the number of submitted
   // collectives to `vote`, and the last pending collective to `pending`.
-  void Tally(Vote& vote, std::vector<Work>& pending);
+  void CollectVoteState(Vote& vote, std::vector<Work>& pending);
 
   const ForkGuard fork_guard_;
   std::shared_ptr<PrivateServers> private_servers_ ABSL_GUARDED_BY(mutex_);
@@ -154,7 +154,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   CallbackLists callback_lists_{join_state_};
   // If this is a subgroup for another group's callbacks, this points to that
   // group.
-  std::weak_ptr<Membership> served_;
+  std::weak_ptr<Membership> callback_parent_;
   CallbackGroups callback_groups_{*this};
   // The ticket of the callback that joined this group, if any. That callback's
   // collectives run directly in this group, like those of the program itself.

@@ -23,7 +23,7 @@ std::chrono::system_clock::time_point WallTime(absl::Time deadline) {
   return absl::ToChronoTime(absl::Now() + (deadline - Now()));
 }
 
-absl::Status Misfit() {
+absl::Status OutputMismatchError() {
   return absl::InternalError(
       "the worker sent outputs that do not fit the work");
 }
@@ -195,11 +195,11 @@ absl::Status CollectivesClient::Collect(const v1::Work& done,
     MUSTER_RETURN_IF_ERROR(work.AddOutput(model));
   }
   const TensorList outputs = work.Outputs();
-  if (std::ssize(outputs) != done.outputs_size()) return Misfit();
+  if (std::ssize(outputs) != done.outputs_size()) return OutputMismatchError();
   if (done.outputs_omitted()) return Download(done.id(), outputs);
   for (int i = 0; i < done.outputs_size(); ++i) {
     const std::string& data = done.outputs(i).data();
-    if (std::ssize(data) != outputs[i].bytes()) return Misfit();
+    if (std::ssize(data) != outputs[i].bytes()) return OutputMismatchError();
     outputs[i].Unpack(0, outputs[i].count(),
                       reinterpret_cast<const std::byte*>(data.data()));
   }
@@ -231,7 +231,7 @@ absl::Status CollectivesClient::Download(int64_t work_id,
                               return count == output.count();
                             })
              ? absl::OkStatus()
-             : Misfit();
+             : OutputMismatchError();
 }
 
 template <typename Request, typename Response>

@@ -34,7 +34,7 @@ class GrpcMembership final : public Membership {
         timeout_ns_(
             absl::ToInt64Nanoseconds(FromProto(seat().options().timeout()))) {
     absl::MutexLock lock(&leaving_);
-    leader_proxy_ = std::thread(&GrpcMembership::Follow, this);
+    follow_thread_ = std::thread(&GrpcMembership::Follow, this);
     // The worker reports works, and notices the rank's death, only once the
     // Follow stream is open.
     followed_.WaitForNotificationWithTimeout(kWorkerGrace);
@@ -47,7 +47,7 @@ class GrpcMembership final : public Membership {
  private:
   // There is nothing to do, because the sending thread watches `pending_works_`
   // itself.
-  void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) override {}
+  void SendReadyWorks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) override {}
 
   void SendTimeout(absl::Duration timeout) override {
     timeout_ns_ = absl::ToInt64Nanoseconds(timeout);
@@ -74,7 +74,7 @@ class GrpcMembership final : public Membership {
     }
     ended_.WaitForNotification();
     absl::MutexLock lock(&leaving_);
-    if (!keep_place && leader_proxy_.joinable()) leader_proxy_.join();
+    if (!keep_place && follow_thread_.joinable()) follow_thread_.join();
   }
 
   void SendOverdue() override {
@@ -252,7 +252,7 @@ class GrpcMembership final : public Membership {
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 
   absl::Mutex leaving_;
-  std::thread leader_proxy_ ABSL_GUARDED_BY(leaving_);
+  std::thread follow_thread_ ABSL_GUARDED_BY(leaving_);
 };
 
 }  // namespace

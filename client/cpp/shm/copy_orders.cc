@@ -8,8 +8,9 @@
 
 namespace muster {
 
-absl::Status CarryOut(const CopyOrder& order, absl::Span<const Tensor> tensors,
-                      absl::Span<std::byte> window) {
+absl::Status ExecuteCopyOrder(const CopyOrder& order,
+                              absl::Span<const Tensor> tensors,
+                              absl::Span<std::byte> window) {
   const int64_t first = order.first_element;
   const int64_t count = order.elements;
   // At least one of the source and the destination is a tensor, which gives the

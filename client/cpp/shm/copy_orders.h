@@ -12,8 +12,9 @@ namespace muster {
 
 // Performs a copy that the worker has requested for a call with these tensors.
 // Fails if the copy would exceed the bounds of the tensors or of the window.
-absl::Status CarryOut(const CopyOrder& order, absl::Span<const Tensor> tensors,
-                      absl::Span<std::byte> window);
+absl::Status ExecuteCopyOrder(const CopyOrder& order,
+                              absl::Span<const Tensor> tensors,
+                              absl::Span<std::byte> window);
 
 }  // namespace muster
 

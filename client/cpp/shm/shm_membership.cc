@@ -62,7 +62,7 @@ ShmMembership::ShmMembership(JoinState join_state, ShmConnection connection)
 
 // Submitting.
 
-void ShmMembership::Pump() {
+void ShmMembership::SendReadyWorks() {
   // A later work must not overtake the packet that aborts or leaves.
   for (const auto next :
        {&PendingWorks::NextCollective, &PendingWorks::NextTransfer}) {
@@ -128,7 +128,7 @@ void ShmMembership::SendLeaveAndWait(bool keep_place) {
 // If the worker has not read the transfer from the ring yet, it ignores this,
 // and the watching thread repeats it.
 void ShmMembership::SendOverdue() {
-  if (std::optional<Ping> ping = Reminder()) Tell(std::move(ping->packet));
+  if (std::optional<Ping> ping = MakePing()) Tell(std::move(ping->packet));
 }
 
 // Completing.
@@ -138,11 +138,11 @@ void ShmMembership::Await(PendingWork& work, absl::Time deadline) {
 
   ++shared_.waiters;
   uint32_t seen = shared_.events;
-  Reap();
+  ProcessRecords();
   for (Spinner spinner; !work.completed() && Now() < deadline;) {
     if (const uint32_t events = shared_.events; events != seen) {
       seen = events;
-      Reap();
+      ProcessRecords();
       spinner.Reset();
     } else if (!polls || !spinner.Spin()) {
       ++shared_.sleepers;
@@ -153,10 +153,10 @@ void ShmMembership::Await(PendingWork& work, absl::Time deadline) {
   // The worker sent no wake-up while this thread was counted as a waiter, so
   // check for new records once more.
   --shared_.waiters;
-  if (shared_.events != seen) Reap();
+  if (shared_.events != seen) ProcessRecords();
 }
 
-void ShmMembership::Reap() {
+void ShmMembership::ProcessRecords() {
   absl::MutexLock reaping(&reaping_);
   if (ended_.HasBeenNotified()) return;
   const absl::Status status =
@@ -177,12 +177,12 @@ void ShmMembership::Reap() {
                           ? "a rank could not allocate memory for an output: "
                           : "the channel to the worker is damaged: ",
                       status.message())),
-        /*worker_has_let_go=*/false);
+        /*worker_released_buffers=*/false);
   }
   absl::MutexLock lock(&mutex_);
   if (!end_.has_value() &&
       (pending_works_.has_unsent() || writer_.has_backlog()))
-    Pump();
+    SendReadyWorks();
 }
 
 absl::Status ShmMembership::Handle(const Record& record) {
@@ -199,7 +199,7 @@ absl::Status ShmMembership::Handle(const Record& record) {
   if (record.type != kEndRecord ||
       !fault.ParseFromString(std::string(record.body)))
     return Invalid("a record is malformed");
-  End(fault, /*worker_has_let_go=*/true);
+  End(fault, /*worker_released_buffers=*/true);
   return absl::OkStatus();
 }
 
@@ -212,7 +212,7 @@ absl::StatusOr<PendingWork*> ShmMembership::FindSent(uint64_t id) {
 absl::Status ShmMembership::Copy(const CopyOrder& order) {
   MUSTER_ASSIGN_OR_RETURN(const PendingWork* work, FindSent(order.work_id));
   MUSTER_RETURN_IF_ERROR(
-      CarryOut(order, work->tensors, absl::MakeSpan(shared_.window)));
+      ExecuteCopyOrder(order, work->tensors, absl::MakeSpan(shared_.window)));
   if (work->call.is_transfer()) {
     ++shared_.chunks_done;
     RingWorker();
@@ -233,7 +233,7 @@ absl::Status ShmMembership::Complete(const Success& success) {
     End(BlameWorker(v1::Fault::KIND_TIMEOUT,
                     "was frozen for so long that the rank revoked its access "
                     "to a shared buffer"),
-        /*worker_has_let_go=*/false);
+        /*worker_released_buffers=*/false);
     return absl::OkStatus();
   }
   const std::shared_ptr<PendingWork> work = pending_works_.Remove(*sent);
@@ -246,7 +246,7 @@ absl::Status ShmMembership::Complete(const Success& success) {
   return absl::OkStatus();
 }
 
-void ShmMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
+void ShmMembership::End(const v1::Fault& fault, bool worker_released_buffers) {
   absl::ReleasableMutexLock lock(&mutex_);
   if (end_.has_value()) return;
   const WorkList failed = MarkEnded(fault);
@@ -256,11 +256,11 @@ void ShmMembership::End(const v1::Fault& fault, bool worker_has_let_go) {
   // keeps the rank's place while the socket is open. Otherwise both sides are
   // shut down, and the worker treats the rank as dead.
   shutdown(connection_.socket->fd().get(),
-           worker_has_let_go ? SHUT_RD : SHUT_RDWR);
+           worker_released_buffers ? SHUT_RD : SHUT_RDWR);
 
   v1::Fault told = fault;
   if (const absl::Status status =
-          worker_has_let_go ? absl::OkStatus() : TakeBackBuffers(failed);
+          worker_released_buffers ? absl::OkStatus() : TakeBackBuffers(failed);
       !status.ok())
     absl::StrAppend(told.mutable_cause(),
                     ". The worker may still write to the shared tensors of the "
@@ -289,7 +289,7 @@ void ShmMembership::Watch() {
   absl::Duration interval = kBusyInterval;
   while (true) {
     shared_.bell_armed = 1;
-    Reap();
+    ProcessRecords();
     if (ended_.HasBeenNotified()) break;
     pollfd readable = {socket.get(), POLLIN};
     const bool timed_out =
@@ -299,9 +299,10 @@ void ShmMembership::Watch() {
     Fd unused;
     const absl::StatusOr<bool> received = ReceivePacket(socket, packet, unused);
     if (!received.ok()) {
-      GiveUp(v1::Fault::KIND_DEAD, "died",
-             /*worker_has_let_go=*/absl::IsUnavailable(received.status()));
-    } else if (const auto ping = *received ? std::nullopt : Reminder();
+      GiveUp(
+          v1::Fault::KIND_DEAD, "died",
+          /*worker_released_buffers=*/absl::IsUnavailable(received.status()));
+    } else if (const auto ping = *received ? std::nullopt : MakePing();
                !ping.has_value()) {
       silence = kNotAsked;
     } else if (silence == kNotAsked) {
@@ -309,7 +310,7 @@ void ShmMembership::Watch() {
       SendPacket(socket, ping->packet);
     } else if (timed_out && (silence += interval) >= ping->patience) {
       GiveUp(v1::Fault::KIND_TIMEOUT, "does not answer",
-             /*worker_has_let_go=*/false);
+             /*worker_released_buffers=*/false);
     }
 
     buffers_->Flush();
@@ -322,7 +323,7 @@ void ShmMembership::Watch() {
   buffers_->Close();
 }
 
-std::optional<ShmMembership::Ping> ShmMembership::Reminder() {
+std::optional<ShmMembership::Ping> ShmMembership::MakePing() {
   absl::MutexLock lock(&mutex_);
   const std::optional<PendingWorks::Overdue> overdue =
       pending_works_.FindOverdue(timeout());
@@ -343,11 +344,11 @@ std::optional<ShmMembership::Ping> ShmMembership::Reminder() {
 }
 
 void ShmMembership::GiveUp(v1::Fault::Kind kind, absl::string_view what,
-                           bool worker_has_let_go) {
+                           bool worker_released_buffers) {
   // First complete the works that the worker has already finished.
-  Reap();
+  ProcessRecords();
   absl::MutexLock reaping(&reaping_);
-  End(BlameWorker(kind, what), worker_has_let_go);
+  End(BlameWorker(kind, what), worker_released_buffers);
 }
 
 }  // namespace muster

@@ -32,7 +32,7 @@ class ShmMembership final : public Membership {
 
  private:
   // Submitting.
-  void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) override;
+  void SendReadyWorks() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) override;
   void RingWorker();
   void Tell(wire::v1::RankPacket packet);
   void SendTimeout(absl::Duration timeout) override;
@@ -44,7 +44,7 @@ class ShmMembership final : public Membership {
   // Completing.
   void Await(PendingWork& work, absl::Time deadline) override;
   void WakeWaiters() override;
-  void Reap();
+  void ProcessRecords();
   absl::Status Handle(const Record& record)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
   // Only the holder of `reaping_` removes a work, or touches the tensors of a
@@ -55,7 +55,7 @@ class ShmMembership final : public Membership {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
   absl::Status Complete(const Success& success)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
-  void End(const v1::Fault& fault, bool worker_has_let_go)
+  void End(const v1::Fault& fault, bool worker_released_buffers)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(reaping_);
 
   // Watching.
@@ -67,9 +67,9 @@ class ShmMembership final : public Membership {
   };
   // Returns the ping to send, or std::nullopt if the rank is not waiting for
   // the worker.
-  std::optional<Ping> Reminder();
+  std::optional<Ping> MakePing();
   void GiveUp(v1::Fault::Kind kind, absl::string_view what,
-              bool worker_has_let_go);
+              bool worker_released_buffers);
 
   const ShmConnection connection_;
   Channel& shared_;

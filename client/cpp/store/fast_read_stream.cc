@@ -10,7 +10,7 @@ namespace muster {
 constexpr absl::Duration kPatience = absl::Milliseconds(250);
 // After the coordinator has failed to answer in time, no new stream is opened
 // for this long.
-constexpr absl::Duration kRest = absl::Seconds(2);
+constexpr absl::Duration kBackoff = absl::Seconds(2);
 
 // Asynchronous, since only that API can limit the wait for one message.
 class FastReadStream::Stream {
@@ -80,11 +80,11 @@ v1::PeekResponse FastReadStream::Ask(const v1::PeekRequest& request,
   v1::PeekResponse response;
   if (fork_guard_.in_child() || !mutex_.TryLock()) return response;
   if (const absl::Time start = Now();
-      start >= rests_until_ &&
+      start >= backoff_until_ &&
       !(Open(cancellation) &&
         stream_->Exchange(request, response, cancellation))) {
     stream_ = nullptr;
-    if (Now() - start >= kPatience) rests_until_ = Now() + kRest;
+    if (Now() - start >= kPatience) backoff_until_ = Now() + kBackoff;
   }
   mutex_.Unlock();
   return response;

@@ -25,7 +25,7 @@ using RendezvousStub = v1::Rendezvous::Stub;
 constexpr int kFewRanks = 16;
 
 template <typename Request>
-Request About(const std::string& job, const std::string& group) {
+Request MeetingRequest(const std::string& job, const std::string& group) {
   Request request;
   request.set_job(job);
   // The prefix keeps meetings separate from the groups that run collectives.
@@ -35,7 +35,7 @@ Request About(const std::string& job, const std::string& group) {
 
 v1::JoinGroupRequest NewClaim(const std::string& job,
                               const std::string& group) {
-  auto request = About<v1::JoinGroupRequest>(job, group);
+  auto request = MeetingRequest<v1::JoinGroupRequest>(job, group);
   request.set_member_id(RandomId());
   request.mutable_process()->set_host(HostName());
   request.mutable_process()->set_pid(getpid());
@@ -48,7 +48,7 @@ v1::JoinGroupRequest NewClaim(const std::string& job,
 // case the generation has formed in the meantime.
 void Store::WithdrawClaim(const std::string& group,
                           const std::string& member_id) const {
-  auto request = About<v1::LeaveGroupRequest>(job_, group);
+  auto request = MeetingRequest<v1::LeaveGroupRequest>(job_, group);
   request.set_member_id(member_id);
   undo_queue_->Start([client = client_, request](absl::Duration timeout) {
     const absl::Status status =
@@ -64,7 +64,7 @@ absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
   undo_queue_->Await(timeout_, cancellation);
   MUSTER_RETURN_IF_ERROR(cancellation.status());
   const auto leave = [&](const std::string& member_id) {
-    auto request = About<v1::LeaveGroupRequest>(job_, group);
+    auto request = MeetingRequest<v1::LeaveGroupRequest>(job_, group);
     request.set_member_id(member_id);
     return client_
         ->Call(&RendezvousStub::AsyncLeaveGroup, request, timeout_,
@@ -94,8 +94,8 @@ absl::StatusOr<Store::Meeting> Store::Meet(const std::string& group, int size,
     MUSTER_ASSIGN_OR_RETURN(
         const v1::GetGroupResponse found,
         client_->Call(&RendezvousStub::AsyncGetGroup,
-                      About<v1::GetGroupRequest>(job_, group), timeout_,
-                      cancellation));
+                      MeetingRequest<v1::GetGroupRequest>(job_, group),
+                      timeout_, cancellation));
     const auto& waiting = found.group().waiting();
     const auto is_claimed = [&] {
       return std::binary_search(waiting.begin(), waiting.end(), request.rank());
@@ -134,7 +134,7 @@ absl::StatusOr<Store::Attendance> Store::Attend(
 
 absl::StatusOr<bool> Store::Poll(const std::string& group,
                                  const std::string& member_id) const {
-  auto request = About<v1::PollGroupRequest>(job_, group);
+  auto request = MeetingRequest<v1::PollGroupRequest>(job_, group);
   request.set_member_id(member_id);
   Cancellation cancellation(cancelled_);
   MUSTER_ASSIGN_OR_RETURN(const v1::PollGroupResponse news,
@@ -145,7 +145,7 @@ absl::StatusOr<bool> Store::Poll(const std::string& group,
 
 absl::Status Store::Retire(const std::string& group,
                            const std::string& member_id) const {
-  auto request = About<v1::LeaveGroupRequest>(job_, group);
+  auto request = MeetingRequest<v1::LeaveGroupRequest>(job_, group);
   request.set_member_id(member_id);
   request.set_finished(true);
   Cancellation cancellation(cancelled_);
@@ -157,8 +157,8 @@ absl::Status Store::Retire(const std::string& group,
 absl::StatusOr<int> Store::WaitingToMeet(const std::string& group) const {
   Cancellation cancellation(cancelled_);
   const absl::StatusOr<v1::GetGroupResponse> found = client_->Call(
-      &RendezvousStub::AsyncGetGroup, About<v1::GetGroupRequest>(job_, group),
-      timeout_, cancellation);
+      &RendezvousStub::AsyncGetGroup,
+      MeetingRequest<v1::GetGroupRequest>(job_, group), timeout_, cancellation);
   if (absl::IsNotFound(found.status())) return 0;
   MUSTER_RETURN_IF_ERROR(found.status());
   return found->group().waiting_size();

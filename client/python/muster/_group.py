@@ -14,7 +14,7 @@ from muster._library import Seconds, encode, lib, nanoseconds
 from muster._servers import identify_program
 from muster._submit import REDUCE_OPS, caller, pack
 from muster._views import DTYPES, View, split_evenly, view_of
-from muster._voting import Ballot
+from muster._voting import CommitVote
 from muster._work import Work
 
 # An Array is any object that supports the buffer protocol or DLPack. Arrays is one Array or a list
@@ -54,7 +54,7 @@ class Group:
         self._handle = handle
         self._owner = when_dropped(lib.group_free, handle)
         # The vote whose decision the program has not received yet.
-        self._ballot: Ballot | None = None
+        self._ballot: CommitVote | None = None
         self.rank: int = lib.group_rank(handle)
         self.size: int = lib.group_size(handle)
         self.generation: int = lib.group_generation(handle)
@@ -159,7 +159,7 @@ class Group:
         if not 0 <= index(step) < 2**63:
             raise ValueError(f"step is {step}; it must be from 0 to 2^63 - 1")
         _exiting.note_training(self)
-        ballot = self._ballot = self._ballot or Ballot(int(step), bool(success))
+        ballot = self._ballot = self._ballot or CommitVote(int(step), bool(success))
         ballot.check_step(step)
         try:
             self.why_not, self.should_grow = interruptibly(

@@ -10,7 +10,7 @@ from muster._library import lib
 Decision = tuple[Error | None, bool]
 
 
-class Ballot:
+class CommitVote:
     """One vote on a step. It cannot be withdrawn, because other ranks may have acted on it.
 
     If an exception interrupts the wait for the decision, the vote therefore continues. The next

@@ -30,19 +30,19 @@ void CopyRange(const KernelContext& context, absl::Span<const Copy> copies,
 
 }  // namespace
 
-Ends::Ends(const RankOperands& tensors) {
+FoldOperands::FoldOperands(const RankOperands& tensors) {
   for (const OperandList& list : tensors) {
     for (const Operand& operand : list) Add(operand);
   }
 }
 
-Ends::Ends(const RankOperands& tensors, size_t index) {
+FoldOperands::FoldOperands(const RankOperands& tensors, size_t index) {
   for (const OperandList& list : tensors) {
     if (index < list.size()) Add(list[index]);
   }
 }
 
-void Ends::Add(const Operand& operand) {
+void FoldOperands::Add(const Operand& operand) {
   count = operand.count;
   if (Reads(operand.access)) {
     inputs.push_back(operand.data);
@@ -54,15 +54,15 @@ void Ends::Add(const Operand& operand) {
   }
 }
 
-Ends Ends::Into(std::byte* array, DType dtype) const {
-  Ends ends = *this;
+FoldOperands FoldOperands::Into(std::byte* array, DType dtype) const {
+  FoldOperands ends = *this;
   ends.outputs = {array};
   ends.output_type = dtype;
   return ends;
 }
 
-Ends Ends::From(const std::byte* array, DType dtype) const {
-  Ends ends = *this;
+FoldOperands FoldOperands::From(const std::byte* array, DType dtype) const {
+  FoldOperands ends = *this;
   ends.inputs = {array};
   ends.input_type = dtype;
   return ends;
@@ -73,7 +73,8 @@ Reduction Reduction::Of(const Operator& op, Stack& stack, int64_t operands) {
           operands};
 }
 
-void Reduction::Run(const KernelContext& context, const Ends& ends) const {
+void Reduction::Run(const KernelContext& context,
+                    const FoldOperands& ends) const {
   if (ends.outputs.empty() || ends.count == 0) return;
   const Fold fold = {op,          ends.input_type, ends.output_type,
                      ends.inputs, ends.outputs,    divisor,

@@ -15,17 +15,17 @@ namespace muster {
 // The input and output arrays of a reduction or a copy. Add() lists an operand
 // as an input, an output or both, depending on its access. The arrays stay in
 // the order in which they were added.
-struct Ends {
-  Ends() = default;
-  explicit Ends(const RankOperands& tensors);
+struct FoldOperands {
+  FoldOperands() = default;
+  explicit FoldOperands(const RankOperands& tensors);
   // The tensor at `index` of each rank that has one.
-  Ends(const RankOperands& tensors, size_t index);
+  FoldOperands(const RankOperands& tensors, size_t index);
 
   void Add(const Operand& operand);
   // These return a copy in which `array` replaces all outputs (Into) or all
   // inputs (From).
-  Ends Into(std::byte* array, DType dtype) const;
-  Ends From(const std::byte* array, DType dtype) const;
+  FoldOperands Into(std::byte* array, DType dtype) const;
+  FoldOperands From(const std::byte* array, DType dtype) const;
 
   absl::InlinedVector<const std::byte*, 8> inputs;
   absl::InlinedVector<std::byte*, 8> outputs;
@@ -52,7 +52,7 @@ struct Reduction {
   Reduction Between() const { return First().Last(); }
 
   // Folds the inputs into the outputs, on several cores if that is faster.
-  void Run(const KernelContext& context, const Ends& ends) const;
+  void Run(const KernelContext& context, const FoldOperands& ends) const;
 
   ReduceOp op;
   double factor = 1;

@@ -13,7 +13,7 @@ absl::Status AllReduceNarrowed(const Operator& op, KeySet keys, Stack& stack) {
   const KernelContext& context = ContextOf(stack);
   const Reduction reduction = Reduction::Of(
       op, stack, context.layout.size() * std::ssize(context.call.operands));
-  const Ends ranks(TensorsOf(stack, 0));
+  const FoldOperands ranks(TensorsOf(stack, 0));
   Operand narrow = {nullptr,
                     ranks.count,
                     *context.call.wire_dtype(),

@@ -110,15 +110,15 @@ absl::Status ReduceCoalesced(const Operator& op, KeySet /*keys*/,
     MUSTER_ASSIGN_OR_RETURN(flat.data, Scratch(context, flat.bytes()));
     const auto each = [&](auto step) {
       for (std::byte* part = flat.data; const size_t index : entry.second) {
-        step(Ends(tensors, index), part);
+        step(FoldOperands(tensors, index), part);
         part += tensors[0][index].count * SizeOf(flat.dtype);
       }
     };
-    each([&](const Ends& ends, std::byte* part) {
+    each([&](const FoldOperands& ends, std::byte* part) {
       reduction.First().Run(context, ends.Into(part, flat.dtype));
     });
     GlooAllReduce(context, flat, reduction.Between().op);
-    each([&](const Ends& ends, std::byte* part) {
+    each([&](const FoldOperands& ends, std::byte* part) {
       reduction.Last().Run(context, ends.From(part, flat.dtype));
     });
   }
@@ -156,8 +156,8 @@ absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
     // The padding is sent too, so clear it to avoid leaking another job's data.
     std::fill_n(to + partial_bytes(part) - 8, 8, std::byte{0});
     reduction.First().Run(
-        context,
-        Ends(inputs, index).Into(to, AccumulatorOf(part.dtype, reduction.op)));
+        context, FoldOperands(inputs, index)
+                     .Into(to, AccumulatorOf(part.dtype, reduction.op)));
     to += partial_bytes(part);
   }
   GlooAllToAll(context, sent, received);
@@ -167,7 +167,7 @@ absl::Status ReduceScatter(const Operator& op, KeySet /*keys*/, Stack& stack) {
     if (worker_of(index) != layout.self) continue;
     const Operand& output = TensorsOf(stack, kOutputs)[layout.LocalIndex(
         static_cast<int>(index % layout.size()))][index / layout.size()];
-    Ends ends;
+    FoldOperands ends;
     for (std::byte*& from : next)
       ends.Add({std::exchange(from, from + partial_bytes(output)), output.count,
                 AccumulatorOf(output.dtype, reduction.op)});

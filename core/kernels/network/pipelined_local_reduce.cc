@@ -25,11 +25,11 @@ class PipelinedLocalReduce::Buffer final
     pipeline_.Fill(range);
     inner_->send(peer, slot, offset, bytes);
     pipeline_.FillAhead(range.second - range.first);
-    if (pipeline_.barrier_) pipeline_.final_.push_back(range);
+    if (pipeline_.receiving_results_) pipeline_.final_.push_back(range);
   }
 
   void recv(int peer, uint64_t slot, size_t offset, size_t bytes) override {
-    if (!std::exchange(pipeline_.barrier_, true))
+    if (!std::exchange(pipeline_.receiving_results_, true))
       pipeline_.Fill({0, pipeline_.array_.count});
     awaited_[peer].push_back(RangeOf(offset, bytes));
     inner_->recv(peer, slot, offset, bytes);
@@ -86,7 +86,7 @@ PipelinedLocalReduce::MakeBuffer(gloo::Context& context) {
 
 void PipelinedLocalReduce::BeforeCombining(const std::byte* start,
                                            int64_t count) {
-  if (barrier_)
+  if (receiving_results_)
     throw std::logic_error(
         "Gloo combined data after it had received final results, which a "
         "pipelined allreduce does not support");

@@ -61,7 +61,7 @@ class PipelinedLocalReduce {
   const LocalPhases& phases_;
   const int64_t block_;
   std::vector<bool> filled_;
-  bool barrier_ = false;
+  bool receiving_results_ = false;
   std::vector<Range> final_;
   std::vector<Range> unspread_;
 };

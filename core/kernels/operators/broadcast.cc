@@ -16,7 +16,7 @@ enum { kRootRank, kRootTensor };
 int Root(const Call& call) { return static_cast<int>(call.scalars[kRootRank]); }
 
 // Adds a copy from the only input to each output.
-void AddCopies(const Ends& ends, Copies& copies) {
+void AddCopies(const FoldOperands& ends, Copies& copies) {
   for (std::byte* output : ends.outputs)
     copies.push_back(
         {ends.inputs[0], output, ends.count * SizeOf(ends.input_type)});
@@ -24,7 +24,7 @@ void AddCopies(const Ends& ends, Copies& copies) {
 
 absl::Status CopyOne(const Operator& op, KeySet /*keys*/, Stack& stack) {
   Copies copies;
-  AddCopies(Ends(TensorsOf(stack, 0)), copies);
+  AddCopies(FoldOperands(TensorsOf(stack, 0)), copies);
   CopyAll(ContextOf(stack), std::move(copies));
   return ReturnOutputs(op, stack);
 }
@@ -32,7 +32,7 @@ absl::Status CopyOne(const Operator& op, KeySet /*keys*/, Stack& stack) {
 absl::Status CopyEach(const Operator& op, KeySet /*keys*/, Stack& stack) {
   Copies copies;
   for (size_t index = 0; index < ContextOf(stack).call.operands.size(); ++index)
-    AddCopies(Ends(TensorsOf(stack, 0), index), copies);
+    AddCopies(FoldOperands(TensorsOf(stack, 0), index), copies);
   CopyAll(ContextOf(stack), std::move(copies));
   return ReturnOutputs(op, stack);
 }

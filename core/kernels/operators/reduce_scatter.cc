@@ -23,8 +23,8 @@ absl::Status FoldOwnParts(const Operator& op, KeySet /*keys*/, Stack& stack) {
   for (const int rank : context.layout.local_ranks()) {
     const OperandList& outputs = TensorsOf(stack, kOutputs)[rank];
     for (size_t index = 0; index < outputs.size(); ++index) {
-      Ends ends(TensorsOf(stack, kInputs),
-                index * context.layout.size() + rank);
+      FoldOperands ends(TensorsOf(stack, kInputs),
+                        index * context.layout.size() + rank);
       ends.Add(outputs[index]);
       reduction.Run(context, ends);
     }

@@ -43,7 +43,7 @@ absl::Status FoldAll(const Operator& op, KeySet /*keys*/, Stack& stack) {
   const KernelContext& context = ContextOf(stack);
   Reduction::Of(op, stack,
                 context.layout.size() * std::ssize(context.call.operands))
-      .Run(context, Ends(TensorsOf(stack, 0)));
+      .Run(context, FoldOperands(TensorsOf(stack, 0)));
   return ReturnOutputs(op, stack);
 }
 
@@ -51,7 +51,7 @@ absl::Status FoldEach(const Operator& op, KeySet /*keys*/, Stack& stack) {
   const KernelContext& context = ContextOf(stack);
   const Reduction reduction = Reduction::Of(op, stack, context.layout.size());
   for (size_t index = 0; index < context.call.operands.size(); ++index)
-    reduction.Run(context, Ends(TensorsOf(stack, 0), index));
+    reduction.Run(context, FoldOperands(TensorsOf(stack, 0), index));
   return ReturnOutputs(op, stack);
 }
 

@@ -9,7 +9,7 @@ namespace muster {
 
 constexpr size_t kMaxLinksPerPeer = 4;
 
-Mesh::Mesh(EventLoop& loop, PeerPort& port, Directory directory,
+Mesh::Mesh(EventLoop& loop, PeerPort& port, PeerDirectory directory,
            const DataTransport::Factory& make_data_transport,
            Listener& listener)
     : loop_(loop),
@@ -32,13 +32,13 @@ void Mesh::Spread(const wire::v1::PeerMessage& message) {
   for (const int peer : Neighbours()) Send(peer, message);
 }
 
-void Mesh::Close(const wire::v1::PeerMessage& last_words) {
+void Mesh::Close(const wire::v1::PeerMessage& final_message) {
   for (const int peer : Neighbours()) Connect(peer);
-  const std::string bytes = last_words.SerializeAsString();
+  const std::string bytes = final_message.SerializeAsString();
   for (auto& [peer, links] : std::exchange(links_, {})) {
     for (auto& link : links) port_.Dismiss(std::move(link), bytes);
   }
-  port_.Close(directory_.identity.generation_id(), last_words);
+  port_.Close(directory_.identity.generation_id(), final_message);
 }
 
 std::vector<int> Mesh::Neighbours() const {
@@ -55,8 +55,9 @@ std::vector<int> Mesh::Neighbours() const {
 
 Link& Mesh::LinkTo(int peer) {
   if (const auto& links = links_[peer]; !links.empty()) return *links.front();
-  return AddLink(peer, directory_.Dial(peer),
-                 directory_.Greeting(peer, wire::v1::Handshake::LANE_CONTROL));
+  return AddLink(
+      peer, directory_.Dial(peer),
+      directory_.EncodeHandshake(peer, wire::v1::Handshake::LANE_CONTROL));
 }
 
 Link& Mesh::AddLink(int peer, absl::StatusOr<Stream> stream,

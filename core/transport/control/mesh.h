@@ -33,7 +33,7 @@ class Mesh {
     virtual void OnLost(int peer, bool was_up, const absl::Status& error) = 0;
   };
 
-  Mesh(EventLoop& loop, PeerPort& port, Directory directory,
+  Mesh(EventLoop& loop, PeerPort& port, PeerDirectory directory,
        const DataTransport::Factory& make_data_transport, Listener& listener);
 
   int self() const { return directory_.self(); }
@@ -55,9 +55,10 @@ class Mesh {
   // some are dead.
   void Spread(const wire::v1::PeerMessage& message);
 
-  // Spreads `last_words`, and sends them on every connection before closing it,
-  // so that no peer mistakes the end for a death. This must be the last call.
-  void Close(const wire::v1::PeerMessage& last_words);
+  // Spreads `final_message`, and sends them on every connection before closing
+  // it, so that no peer mistakes the end for a death. This must be the last
+  // call.
+  void Close(const wire::v1::PeerMessage& final_message);
 
  private:
   Link& LinkTo(int peer);
@@ -69,7 +70,7 @@ class Mesh {
 
   EventLoop& loop_;
   PeerPort& port_;
-  Directory directory_;
+  PeerDirectory directory_;
   Listener& listener_;
   const std::unique_ptr<DataTransport> data_;
   // A peer has two links if both sides connected at once. Sending uses the

@@ -38,10 +38,10 @@ void PeerPort::Open(const wire::v1::Handshake& identity, Handler handler) {
 }
 
 void PeerPort::Close(const std::string& generation_id,
-                     const wire::v1::PeerMessage& last_words) {
+                     const wire::v1::PeerMessage& final_message) {
   Route& route = routes_[generation_id];
   route.handler = nullptr;
-  route.last_words = last_words.SerializeAsString();
+  route.final_message = final_message.SerializeAsString();
   closed_.push_back(generation_id);
   if (closed_.size() > kMaxClosedRoutes) {
     routes_.erase(closed_.front());
@@ -49,16 +49,16 @@ void PeerPort::Close(const std::string& generation_id,
   }
 }
 
-wire::v1::PeerMessage PeerPort::LastWords(
+wire::v1::PeerMessage PeerPort::FinalMessage(
     const std::string& generation_id) const {
   wire::v1::PeerMessage message;
   if (Knows(generation_id))
-    message.ParseFromString(routes_.at(generation_id).last_words);
+    message.ParseFromString(routes_.at(generation_id).final_message);
   return message;
 }
 
 void PeerPort::Dismiss(std::unique_ptr<Link> link,
-                       absl::string_view last_words) {
+                       absl::string_view final_message) {
   const uint64_t id = next_id_++;
   const auto forget = [this, id] {
     loop_.Post([this, id] { dismissed_.erase(id); });
@@ -66,7 +66,7 @@ void PeerPort::Dismiss(std::unique_ptr<Link> link,
   if (link->ended()) {
     forget();
   } else {
-    link->Send(kMessageFrame, last_words);
+    link->Send(kMessageFrame, final_message);
     link->Close(forget);
   }
   dismissed_[id] = std::move(link);
@@ -124,7 +124,7 @@ void PeerPort::TryToRoute(uint64_t id) {
   } else if (handshake.lane() == wire::v1::Handshake::LANE_CONTROL) {
     Dismiss(std::make_unique<Link>(loop_, std::move(caller->stream), "",
                                    Link::Callbacks()),
-            route.last_words);
+            route.final_message);
   }
 }
 

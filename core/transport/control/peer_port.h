@@ -44,9 +44,9 @@ class PeerPort {
   // Starts passing connections whose handshake matches `identity` to `handler`.
   void Open(const wire::v1::Handshake& identity, Handler handler);
   // Stops passing on the generation's connections. Later callers are sent
-  // `last_words` instead.
+  // `final_message` instead.
   void Close(const std::string& generation_id,
-             const wire::v1::PeerMessage& last_words);
+             const wire::v1::PeerMessage& final_message);
   // Whether the generation is open or was closed recently.
   bool Knows(const std::string& generation_id) const {
     return routes_.contains(generation_id);
@@ -54,11 +54,11 @@ class PeerPort {
 
   // The message that was passed to Close(), if the generation was closed
   // recently.
-  wire::v1::PeerMessage LastWords(const std::string& generation_id) const;
+  wire::v1::PeerMessage FinalMessage(const std::string& generation_id) const;
 
-  // Sends `last_words`, a serialized PeerMessage, and closes the link. The port
-  // owns the link until it has closed.
-  void Dismiss(std::unique_ptr<Link> link, absl::string_view last_words);
+  // Sends `final_message`, a serialized PeerMessage, and closes the link. The
+  // port owns the link until it has closed.
+  void Dismiss(std::unique_ptr<Link> link, absl::string_view final_message);
   // Whether all dismissed links have closed.
   bool quiet() const { return dismissed_.empty(); }
 
@@ -67,7 +67,7 @@ class PeerPort {
     wire::v1::Handshake identity;
     // Null once closed.
     Handler handler;
-    std::string last_words;
+    std::string final_message;
   };
   struct Caller {
     Stream stream;

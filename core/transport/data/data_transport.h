@@ -42,7 +42,7 @@ class DataTransport {
   // Makes the transport of a generation. The directory outlives every call but
   // the destructor.
   using Factory =
-      std::function<std::unique_ptr<DataTransport>(const Directory&)>;
+      std::function<std::unique_ptr<DataTransport>(const PeerDirectory&)>;
 
   virtual ~DataTransport() = default;
 

@@ -27,7 +27,7 @@ absl::StatusOr<Election::Outcome> Election::Poll(
                      " to ", kStorageVersion));
 
   const Etcd::Entry& leader = EntryAt(found, 1);
-  if (leader.key().empty()) return Stand(self(), format);
+  if (leader.key().empty()) return Campaign(self(), format);
   Outcome outcome;
   if (leader.lease() == lease_) {
     Resign();
@@ -37,8 +37,8 @@ absl::StatusOr<Election::Outcome> Election::Poll(
   return outcome;
 }
 
-absl::StatusOr<Election::Outcome> Election::Stand(const wire::v1::Leader& self,
-                                                  const Etcd::Entry& format) {
+absl::StatusOr<Election::Outcome> Election::Campaign(
+    const wire::v1::Leader& self, const Etcd::Entry& format) {
   MUSTER_ASSIGN_OR_RETURN(lease_, client_.Grant(options_.lease, kLimit));
   const std::string id = RandomId();
   Etcd::Transaction claim;

@@ -36,8 +36,8 @@ class Election {
   absl::StatusOr<Outcome> Poll(absl::FunctionRef<wire::v1::Leader()> self);
 
  private:
-  absl::StatusOr<Outcome> Stand(const wire::v1::Leader& self,
-                                const Etcd::Entry& format);
+  absl::StatusOr<Outcome> Campaign(const wire::v1::Leader& self,
+                                   const Etcd::Entry& format);
   void Resign();
 
   const EtcdOptions options_;

@@ -82,7 +82,7 @@ absl::Status Replica::Lead(Term& term) {
   });
   while (loading.wait_for(absl::ToChronoNanoseconds(kPollInterval)) !=
          std::future_status::ready)
-    Tend(term);
+    CheckTerm(term);
   absl::StatusOr<std::unique_ptr<Leader>> loaded = loading.get();
   if (absl::IsDataLoss(loaded.status())) return loaded.status();
   if (!loaded.ok()) {
@@ -97,7 +97,7 @@ absl::Status Replica::Lead(Term& term) {
   Log(LogLevel::kInfo, "this replica leads");
 
   absl::Status end;
-  while ((end = term.AwaitEnd(kPollInterval)).ok()) Tend(term);
+  while ((end = term.AwaitEnd(kPollInterval)).ok()) CheckTerm(term);
   Log(LogLevel::kWarning,
       "this replica is no longer the leader: ", end.message());
   leader->Stop();
@@ -109,7 +109,7 @@ absl::Status Replica::Lead(Term& term) {
   return absl::OkStatus();
 }
 
-void Replica::Tend(Term& term) const {
+void Replica::CheckTerm(Term& term) const {
   term.EndIfCutOff();
   if (stopping_.HasBeenNotified())
     term.End(absl::UnavailableError("the coordinator is stopping"));

@@ -24,12 +24,12 @@ class Replica {
   // null when the term ends.
   using OnLead = std::function<void(Leader*)>;
 
-  // `options` must outlive the replica. By the time Stand() is called, it must
-  // contain the actual ports in place of port 0.
+  // `options` must outlive the replica. By the time Campaign() is called, it
+  // must contain the actual ports in place of port 0.
   static absl::StatusOr<std::unique_ptr<Replica>> Listen(
       CoordinatorOptions& options, OnLead on_lead);
   // Starts to take part in elections.
-  void Stand() { thread_ = std::thread(&Replica::Run, this); }
+  void Campaign() { thread_ = std::thread(&Replica::Run, this); }
   // If this replica is the leader, another one takes over immediately.
   ~Replica();
 
@@ -50,7 +50,7 @@ class Replica {
   absl::Status TakeTurn(Election& election);
   absl::Status Lead(Term& term);
 
-  void Tend(Term& term) const;
+  void CheckTerm(Term& term) const;
   void Follow(const absl::StatusOr<wire::v1::Leader>& leader);
   // Returns the leader's address, or an error if the leader has different token
   // or TLS settings. This replica counts as ready even then. Otherwise a

@@ -60,19 +60,19 @@ void DiagnosisRound::Begin(absl::Duration answer_time) {
   round_ = static_cast<int64_t>(machines_.NewId());
   round_start_ = now;
   deadline_ = now + answer_time;
-  CallRoll(/*first=*/true);
+  SendStatusRequests(/*first=*/true);
 }
 
 void DiagnosisRound::OnTimer() {
   if (round_ == 0) return Begin(kAnswerTime);
   if (Now() >= deadline_) return Conclude();
-  CallRoll(/*first=*/false);
+  SendStatusRequests(/*first=*/false);
 }
 
 // Sends the status request to all workers, or on a repeat to those that have
 // not answered. Such a worker may have been reconnecting, or may have lost its
 // lease in the meantime.
-void DiagnosisRound::CallRoll(bool first) {
+void DiagnosisRound::SendStatusRequests(bool first) {
   std::vector<WorkerStream> streams;
   machines_.Apply<DurableState>([&](const DurableState& state, Step&) {
     absl::flat_hash_set<std::string> serving;
@@ -103,8 +103,8 @@ void DiagnosisRound::CallRoll(bool first) {
   timer_.FireBy(std::min(deadline_, Now() + 3 * kPause));
 }
 
-void DiagnosisRound::Hear(const std::string& incarnation,
-                          v1::StatusReply answer) {
+void DiagnosisRound::OnStatusReply(const std::string& incarnation,
+                                   v1::StatusReply answer) {
   if (answer.question().id() != round_ || silent_.erase(incarnation) == 0)
     return;
   for (v1::GenerationStatus& status : *answer.mutable_generations())
@@ -177,7 +177,7 @@ void DiagnosisRound::Conclude() {
     if (requester.patience == kPatience)
       memory_.Note(diagnosis.verdict, snapshot);
     requester.reply(
-        memory_.InHindsight(std::move(diagnosis.verdict), snapshot));
+        memory_.PreferStall(std::move(diagnosis.verdict), snapshot));
     return true;
   });
   if (!requesters_.empty()) timer_.FireBy(Now() + kPause);

@@ -34,7 +34,7 @@ class DiagnosisRound {
   // with it within half a second.
   void Explain(v1::Overdue overdue);
   // Handles a worker's reply to the status request.
-  void Hear(const std::string& incarnation, v1::StatusReply answer);
+  void OnStatusReply(const std::string& incarnation, v1::StatusReply answer);
 
   bool busy() const { return !requesters_.empty() || !overdue_.empty(); }
   const StallMemory& memory() const { return memory_; }
@@ -48,7 +48,7 @@ class DiagnosisRound {
 
   void Begin(absl::Duration answer_time);
   void OnTimer();
-  void CallRoll(bool first);
+  void SendStatusRequests(bool first);
   void Conclude();
   JobSnapshot TakeSnapshot();
   void EndOverdue(const JobSnapshot& snapshot);

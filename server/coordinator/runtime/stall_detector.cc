@@ -22,7 +22,7 @@ constexpr absl::Duration kLookInterval = absl::Seconds(10);
 StallDetector::StallDetector(Machines& machines, absl::Duration stall_time)
     : machines_(machines),
       stall_time_(stall_time),
-      patrol_timer_(loop_, [this] { Patrol(); }),
+      patrol_timer_(loop_, [this] { CheckJobs(); }),
       thread_([this] {
         patrol_timer_.FireBy(Now() + kPatrolInterval);
         loop_.Run();
@@ -41,7 +41,7 @@ void StallDetector::Stop() {
   cases_.clear();
 }
 
-StallDetector::Case& StallDetector::CaseOf(const std::string& job) {
+StallDetector::JobState& StallDetector::CaseOf(const std::string& job) {
   return cases_.try_emplace(job, loop_, machines_, job).first->second;
 }
 
@@ -77,7 +77,7 @@ void StallDetector::Receive(const std::string& incarnation,
                 answer = std::move(*message.mutable_status_reply())]() mutable {
       if (const auto open = cases_.find(answer.question().job());
           open != cases_.end())
-        open->second.round.Hear(incarnation, std::move(answer));
+        open->second.round.OnStatusReply(incarnation, std::move(answer));
     });
   }
 }
@@ -117,9 +117,9 @@ std::set<std::string> StallDetector::FindWaiting() {
   return waiting;
 }
 
-void StallDetector::Patrol() {
+void StallDetector::CheckJobs() {
   const std::set<std::string> waiting = FindWaiting();
-  for (const std::string& job : waiting) Look(job);
+  for (const std::string& job : waiting) Diagnose(job);
   std::map<std::string, absl::Time> stalls;
   for (auto& [job, open] : cases_) {
     if (const auto since = open.round.memory().stuck_since();
@@ -134,8 +134,8 @@ void StallDetector::Patrol() {
   stalls_ = std::move(stalls);
 }
 
-void StallDetector::Look(const std::string& job) {
-  Case& open = CaseOf(job);
+void StallDetector::Diagnose(const std::string& job) {
+  JobState& open = CaseOf(job);
   const auto stuck_for = [&open](absl::Time time) {
     return time - open.round.memory().stuck_since().value_or(time);
   };

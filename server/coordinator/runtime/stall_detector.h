@@ -35,8 +35,8 @@ class StallDetector {
   void Stop();
 
  private:
-  struct Case {
-    Case(EventLoop& loop, Machines& machines, const std::string& job)
+  struct JobState {
+    JobState(EventLoop& loop, Machines& machines, const std::string& job)
         : round(loop, machines, job) {}
 
     DiagnosisRound round;
@@ -45,16 +45,16 @@ class StallDetector {
     std::optional<std::string> logged;
   };
 
-  Case& CaseOf(const std::string& job);
+  JobState& CaseOf(const std::string& job);
   // Returns the jobs in which something has waited long enough for a diagnosis.
   std::set<std::string> FindWaiting();
-  void Patrol();
-  void Look(const std::string& job);
+  void CheckJobs();
+  void Diagnose(const std::string& job);
 
   Machines& machines_;
   const absl::Duration stall_time_;
   EventLoop loop_;
-  std::map<std::string, Case> cases_;
+  std::map<std::string, JobState> cases_;
   EventLoop::Timer patrol_timer_;
   mutable absl::Mutex mutex_;
   std::map<std::string, absl::Time> stalls_ ABSL_GUARDED_BY(mutex_);

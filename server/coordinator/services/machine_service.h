@@ -36,7 +36,7 @@ inline constexpr bool kInspects =
 // The access that a request requires. A request that is not listed here counts
 // as a write. A write that names no job requires an administrator's token.
 template <typename Request>
-inline constexpr RequiredAccess kNeedOf =
+inline constexpr RequiredAccess kRequiredAccess =
     kIsOneOf<Request, v1::ListOperatorsRequest, v1::ExplainRequest>
         ? RequiredAccess::kCatalog
     : kInspects<Request> ||
@@ -134,7 +134,7 @@ class MachineService : public Service::CallbackService {
     // requires access to the whole cluster.
     constexpr bool kOfCluster = std::is_same_v<Request, v1::CallRequest>;
     MUSTER_RETURN_IF_ERROR(
-        permissions->Allows(kNeedOf<Request>, kOfCluster ? "" : job));
+        permissions->Allows(kRequiredAccess<Request>, kOfCluster ? "" : job));
     MUSTER_ASSIGN_OR_RETURN(entry,
                             machines_.calls().Open(job, !kInspects<Request>));
     entry->Hold(static_cast<int64_t>(request.ByteSizeLong()));

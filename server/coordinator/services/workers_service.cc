@@ -25,15 +25,15 @@ class WorkerConnection final : public Reactor {
   static Reactor* Start(Machines& machines, StallDetector& stall_detector,
                         std::shared_ptr<WorkerMessages> messages,
                         const absl::Status& admitted) {
-    const auto attachment = std::make_shared<WorkerConnection>(
+    const auto connection = std::make_shared<WorkerConnection>(
         machines, stall_detector, std::move(messages));
-    attachment->self_ = attachment;
+    connection->self_ = connection;
     if (admitted.ok()) {
-      attachment->StartRead(&attachment->bytes_);
+      connection->StartRead(&connection->bytes_);
     } else {
-      attachment->Close(admitted);
+      connection->Close(admitted);
     }
-    return attachment.get();
+    return connection.get();
   }
 
   WorkerConnection(Machines& machines, StallDetector& stall_detector,

@@ -16,9 +16,9 @@ Layout LayoutOf(const v1::Generation& generation, int self) {
   return layout;
 }
 
-Directory DirectoryOf(const v1::AttachResponse::Assignment& assignment,
-                      int self) {
-  Directory directory;
+PeerDirectory DirectoryOf(const v1::AttachResponse::Assignment& assignment,
+                          int self) {
+  PeerDirectory directory;
   directory.identity.set_job(assignment.group().job());
   directory.identity.set_group(assignment.group().name());
   directory.identity.set_generation_id(assignment.group().generation().id());

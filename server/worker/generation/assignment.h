@@ -11,8 +11,8 @@ namespace muster {
 // generation.
 
 Layout LayoutOf(const v1::Generation& generation, int self);
-Directory DirectoryOf(const v1::AttachResponse::Assignment& assignment,
-                      int self);
+PeerDirectory DirectoryOf(const v1::AttachResponse::Assignment& assignment,
+                          int self);
 v1::Seat SeatOf(const v1::Group& group, const Layout& layout, int rank);
 
 }  // namespace muster

@@ -46,7 +46,7 @@ Generation::Generation(const WorkerContext& worker_context,
                     failures_.OnTransferTimeout(fault, timeout,
                                                 /*held_back=*/false, Now());
                   },
-                  [this] { reporter_.NoteNews(Now()); }}),
+                  [this] { reporter_.ScheduleReport(Now()); }}),
       reporter_({worker_context.loop, log_, executor_,
                  [this](v1::Report& report) { transfers_.AddTo(report); },
                  worker_context.tell_coordinator}),
@@ -77,7 +77,7 @@ v1::Seat Generation::SeatOf(int rank) const {
 void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {
   const absl::Time now = submission->time;
   deadline_timer_.FireBy(now + submission->call.timeout.value_or(timeout_));
-  reporter_.NoteNews(now);
+  reporter_.ScheduleReport(now);
   const size_t local = layout_.LocalIndex(rank);
   if (!submission->call.is_transfer())
     return executor_.Submit(local, std::move(submission));
@@ -113,7 +113,7 @@ void Generation::OnRetired(Executor::Retired collective) {
                 succeeded);
   }
   if (!queue().empty()) deadline_timer_.FireBy(end + timeout_);
-  reporter_.NoteNews(end);
+  reporter_.ScheduleReport(end);
 }
 
 FailureMachine::Progress Generation::progress() const {

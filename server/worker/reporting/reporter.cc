@@ -25,10 +25,10 @@ void Reporter::Finish(const v1::Fault& fault) {
 }
 
 void Reporter::SendRoutine() {
-  if (!setting_.log.PutsOffPending())
+  if (!setting_.log.DefersPending())
     return Send(&setting_.executor.queue(), nullptr);
   Send(nullptr, nullptr);
-  if (!setting_.executor.queue().empty()) NoteNews(Now());
+  if (!setting_.executor.queue().empty()) ScheduleReport(Now());
 }
 
 void Reporter::Send(const WorkQueue* pending, const v1::Fault* fault) {

@@ -27,7 +27,7 @@ class Reporter {
 
   // Called when a work is submitted or ends. Schedules a report within the
   // log's report interval.
-  void NoteNews(absl::Time now) {
+  void ScheduleReport(absl::Time now) {
     if (!finished_) timer_.FireBy(now + setting_.log.report_interval());
   }
   // If a report is scheduled, sends it now, including the pending works.

@@ -34,12 +34,12 @@ WorkLog::WorkLog(const v1::Group& group, const Layout& layout,
       layout_(layout),
       worker_(std::move(worker)),
       report_interval_(std::max(report_interval, kLeastReportInterval)),
-      thinning_(report_interval_ / kLeastReportInterval),
+      detail_divisor_(report_interval_ / kLeastReportInterval),
       enabled_(enabled),
       start_(Now()),
       last_report_(start_),
       ranks_(layout.local_ranks().size()),
-      allowance_(kBurst / thinning_) {}
+      allowance_(kBurst / detail_divisor_) {}
 
 void WorkLog::Note(size_t local, int64_t sequence_number,
                    std::unique_ptr<Submission> work, const Times& times,
@@ -218,9 +218,9 @@ v1::Report WorkLog::MakeReport(const WorkQueue* pending, bool head_is_running,
 
   const size_t earned = kPerReport *
                         std::max<int64_t>(1, since_last / report_interval_) /
-                        thinning_;
+                        detail_divisor_;
   allowance_ =
-      std::min(kBurst / thinning_,
+      std::min(kBurst / detail_divisor_,
                allowance_ - std::min(allowance_, unsent_.size()) + earned);
   stride_ = std::exchange(works_since_report_, 0) > kBurst
                 ? std::max<int64_t>(1, stride_ / 2)

@@ -63,8 +63,8 @@ class WorkLog {
   // Whether a routine report should leave out the pending works, in which case
   // another report must follow. This is true in a large cluster while works are
   // finishing, because pending works would then make up most of each report.
-  bool PutsOffPending() const {
-    return thinning_ > 1 && works_since_report_ > 0;
+  bool DefersPending() const {
+    return detail_divisor_ > 1 && works_since_report_ > 0;
   }
   // Builds a report of the works that have ended since the last report. If
   // `pending` is not null, the report also includes its first works. `fault` is
@@ -134,7 +134,7 @@ class WorkLog {
   const absl::Duration report_interval_;
   // The report interval as a multiple of the minimum. The number of works that
   // are reported in detail is divided by this factor.
-  const size_t thinning_;
+  const size_t detail_divisor_;
   const bool enabled_;
   const absl::Time start_;
   absl::Time last_report_;

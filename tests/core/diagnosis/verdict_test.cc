@@ -39,8 +39,8 @@ class VerdictTest : public testing::Test {
     return group;
   }
 
-  void Stand(const std::string& group, int rank, const std::string& text,
-             const std::string& more = "") {
+  void AddStatus(const std::string& group, int rank, const std::string& text,
+                 const std::string& more = "") {
     snapshot_.statuses.push_back(Parse<v1::GenerationStatus>(
         absl::StrCat("generation_id: '", group, "' ranks { rank: ", rank,
                      " idle { seconds: 9 } ", text, "} ", more)));
@@ -59,12 +59,12 @@ class VerdictTest : public testing::Test {
 TEST_F(VerdictTest, ProcessIsKnownAcrossTopGroupsThatNumberItDifferently) {
   AddGroup("all", {10, 11, 12});
   AddGroup("pair", {12, 11});
-  Stand("all", 0,
-        "transfers { peer: 1 signature: 'recv()' waited { seconds: 20 } }");
-  Stand("all", 1, "");
-  Stand("all", 2, "");
-  Stand("pair", 0, "");
-  Stand("pair", 1, kWaits);
+  AddStatus("all", 0,
+            "transfers { peer: 1 signature: 'recv()' waited { seconds: 20 } }");
+  AddStatus("all", 1, "");
+  AddStatus("all", 2, "");
+  AddStatus("pair", 0, "");
+  AddStatus("pair", 1, kWaits);
   EXPECT_EQ(
       DescribeVerdict(Judged().verdict),
       "ABSENT: rank 2 has not arrived at barrier #0 in group \"pair\"; at "
@@ -76,25 +76,26 @@ TEST_F(VerdictTest, ProcessIsKnownAcrossTopGroupsThatNumberItDifferently) {
 
 TEST_F(VerdictTest, ReceiveThatWasPostedAheadIsNoStallWhileItsRankIsBusy) {
   AddGroup("all", {10, 11});
-  Stand("all", 0, "transfers { peer: 1 waited { seconds: 600 } }");
-  Stand("all", 1, "");
+  AddStatus("all", 0, "transfers { peer: 1 waited { seconds: 600 } }");
+  AddStatus("all", 1, "");
   snapshot_.statuses[0].mutable_ranks(0)->clear_idle();
   EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
 }
 
 TEST_F(VerdictTest, RankThatStillRunsAnEarlierCollectiveIsNotAbsent) {
   AddGroup("all", {10, 11});
-  Stand("all", 0,
-        "submitted: 2 collective { sequence_number: 1 waited { seconds: 9 } }");
-  Stand("all", 1, kWaits);
+  AddStatus(
+      "all", 0,
+      "submitted: 2 collective { sequence_number: 1 waited { seconds: 9 } }");
+  AddStatus("all", 1, kWaits);
   EXPECT_EQ(Judged().verdict.verdict(), Why::HEALTHY);
 }
 
 TEST_F(VerdictTest, RootThatHasJustBegunToWaitCallsForAnotherLook) {
   AddGroup("all", {10, 11, 12});
-  Stand("all", 0, "transfers { peer: 1 waited { seconds: 9 } }");
-  Stand("all", 1, "transfers { peer: 2 waited { nanos: 5000 } }");
-  Stand("all", 2, "");
+  AddStatus("all", 0, "transfers { peer: 1 waited { seconds: 9 } }");
+  AddStatus("all", 1, "transfers { peer: 2 waited { nanos: 5000 } }");
+  AddStatus("all", 2, "");
   const Diagnosis diagnosis =
       DiagnoseJob(snapshot_, absl::Seconds(1), absl::Milliseconds(500));
   EXPECT_THAT(diagnosis.verdict.at_fault(), ElementsAre(1));
@@ -103,10 +104,10 @@ TEST_F(VerdictTest, RootThatHasJustBegunToWaitCallsForAnotherLook) {
 
 TEST_F(VerdictTest, BothEndsOfASilentConnectionAreAtFault) {
   AddGroup("all", {10, 11, 12, 13});
-  Stand("all", 0, kWaits, "awaited_peer: 2");
-  Stand("all", 1, kWaits, "awaited_peer: 3");
-  Stand("all", 2, kWaits, "awaited_peer: 3");
-  Stand("all", 3, kWaits, "awaited_peer: 1");
+  AddStatus("all", 0, kWaits, "awaited_peer: 2");
+  AddStatus("all", 1, kWaits, "awaited_peer: 3");
+  AddStatus("all", 2, kWaits, "awaited_peer: 3");
+  AddStatus("all", 3, kWaits, "awaited_peer: 1");
   EXPECT_EQ(Judged().verdict.verdict(), Why::BROKEN);
   EXPECT_THAT(Judged().verdict.at_fault(), ElementsAre(2, 3));
 }
@@ -118,8 +119,8 @@ TEST_F(VerdictTest, FailureCountsUntilItsRanksHaveAllGoneOn) {
   failed.mutable_generation()->MergeFrom(
       Parse<v1::Generation>("top { group: 'all' } fault { kind: KIND_MISMATCH "
                             "at_fault: 1 } fault_time { seconds: 995 }"));
-  Stand("all", 0, "");
-  Stand("all", 1, "");
+  AddStatus("all", 0, "");
+  AddStatus("all", 1, "");
   snapshot_.statuses[0].mutable_ranks(0)->clear_idle();
   EXPECT_EQ(Judged().verdict.verdict(), Why::MISMATCH);
   snapshot_.statuses[1].mutable_ranks(0)->clear_idle();
@@ -159,16 +160,16 @@ TEST_F(VerdictTest, StallOutlastsAKillButNotARecovery) {
                          "waited { seconds: 3 }"),
               snapshot_);
   EXPECT_EQ(memory.stuck_since(), snapshot_.now - absl::Seconds(3));
-  EXPECT_THAT(memory.InHindsight(killed, snapshot_).at_fault(), ElementsAre(1));
+  EXPECT_THAT(memory.PreferStall(killed, snapshot_).at_fault(), ElementsAre(1));
   EXPECT_THAT(
-      memory.InHindsight(Parse<Why>("verdict: HEALTHY final: true"), snapshot_)
+      memory.PreferStall(Parse<Why>("verdict: HEALTHY final: true"), snapshot_)
           .at_fault(),
       IsEmpty());
   ++works;
-  EXPECT_THAT(memory.InHindsight(killed, snapshot_).at_fault(), ElementsAre(0));
+  EXPECT_THAT(memory.PreferStall(killed, snapshot_).at_fault(), ElementsAre(0));
   --works;
   ++snapshot_.groups[0].decisions;
-  EXPECT_THAT(memory.InHindsight(killed, snapshot_).at_fault(), ElementsAre(0));
+  EXPECT_THAT(memory.PreferStall(killed, snapshot_).at_fault(), ElementsAre(0));
 }
 
 TEST_F(VerdictTest, CycleThrough16384RanksTakesFewLines) {
@@ -177,9 +178,9 @@ TEST_F(VerdictTest, CycleThrough16384RanksTakesFewLines) {
   std::iota(pids.begin(), pids.end(), 1);
   AddGroup("ring", pids);
   for (int rank = 0; rank < kSize; ++rank)
-    Stand("ring", rank,
-          absl::StrCat("transfers { peer: ", (rank + 1) % kSize,
-                       " waited { seconds: 9 } }"));
+    AddStatus("ring", rank,
+              absl::StrCat("transfers { peer: ", (rank + 1) % kSize,
+                           " waited { seconds: 9 } }"));
   const Why verdict = Judged().verdict;
   EXPECT_EQ(verdict.verdict(), Why::DEADLOCK);
   EXPECT_EQ(verdict.at_fault_size(), kSize);

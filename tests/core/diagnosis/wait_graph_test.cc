@@ -33,21 +33,21 @@ TEST(WaitGraphTest, RootsAreThoseOfTheTransitiveClosure) {
       }
     }
     std::vector<int> absent;
-    std::vector<int> entangled;
+    std::vector<int> deadlocked;
     for (int process = 0; process < size; ++process) {
       bool is_root = process == 0 || reaches[0][process];
       for (int other = 0; other < size; ++other)
         is_root =
             is_root && (!reaches[process][other] || reaches[other][process]);
       if (is_root)
-        (reaches[process][process] ? entangled : absent).push_back(process);
+        (reaches[process][process] ? deadlocked : absent).push_back(process);
     }
     const WaitGraph graph(size, waits);
     const WaitGraph::Roots roots = graph.RootsOf({0});
     ASSERT_EQ(roots.absent, absent) << "trial " << trial;
-    ASSERT_EQ(roots.entangled, entangled) << "trial " << trial;
-    for (const int start : entangled) {
-      const std::vector<const Wait*> cycle = graph.Way({start}, {start});
+    ASSERT_EQ(roots.deadlocked, deadlocked) << "trial " << trial;
+    for (const int start : deadlocked) {
+      const std::vector<const Wait*> cycle = graph.Path({start}, {start});
       ASSERT_THAT(cycle, Not(IsEmpty()));
       EXPECT_THAT(cycle.front()->waiters, ElementsAre(start));
       for (size_t i = 0; i < cycle.size(); ++i)
@@ -61,7 +61,7 @@ TEST(WaitGraphTest, RootsAreThoseOfTheTransitiveClosure) {
 TEST(WaitGraphTest, FewWhoAreOutOfOrderAreAtFaultForADeadlock) {
   const std::vector<Wait> waits = {MakeWait({0, 1, 3}, {2}),
                                    MakeWait({2}, {0, 1, 3})};
-  EXPECT_THAT(WaitGraph(4, waits).RootsOf({0}).entangled, ElementsAre(2));
+  EXPECT_THAT(WaitGraph(4, waits).RootsOf({0}).deadlocked, ElementsAre(2));
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ class GlooContextTest : public testing::Test {
   }
 
   const Fd listener_ = Address::ParseNumeric("127.0.0.1:0")->Listen().value();
-  Directory directories_[2];
+  PeerDirectory directories_[2];
   std::unique_ptr<TcpTransport> links_[2] = {
       std::make_unique<TcpTransport>(directories_[0]),
       std::make_unique<TcpTransport>(directories_[1])};

@@ -32,7 +32,7 @@ class Scene {
     const absl::Time now = Now();
     log_.Note(0, 0, std::move(queue_.Pop(now)[0]),
               WorkLog::Times::Of(now, now, now), /*succeeded=*/true);
-    reporter_.NoteNews(now);
+    reporter_.ScheduleReport(now);
   }
 
   // Runs the loop until a report shows the waiting work.

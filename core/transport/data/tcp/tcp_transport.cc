@@ -11,7 +11,7 @@
 
 namespace muster {
 
-TcpTransport::TcpTransport(const Directory& directory)
+TcpTransport::TcpTransport(const PeerDirectory& directory)
     : directory_(directory), wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void TcpTransport::Adopt(int peer, Stream stream) {
@@ -69,7 +69,8 @@ absl::Status TcpTransport::Await(const std::deque<int>& done) {
 absl::Status TcpTransport::Connect(int index, Peer& peer) {
   if (directory_.self() < index) {
     MUSTER_ASSIGN_OR_RETURN(peer.stream, directory_.Dial(index));
-    peer.greeting = directory_.Greeting(index, wire::v1::Handshake::LANE_DATA);
+    peer.greeting =
+        directory_.EncodeHandshake(index, wire::v1::Handshake::LANE_DATA);
   } else {
     absl::MutexLock lock(&mutex_);
     if (auto node = adopted_.extract(index))

@@ -28,7 +28,7 @@ namespace muster {
 class TcpTransport final : public DataTransport {
  public:
   // `directory` must outlive every call but the destructor.
-  explicit TcpTransport(const Directory& directory);
+  explicit TcpTransport(const PeerDirectory& directory);
 
   void Adopt(int peer, Stream stream) override;
   void Abort() override;
@@ -48,7 +48,7 @@ class TcpTransport final : public DataTransport {
     // keeps their offsets apart, which makes the copy faster (see bulk_copy.h).
     std::byte padding[48] = {};
   };
-  static_assert(sizeof(Header) % kLeastFastLead == 0);
+  static_assert(sizeof(Header) % kMinFastPageOffset == 0);
   struct Progress {
     Transfer transfer;
     Header header;
@@ -71,7 +71,7 @@ class TcpTransport final : public DataTransport {
                                    bool sending);
   void Sleep();
 
-  const Directory& directory_;
+  const PeerDirectory& directory_;
   const Fd wakeup_;
   std::atomic<bool> aborted_ = false;
   absl::node_hash_map<int, Peer> peers_;

@@ -36,7 +36,7 @@ double Median(const std::map<int, Sums>& ranks, double Sums::*field) {
 
 // Splits the ranks into connected sets. Two ranks can delay each other only if
 // a chain of groups connects them.
-std::vector<std::map<int, Sums>> SplitIntoTeams(
+std::vector<std::map<int, Sums>> SplitIntoComponents(
     const std::map<int, Sums>& ranks) {
   std::map<absl::string_view, std::vector<int>> unvisited;
   for (const auto& [rank, sums] : ranks) {
@@ -45,7 +45,7 @@ std::vector<std::map<int, Sums>> SplitIntoTeams(
   }
   std::vector<std::map<int, Sums>> teams;
   while (!unvisited.empty()) {
-    std::map<int, Sums>& context = teams.emplace_back();
+    std::map<int, Sums>& component = teams.emplace_back();
     for (std::vector<absl::string_view> next = {unvisited.begin()->first};
          !next.empty();) {
       const auto members = unvisited.extract(next.back());
@@ -53,7 +53,7 @@ std::vector<std::map<int, Sums>> SplitIntoTeams(
       if (!members) continue;
       for (const int rank : members.mapped()) {
         const Sums& sums = ranks.at(rank);
-        if (context.emplace(rank, sums).second)
+        if (component.emplace(rank, sums).second)
           next.insert(next.end(), sums.generations.begin(),
                       sums.generations.end());
       }
@@ -162,9 +162,9 @@ void JobRates::Describe(absl::Time now, v1::SummarizeResponse& summary) const {
     *summary.add_rates() = std::move(rate);
   }
   for (const auto& [top, ranks] : tops) {
-    for (std::map<int, Sums>& context : SplitIntoTeams(ranks)) {
+    for (std::map<int, Sums>& component : SplitIntoComponents(ranks)) {
       if (std::optional<v1::Straggler> straggler =
-              FindStraggler(std::move(context), seconds)) {
+              FindStraggler(std::move(component), seconds)) {
         straggler->set_group(top);
         *summary.add_stragglers() = *std::move(straggler);
       }

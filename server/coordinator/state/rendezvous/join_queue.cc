@@ -34,7 +34,7 @@ void JoinQueue::Describe(v1::Group& group) const {
   for (const auto& [rank, claim] : claims_) {
     if (!elastic()) {
       group.add_waiting(static_cast<int>(rank));
-    } else if (const v1::Member* past = PastOf(claim)) {
+    } else if (const v1::Member* past = PreviousMember(claim)) {
       group.add_waiting(past->rank());
     }
   }
@@ -92,7 +92,7 @@ absl::Status JoinQueue::CheckRank(const JoinClaim& claim) const {
     // If a member's worker is disconnected, the member may have died and this
     // claim may be from its replacement.
     const v1::Member& member = member_list_.members()[request.rank()];
-    if (!member.left() && &member != PastOf(claim) &&
+    if (!member.left() && &member != PreviousMember(claim) &&
         (!member.has_peer() ||
          leases_.IsConnected(
              group().generation().peers(member.peer()).incarnation())))
@@ -115,7 +115,7 @@ void JoinQueue::Add(JoinClaim claim, Step& step) {
     const bool continues =
         request.lineage().generation() > 0 || request.lineage().lacks_state();
     if (request.has_elasticity() && continues && member_list_.has_finished() &&
-        PastOf(claim) == nullptr)
+        PreviousMember(claim) == nullptr)
       return absl::OutOfRangeError(NameOf(group()) +
                                    " has finished without this process");
     if (request.has_elasticity()) return CheckAgreement(claim);
@@ -145,11 +145,12 @@ void JoinQueue::Add(JoinClaim claim, Step& step) {
              leases_, step);
   }
   if (claims_.empty()) gave_up_.clear();
-  if (member_list_.gone() == member_list_.size() && PastOf(claim) == nullptr)
+  if (member_list_.gone() == member_list_.size() &&
+      PreviousMember(claim) == nullptr)
     rerun_time_ = step.now;
   gave_up_.erase(request.rank());
   next_deadline_ = std::min(next_deadline_, claim.deadline);
-  if (PastOf(claim) != nullptr) {
+  if (PreviousMember(claim) != nullptr) {
     ++survivors_;
     survivors_since_ = std::min(survivors_since_, leases_.clock());
   }
@@ -162,7 +163,7 @@ void JoinQueue::Add(JoinClaim claim, Step& step) {
 JoinClaim JoinQueue::Remove(Claims::iterator entry) {
   JoinClaim claim = std::move(claims_.extract(entry).mapped());
   by_lineage_.erase(claim.request.lineage().id());
-  if (PastOf(claim) != nullptr) --survivors_;
+  if (PreviousMember(claim) != nullptr) --survivors_;
   if (claims_.empty()) ready_since_ = absl::InfiniteFuture();
   return claim;
 }
@@ -222,7 +223,7 @@ bool JoinQueue::ElasticIsReady() {
 }
 
 bool JoinQueue::IsNew(const JoinClaim& claim) const {
-  const v1::Member* past = PastOf(claim);
+  const v1::Member* past = PreviousMember(claim);
   const v1::Lineage& lineage = claim.request.lineage();
   // A new member that never learned of its last seat did not receive the state
   // in that generation.
@@ -244,7 +245,7 @@ std::vector<JoinClaim> JoinQueue::TakeGeneration() {
     // any claimant has.
     const auto seniority = [&](Claims::iterator entry) {
       const v1::JoinGroupRequest& request = entry->second.request;
-      const v1::Member* past = PastOf(entry->second);
+      const v1::Member* past = PreviousMember(entry->second);
       const bool is_new = IsNew(entry->second);
       return std::tuple(is_new, is_new ? -request.lineage().generation() : 0,
                         past == nullptr ? member_list_.size() : past->rank(),
@@ -264,9 +265,10 @@ std::vector<JoinClaim> JoinQueue::TakeGeneration() {
 void JoinQueue::Recount() {
   last_timeout_.reset();
   survivors_since_ = ready_since_ = absl::InfiniteFuture();
-  survivors_ = static_cast<int>(std::count_if(
-      claims_.begin(), claims_.end(),
-      [&](const auto& entry) { return PastOf(entry.second) != nullptr; }));
+  survivors_ = static_cast<int>(
+      std::count_if(claims_.begin(), claims_.end(), [&](const auto& entry) {
+        return PreviousMember(entry.second) != nullptr;
+      }));
 }
 
 absl::Duration JoinQueue::LongestWait(absl::Time now) const {
@@ -276,7 +278,7 @@ absl::Duration JoinQueue::LongestWait(absl::Time now) const {
     return absl::ZeroDuration();
   absl::Time since = now;
   for (const auto& [key, claim] : claims_) {
-    if (!elastic() || survivors_ == 0 || PastOf(claim) != nullptr)
+    if (!elastic() || survivors_ == 0 || PreviousMember(claim) != nullptr)
       since = std::min(since, claim.since);
   }
   return now - since;
@@ -289,7 +291,7 @@ std::optional<PendingBarrier> JoinQueue::Waiting(absl::Time now) const {
   barrier.top =
       first()->request.has_parent() ? first()->top.group() : group().name();
   for (const auto& [key, claim] : claims_) {
-    const v1::Member* past = PastOf(claim);
+    const v1::Member* past = PreviousMember(claim);
     if (elastic() && past == nullptr) continue;
     barrier.present.emplace_back(elastic() ? past->rank()
                                  : claim.top_ranks.empty()
@@ -319,7 +321,7 @@ std::vector<int> JoinQueue::Unclaimed() const {
   return absent;
 }
 
-v1::Fault JoinQueue::Lateness() const {
+v1::Fault JoinQueue::TimeoutFault() const {
   const auto late = [](std::vector<int> ranks, absl::string_view cause) {
     return MakeFault(v1::Fault::KIND_TIMEOUT, std::move(ranks), cause);
   };
@@ -351,7 +353,7 @@ v1::Fault JoinQueue::Lateness() const {
 
 void JoinQueue::Expire(Step& step) {
   if (claims_.empty() || step.now < next_deadline_) return;
-  const v1::Fault fault = Lateness();
+  const v1::Fault fault = TimeoutFault();
   if (!fault.at_fault().empty())
     last_timeout_ = {
         fault, step.now,

@@ -80,7 +80,7 @@ class JoinQueue {
   bool elastic() const {
     return first() != nullptr && first()->request.has_elasticity();
   }
-  const v1::Member* PastOf(const JoinClaim& claim) const {
+  const v1::Member* PreviousMember(const JoinClaim& claim) const {
     return member_list_.FindLineage(claim.request.lineage().id());
   }
   absl::Status CheckAgreement(const JoinClaim& claim) const;
@@ -89,7 +89,7 @@ class JoinQueue {
   std::vector<int> Awaited() const;
   bool ElasticIsReady();
   std::vector<int> Unclaimed() const;
-  v1::Fault Lateness() const;
+  v1::Fault TimeoutFault() const;
 
   const MemberList& member_list_;
   const Leases& leases_;

@@ -25,7 +25,7 @@ void Leases::Advance(absl::Time now) {
   clock_ += gap;
 }
 
-void Leases::Hear() {
+void Leases::NoteMessage() {
   heard_ = now_;
   if (!std::exchange(cut_off_, false)) return;
   for (auto& [incarnation, lease] : leases_) lease.end = clock_ + length_;
@@ -33,7 +33,7 @@ void Leases::Hear() {
 
 absl::StatusOr<bool> Leases::Connect(const v1::Peer& peer, int64_t attempt,
                                      WorkerStream stream) {
-  Hear();
+  NoteMessage();
   bool replaces = false;
   for (auto entry = by_name_.lower_bound({peer.name(), ""});
        entry != by_name_.end() && entry->first == peer.name(); ++entry) {
@@ -44,7 +44,7 @@ absl::StatusOr<bool> Leases::Connect(const v1::Peer& peer, int64_t attempt,
           absl::StrCat("a worker named ", Quoted(peer.name()),
                        " is connected already, at ", lease.peer.address()));
     }
-    lease.fate = "has been restarted";
+    lease.end_reason = "has been restarted";
     replaces = true;
   }
   if (leases_.size() >= kMaxWorkers && !leases_.contains(peer.incarnation())) {
@@ -74,7 +74,7 @@ void Leases::Expect(const v1::Peer& peer) {
 Leases::Lease* Leases::Renew(uint64_t stream_id) {
   const auto found = by_stream_.find(stream_id);
   if (found == by_stream_.end()) return nullptr;
-  Hear();
+  NoteMessage();
   Lease& lease = leases_.at(found->second);
   lease.end = clock_ + length_;
   return &lease;
@@ -96,7 +96,7 @@ void Leases::Disconnect(const std::string& incarnation,
   step.outputs.push_back([close = std::move(lease.stream->close),
                           reason](const absl::Status&) { close(reason); });
   lease.stream.reset();
-  lease.doubted_since = lease.next_question = clock_;
+  lease.doubted_since = lease.next_probe = clock_;
 }
 
 void Leases::DisconnectAll(const absl::Status& reason, Step& step) {
@@ -108,11 +108,10 @@ absl::flat_hash_set<std::string> Leases::TakeDoubted() {
   absl::flat_hash_set<std::string> doubted;
   if (by_stream_.size() == leases_.size()) return doubted;
   for (auto& [incarnation, lease] : leases_) {
-    if (lease.stream.has_value() || lease.next_question > clock_) continue;
+    if (lease.stream.has_value() || lease.next_probe > clock_) continue;
     // A dying process closes its stream a moment before its port.
-    lease.next_question =
-        clock_ + std::clamp(clock_ - lease.doubted_since, absl::Milliseconds(1),
-                            length_ / 10);
+    lease.next_probe = clock_ + std::clamp(clock_ - lease.doubted_since,
+                                           absl::Milliseconds(1), length_ / 10);
     doubted.insert(incarnation);
   }
   return doubted;
@@ -121,14 +120,14 @@ absl::flat_hash_set<std::string> Leases::TakeDoubted() {
 void Leases::ConfirmDeath(const std::string& incarnation) {
   const auto found = leases_.find(incarnation);
   if (found != leases_.end() && !found->second.stream.has_value())
-    found->second.fate = "is dead";
+    found->second.end_reason = "is dead";
 }
 
 std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
   std::vector<Loss> ended;
   for (auto entry = leases_.begin(); entry != leases_.end();) {
     Lease& lease = entry->second;
-    if ((lease.end > clock_ || cut_off_) && lease.fate == nullptr) {
+    if ((lease.end > clock_ || cut_off_) && lease.end_reason == nullptr) {
       ++entry;
       continue;
     }
@@ -136,10 +135,10 @@ std::vector<Leases::Loss> Leases::TakeEnded(Step& step) {
                absl::UnavailableError("the worker's lease has ended"), step);
     const std::string worker = "worker " + Quoted(lease.peer.name());
     ended.push_back(
-        {entry->first, lease.fate == nullptr
+        {entry->first, lease.end_reason == nullptr
                            ? absl::StrCat("the lease of ", worker, " has ended")
-                           : absl::StrCat(worker, " ", lease.fate)});
-    if (lease.fate != kStopping) {
+                           : absl::StrCat(worker, " ", lease.end_reason)});
+    if (lease.end_reason != kStopping) {
       ++lost_;
       step.warnings.push_back(ended.back().cause);
     }

@@ -44,9 +44,9 @@ class Leases {
     // For a worker without a stream: when it lost the stream, and when other
     // workers should next probe it.
     absl::Time doubted_since;
-    absl::Time next_question;
+    absl::Time next_probe;
     // If the lease ends for a reason other than silence, that reason.
-    const char* fate = nullptr;
+    const char* end_reason = nullptr;
     // The attempt number in the worker's latest Hello.
     int64_t attempt = 0;
   };
@@ -55,7 +55,7 @@ class Leases {
     std::string cause;
   };
 
-  // The `fate` of a worker that has announced its shutdown.
+  // The `end_reason` of a worker that has announced its shutdown.
   static constexpr char kStopping[] = "is stopping";
 
   explicit Leases(absl::Duration length) : length_(length) {}
@@ -96,7 +96,7 @@ class Leases {
   int64_t lost() const { return lost_; }
 
  private:
-  void Hear();
+  void NoteMessage();
 
   const absl::Duration length_;
   std::map<std::string, Lease> leases_;

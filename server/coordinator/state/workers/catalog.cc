@@ -73,7 +73,7 @@ absl::StatusOr<v1::ExplainResponse> ExplainCall(
   const bool sliced =
       ShapeTable(layout, {&call}).StepAt(0) != ShapeTable::kRest;
   for (KeySet keys =
-           ChooseKeys(call, workers, RidesInEnvelope({&call}, size), sliced);
+           ChooseKeys(call, workers, FitsInEnvelope({&call}, size), sliced);
        ; keys = keys.Rest()) {
     MUSTER_RETURN_IF_ERROR(
         AddKernel(*call.op, keys.highest(), *response.mutable_kernels()));

@@ -8,7 +8,7 @@
 namespace muster {
 
 // How many workers are asked to probe a worker in doubt.
-constexpr size_t kWitnesses = 2;
+constexpr size_t kProbers = 2;
 
 absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
                                    WorkerStream stream, Step& step) {
@@ -94,7 +94,7 @@ void WorkerMachine::Receive(uint64_t stream_id,
     leases_.ConfirmDeath(message.closed_peer());
     EndLeases(step);
   } else if (message.has_goodbye()) {
-    lease->fate = Leases::kStopping;
+    lease->end_reason = Leases::kStopping;
     EndLeases(step);
   } else if (message.message_case() == v1::AttachRequest::MESSAGE_NOT_SET) {
     leases_.Send(lease->peer.incarnation(),
@@ -116,12 +116,12 @@ void WorkerMachine::Detach(uint64_t stream_id, Step& step) {
   if (!incarnation.has_value()) return;
   leases_.Disconnect(*incarnation, absl::OkStatus(), step);
   DropClaimsOf(*incarnation, step);
-  AskWitnesses(step);
+  RequestPeerProbes(step);
 }
 
 void WorkerMachine::Tick(Step& step) {
   EndLeases(step);
-  AskWitnesses(step);
+  RequestPeerProbes(step);
 }
 
 void WorkerMachine::DropClaimsOf(const std::string& incarnation, Step& step) {
@@ -146,22 +146,22 @@ void WorkerMachine::EndLeases(Step& step) {
 // Asks other workers to probe the peer port of each worker in doubt. Only
 // workers that share a generation with it are known to be able to reach that
 // port.
-void WorkerMachine::AskWitnesses(Step& step) {
+void WorkerMachine::RequestPeerProbes(Step& step) {
   absl::flat_hash_set<std::string> doubted = leases_.TakeDoubted();
   for (auto entry = groups_.all().begin();
        !doubted.empty() && entry != groups_.all().end(); ++entry) {
     if (!entry->second.alive()) continue;
     const auto& peers = entry->second.record().generation().peers();
-    std::vector<const v1::Peer*> witnesses;
+    std::vector<const v1::Peer*> probers;
     for (const v1::Peer& peer : peers) {
-      if (leases_.IsConnected(peer.incarnation())) witnesses.push_back(&peer);
+      if (leases_.IsConnected(peer.incarnation())) probers.push_back(&peer);
     }
-    for (int index = 0; !witnesses.empty() && index < peers.size(); ++index) {
+    for (int index = 0; !probers.empty() && index < peers.size(); ++index) {
       if (doubted.erase(peers[index].incarnation()) == 0) continue;
       auto question = std::make_shared<v1::AttachResponse>();
       *question->mutable_doubted_peer() = peers[index];
-      for (size_t i = 0; i < std::min(kWitnesses, witnesses.size()); ++i)
-        leases_.Send(witnesses[(index + i) % witnesses.size()]->incarnation(),
+      for (size_t i = 0; i < std::min(kProbers, probers.size()); ++i)
+        leases_.Send(probers[(index + i) % probers.size()]->incarnation(),
                      question, step);
     }
   }

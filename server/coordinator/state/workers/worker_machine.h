@@ -36,7 +36,7 @@ class WorkerMachine {
  private:
   void DropClaimsOf(const std::string& incarnation, Step& step);
   void EndLeases(Step& step);
-  void AskWitnesses(Step& step);
+  void RequestPeerProbes(Step& step);
 
   Leases& leases_;
   GroupTable& groups_;

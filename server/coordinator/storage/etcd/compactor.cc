@@ -28,10 +28,10 @@ void Compactor::NoteWrite(size_t bytes, int64_t revision) {
   if (policy_ == EtcdCompaction::kNever) return;
   bytes_since_ += bytes;
   if (bytes_since_ < kBytesBetweenAttempts && Now() < next_attempt_) return;
-  const int64_t horizon = revision_ == 0 ? revision : revision_;
-  absl::Status status = Compact(horizon);
+  const int64_t compact_to = revision_ == 0 ? revision : revision_;
+  absl::Status status = Compact(compact_to);
   // The client has moved on to another member of etcd.
-  if (absl::IsUnavailable(status)) status = Compact(horizon);
+  if (absl::IsUnavailable(status)) status = Compact(compact_to);
   if (!status.ok()) NoteFailure(status);
   revision_ = revision;
   bytes_since_ = 0;

@@ -86,7 +86,7 @@ void Term::EndIfCutOff() {
                              cause));
 }
 
-absl::StatusOr<Etcd::TransactionReply> Term::Insist(
+absl::StatusOr<Etcd::TransactionReply> Term::TransactWithRetry(
     const Etcd::Transaction& transaction) {
   MUSTER_RETURN_IF_ERROR(AwaitEnd(absl::ZeroDuration()));
   int timeouts = 0;
@@ -110,7 +110,8 @@ absl::StatusOr<Etcd::TransactionReply> Term::Read(Etcd::Transaction reads) {
   // Always include a read. Otherwise etcd lets one member answer without
   // consulting the others.
   *reads.add_then() = EtcdRead(keys_.last_write());
-  MUSTER_ASSIGN_OR_RETURN(Etcd::TransactionReply reply, Insist(reads));
+  MUSTER_ASSIGN_OR_RETURN(Etcd::TransactionReply reply,
+                          TransactWithRetry(reads));
   if (!reply.held()) return Deposed();
   if (!doubtful_write_.empty() &&
       EntryAt(reply, reads.then_size() - 1).value() == doubtful_write_)
@@ -132,7 +133,8 @@ absl::Status Term::Write(Etcd::Transaction writes) {
   *writes.add_then() = EtcdPut(keys_.last_write(), id);
   *writes.add_otherwise() = EtcdRead(keys_.last_write());
 
-  const absl::StatusOr<Etcd::TransactionReply> reply = Insist(writes);
+  const absl::StatusOr<Etcd::TransactionReply> reply =
+      TransactWithRetry(writes);
   if (!reply.ok()) {
     // etcd reports a full database after the write that has filled it.
     doubtful_write_ = id;

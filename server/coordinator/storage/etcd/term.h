@@ -46,7 +46,7 @@ class Term {
   const EtcdOptions& options() const { return options_; }
 
  private:
-  absl::StatusOr<Etcd::TransactionReply> Insist(
+  absl::StatusOr<Etcd::TransactionReply> TransactWithRetry(
       const Etcd::Transaction& transaction);
   absl::Status Deposed();
   void KeepLease(int64_t lease);

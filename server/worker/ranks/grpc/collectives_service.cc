@@ -55,7 +55,7 @@ class DownloadCall final
 
   void Start(int64_t id) {
     id_ = id;
-    gateway().Tell(name(), [ticket = ticket()](GrpcRank& grpc_rank) {
+    gateway().PostToRank(name(), [ticket = ticket()](GrpcRank& grpc_rank) {
       grpc_rank.Hold(ticket);
     });
     AwaitWork(id, absl::InfiniteDuration(), [this](const GrpcRankWork& work) {
@@ -199,7 +199,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
   grpc::ServerUnaryReactor* Renew(Context* context,
                                   const v1::RenewRequest* request,
                                   v1::RenewResponse* /*response*/) override {
-    return Ask(*context, NameIn(*request), [&](GrpcRank& grpc_rank) {
+    return RunOnRank(*context, NameIn(*request), [&](GrpcRank& grpc_rank) {
       grpc_rank.Expire(*request);
       return absl::OkStatus();
     });
@@ -208,7 +208,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
   grpc::ServerUnaryReactor* SetTimeout(
       Context* context, const v1::SetTimeoutRequest* request,
       v1::SetTimeoutResponse* /*response*/) override {
-    return Ask(*context, NameIn(*request), [&](GrpcRank& grpc_rank) {
+    return RunOnRank(*context, NameIn(*request), [&](GrpcRank& grpc_rank) {
       MUSTER_RETURN_IF_ERROR(CheckTimeout(FromProto(request->timeout())));
       return grpc_rank.ProposeTimeout(FromProto(request->timeout()));
     });
@@ -217,8 +217,9 @@ class CollectivesService final : public v1::Collectives::CallbackService {
   grpc::ServerUnaryReactor* Abort(Context* context,
                                   const v1::AbortRequest* request,
                                   v1::AbortResponse* /*response*/) override {
-    return Ask(*context, NameIn(*request),
-               [&](GrpcRank& grpc_rank) { return grpc_rank.Abort(*request); });
+    return RunOnRank(*context, NameIn(*request), [&](GrpcRank& grpc_rank) {
+      return grpc_rank.Abort(*request);
+    });
   }
 
   grpc::ServerUnaryReactor* Leave(Context* context,
@@ -226,7 +227,7 @@ class CollectivesService final : public v1::Collectives::CallbackService {
                                   v1::LeaveResponse* /*response*/) override {
     return Serve<UnaryCall>(*context, NameIn(*request), [&](UnaryCall& call) {
       const absl::Status status =
-          gateway_->Ask(NameIn(*request), [&](GrpcRank& grpc_rank) {
+          gateway_->RunOnRank(NameIn(*request), [&](GrpcRank& grpc_rank) {
             request->keep_place() ? grpc_rank.LeaveGeneration()
                                   : grpc_rank.Leave();
             return absl::OkStatus();
@@ -252,10 +253,10 @@ class CollectivesService final : public v1::Collectives::CallbackService {
     return call;
   }
 
-  UnaryCall* Ask(Context& context, const GrpcRankName& name,
-                 absl::FunctionRef<absl::Status(GrpcRank&)> question) {
+  UnaryCall* RunOnRank(Context& context, const GrpcRankName& name,
+                       absl::FunctionRef<absl::Status(GrpcRank&)> question) {
     return Serve<UnaryCall>(context, name, [&](UnaryCall& call) {
-      call.End(gateway_->Ask(name, question));
+      call.End(gateway_->RunOnRank(name, question));
     });
   }
 

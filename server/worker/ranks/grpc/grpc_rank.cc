@@ -102,7 +102,7 @@ void GrpcRank::Succeed(const Submission& done, absl::Duration duration,
     }
   }
   if (work.outputs.empty()) works_.MarkRead(id);
-  if (leader_proxy_.has_value()) unreported_.push_back(work);
+  if (follow_call_.has_value()) unreported_.push_back(work);
   Wake(id);
   PassOnEvent();
 }
@@ -148,10 +148,10 @@ void GrpcRank::Wake(int64_t work_id) {
 
 void GrpcRank::AwaitEvent(Ticket ticket, Reply<v1::FollowResponse> reply) {
   if (!seat_.has_value()) return reply(seat().status());
-  if (leader_proxy_.value_or(ticket) != ticket)
+  if (follow_call_.value_or(ticket) != ticket)
     return reply(
         absl::AlreadyExistsError("this member already has a Follow stream"));
-  leader_proxy_ = ticket;
+  follow_call_ = ticket;
   next_event_ = std::move(reply);
   PassOnEvent();
 }
@@ -188,8 +188,8 @@ void GrpcRank::Release(Ticket ticket) {
     joiner.mapped()(absl::CancelledError());
     if (joining_.empty()) Refuse(absl::CancelledError());
   }
-  if (leader_proxy_ != ticket) return;
-  leader_proxy_.reset();
+  if (follow_call_ != ticket) return;
+  follow_call_.reset();
   unreported_.clear();
   if (next_event_ != nullptr)
     std::exchange(next_event_, nullptr)(absl::CancelledError());
@@ -243,7 +243,7 @@ void GrpcRank::Renew() {
 }
 
 void GrpcRank::CheckLease() {
-  if (!waiters_.empty() || !holds_.empty() || leader_proxy_.has_value())
+  if (!waiters_.empty() || !holds_.empty() || follow_call_.has_value())
     return Renew();
   if (Now() < renewed_ + lease_) return lease_timer_.FireBy(renewed_ + lease_);
   Depart(v1::Fault::KIND_DEAD,
@@ -287,12 +287,12 @@ void GrpcRank::End(const v1::Fault& fault) {
 }
 
 void GrpcRank::Evict() {
-  if (leader_proxy_.has_value()) Release(*leader_proxy_);
+  if (follow_call_.has_value()) Release(*follow_call_);
   Leave();
 }
 
 void GrpcRank::Dismiss() {
-  if (leader_proxy_.has_value()) return;
+  if (follow_call_.has_value()) return;
   for (const auto& [ticket, end] : std::exchange(dependents_, {})) end();
 
   lease_timer_.Cancel();

@@ -45,7 +45,7 @@ class GrpcRank final : public RankConnection {
   const v1::JoinGroupRequest& request() const { return request_; }
   bool has_ended() const { return end_.has_value() || leaving_; }
   // Whether no call is currently delivering results to the client.
-  bool quiet() const { return !leader_proxy_.has_value() && holds_.empty(); }
+  bool quiet() const { return !follow_call_.has_value() && holds_.empty(); }
   absl::Duration lease() const { return lease_; }
   void Renew();
 
@@ -133,7 +133,7 @@ class GrpcRank final : public RankConnection {
   std::set<Ticket> holds_;
   std::map<Ticket, std::function<void()>> dependents_;
   // The call that has the rank's Follow stream, if any.
-  std::optional<Ticket> leader_proxy_;
+  std::optional<Ticket> follow_call_;
   Reply<v1::FollowResponse> next_event_;
   // The events that have not yet been sent on the Follow stream.
   bool options_changed_ = true;

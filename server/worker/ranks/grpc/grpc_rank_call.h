@@ -86,7 +86,7 @@ class GrpcRankCall : public Reactor {
   }
 
   void MarkRead(int64_t id) {
-    gateway_.Tell(
+    gateway_.PostToRank(
         name(), [id](GrpcRank& grpc_rank) { grpc_rank.works().MarkRead(id); });
   }
 

@@ -79,8 +79,8 @@ void GrpcRankGateway::AwaitEvent(GrpcRank::Ticket ticket, GrpcRankName name,
   });
 }
 
-void GrpcRankGateway::Tell(GrpcRankName name,
-                           absl::AnyInvocable<void(GrpcRank&)> action) {
+void GrpcRankGateway::PostToRank(GrpcRankName name,
+                                 absl::AnyInvocable<void(GrpcRank&)> action) {
   Visit(std::move(name),
         [action = std::move(action)](
             const absl::StatusOr<GrpcRank*>& grpc_rank) mutable {
@@ -89,11 +89,11 @@ void GrpcRankGateway::Tell(GrpcRankName name,
 }
 
 void GrpcRankGateway::Release(GrpcRank::Ticket ticket, GrpcRankName name) {
-  Tell(std::move(name),
-       [ticket](GrpcRank& grpc_rank) { grpc_rank.Release(ticket); });
+  PostToRank(std::move(name),
+             [ticket](GrpcRank& grpc_rank) { grpc_rank.Release(ticket); });
 }
 
-absl::Status GrpcRankGateway::Ask(
+absl::Status GrpcRankGateway::RunOnRank(
     const GrpcRankName& name,
     absl::FunctionRef<absl::Status(GrpcRank&)> question) {
   absl::Status answer;
@@ -111,7 +111,7 @@ absl::StatusOr<std::optional<int64_t>> GrpcRankGateway::FindRequest(
   MUSTER_RETURN_IF_ERROR(CheckId("request_id", request_id));
   std::optional<int64_t> id;
   if (request_id.empty()) return id;
-  MUSTER_RETURN_IF_ERROR(Ask(name, [&](GrpcRank& grpc_rank) {
+  MUSTER_RETURN_IF_ERROR(RunOnRank(name, [&](GrpcRank& grpc_rank) {
     id = grpc_rank.works().FindRequest(request_id);
     return absl::OkStatus();
   }));
@@ -124,7 +124,7 @@ absl::StatusOr<HeldCall> GrpcRankGateway::Prepare(GrpcRank::Ticket ticket,
                                                   bool state_restored,
                                                   bool chunks_follow) {
   absl::StatusOr<v1::Seat> seat;
-  MUSTER_RETURN_IF_ERROR(Ask(name, [&](GrpcRank& grpc_rank) {
+  MUSTER_RETURN_IF_ERROR(RunOnRank(name, [&](GrpcRank& grpc_rank) {
     grpc_rank.Hold(ticket);
     return (seat = grpc_rank.seat()).status();
   }));
@@ -145,7 +145,7 @@ absl::StatusOr<int64_t> GrpcRankGateway::Submit(const GrpcRankName& name,
                                                 HeldCall call,
                                                 const std::string& request_id) {
   absl::StatusOr<int64_t> id;
-  MUSTER_RETURN_IF_ERROR(Ask(name, [&](GrpcRank& grpc_rank) {
+  MUSTER_RETURN_IF_ERROR(RunOnRank(name, [&](GrpcRank& grpc_rank) {
     return (id = grpc_rank.Submit(std::move(call), request_id)).status();
   }));
   return id;

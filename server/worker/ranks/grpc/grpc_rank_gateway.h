@@ -49,13 +49,14 @@ class GrpcRankGateway {
   void AwaitEvent(GrpcRank::Ticket ticket, GrpcRankName name,
                   GrpcRank::Reply<v1::FollowResponse> reply);
   // Runs `action` on the event loop. Does nothing if there is no such rank.
-  void Tell(GrpcRankName name, absl::AnyInvocable<void(GrpcRank&)> action);
+  void PostToRank(GrpcRankName name,
+                  absl::AnyInvocable<void(GrpcRank&)> action);
   void Release(GrpcRank::Ticket ticket, GrpcRankName name);
 
   // The remaining methods block until the event loop has handled them, so they
   // must not be called on the loop's thread.
-  absl::Status Ask(const GrpcRankName& name,
-                   absl::FunctionRef<absl::Status(GrpcRank&)> question);
+  absl::Status RunOnRank(const GrpcRankName& name,
+                         absl::FunctionRef<absl::Status(GrpcRank&)> question);
   // Returns the id of the work that an earlier request with this `request_id`
   // started, if there is one.
   absl::StatusOr<std::optional<int64_t>> FindRequest(

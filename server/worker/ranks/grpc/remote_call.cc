@@ -42,7 +42,8 @@ absl::Status Run(GrpcRankGateway& gateway, const v1::RemoteCall& remote_call,
     v1::AbortRequest abort;
     abort.set_reason(std::string(call.status().message()));
     gateway
-        .Ask(name, [&](GrpcRank& grpc_rank) { return grpc_rank.Abort(abort); })
+        .RunOnRank(name,
+                   [&](GrpcRank& grpc_rank) { return grpc_rank.Abort(abort); })
         .IgnoreError();
     return call.status();
   }
@@ -59,8 +60,8 @@ absl::Status Run(GrpcRankGateway& gateway, const v1::RemoteCall& remote_call,
           gateway.AwaitWork(ticket, name, id, absl::InfiniteDuration(), reply);
         }));
     if (work.error.ok()) *result.add_durations() = work.record.duration();
-    gateway.Tell(name,
-                 [id](GrpcRank& grpc_rank) { grpc_rank.works().MarkRead(id); });
+    gateway.PostToRank(
+        name, [id](GrpcRank& grpc_rank) { grpc_rank.works().MarkRead(id); });
     if (work.error.ok() && done + 1 < remote_call.repeat() && Now() > deadline)
       return absl::DeadlineExceededError(
           absl::StrCat("the timeout expired after ", done + 1, " of ",
@@ -89,11 +90,11 @@ v1::RemoteCallResult RunRemoteCall(GrpcRankGateway& gateway,
   // Leave before returning the result. The coordinator deletes the group when
   // it has the results, and the group should have ended by then.
   gateway
-      .Ask(name,
-           [](GrpcRank& grpc_rank) {
-             grpc_rank.Leave();
-             return absl::OkStatus();
-           })
+      .RunOnRank(name,
+                 [](GrpcRank& grpc_rank) {
+                   grpc_rank.Leave();
+                   return absl::OkStatus();
+                 })
       .IgnoreError();
   return answer;
 }

@@ -57,7 +57,7 @@ absl::Status UploadCall::Prepare(const v1::SubmitRequest& request) {
                                             /*chunks_follow=*/true));
   for (const size_t position : call_->unfilled)
     expected_ += call_->call.operands[position].bytes();
-  return gateway().Ask(name(), [&](GrpcRank& grpc_rank) {
+  return gateway().RunOnRank(name(), [&](GrpcRank& grpc_rank) {
     grpc_rank.EndWithMember(ticket(), [reading = reading_] {
       absl::MutexLock lock(&reading->mutex);
       reading->end = absl::AbortedError(
@@ -72,7 +72,7 @@ absl::Status UploadCall::Prepare(const v1::SubmitRequest& request) {
 
 absl::Status UploadCall::TakeChunk() {
   if (message_.has_submit()) return Invalid("the stream has a second submit");
-  gateway().Tell(name(), [](GrpcRank& grpc_rank) { grpc_rank.Renew(); });
+  gateway().PostToRank(name(), [](GrpcRank& grpc_rank) { grpc_rank.Renew(); });
   absl::string_view chunk = message_.chunk();
   if ((received_ += std::ssize(chunk)) > expected_)
     return Invalid("the chunks contain more than the ", expected_,

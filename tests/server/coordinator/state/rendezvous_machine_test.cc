@@ -87,7 +87,7 @@ TEST_F(RendezvousMachineTest, SilentWorkerLosesItsLeaseAndItsRanksAreBlamed) {
   for (int second = 0; second < 10; ++second) {
     EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
     Send("b", "");
-    Permissions(absl::Seconds(1));
+    Advance(absl::Seconds(1));
   }
   EXPECT_THAT(Get().generation().fault().at_fault(), ElementsAre(1));
   EXPECT_THAT(Heard("b"), HasSubstr("the lease of worker \\\"a\\\" has ended"));
@@ -95,26 +95,26 @@ TEST_F(RendezvousMachineTest, SilentWorkerLosesItsLeaseAndItsRanksAreBlamed) {
 
 TEST_F(RendezvousMachineTest, CoordinatorsOwnAbsenceEvictsNobody) {
   FormOnTwoWorkers();
-  Permissions(absl::Seconds(1));
+  Advance(absl::Seconds(1));
   now += absl::Minutes(5);
-  Permissions(absl::Seconds(5));
+  Advance(absl::Seconds(5));
   EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
   now += absl::Minutes(5);
   Restart();
-  Permissions(absl::Seconds(9));
+  Advance(absl::Seconds(9));
   EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
-  Permissions(absl::Seconds(2));
+  Advance(absl::Seconds(2));
   EXPECT_EQ(Get().state(), v1::Group::STATE_FAILED);
 }
 
 TEST_F(RendezvousMachineTest, CoordinatorThatHearsNobodyIsTheOneCutOff) {
   FormOnTwoWorkers();
-  Permissions(absl::Minutes(5));
+  Advance(absl::Minutes(5));
   Send("a", "");
-  Permissions(absl::Seconds(4));
+  Advance(absl::Seconds(4));
   Send("a", "");
   EXPECT_EQ(Get().state(), v1::Group::STATE_ACTIVE);
-  Permissions(absl::Minutes(11));
+  Advance(absl::Minutes(11));
   EXPECT_EQ(Get().state(), v1::Group::STATE_FAILED);
 }
 
@@ -148,12 +148,12 @@ TEST_F(RendezvousMachineTest, NewcomersAloneSitOutTheLastCall) {
       "group: 'g' elasticity { min_size: 2 max_size: 4 last_call { seconds: 3 "
       "} }";
   const auto first = Call(state->rendezvous, &R::JoinGroup, join);
-  Permissions(absl::Seconds(5));
+  Advance(absl::Seconds(5));
   Call(state->rendezvous, &R::JoinGroup, join);
-  Permissions(absl::Seconds(2));
+  Advance(absl::Seconds(2));
   Call(state->rendezvous, &R::JoinGroup, join);
   EXPECT_TRUE(first.waiting());
-  Permissions(absl::Seconds(1));
+  Advance(absl::Seconds(1));
   EXPECT_EQ(first.get()->group().size(), 3);
 }
 
@@ -172,10 +172,10 @@ TEST_F(RendezvousMachineTest, MemberWithoutAWorkerKeepsItsPlaceByPolling) {
     EXPECT_TRUE(
         Call(state->rendezvous, &R::PollGroup, "group: 'g' member_id: 'x1'")
             ->should_reform());
-    Permissions(absl::Seconds(1));
+    Advance(absl::Seconds(1));
   }
   EXPECT_TRUE(again.waiting());
-  Permissions(absl::Seconds(9));
+  Advance(absl::Seconds(9));
   EXPECT_EQ(again.get()->group().size(), 1);
 }
 
@@ -204,9 +204,9 @@ class ElasticMachineTest : public RendezvousMachineTest {
 
 TEST_F(ElasticMachineTest, SpareDoesNotTakeOverFromRanksWhoseWorkerRestarts) {
   Join("b", "s1", "id: 'spare'");
-  Permissions(absl::Seconds(3));
+  Advance(absl::Seconds(3));
   Send("a", "goodbye {}");
-  Permissions(absl::Seconds(4));
+  Advance(absl::Seconds(4));
   ASSERT_OK(Attach("a", "peer { incarnation: 'new' }"));
   Join("a", "y2", "id: 'y' generation: 1");
   EXPECT_THAT(Lineages(), ElementsAre("y", "spare"));
@@ -240,10 +240,10 @@ TEST_F(RendezvousMachineTest, SilentMemberWithoutAWorkerIsNewsToTheOthers) {
                 "group: 'g' member_id: '" + id + "'")
         ->should_reform();
   };
-  Permissions(absl::Minutes(1));
+  Advance(absl::Minutes(1));
   for (int second = 0; second < 10; ++second) {
     EXPECT_FALSE(poll("x"));
-    Permissions(absl::Seconds(1));
+    Advance(absl::Seconds(1));
   }
   EXPECT_TRUE(poll("x"));
   EXPECT_TRUE(poll("left out"));
@@ -304,7 +304,7 @@ TEST_F(RendezvousMachineTest,
       FailsWith(Code::kAlreadyExists, "claimed twice"));
   ASSERT_OK(Call(state->rendezvous, &R::DeleteGroup, "group: 'g'"));
   EXPECT_THAT(waiting.get(), FailsWith(Code::kAborted, "deleted"));
-  Permissions(absl::Seconds(1));
+  Advance(absl::Seconds(1));
   EXPECT_THAT(rows, IsEmpty());
 }
 

@@ -50,7 +50,7 @@ class Rig {
   }
 
   // In steps, as the coordinator's clock does.
-  void Permissions(absl::Duration time) {
+  void Advance(absl::Duration time) {
     for (const absl::Time end = now + time; now < end;) {
       now = std::min(end, now + absl::Milliseconds(500));
       Apply([&](Step& step) {

@@ -121,9 +121,9 @@ TEST_F(StoreMachineTest, NoWaiterIsLeftAfterATimeoutOrACancellation) {
   Apply([&](Step& step) {
     state->store.waiting().Fail(last_call, absl::CancelledError(), step);
   });
-  Permissions(absl::Milliseconds(1999));
+  Advance(absl::Milliseconds(1999));
   EXPECT_TRUE(late.waiting());
-  Permissions(absl::Milliseconds(1));
+  Advance(absl::Milliseconds(1));
   EXPECT_THAT(late.get(), FailsWith(Code::kDeadlineExceeded,
                                     "waited 2s in job \"j\" for key \"k\""));
   EXPECT_EQ(state->store.waiting().size(), 0);
@@ -157,7 +157,7 @@ TEST_F(StoreMachineTest, BarrierCountsARetryOnceHoweverLongItHasWaited) {
   const std::string arrival =
       "key: 'b' size: 2 request_id: 'a' timeout { seconds: 7200 }";
   EXPECT_TRUE(Do(&M::Barrier, arrival).waiting());
-  Permissions(absl::Hours(1));
+  Advance(absl::Hours(1));
   ASSERT_OK(Do(&M::Set, "request_id: 'later'"));
   Restart();
   EXPECT_TRUE(Do(&M::Barrier, arrival).waiting());
@@ -167,7 +167,7 @@ TEST_F(StoreMachineTest, OldRepliesAreForgotten) {
   for (int i = 0; i < 10; ++i)
     ASSERT_OK(Do(&M::Set, absl::StrCat("request_id: '", i, "'")));
   Restart();
-  Permissions(absl::Minutes(11));
+  Advance(absl::Minutes(11));
   ASSERT_OK(Do(&M::Set, "request_id: 'new'"));
   EXPECT_EQ(CountRows(RowKind::kReply), 1);
 }
@@ -187,9 +187,9 @@ TEST_F(StoreMachineTest, JobThatIsOutOfUseLeavesNoRow) {
   EXPECT_EQ(CountRows(RowKind::kHistory), 4096);
   policy.keep_jobs = absl::Minutes(20);
   Restart();
-  Permissions(absl::Minutes(19));
+  Advance(absl::Minutes(19));
   EXPECT_EQ(CountRows(RowKind::kValue), 1);
-  Permissions(absl::Minutes(2));
+  Advance(absl::Minutes(2));
   for (const auto& [key, value] : rows) EXPECT_EQ(JobOfRow(key), "") << key;
 }
 
@@ -254,11 +254,11 @@ TEST_F(StoreMachineTest, RetryAfterAnOutageOrAPauseGetsTheFirstReply) {
   for (const bool restarts : {true, false}) {
     const std::string add = absl::StrCat(
         "key: '", restarts, "' amount: 1 request_id: '", restarts, "' ");
-    Permissions(absl::Minutes(11));
+    Advance(absl::Minutes(11));
     ASSERT_OK(Do(&M::Add, add));
     now += absl::Minutes(11);
     if (restarts) Restart();
-    Permissions(absl::Minutes(1));
+    Advance(absl::Minutes(1));
     EXPECT_EQ(Do(&M::Add, add + "retry_age { seconds: 720 }")->value(), 1);
     // One whose first try never arrived takes effect.
     EXPECT_OK(Do(&M::Set, absl::StrCat("request_id: 'lost", restarts,
@@ -268,7 +268,7 @@ TEST_F(StoreMachineTest, RetryAfterAnOutageOrAPauseGetsTheFirstReply) {
 
 TEST_F(StoreMachineTest, RetryWhoseReplyHasExpiredIsRefusedAsUnknown) {
   ASSERT_OK(Do(&M::Add, "amount: 1 request_id: 'a'"));
-  Permissions(absl::Minutes(11));
+  Advance(absl::Minutes(11));
   Restart();
   EXPECT_THAT(
       Do(&M::Add, "amount: 1 request_id: 'a' retry_age { seconds: 660 }"),
@@ -304,7 +304,7 @@ TEST_F(StoreMachineTest, RetriedPopMayWaitLongerThanRepliesAreKept) {
                       "block: true request_id: 'a' timeout { seconds: 7200 } "
                       "retry_age { seconds: 700 }");
   ASSERT_OK(Do(&M::QueuePush, "key: 'other' request_id: 'b'"));
-  Permissions(absl::Minutes(11));
+  Advance(absl::Minutes(11));
   ASSERT_OK(Do(&M::QueuePush, "value: 'v'"));
   EXPECT_EQ(pop.get()->value(), "v");
 }
@@ -365,7 +365,7 @@ TEST_F(StoreMachineTest, AppendsToALargeValueAreMergedAndCanBeWatched) {
 
 TEST_F(StoreMachineTest, WatcherIsToldOfAnAppendWhoseStartIsNoLongerStored) {
   ASSERT_OK(Do(&M::Set, "value: '" + std::string(5000, 'v') + "'"));
-  Permissions(absl::Minutes(11));
+  Advance(absl::Minutes(11));
   ASSERT_OK(Do(&M::Append, "value: 'x'"));
   ASSERT_OK(Do(&M::Set, "value: 'new'"));
   for (int life = 0; life < 2; ++life) {
@@ -373,7 +373,7 @@ TEST_F(StoreMachineTest, WatcherIsToldOfAnAppendWhoseStartIsNoLongerStored) {
     EXPECT_THAT(Next(Watcher("after_revision: 1")).get(),
                 FailsWith(Code::kOutOfRange, "revision 1"));
     EXPECT_OK(Next(Watcher("after_revision: 2")).get());
-    Permissions(absl::Seconds(1));
+    Advance(absl::Seconds(1));
   }
 }
 
@@ -426,7 +426,7 @@ TEST_F(StoreMachineTest, CrashAfterAnyPartOfALargeChangeLeavesAllOrNothing) {
         crashed.Restart();
         ASSERT_TRUE(Describe(crashed.state->keys.job("j")) ==
                     (took_effect ? after : before));
-        crashed.Permissions(absl::Seconds(1));
+        crashed.Advance(absl::Seconds(1));
       }
       const KeySpace::Job& job = crashed.state->keys.job("j");
       ASSERT_EQ(crashed.CountRows(RowKind::kMark), 0);

@@ -21,7 +21,7 @@ Message AskLedger(const Cluster& cluster, const std::string& method,
   return message;
 }
 
-TEST(RateStatsTest, RankThatIs20MillisecondsLateInEachStepIsTheStraggler) {
+TEST(StragglersTest, RankThatIs20MillisecondsLateInEachStepIsTheStraggler) {
   for (const int late : {0, 3}) {
     const Cluster cluster({.workers = 3});
     {
@@ -59,7 +59,7 @@ TEST(RateStatsTest, RankThatIs20MillisecondsLateInEachStepIsTheStraggler) {
   }
 }
 
-TEST(RateStatsTest, RanksThatTakeTurnsAtBeingLateAreNoStragglers) {
+TEST(StragglersTest, RanksThatTakeTurnsAtBeingLateAreNoStragglers) {
   const Cluster cluster({.workers = 2});
   {
     const Ranks ranks(cluster, "0011", [&](Rank& rank) {
@@ -75,7 +75,7 @@ TEST(RateStatsTest, RanksThatTakeTurnsAtBeingLateAreNoStragglers) {
               HasSubstr("No rank is late again and again."));
 }
 
-TEST(RateStatsTest, FloodOfWorksLosesDetailButNoCountNorFailureNorLastWork) {
+TEST(StragglersTest, FloodOfWorksLosesDetailButNoCountNorFailureNorLastWork) {
   constexpr int kWorks = 60'000;
   const Cluster cluster({.workers = 2});
   {

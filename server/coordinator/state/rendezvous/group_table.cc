@@ -29,7 +29,11 @@ bool GroupTable::DropIdle(const std::string& prefix, Step& step) {
        entry != groups_.end() && absl::StartsWith(entry->first, prefix);
        ++entry) {
     const GroupState& group = entry->second;
-    if (group.record().declared() || group.alive() || group.pending()) continue;
+    // Without its committed step, an unfinished run would start from the
+    // beginning.
+    if (group.record().declared() || group.committed_step().has_value() ||
+        group.alive() || group.pending())
+      continue;
     Remove(group, step);
     return true;
   }

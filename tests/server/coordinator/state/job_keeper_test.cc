@@ -83,6 +83,17 @@ TEST_F(JobKeeperTest, RunThatCrashedKeepsItsCommittedStep) {
   ASSERT_OK(Call(state->rendezvous, &RendezvousMachine::LeaveGroup,
                  "group: 'train' member_id: 'first'"));
   PassHours(72);
+  // It also stays when other groups need room.
+  policy.job_groups = 2;
+  Restart();
+  for (const char* name : {"a", "b"}) {
+    const std::string member =
+        absl::StrCat("group: 'z", name, "' member_id: 'm' ");
+    EXPECT_OK(Call(state->rendezvous, &RendezvousMachine::JoinGroup,
+                   member + "size: 1")
+                  .get());
+    EXPECT_OK(Call(state->rendezvous, &RendezvousMachine::LeaveGroup, member));
+  }
   EXPECT_EQ(join("second").committed_step(), 7);
 }
 

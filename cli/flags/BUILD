@@ -7,7 +7,7 @@ muster_library(
     name = "flags",
     srcs = glob(["*.cc"]) + [":version"],
     hdrs = glob(["*.h"]),
-    # CLI11 takes as long to compile as a whole batch of other files.
+    # CLI11 alone takes as long to compile as a batch.
     alone = ["command.cc"],
     deps = [
         "//cli/format",

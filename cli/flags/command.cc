@@ -112,6 +112,11 @@ int Conclude(absl::StatusOr<int> result) {
 
 }  // namespace
 
+Command::Flag& Command::Flag::WithoutDefault() {
+  option_->default_str("");
+  return *this;
+}
+
 Command::Flag& Command::Flag::Required() {
   option_->required()->default_str("");
   return *this;

@@ -31,6 +31,8 @@ class Command {
    public:
     explicit Flag(CLI::Option* option) : option_(option) {}
     Flag& Required();
+    // For a flag whose absence differs from any of its values.
+    Flag& WithoutDefault();
     Flag& OrEnv(const std::string& variable);
     Flag& OneOf(const std::vector<std::string>& choices);
     Flag& Between(int64_t least, int64_t most);

@@ -47,7 +47,8 @@ void EtcdFlags::AddTo(Command command) {
 absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
   if (urls.empty()) {
     if (options.tls.on() || options.prefix != EtcdOptions().prefix ||
-        !advertise.empty() || compact)
+        options.lease != EtcdOptions().lease || !advertise.empty() || compact ||
+        keep_history)
       return Invalid("--advertise and the --etcd-* flags need --etcd");
     return std::optional<EtcdOptions>();
   }
@@ -64,8 +65,9 @@ absl::StatusOr<std::optional<EtcdOptions>> EtcdFlags::Read() const {
       return Invalid(
           "--etcd-ca is given, but a URL in --etcd starts with http://");
     if (absl::StrContains(url, '/'))
-      return Invalid("--etcd has ", Quoted(url),
-                     "; a member is http://HOST:PORT or https://HOST:PORT");
+      return Invalid(
+          "--etcd has ", Quoted(url),
+          "; each URL must be http://HOST:PORT or https://HOST:PORT");
     const bool has_port =
         absl::StrContains(url, ':') && !absl::EndsWith(url, "]");
     MUSTER_ASSIGN_OR_RETURN(

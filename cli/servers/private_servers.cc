@@ -7,7 +7,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -24,6 +23,7 @@
 #include "core/base/process.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
+#include "core/io/descriptor_quota.h"
 #include "core/io/net.h"
 #include "core/shm/packet_socket.h"
 #include "muster/tls_files.h"
@@ -215,7 +215,7 @@ class ServerSupervisor {
       } else {
         const absl::Status started = StartWorker(worker);
         Log(LogLevel::kError, WorkerName(worker), " has died, and ",
-            started.ok() ? "runs again" : started.message());
+            started.ok() ? "was restarted" : started.message());
       }
     }
   }
@@ -253,10 +253,7 @@ absl::StatusOr<int> SupervisePrivateServers(const PrivateServerFlags& flags) {
   if (child > 0) return 0;
 
   // Raise the limit on open files, because each rank may hold a connection.
-  rlimit files;
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  RaiseDescriptorLimit();
   ServerSupervisor(flags).Run();
   return 0;
 }

@@ -1,6 +1,5 @@
 #include "cli/servers/serving.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +15,7 @@
 #include "core/base/log.h"
 #include "core/base/process.h"
 #include "core/base/status.h"
+#include "core/io/descriptor_quota.h"
 #include "core/runtime/thread_limit.h"
 
 namespace muster {
@@ -105,11 +105,14 @@ void CoordinatorFlags::AddTo(Command command) {
   command.Add(
       "--stall-time", policy.stall_time,
       "How long a job may be stuck before the coordinator logs a diagnosis");
-  keep_jobs = command.Add(
-      "--keep-jobs", policy.keep_jobs,
-      "Delete every job this long after its last use; inf keeps everything. "
-      "Leaving the flag out differs from inf: your keys stay until you delete "
-      "them, but data that Muster created itself expires after 24h");
+  keep_jobs =
+      command
+          .Add("--keep-jobs", policy.keep_jobs,
+               "Delete every job this long after its last use; inf keeps "
+               "everything. "
+               "By default your keys stay until you delete "
+               "them, and data that Muster created itself expires after 24h")
+          .WithoutDefault();
   command
       .Add("--job-keys", policy.job_keys,
            "The maximum number of keys and queued values per job")
@@ -194,10 +197,7 @@ absl::Status ServerProcess::Prepare(const ServerFlags& flags) {
   // A closed log pipe or a limit on file sizes must not kill the server.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  rlimit files;
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  RaiseDescriptorLimit();
   MUSTER_RETURN_IF_ERROR(CheckRoomForThreads(ThreadsNeeded(http_.has_value())));
   LogInBackground();
   return absl::OkStatus();

@@ -75,4 +75,11 @@ int64_t DescriptorLimit() {
   return static_cast<int64_t>(std::min<rlim_t>(files.rlim_cur, INT_MAX));
 }
 
+void RaiseDescriptorLimit() {
+  rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
 }  // namespace muster

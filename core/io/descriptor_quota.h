@@ -28,6 +28,9 @@ absl::StatusOr<DescriptorShare> TakeDescriptors(const std::string& job,
 // How many descriptors this process may have open.
 int64_t DescriptorLimit();
 
+// Raises this process's soft limit on open files to its hard limit.
+void RaiseDescriptorLimit();
+
 }  // namespace muster
 
 #endif  // MUSTER_CORE_IO_DESCRIPTOR_QUOTA_H_

@@ -43,7 +43,7 @@ def main() -> None:
     options = vars(parser.parse_args())
     suites = options.pop("suites") or list(SUITES)
     if unknown := [name for name in suites if name not in SUITES]:
-        parser.error(f"{unknown[0]!r} is none of {', '.join(SUITES)}")
+        parser.error(f"{unknown[0]!r} is not one of {', '.join(SUITES)}")
     if options["passes"] < 1:
         parser.error("--passes must be at least 1")
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -1,4 +1,4 @@
-# A separate library, so that //tools can link the command in other ways.
+# The tools link this in other ways too.
 cc_library(
     name = "main",
     srcs = ["main.cc"],

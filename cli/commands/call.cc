@@ -72,7 +72,7 @@ absl::StatusOr<std::vector<v1::BoxedCall>> MakeCalls(const CallFlags& flags,
       if (!absl::SimpleAtoi(text.substr(0, equals), &only) || only < 0 ||
           only >= size)
         return Invalid(
-            Quoted(text.substr(0, equals)), " is none of the ranks, 0 to ",
+            Quoted(text.substr(0, equals)), " is not a rank from 0 to ",
             size - 1,
             "; to pass an argument to the operator, use --arg NAME=NUMBER");
       text.remove_prefix(equals + 1);

@@ -124,8 +124,7 @@ void PrintRateStats(const v1::SummarizeResponse& summary, bool over) {
   }
   table.Print();
   PrintLine("");
-  if (summary.stragglers().empty())
-    PrintLine("No rank is late again and again.");
+  if (summary.stragglers().empty()) PrintLine("No rank is repeatedly late.");
   for (const v1::Straggler& late : summary.stragglers())
     PrintLine(absl::StrCat("Straggler: ", DescribeStraggler(late), "."));
 }

@@ -73,7 +73,7 @@ absl::StatusOr<v1::Dtype> ParseDtype(absl::string_view name) {
             known.emplace_back(NameOf(static_cast<DType>(i))), name))
       return ToProto(static_cast<DType>(i));
   }
-  return Invalid("dtype ", Quoted(name), " is none of ",
+  return Invalid("dtype ", Quoted(name), " is unknown; use one of ",
                  absl::StrJoin(known, ", "));
 }
 
@@ -98,7 +98,8 @@ absl::StatusOr<v1::Tensor> ParseTensor(absl::string_view text,
     if (first->list_value().values().empty()) break;
   }
   if (!parsed || absl::EndsWith(text, ",") || !Flatten(value, 0, tensor))
-    return Invalid(Quoted(text), " is no tensor of ", NameOf(*ReadDType(dtype)),
+    return Invalid(Quoted(text), " is not a valid tensor of ",
+                   NameOf(*ReadDType(dtype)),
                    ": give a number or JSON lists of equal lengths, as one "
                    "word, such as '[[1, 2], [3, 4]]'; nan, inf and integers of "
                    "2^53 and above must be in double quotes");

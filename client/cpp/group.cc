@@ -100,8 +100,9 @@ absl::StatusOr<Group> Join(const std::string& name,
 absl::StatusOr<Group> Group::Subgroup(const std::vector<int>& ranks,
                                       const SubgroupOptions& options) const {
   if (std::ranges::find(ranks, rank()) == ranks.end())
-    return Invalid("rank ", rank(),
-                   " is not one of the subgroup's ranks; only those create it");
+    return Invalid(
+        "rank ", rank(),
+        " is not one of the subgroup's ranks; only those ranks may create it");
   MUSTER_ASSIGN_OR_RETURN(const int count, membership_->CountSubgroup(ranks));
   SubgroupOptions filled = options;
   if (filled.name.empty()) filled.name = SubgroupName(name(), ranks, count);

@@ -54,7 +54,8 @@ Operands ByRows(const at::Tensor& tensor, const std::vector<int64_t>& rows,
   TORCH_CHECK_VALUE(tensor.dim() > 0,
                     "a scalar has no rows to split among the ranks");
   TORCH_CHECK_VALUE(!rows.empty() || tensor.size(0) % ranks == 0,
-                    tensor.size(0), " rows make no ", ranks, " equal parts");
+                    tensor.size(0), " rows cannot be split into ", ranks,
+                    " equal parts");
   return {
       {tensor}, rows.empty() ? Operands::kEqualParts : Operands::kRows, rows};
 }

@@ -157,7 +157,8 @@ class LiveJobRules {
   bool BlameBrokenLinks() {
     return Blame(
         FindBrokenLinks(index_, patience_), Why::BROKEN,
-        "all ranks have arrived, but their workers do not hear each other", "");
+        "all ranks have arrived, but their workers cannot reach each other",
+        "");
   }
 
   std::string DescribeEnd() const {
@@ -191,7 +192,7 @@ class LiveJobRules {
     }
     if (latest != nullptr)
       verdict_.add_evidence(absl::StrCat(
-          "it has gone on since group ", Quoted(latest->group.name()),
+          "the job has continued since group ", Quoted(latest->group.name()),
           " failed: ", latest->group.generation().fault().cause()));
   }
 

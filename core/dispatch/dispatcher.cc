@@ -69,7 +69,7 @@ absl::StatusOr<const Operator*> Dispatcher::Find(absl::string_view name) const {
       return &entry->second.op;
   }
   return Invalid(
-      "operator ", Quoted(name), " is unknown; there are ",
+      "operator ", Quoted(name), " is unknown; the operators are ",
       absl::StrJoin(List(), ", ", [](std::string* out, const Operator* op) {
         out->append(op->name);
       }));

@@ -51,7 +51,7 @@ SafeKernelFunction::SafeKernelFunction(const Operator* op, Kernel kernel,
 absl::Status SafeKernelFunction::CallBoxed(const Operator& op, KeySet keys,
                                            Stack& stack) const {
   if (state_->op != nullptr && state_->op != &op)
-    return Invalid(debug(), " is no kernel of ", op.name);
+    return Invalid(debug(), " is not a kernel of ", op.name);
   if (!HoldsArguments(op, stack))
     return Invalid("the stack does not hold the arguments of ", op.Schema());
   const size_t ranks =

@@ -49,7 +49,7 @@ absl::Status NamedScalars::Into(Call& call) const {
           return s.is_number() && s.name == argument.first;
         }))
       return Invalid("argument ", Quoted(argument.first),
-                     " is none of the numbers of ", op.Schema());
+                     " is not a numeric parameter of ", op.Schema());
   }
   call.scalars.clear();
   for (const Scalar& scalar : op.scalars) {

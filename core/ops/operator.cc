@@ -78,7 +78,7 @@ std::string Operator::Schema() const {
   constexpr const char* kAccess[] = {"", "r", "w", "rw"};
   constexpr const char* kTypes[] = {"int",   "float",    "Rank",
                                     "Rank?", "ReduceOp", "DType?"};
-  std::string text = absl::StrCat(name, "(Team team");
+  std::string text = absl::StrCat(name, "(KernelContext context");
   for (const TensorParameter& list : tensors) {
     absl::StrAppend(&text, ", Tensor(", kAccess[static_cast<int>(list.access)],
                     ")[] ", list.name);

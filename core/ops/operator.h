@@ -98,9 +98,10 @@ struct Operator {
     bool copies = false;
   };
 
-  // Describes the kernel's stack before and after a call, as in "broadcast(Team
-  // team, Tensor(rw)[] tensors, Rank root_rank) -> Tensor[]". `team` stands for
-  // the KernelContext. A kernel returns its last list of tensors.
+  // Describes the kernel's stack before and after a call, as in
+  // "broadcast(KernelContext context, Tensor(rw)[] tensors, Rank root_rank) ->
+  // Tensor[]". `team` stands for the KernelContext. A kernel returns its last
+  // list of tensors.
   std::string Schema() const;
   bool uneven() const;
   bool routed() const { return routes.source != nullptr; }

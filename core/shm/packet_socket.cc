@@ -53,7 +53,7 @@ absl::StatusOr<Fd> ListenForRanks(const std::string& path) {
         errno != ECONNREFUSED) {
       return absl::AlreadyExistsError(absl::StrCat(
           "cannot listen on ", Quoted(path),
-          ": the path is in use, or it holds another file and no socket"));
+          ": the path is in use, or it is a file and not a socket"));
     }
     unlink(path.c_str());
   }

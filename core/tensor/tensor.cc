@@ -145,7 +145,7 @@ TensorList SplitRows(const Tensor& tensor, absl::Span<const int64_t> rows) {
   }
   if (tensor.shape().empty() || first == tensor.shape()[0]) return parts;
   return {
-      Tensor::Refused(Invalid("the parts have ", first, " of the rows of ",
+      Tensor::Refused(Invalid("the parts cover only ", first, " rows of ",
                               DescribeTensor(tensor.dtype(), tensor.shape())))};
 }
 

@@ -87,7 +87,7 @@ absl::Status Permissions::Allows(RequiredAccess required,
                                              : serves_))
     return absl::PermissionDeniedError(
         required == RequiredAccess::kServe
-            ? "the token is not one for workers; `muster "
+            ? "the token is not valid for workers; `muster "
               "token --workers` makes one"
         : serves_ ? "the token is for workers only"
                   : "the token is for reading only");

@@ -35,15 +35,13 @@ TEST(ChecksTest, FirstRankToBringANonFiniteNumberIsNamedWithItsBucket) {
             const Work work = group.AllReduce(tensor, {.name = "bucket 7"});
             // It would pass the NaN on, if the first succeeded anywhere.
             const Work next = group.AllReduce(tensor, {.name = "bucket 8"});
-            EXPECT_THAT(
-                work,
-                AllOf(
-                    FailsWith(
-                        Code::kDataLoss,
-                        "a rank brought a NaN or an infinity in \"bucket 7\""),
-                    Blames("rank 1"),
-                    Says(absl::StrCat("first at element ", count - 2,
-                                      " of its tensor 0"))))
+            EXPECT_THAT(work,
+                        AllOf(FailsWith(Code::kDataLoss,
+                                        "a rank's input has a NaN or an "
+                                        "infinity in \"bucket 7\""),
+                              Blames("rank 1"),
+                              Says(absl::StrCat("first at element ", count - 2,
+                                                " of its tensor 0"))))
                 << NameOf(dtype);
             EXPECT_THAT(next, Blames("rank 1"));
           }

@@ -41,7 +41,7 @@ TEST(CliTest, TellsItsVersion) {
 TEST(CliTest, EtcdUrlThatIsNoneIsNamed) {
   for (const char* url : {"tcp://127.0.0.1:1", "http://127.0.0.1:1/v3"})
     ExpectRefusal({"coordinator", "--listen", "0", "--etcd", url},
-                  "a member is http://HOST:PORT");
+                  "each URL must be http://HOST:PORT");
 }
 
 TEST(CliTest, SecondServerOnAPortSocketOrFolderInUseSaysSo) {
@@ -58,7 +58,7 @@ TEST(CliTest, SecondServerOnAPortSocketOrFolderInUseSaysSo) {
                  cluster.worker(0).AwaitOutput("peer port (.*)\n")},
                 "Address already in use", cluster.variables());
   WriteFile(folder / "notes", "mine");
-  ExpectRefusal({"worker", "--socket", folder / "notes"}, "no socket",
+  ExpectRefusal({"worker", "--socket", folder / "notes"}, "not a socket",
                 cluster.variables());
   EXPECT_EQ(ReadFile(folder / "notes"), "mine");
   EXPECT_EQ(Execute(Muster({"run", "-n", "2", "examples/hello"}),
@@ -204,9 +204,9 @@ TEST(RunTest, PrivateWorkerThatDiesRunsAgain) {
       while [ -e /proc/$dead ]; do sleep 0.01; done
       examples/hello
       log=$(cli/muster status --local | sed -n 's/.*private servers is //p')
-      until grep -q "runs again" "$log"; do sleep 0.01; done)sh"}));
+      until grep -q "was restarted" "$log"; do sleep 0.01; done)sh"}));
   EXPECT_EQ(outcome.code, 0) << outcome.err;
-  EXPECT_THAT(outcome.err, HasSubstr("worker-0 has died, and runs again"));
+  EXPECT_THAT(outcome.err, HasSubstr("worker-0 has died, and was restarted"));
 }
 
 TEST(RunTest, StoreOutlivesRankZero) {

@@ -218,7 +218,7 @@ TEST(CollectivesServiceTest, StreamThatStallsEndsWithItsLease) {
         "}");
     ASSERT_TRUE(writer->Write(message));
     EXPECT_THAT(FromGrpc(writer->Finish()),
-                FailsWith(Code::kAborted, "the stream stopped half way"));
+                FailsWith(Code::kAborted, "the upload was interrupted"));
   });
 }
 
@@ -297,10 +297,10 @@ TEST(CollectivesServiceTest, LeaseRunsOnlyBetweenCallsAndItsEndIsADeath) {
       waiting.Await();
       absl::SleepFor(absl::Milliseconds(2500));
       EXPECT_OK(group.Barrier());
-      EXPECT_THAT(
-          group.Barrier(),
-          AllOf(Blames("rank 1"),
-                FailsWith(Code::kAborted, "made no call for its lease of 2s")));
+      EXPECT_THAT(group.Barrier(),
+                  AllOf(Blames("rank 1"),
+                        FailsWith(Code::kAborted,
+                                  "made no call within its lease of 2s")));
       return;
     }
     Caller caller(rank);
@@ -390,7 +390,7 @@ TEST(SdkOverGrpcTest, AddressThatIsNoWorkerSaysSo) {
   const Ranks ranks(cluster, "a", [&](Rank& rank) {
     rank.options.worker = cluster.address();
     EXPECT_THAT(Join("train", rank.options),
-                FailsWith(Code::kFailedPrecondition, "is no worker"));
+                FailsWith(Code::kFailedPrecondition, "is not a worker"));
   });
 }
 

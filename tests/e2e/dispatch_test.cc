@@ -78,9 +78,9 @@ TEST_F(DispatchTest, CallNamesWhoFailed) {
 TEST_F(DispatchTest, BadCallsNameTheirCause) {
   for (const auto& [arguments, words] :
        std::vector<std::pair<Arguments, std::string>>{
-           {{"call", "allreduce", "[[1], [2, 3]]"}, "is no tensor"},
+           {{"call", "allreduce", "[[1], [2, 3]]"}, "is not a valid tensor"},
            {{"call", "allreduce", "float:1"},
-            "dtype \"float\" is none of bool, "},
+            "dtype \"float\" is unknown; use one of bool, "},
            {{"call", "allreduce", "3=1"}, "none of the ranks, 0 to 2"},
            {{"call", "allreduce", "float32:1", "--op", "bxor"},
             "bxor has no meaning for float32"},
@@ -90,7 +90,7 @@ TEST_F(DispatchTest, BadCallsNameTheirCause) {
            {{"call", "barrier", "--workers", "w0,nobody"},
             "no worker is called \"nobody\""},
            {{"call", "all_reduce"},
-            "is unknown; there are allgather, allreduce, "},
+            "is unknown; the operators are allgather, allreduce, "},
            {{"call", "allreduce", "1,", "2"}, "as one word"},
            {{"call", "allreduce", "int64:9007199254740993"},
             "in double quotes"},
@@ -105,9 +105,10 @@ TEST_F(DispatchTest, BadCallsNameTheirCause) {
 }
 
 TEST_F(DispatchTest, ListsOperatorsAndExplainsTheirKernels) {
-  EXPECT_THAT(cluster_.Cli({"call"}).out,
-              HasSubstr("gather(Team team, Tensor(r)[] inputs, Tensor(w)[] "
-                        "outputs, Rank root_rank) -> Tensor[]"));
+  EXPECT_THAT(
+      cluster_.Cli({"call"}).out,
+      HasSubstr("gather(KernelContext context, Tensor(r)[] inputs, Tensor(w)[] "
+                "outputs, Rank root_rank) -> Tensor[]"));
   EXPECT_THAT(
       cluster_.Cli({"call", "--json"}).out,
       HasSubstr("topk's local kernel (core/kernels/operators/topk.cc)"));

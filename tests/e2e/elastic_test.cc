@@ -88,7 +88,7 @@ TEST_P(ElasticTest, StepCountsOnlyIfAllVoteForItAndCanBeTriedAgain) {
                 AllOf(Blames("rank 2"), Says("commit of step 1")));
     EXPECT_TRUE(group.Commit(1).value().committed);
     EXPECT_TRUE(group.Commit(1, false).value().committed);
-    EXPECT_THAT(group.Commit(0), Says("must not go back"));
+    EXPECT_THAT(group.Commit(0), Says("must not decrease"));
     EXPECT_THAT(group.Commit(-1),
                 FailsWith(Code::kInvalidArgument, "negative"));
     ExpectGoodAllReduce(group);

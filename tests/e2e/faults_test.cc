@@ -317,7 +317,7 @@ TEST_P(FaultsTest, RankThatLeavesOverAnothersFaultPassesTheBlameOn) {
     if (rank.rank == 0) return;
     EXPECT_THAT(
         second.Barrier(),
-        AllOf(Blames("rank 1"), Says("rank 3 went after group \"first\" "
+        AllOf(Blames("rank 1"), Says("rank 3 exited after group \"first\" "
                                      "failed: the ranks disagree")));
     blamed.Arrive();
     blamed.Await(3);

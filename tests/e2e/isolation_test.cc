@@ -95,7 +95,7 @@ TEST(IsolationTest,
   // While the coordinator fills them, it may not answer in time at all.
   EXPECT_TRUE(Eventually([&] {
     return testing::Value(store.WithTimeout(absl::ZeroDuration()).Count(),
-                          Says("replies that nobody reads"));
+                          Says("unread replies"));
   }));
   EXPECT_OK(StoreOfJob(cluster, "other").Set("key", "value"));
   EXPECT_LT(KibibytesOf(cluster.coordinator().pid(), "VmRSS"), 2 << 20);

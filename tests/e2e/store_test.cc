@@ -238,7 +238,7 @@ TEST_F(StoreTest, ReceiptReturnsAValueOnce) {
   for (int i = 0; i < 2; ++i)
     EXPECT_OK(store_.QueueReturn("queue", popped.receipt));
   EXPECT_THAT(store_.QueueReturn("queue", "made up"),
-              FailsWith(Code::kNotFound, "keeps no value"));
+              FailsWith(Code::kNotFound, "has no value"));
   EXPECT_EQ(store_.QueueLength("queue").value(), 1);
 }
 

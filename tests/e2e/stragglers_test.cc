@@ -72,7 +72,7 @@ TEST(StragglersTest, RanksThatTakeTurnsAtBeingLateAreNoStragglers) {
   }
   cluster.AwaitCli({"why"}, "HEALTHY: the job has ended");
   EXPECT_THAT(cluster.Cli({"status"}).out,
-              HasSubstr("No rank is late again and again."));
+              HasSubstr("No rank is repeatedly late."));
 }
 
 TEST(StragglersTest, FloodOfWorksLosesDetailButNoCountNorFailureNorLastWork) {

@@ -23,8 +23,9 @@ class SubgroupsTest : public testing::TestWithParam<const char*> {
 TEST_P(SubgroupsTest, OnlyMembersCreateOneAndItsRanksFollowTheList) {
   Run([](const Group& group) {
     if (group.rank() == 0) {
-      EXPECT_THAT(group.Subgroup({3, 1}),
-                  FailsWith(Code::kInvalidArgument, "only those create it"));
+      EXPECT_THAT(
+          group.Subgroup({3, 1}),
+          FailsWith(Code::kInvalidArgument, "only those ranks may create it"));
     }
     if (group.rank() % 2 == 0) return;
     const Group first = group.Subgroup({3, 1}).value();

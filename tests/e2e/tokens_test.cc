@@ -193,7 +193,7 @@ TEST(TokensTest, SocketAndDashboardKeepJobsApart) {
       Execute(Muster({"run", "-n", "2", "examples/hello"}), variables).code, 0);
   EXPECT_THAT(
       Execute(Muster({"worker", "--socket", cluster.socket(1)}), variables).err,
-      HasSubstr("not one for workers"));
+      HasSubstr("not valid for workers"));
   EXPECT_THAT(Execute(Muster({"token", "--admin"}), variables).err,
               HasSubstr("only the shared token"));
   EXPECT_THAT(cluster.coordinator().err() + cluster.worker(0).err(),
@@ -249,7 +249,7 @@ TEST(TokensTest, ReplicaWithAnotherSharedTokenSaysSo) {
   ASSERT_EQ(leader.Cli({"status", "--timeout", "30"}).code, 0);
   replica.variables["MUSTER_TOKEN"] = "another";
   Cluster odd(replica);
-  const std::string words = "which has another shared token";
+  const std::string words = "which has a different shared token";
   ASSERT_TRUE(Eventually(
       [&] { return absl::StrContains(odd.coordinator().err(), words); }));
   EXPECT_THAT(odd.Cli({"status", "--timeout", "0"}).err, HasSubstr(words));

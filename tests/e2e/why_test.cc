@@ -283,7 +283,7 @@ TEST(WhyTest, JobOnPrivateServersIsFoundOnItsHost) {
   const Variables variables = {{"TMPDIR", folder / ""}};
   const std::string job = absl::StrCat("private-", getpid());
   EXPECT_THAT(Execute(Muster({"why", "--local", job}), variables).err,
-              HasSubstr("runs on this host with servers of its own"));
+              HasSubstr("runs on this host with private servers"));
   Process run(
       Muster({"run", "-n", "2", "--job", job, "--http", "127.0.0.1:0", "sh",
               "-c", "[ $RANK = 0 ] && exec examples/hello; exec sleep 100"}),

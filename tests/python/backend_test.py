@@ -240,7 +240,7 @@ def test_call_that_is_copied_fails_if_the_call_that_writes_its_input_fails():
 
 def test_bad_arguments_are_refused_and_leave_the_group_usable():
     def body(rank):
-        with pytest.raises(ValueError, match="3 rows make no 2 equal parts"):
+        with pytest.raises(ValueError, match="3 rows cannot be split into 2 equal parts"):
             dist.all_to_all_single(torch.zeros(3, 4), torch.zeros(3, 4))
         for sizes in ([3, 2], [5, -1], [4]):
             with pytest.raises(ValueError, match="split sizes"):

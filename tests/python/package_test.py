@@ -241,14 +241,18 @@ def test_bad_arguments_raise_at_once_and_leave_the_group_usable(cluster):
     def body(rank):
         group = muster.join()
         for kind, words, call in [
-            (TypeError, "is no array", lambda: group.allreduce("text")),
+            (
+                TypeError,
+                "expected a buffer or DLPack object, got str",
+                lambda: group.allreduce("text"),
+            ),
             (TypeError, "byte order", lambda: group.allreduce(np.zeros(2, ">f4"))),
             (ValueError, "read-only", lambda: group.allreduce(b"abc")),
-            (ValueError, "none of sum, avg", lambda: group.allreduce(np.zeros(2), op="mean")),
+            (ValueError, "one of sum, avg", lambda: group.allreduce(np.zeros(2), op="mean")),
             (ValueError, "op is 'None'", lambda: group.allreduce(np.zeros(2), op=None)),
             (TypeError, "number of seconds", lambda: group.barrier(timeout="5")),
             (TypeError, "text or bytes, not int", lambda: muster.Store().set("k", 5)),
-            (ValueError, "no 2 equal parts", lambda: group.alltoall(np.zeros(3))),
+            (ValueError, "into 2 equal parts", lambda: group.alltoall(np.zeros(3))),
             (ValueError, "must be positive", lambda: group.barrier(timeout=0)),
             (
                 muster.Error,

@@ -64,7 +64,7 @@ def test_dropped_log_lines_are_counted_and_the_rest_is_written_at_exit(folder, u
         writer.close()
         calls = 0
         while calls == 0 or worker.metric("muster_log_dropped_lines_total") == 0:
-            # The worker logs one line for each caller that is no worker.
+            # The worker logs one line for each caller that is not a worker.
             for _ in range(2000):
                 with socket.create_connection(("127.0.0.1", worker.peer_port), 10) as caller:
                     caller.sendall(b"not a worker")

@@ -243,7 +243,7 @@ absl::StatusOr<PrivateServers::Settings> PrivateServers::Find(
   if (jobs.empty())
     return absl::NotFoundError(
         absl::StrCat("no job ", job.empty() ? "" : Quoted(job) + " ",
-                     "of this user runs on this host with servers of its own; "
+                     "of this user runs on this host with private servers; "
                      "private servers stop when their job ends, and "
                      "PyTorch starts them only once all ranks have called "
                      "init_process_group"));

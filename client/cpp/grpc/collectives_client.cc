@@ -116,7 +116,7 @@ absl::StatusOr<std::unique_ptr<CollectivesClient>> CollectivesClient::Join(
   if (absl::IsUnimplemented(status))
     return absl::FailedPreconditionError(
         absl::StrCat(join_state.worker,
-                     " is no worker: it does not serve the Collectives "
+                     " is not a worker: it does not serve the Collectives "
                      "service; check the worker's address"));
   if (!*in_time)
     return absl::DeadlineExceededError(

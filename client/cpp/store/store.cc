@@ -295,10 +295,10 @@ absl::Status Store::QueueReturn(const std::string& key,
       Call(&Stub::AsyncQueueReturn, ForReceipt(job_, key, receipt),
            std::mem_fn(&v1::QueueReturnResponse::returned)));
   if (returned) return absl::OkStatus();
-  return absl::NotFoundError(absl::StrCat(
-      "the coordinator keeps no value for receipt ", Quoted(receipt),
-      ", which may have expired; push the value to queue ", Quoted(key),
-      " instead"));
+  return absl::NotFoundError(
+      absl::StrCat("the coordinator has no value for receipt ", Quoted(receipt),
+                   ", which may have expired; push the value to queue ",
+                   Quoted(key), " instead"));
 }
 
 absl::StatusOr<int64_t> Store::QueueLength(const std::string& key) const {

@@ -27,7 +27,7 @@ def _number(table: Mapping[str, int], what: str, name: str | None) -> int:
     if name is None:
         return 0
     if (number := table.get(str(name).lower())) is None:
-        raise ValueError(f"{what} is {name!r}, which is none of {', '.join(table)}")
+        raise ValueError(f"{what} is {name!r}, but it must be one of {', '.join(table)}")
     return number
 
 

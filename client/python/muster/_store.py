@@ -181,8 +181,10 @@ class Store:
         cancelled: int = 0,
     ) -> Reply:
         limit = seconds(self.timeout if timeout is None else timeout)
-        if not limit >= 0 or not -(2**63) <= number < 2**63:
-            raise ValueError(f"timeout {limit} is negative, or {number} does not fit in 64 bits")
+        if not limit >= 0:
+            raise ValueError(f"timeout {limit} is negative; it must be 0 seconds or more")
+        if not -(2**63) <= number < 2**63:
+            raise ValueError(f"{number} does not fit in 64 bits")
         data = [_bytes(each) for each in arguments]
         table = array("q", [word for each in data for word in (address_of(each), len(each))])
         reply = ctypes.c_void_p()

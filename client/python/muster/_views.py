@@ -50,7 +50,7 @@ def split_evenly(view: View, parts: int) -> list[View]:
     if not view.strides and (not view.shape or view.shape[0] % parts):
         view = view._replace(shape=(math.prod(view.shape),))
     if view.shape[0] % parts:
-        raise ValueError(f"the shape {list(view.shape)} has no {parts} equal parts")
+        raise ValueError(f"cannot split the shape {list(view.shape)} into {parts} equal parts")
     rows, *rest = view.shape[0] // parts, *view.shape[1:]
     step = rows * (view.strides[0] if view.strides else math.prod(rest)) * SIZES[view.dtype]
     return [
@@ -65,7 +65,7 @@ def view_of(array: Any, *, written: bool) -> View:
     except TypeError:
         if not hasattr(array, "__dlpack__"):
             kind = type(array).__name__
-            raise TypeError(f"a {kind} is no array: it has neither a buffer nor DLPack") from None
+            raise TypeError(f"expected a buffer or DLPack object, got {kind}") from None
         return _view_of_dlpack(array, written)
     if written and memory.readonly:
         raise ValueError(_READ_ONLY)

@@ -103,7 +103,7 @@ absl::Status CheckFinite(const KernelContext& context,
   v1::Fault fault = MakeFault(
       v1::Fault::KIND_BAD_NUMBERS, {},
       absl::StrCat(
-          "a rank brought a NaN or an infinity",
+          "a rank's input has a NaN or an infinity",
           context.call.name.empty() ? "" : " in " + Quoted(context.call.name)));
   for (const auto& [rank, finding] : Share(context, local)) {
     if (finding[0] < 0) continue;

@@ -145,7 +145,7 @@ absl::StatusOr<std::string> Replica::RouteTo(
   return absl::UnavailableError(
       absl::StrCat("this replica cannot forward calls to the leader ",
                    Printable(leader.address()), ", which ",
-                   !same_token    ? "has another shared token"
+                   !same_token    ? "has a different shared token"
                    : leader.tls() ? "uses TLS"
                                   : "does not use TLS"));
 }

@@ -23,7 +23,7 @@ absl::StatusOr<std::unique_ptr<JobCalls::Entry>> JobCalls::Open(
   if (count.bytes >= kMaxBytes)
     return absl::UnavailableError(
         absl::StrCat("job ", Quoted(job), " has ", FormatBytes(kMaxBytes),
-                     " of requests in progress or replies that nobody reads, "
+                     " of requests in progress or unread replies, "
                      "which is the limit; try again later"));
   ++count.calls;
   count.uses += is_use ? 1 : 0;

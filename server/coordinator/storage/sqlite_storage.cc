@@ -109,7 +109,7 @@ class SqliteStorage final : public Storage {
   absl::Status Open() {
     if (folder_.was_used() && FileBytes(path_) == 0)
       return Damaged(
-          "it was used before, but now is empty or missing; to start with no "
+          "it was used before, but is now empty or missing; to start with no "
           "state, remove its folder");
     const bool has_log = FileBytes(folder_.log()) > 0;
     const bool is_backup = IsFreshBackup(path_);

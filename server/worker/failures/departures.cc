@@ -50,9 +50,10 @@ v1::Fault RecentFailures::PassOnBlame(const v1::Generation& generation,
        ++failure) {
     if (Contains(failure->culprits, process)) break;
     if (!Contains(failure->victims, process)) continue;
-    departure.set_cause(Printable(absl::StrCat("rank ", departure.at_fault(0),
-                                               " went after ", failure->story),
-                                  2048));
+    departure.set_cause(
+        Printable(absl::StrCat("rank ", departure.at_fault(0), " exited after ",
+                               failure->story),
+                  2048));
     google::protobuf::RepeatedField<int> culprits;
     for (const v1::Member& member : generation.members()) {
       if (Contains(failure->culprits, DescribeProcess(member.process())))

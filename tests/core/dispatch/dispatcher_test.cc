@@ -62,10 +62,12 @@ TEST_F(DispatcherTest, ExceptionOrWrongStackFailsTheWork) {
       FailsWith(Code::kInternal, "probe's local kernel (a test) threw: boom"));
   EXPECT_THAT(Execute([](auto&&...) -> absl::Status { throw 7; }),
               FailsWith(Code::kInternal, "threw"));
-  EXPECT_THAT(Execute([](auto&&...) { return absl::OkStatus(); }),
-              FailsWith(Code::kInternal,
-                        "does not fit probe(Team team, Tensor(rw)[] values, "
-                        "int n) -> Tensor[]"));
+  EXPECT_THAT(
+      Execute([](auto&&...) { return absl::OkStatus(); }),
+      FailsWith(
+          Code::kInternal,
+          "does not fit probe(KernelContext context, Tensor(rw)[] values, "
+          "int n) -> Tensor[]"));
 }
 
 TEST_F(DispatcherTest, AbortedWorkDoesNotRun) {
@@ -93,7 +95,7 @@ TEST_F(DispatcherTest, KernelOutlivesItsRegistrationAndChecksItsArguments) {
                  int64_t{1}};
   EXPECT_THAT(kernel->CallBoxed(*Dispatcher::Global().Find("barrier").value(),
                                 KeySet::Local(), right),
-              Says("is no kernel of barrier"));
+              Says("is not a kernel of barrier"));
   EXPECT_OK(kernel->CallBoxed(probe, KeySet::Local(), right));
 }
 

@@ -54,7 +54,7 @@ TEST(SqliteStorageTest, NewerForeignOrDamagedDatabaseIsRefusedAndLeftAlone) {
                                       {&foreign, "not Muster's"},
                                       {&damaged, "not a database"},
                                       {&flipped, "is damaged"},
-                                      {&emptied, "now is empty"},
+                                      {&emptied, "is now empty"},
                                       {&torn, "database"}}) {
     const std::string before = ReadFile(*folder / "muster.db");
     EXPECT_THAT(Open(*folder), AllOf(Says(words), Says(folder->path())));

@@ -51,7 +51,8 @@ absl::StatusOr<v1::CommitResponse> CommitVote::Recall(
   return absl::FailedPreconditionError(absl::StrCat(
       "the vote is on step ", request.step(),
       ", but the generation has since decided step ", last.step(),
-      request.step() == last.step() ? " again" : "; steps must not go back"));
+      request.step() == last.step() ? " again"
+                                    : "; step numbers must not decrease"));
 }
 
 void CommitVote::Vote(const v1::CommitRequest& request,

@@ -247,7 +247,7 @@ void GrpcRank::CheckLease() {
     return Renew();
   if (Now() < renewed_ + lease_) return lease_timer_.FireBy(renewed_ + lease_);
   Depart(v1::Fault::KIND_DEAD,
-         absl::StrCat("a rank made no call for its lease of ",
+         absl::StrCat("a rank made no call within its lease of ",
                       absl::FormatDuration(lease_)));
 }
 

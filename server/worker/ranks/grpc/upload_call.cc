@@ -61,7 +61,7 @@ absl::Status UploadCall::Prepare(const v1::SubmitRequest& request) {
     grpc_rank.EndWithMember(ticket(), [reading = reading_] {
       absl::MutexLock lock(&reading->mutex);
       reading->end = absl::AbortedError(
-          "the stream stopped half way: its member has left, or its lease has "
+          "the upload was interrupted: its member has left, or its lease has "
           "ended");
       if (UploadCall* call = std::exchange(reading->call, nullptr))
         call->End(reading->end);

@@ -14,9 +14,8 @@ namespace muster {
 //
 //   DiagnoseCollective   Why has this collective failed? A worker asks this,
 //                        with a snapshot of the one group.
-//   FindRootCause        Whom are the ranks that did not arrive waiting for?
-//   The
-//                        coordinator asks this when a worker reports a timeout.
+//   FindRootCause        Whom are the absent ranks waiting for? The coordinator
+//                        asks this when a worker reports a timeout.
 //   DiagnoseJob          What is wrong with this job? The coordinator asks this
 //                        for `muster why`, and whenever a job has waited long.
 //
@@ -41,7 +40,7 @@ struct Symptom {
 struct CollectiveDiagnosis {
   v1::Fault fault;
   // Whether the fault blames ranks that did not arrive in time. They may be
-  // waiting for others, so FindRootCause() may know better.
+  // waiting for others, and FindRootCause() can find those.
   bool blames_absent_ranks = false;
 };
 

@@ -9,20 +9,23 @@
 
 namespace muster {
 
-// These put parts of a verdict into its fields, and into its lines of evidence.
+// These functions fill in parts of a verdict: both its structured fields and
+// its lines of evidence.
 
-// Shows the waits that WaitGraph::Way has found.
+// Adds a chain of waits, as WaitGraph::Path() returns it. The middle of a long
+// chain is left out.
 void AddWaits(const std::vector<const Wait*>& way, const ProcessIndex& index,
               v1::WhyResponse& verdict);
-// Puts the parties at fault, and shows the first few. `state` stands for one
-// that is unknown.
+// Marks `processes` as at fault, and describes the first few of them. `state`
+// is shown for a process whose own state is unknown.
 void AddSuspects(const std::vector<int>& processes, const ProcessIndex& index,
                  const JobSnapshot& snapshot, absl::string_view state,
                  v1::WhyResponse& verdict);
 
 // Such as "rank 5 has not arrived at allreduce #12 in group \"train\"".
 std::string DescribeAbsence(const std::vector<int>& ranks, const Wait& wait);
-// "rank 2 has" or "ranks 2-3 have".
+// Returns the ranks with the matching verb, such as "rank 2 has" or "ranks 2-3
+// have".
 std::string Subject(const std::vector<int>& ranks, const char* one,
                     const char* several);
 

@@ -10,8 +10,9 @@
 namespace muster {
 namespace {
 
-// An error that ranks got from a subgroup's work, and after which they all made
-// works elsewhere. This still shows once they have gone.
+// Whether the program has handled the failure: a subgroup's work failed, and
+// afterwards all its ranks submitted works in other generations. This uses the
+// ledger, so it works even after the ranks have exited.
 bool WasHandled(const Failure& failure, const JobSnapshot& snapshot) {
   const v1::Generation& generation = failure.view->group.generation();
   const v1::Fault::Kind kind = failure.fault->kind();
@@ -27,6 +28,8 @@ bool WasHandled(const Failure& failure, const JobSnapshot& snapshot) {
                      });
 }
 
+// Whether the ranks that the failure concerns have continued: at least one is
+// alive, and each one that is alive has submitted a work since the failure.
 bool IsOutlived(const Failure& failure, ProcessIndex& index,
                 const JobSnapshot& snapshot) {
   const v1::Generation& generation = failure.view->group.generation();
@@ -42,8 +45,8 @@ bool IsOutlived(const Failure& failure, ProcessIndex& index,
         index[index.ProcessOf(failure.view->top(), rank)].idle;
     if (idle == absl::InfiniteDuration()) continue;
     if (idle >= snapshot.now - failure.time) return false;
-    // `idle` was measured a moment ago, so the work that failed can seem later
-    // than its failure.
+    // `idle` was measured a moment before `now`. So the work that failed can
+    // seem to have been submitted after the failure, and must not count.
     const auto last = snapshot.last_work(failure.view->top(), rank);
     if (!failure.at_join && last.has_value() &&
         last->generation_id() == generation.id())

@@ -16,9 +16,10 @@ struct Failure {
   bool at_join;
 };
 
-// The failures that the job has not left behind, the earliest first. It has
-// once a top group forms or gathers anew, or all the ranks of the failed
-// generation that are alive have submitted works since.
+// Returns the failures that the job has not recovered from, the earliest first.
+// A job has recovered from a failure if one of its top groups has formed or has
+// started over since then. It has also recovered if every surviving rank of the
+// failed generation has submitted a work since then.
 std::vector<Failure> FindFailures(const JobSnapshot& snapshot);
 
 }  // namespace muster

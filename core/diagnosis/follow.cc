@@ -32,7 +32,8 @@ std::vector<int> FollowWaits(const std::vector<Wait>& waits,
     return std::binary_search(roots.absent.begin(), roots.absent.end(),
                               process);
   };
-  // Rather the way through one who is held up, whom the reader would suspect.
+  // Prefer a chain through a process that is itself waiting. The reader would
+  // otherwise suspect that process.
   std::vector<int> held_up = first.awaited;
   std::erase_if(held_up, is_root);
   auto way = graph.Path(held_up, roots.absent);

@@ -7,9 +7,10 @@
 
 namespace muster {
 
-// Sets the verdict, its summary and its waits to where the waits of `starts`
-// lead, and returns the parties at fault. The story begins with `first`, which
-// must lead to some of them.
+// Follows the waits of the processes `starts` to their roots, and returns the
+// processes at fault. Sets the verdict's kind, summary and waits. Unless there
+// is a deadlock, the chain of waits that it shows begins with `first`, which
+// must lead to one of the processes at fault.
 std::vector<int> FollowWaits(const std::vector<Wait>& waits,
                              const std::vector<int>& starts, const Wait& first,
                              const ProcessIndex& index,

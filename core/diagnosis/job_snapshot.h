@@ -15,16 +15,17 @@
 
 namespace muster {
 
-// Ranks that wait at the coordinator for others: to join, or to vote.
+// A join or a commit vote at the coordinator, at which some ranks are waiting
+// for the others.
 struct PendingBarrier {
-  // The top group, whose numbers the ranks have here.
+  // The name of the top group. The rank numbers below are ranks of that group.
   std::string top;
   absl::Duration waited;
   std::vector<std::pair<int, v1::Process>> present;
   std::vector<int> absent;
-  // How many more an elastic group needs.
+  // How many more ranks an elastic group needs before it can form.
   int lacking = 0;
-  // None of them was in the group's latest generation.
+  // True if none of the waiting ranks was in the group's latest generation.
   bool starts_anew = false;
 };
 
@@ -34,10 +35,10 @@ struct JoinFailure {
   std::string top;
 };
 
-// What the coordinator knows of a group.
+// What the coordinator knows about one group.
 struct GroupView {
   bool active() const { return group.state() == v1::Group::STATE_ACTIVE; }
-  // The name of its top group, which may be its own.
+  // The name of the group's top group. For a top group, this is its own name.
   const std::string& top() const {
     return group.generation().has_top() ? group.generation().top().group()
            : joining.has_value()        ? joining->top
@@ -52,24 +53,27 @@ struct GroupView {
   std::optional<JoinFailure> join_failure;
   // How many votes this coordinator has decided.
   int64_t decisions = 0;
-  // When a rank last came to join after all members had gone.
+  // When a new rank last asked to join after all members had exited. This means
+  // that the job was started again.
   absl::Time rerun_time = absl::InfinitePast();
 };
 
-// All that is known of a job at one moment.
+// Everything that is known about a job at one moment. This is the input of the
+// diagnosis engine.
 struct JobSnapshot {
   absl::Time now;
   std::vector<GroupView> groups;
-  // What its workers have answered to a roll call.
+  // The workers' replies to a status request.
   std::vector<v1::GenerationStatus> statuses;
-  // The incarnations of those that have not.
+  // The incarnations of the workers that have not replied.
   absl::flat_hash_set<std::string> silent;
   // The workers that could not be asked at all, with the reason.
   std::map<std::string, absl::Status> unreachable;
-  // From the ledger, by top group and rank.
+  // Looks up a rank's last work in the ledger, by top group and rank.
   std::function<std::optional<v1::WorkRecord>(const std::string&, int)>
       last_work;
-  // From the ledger, the works of a group that have succeeded; for "", of all.
+  // Looks up in the ledger how many works of a group have succeeded. The name
+  // "" stands for all groups of the job.
   std::function<int64_t(const std::string&)> progress;
 };
 

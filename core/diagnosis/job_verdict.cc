@@ -20,7 +20,8 @@ bool IsLive(const GroupView& view) {
   return view.active() || view.joining.has_value();
 }
 
-// The top group whose ranks the job's processes are called by.
+// Returns the job's main group. This is the top group whose rank numbers name
+// the processes in a verdict.
 const GroupView& MainGroup(const JobSnapshot& snapshot) {
   const auto weight = [](const GroupView& view) {
     const v1::Generation& generation = view.group.generation();
@@ -36,7 +37,7 @@ const GroupView& MainGroup(const JobSnapshot& snapshot) {
                            });
 }
 
-// The verdict on a job without a failure.
+// The rules that decide the verdict on a job that has not failed.
 class LiveJobRules {
  public:
   LiveJobRules(const JobSnapshot& snapshot, absl::Duration patience)
@@ -104,7 +105,7 @@ class LiveJobRules {
                  "out of touch");
   }
 
-  // No work may have needed them yet.
+  // A rank can be dead without a failure, if no work has needed that rank yet.
   bool BlameDead() {
     std::vector<int> dead;
     const auto& members = main_.group.generation().members();
@@ -147,7 +148,7 @@ class LiveJobRules {
       verdict_.set_summary(
           absl::StrCat("group ", Quoted(view.group.name()), " has waited ",
                        FormatElapsed(view.joining->waited), " for ",
-                       view.joining->lacking, " more to join"));
+                       view.joining->lacking, " more of its ranks to join"));
       *verdict_.mutable_waited() = ToProto(view.joining->waited);
       return true;
     }
@@ -163,7 +164,8 @@ class LiveJobRules {
 
   std::string DescribeEnd() const {
     const auto& members = main_.group.generation().members();
-    if (members.empty()) return "no rank has joined it, or is waiting to";
+    if (members.empty())
+      return "no rank has joined the job, and none is waiting to join";
     return std::any_of(members.begin(), members.end(),
                        std::mem_fn(&v1::Member::finished))
                ? "the job has ended"
@@ -201,7 +203,7 @@ class LiveJobRules {
   const GroupView& main_;
   ProcessIndex index_;
   const Waits waits_;
-  // The longest.
+  // The longest wait, or null if no wait counts.
   const Wait* first_ = nullptr;
   std::vector<int> at_fault_;
   Why verdict_;
@@ -218,7 +220,8 @@ Diagnosis DiagnoseJob(const JobSnapshot& snapshot, absl::Duration patience,
     if (!view.is_top() || !view.joining.has_value() ||
         view.joining->waited < patience)
       continue;
-    // Its survivors wait to reform, maybe for one of their own.
+    // The survivors of the failure are waiting to reform. If they are waiting
+    // for a rank that was not at fault, that wait is the job's present problem.
     const std::vector<int>& absent = view.joining->absent;
     if (!std::includes(verdict.at_fault().begin(), verdict.at_fault().end(),
                        absent.begin(), absent.end())) {

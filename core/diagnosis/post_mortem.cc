@@ -58,7 +58,8 @@ Why PostMortem(const Failure& failure, const JobSnapshot& snapshot) {
   AddSuspects(index.ProcessesOf(failure.view->top(), fault.at_fault()), index,
               snapshot, fault.kind() == v1::Fault::KIND_DEAD ? "dead" : "",
               verdict);
-  // These two have said as much of their suspects.
+  // The evidence of a timeout or a mismatch already describes the suspects, so
+  // they are not described again.
   auto suspects = std::move(*verdict.mutable_evidence());
   verdict.clear_evidence();
   if ((fault.kind() == v1::Fault::KIND_TIMEOUT ||

@@ -5,8 +5,8 @@
 
 namespace muster {
 
-// The verdict on a job that has failed: its error, and what is known of the
-// ranks at fault.
+// Returns the verdict on a job that has failed. It contains the job's error,
+// and what is known about the ranks at fault.
 v1::WhyResponse PostMortem(const Failure& failure, const JobSnapshot& snapshot);
 
 }  // namespace muster

@@ -24,8 +24,8 @@ ProcessIndex::ProcessIndex(const JobSnapshot& snapshot, const std::string& top)
   AddStatuses(snapshot);
 }
 
-// Whether its ranks are ones that the main group lacks, as when they have
-// mistyped the name.
+// Whether all ranks that are joining `view` are missing from the main group.
+// This happens when those ranks have mistyped the group's name.
 bool ProcessIndex::IsAwaitedInstead(const GroupView& view) const {
   if (main_ == nullptr || !main_->joining.has_value() || view.active() ||
       view.group.size() != main_->group.size())
@@ -63,7 +63,8 @@ void ProcessIndex::AddRanks(const GroupView& view) {
     numbered_alike =
         numbered_alike && *process.top == top_ && process.rank == rank;
   }
-  // Nothing else tells who is to come.
+  // The absent ranks have no known process. If the present ranks have the same
+  // numbers as in the main group, assume that the absent ranks do too.
   for (const int rank : view.joining->absent) {
     if (numbered_alike && by_rank_[top_].contains(rank))
       by_rank_[top].try_emplace(rank, by_rank_[top_].at(rank));

@@ -11,37 +11,42 @@
 
 namespace muster {
 
-// One process of a job, in all its groups.
+// One process of a job. It can be a rank in several groups.
 struct JobProcess {
-  // What it is called: a top group, and its rank there.
+  // How verdicts name the process: a top group, and its rank in that group.
   const std::string* top;
   int rank;
   // Null while unknown.
   const v1::Process* info = nullptr;
   const v1::Peer* worker = nullptr;
   std::string state;
-  // Since it last submitted a work. Infinite unless a worker has spoken for it.
+  // The time since the process last submitted a work. Infinite if no worker has
+  // reported its status.
   absl::Duration idle = absl::InfiniteDuration();
-  // Its worker does not answer.
+  // True if the process's worker does not answer.
   bool silent = false;
 };
 
-// Says who is who across a job's groups. The ranks of a subgroup are ranks of
-// its top group, and those of two top groups are the same party if they are the
-// same process. A party is known by its index.
+// Maps the ranks of all of a job's groups to processes, so that waits can be
+// followed from one group into another.
+//
+// A rank of a subgroup is also a rank of its top group. Ranks of two top groups
+// are the same process if they have the same host and pid. A process is
+// identified by its index in processes().
 class ProcessIndex {
  public:
-  // A live generation, with what its workers say of it.
+  // An active generation, with the statuses that its workers have reported.
   struct Live {
     const GroupView* view;
-    // By rank: its party, and its standing or null.
+    // These two are indexed by rank. They hold the rank's process, and its
+    // status, which is null if no worker has reported it.
     std::vector<int> processes;
     std::vector<const v1::RankStatus*> ranks;
     std::vector<const v1::GenerationStatus*> statuses;
   };
 
-  // A party that is in the group `top` is called by its rank there. `snapshot`
-  // and `top` must outlive the census.
+  // A process that is in the group `top` is named by its rank in that group.
+  // `snapshot` and `top` must outlive the index.
   ProcessIndex(const JobSnapshot& snapshot, const std::string& top);
 
   const std::vector<JobProcess>& processes() const { return processes_; }
@@ -50,11 +55,12 @@ class ProcessIndex {
   }
   const std::vector<Live>& generations() const { return generations_; }
 
-  // Makes a party for a rank that has none. `top` must outlive the census.
+  // Returns the process of a rank, and adds one if the rank has none yet. `top`
+  // must outlive the index.
   int ProcessOf(const std::string& top, int rank);
   std::vector<int> ProcessesOf(const std::string& top,
                                absl::Span<const int> ranks);
-  // The numbers of parties, ascending.
+  // Returns the ranks by which `processes` are named, in ascending order.
   std::vector<int> RanksOf(const std::vector<int>& processes) const;
 
  private:
@@ -67,7 +73,7 @@ class ProcessIndex {
   const GroupView* main_ = nullptr;
   std::vector<JobProcess> processes_;
   std::map<std::string, absl::flat_hash_map<int, int>> by_rank_;
-  // kShared for a process that is several ranks of one group.
+  // The value is kShared if the process is several ranks of one group.
   absl::flat_hash_map<std::pair<absl::string_view, int>, int> by_host_and_pid_;
   std::vector<Live> generations_;
 };

@@ -14,7 +14,8 @@ namespace {
 
 using Why = v1::WhyResponse;
 
-// The victims of a failure are held up by its culprits.
+// Turns a failure into a wait, in which the failure's victims wait for the
+// ranks at fault.
 Wait AsWait(const Failure& failure, ProcessIndex& index, absl::Time now) {
   const v1::Fault& fault = *failure.fault;
   Wait wait = {Wait::kFailure,
@@ -68,8 +69,8 @@ v1::Fault FindRootCause(const v1::Overdue& overdue,
   Why verdict;
   const std::vector<int> roots =
       FollowWaits(waits, suspects, *first, index, verdict);
-  // The error could not name a rank of another top group, and a worker that is
-  // out of touch may be well.
+  // Keep the worker's fault in two cases. An error cannot name a rank of
+  // another top group, and a rank whose worker does not answer may be healthy.
   if (std::any_of(roots.begin(), roots.end(), [&](int process) {
         return *index[process].top != view->top() || index[process].silent;
       }))

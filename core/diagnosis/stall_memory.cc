@@ -35,7 +35,8 @@ void StallMemory::Note(const Why& verdict, const JobSnapshot& snapshot) {
   if (HasMovedOn(snapshot) || (healthy && !verdict.final())) stall_.reset();
   stuck_ = !healthy && !verdict.final();
   if (!stuck_) return;
-  // As a stuck job is killed, more and more of its ranks are absent.
+  // While a stuck job is being killed, more and more of its ranks are absent.
+  // Keep the earlier verdict, which blames fewer ranks.
   if (stall_.has_value() &&
       verdict.at_fault_size() > stall_->verdict.at_fault_size() &&
       BlamesAllThat(verdict, stall_->verdict))
@@ -49,8 +50,9 @@ Why StallMemory::PreferStall(Why verdict, const JobSnapshot& snapshot) const {
   if (!verdict.final() || HasMovedOn(snapshot)) return verdict;
   Why stall = stall_->verdict;
   const bool healthy = verdict.verdict() == Why::HEALTHY;
-  // Ranks that are killed while they wait leave a failure behind, unless they
-  // wait to join.
+  // Killing a waiting rank causes a failure, unless the rank is waiting to
+  // join. So a job that ended without a failure can only have been stuck at a
+  // join.
   const bool explains =
       healthy
           ? stall.waits().empty() ? stall.at_fault().empty()

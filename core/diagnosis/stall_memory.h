@@ -8,13 +8,16 @@
 
 namespace muster {
 
-// A job that is killed for being stuck fails for the rank that happens to die
-// first. So this keeps the last verdict that found a job stuck, until the job
-// moves on.
+// Remembers why a job was stuck, until the job makes progress again.
+//
+// When a stuck job is killed, its failure blames the rank that happens to die
+// first. The last verdict that found the job stuck (the "stall") is then the
+// better explanation.
 class StallMemory {
  public:
   void Note(const v1::WhyResponse& verdict, const JobSnapshot& snapshot);
-  // The stall in place of a final verdict, if that is what the job ended in.
+  // If `verdict` is final and the job ended while it was stuck, returns the
+  // stall. Otherwise returns `verdict`.
   v1::WhyResponse PreferStall(v1::WhyResponse verdict,
                               const JobSnapshot& snapshot) const;
 
@@ -25,8 +28,9 @@ class StallMemory {
   }
 
  private:
-  // The start of the latest generation, the decided votes, and the works of the
-  // group that waited.
+  // A value that changes when the job makes progress. It holds the start time
+  // of the latest generation, the number of decided votes, and the number of
+  // successful works in the group that was waiting.
   using Mark = std::tuple<absl::Time, int64_t, int64_t>;
   struct Stall {
     v1::WhyResponse verdict;

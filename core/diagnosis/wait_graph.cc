@@ -36,9 +36,10 @@ std::vector<int> WaitGraph::Flood(const Edges& edges,
   return found;
 }
 
-// The roots are the strongly connected components that no edge leaves. Flooding
-// backwards from each node that is not yet flooded starts once in each of
-// those. Any other start leads to a later one.
+// The roots are the strongly connected components that no edge leaves. The
+// first pass floods backwards from each node that is not flooded yet. Exactly
+// one of these floods starts in each root component. Every other start has a
+// path to a later start, so the second pass, in reverse order, skips it.
 WaitGraph::Roots WaitGraph::RootsOf(const std::vector<int>& processes) const {
   std::vector<bool> reached(next_.size());
   std::vector<bool> flooded(next_.size());

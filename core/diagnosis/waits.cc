@@ -12,7 +12,8 @@
 namespace muster {
 namespace {
 
-// Calls that differ at one sequence number are told apart up to so many.
+// Different calls at one sequence number become separate waits, up to this
+// many. The last wait takes all further calls.
 constexpr size_t kMaxSides = 4;
 
 class Finder {
@@ -146,8 +147,9 @@ std::vector<int> FindBrokenLinks(const ProcessIndex& index,
                                   live.ranks[0]->collective().sequence_number();
                      }))
       continue;
-    // Round k's envelope comes from 2^k above. Those of the earliest round that
-    // is open have all been sent.
+    // In round k of the agreement, a worker waits for an envelope from the peer
+    // whose index is 2^k higher. All envelopes of the earliest unfinished round
+    // have been sent, so only the connections of that round are blamed.
     const v1::Generation& generation = live.view->group.generation();
     std::map<int, std::set<int>> ends_by_distance;
     for (const v1::GenerationStatus* status : live.statuses) {

@@ -9,13 +9,15 @@
 
 namespace muster {
 
-// Parties that wait at one place for others.
+// Processes that are waiting for other processes at the same point, such as one
+// collective.
 struct Wait {
   enum Kind { kCollective, kTransfer, kJoin, kCommit, kFailure };
 
   Kind kind = kCollective;
   const v1::Group* group = nullptr;
-  // Null unless it is a work. That of the one who has waited longest.
+  // The call of the process that has waited longest. Null unless the wait is
+  // for a collective or a transfer.
   const v1::PendingCall* work = nullptr;
   absl::Duration waited;
   std::vector<int> waiters;
@@ -23,21 +25,26 @@ struct Wait {
 };
 
 struct Waits {
-  // Those that have lasted.
+  // The waits that have lasted long enough to count.
   std::vector<Wait> stuck;
-  // Of the others, how long the longest has, and who is in one.
+  // The other waits are "young". These are the duration of the longest young
+  // wait, and the processes that are in a young wait.
   absl::Duration longest_young = -absl::InfiniteDuration();
   absl::flat_hash_set<int> young;
 };
 
-// Who waits for whom. A wait has lasted after `patience`; one for a transfer
-// only if its rank has submitted nothing else for as long, since a receive may
-// rightly be posted long ahead. A stopped party waits for nobody.
+// Finds which processes are waiting for which others.
+//
+// A wait counts once it has lasted for `patience`. A wait for a transfer counts
+// only if its rank has also submitted nothing else for that long, because a
+// program may post a receive long before the send. A stopped process is never
+// counted as waiting.
 Waits FindWaits(const JobSnapshot& snapshot, ProcessIndex& index,
                 absl::Duration patience);
 
-// The parties on both ends of the connections over which an envelope has been
-// due for `patience`, although all ranks have made their call.
+// Finds the connections on which an envelope has not arrived, although all
+// ranks made their call at least `patience` ago. Returns the processes on the
+// workers at both ends of these connections.
 std::vector<int> FindBrokenLinks(const ProcessIndex& index,
                                  absl::Duration patience);
 

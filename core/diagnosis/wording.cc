@@ -19,7 +19,7 @@ std::string DescribeVerdict(const v1::WhyResponse& verdict) {
 
 std::string DescribeStraggler(const v1::Straggler& straggler) {
   return absl::StrFormat(
-      "%s of group %s %s the others %s a work, %.0f%% of their time",
+      "%s of group %s %s the others %s per work, %.0f%% of their time",
       FormatRanks(straggler.ranks()), Quoted(straggler.group()),
       straggler.ranks_size() == 1 ? "costs" : "cost",
       FormatElapsed(FromProto(straggler.cost_per_work())),

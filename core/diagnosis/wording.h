@@ -7,10 +7,11 @@
 
 namespace muster {
 
-// "ABSENT: <summary>; at fault: rank 2", and the evidence below.
+// Returns a line such as "ABSENT: <summary>; at fault: rank 2", followed by the
+// lines of evidence.
 std::string DescribeVerdict(const v1::WhyResponse& verdict);
-// Such as "rank 2 of group \"train\" costs the others 20ms a work, 49% of their
-// time".
+// Such as "rank 2 of group \"train\" costs the others 20ms per work, 49% of
+// their time".
 std::string DescribeStraggler(const v1::Straggler& straggler);
 
 }  // namespace muster

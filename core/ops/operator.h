@@ -100,8 +100,7 @@ struct Operator {
 
   // Describes the kernel's stack before and after a call, as in
   // "broadcast(KernelContext context, Tensor(rw)[] tensors, Rank root_rank) ->
-  // Tensor[]". `team` stands for the KernelContext. A kernel returns its last
-  // list of tensors.
+  // Tensor[]". A kernel returns its last list of tensors.
   std::string Schema() const;
   bool uneven() const;
   bool routed() const { return routes.source != nullptr; }

@@ -19,13 +19,15 @@
 namespace muster {
 namespace {
 
-// Each running work has a thread, since it may wait for any other group's.
+// Each running work has its own thread, because it may have to wait for a work
+// of any other group.
 constexpr int kMaxRunners = 16384;
-// More than a coordinator has running at a time.
+// This is more than a coordinator runs at the same time.
 constexpr int kMaxRemoteCalls = 256;
 // How much longer than a claim's timeout the coordinator may take to answer.
 constexpr absl::Duration kAnswerGrace = absl::Milliseconds(500);
-// How long a worker that drains waits for the ranks of others to arrive.
+// How long a draining worker waits for the ranks of other workers to arrive at
+// a collective.
 constexpr absl::Duration kArrivalTime = absl::Milliseconds(300);
 constexpr absl::Duration kStopTime = absl::Milliseconds(500);
 
@@ -145,9 +147,10 @@ void WorkerLoop::OnMessage(const v1::AttachResponse& message) {
   } else if (const auto replaced =
                  generations_.find(message.replaced_generation());
              replaced != generations_.end()) {
-    replaced->second->FailWorker(absl::StrCat(
-        "worker ", Quoted(self_.name()),
-        " was out of touch, and the group has gone on without it"));
+    replaced->second->FailWorker(
+        absl::StrCat("worker ", Quoted(self_.name()),
+                     " lost contact with the coordinator, and the group has "
+                     "continued without it"));
 
   } else if (message.has_refused_join()) {
     Refuse(message.refused_join().member_id(),
@@ -277,12 +280,14 @@ void WorkerLoop::Drain() {
     for (const auto& [id, generation] : generations_)
       generation->FailWorker(Stopping());
   }
-  // A generation goes only when its kernel has returned, which it soon does.
+  // A generation is removed only after its kernel has returned. A cancelled
+  // kernel returns soon.
   if (!generations_.empty() || (!(port_.quiet() && grpc_ranks_.quiet()) &&
                                 now < last_generation_ + kStopTime))
     return stop_timer_.FireBy(now + absl::Milliseconds(1));
   gateway_.Close();
-  // After what the reception has passed on already.
+  // Post this, so that it runs after the calls that the gateway has already
+  // passed to the loop.
   loop_.Post([this] {
     RefuseAll();
     loop_.Stop();

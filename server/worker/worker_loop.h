@@ -21,21 +21,22 @@
 
 namespace muster {
 
-// The part of a worker that lives on its event loop: it takes in ranks, passes
-// their claims to the coordinator, and puts them into the generations that the
-// coordinator assigns.
+// The part of a worker that runs on its event loop. It accepts connections from
+// ranks, passes their claims to the coordinator, and puts the ranks into the
+// generations that the coordinator assigns.
 class WorkerLoop {
  public:
-  // Opens `gateway`, and closes it as it stops.
-  // `link_options.on_message` is set here.
+  // Opens `gateway`, which is closed again when the worker stops. The
+  // constructor sets `link_options.on_message` itself.
   WorkerLoop(EventLoop& loop, Authenticator authenticator,
              GrpcRankGateway& gateway, const JobLimits& limits,
              bool keeps_ledger, Fd rank_listener, Fd peer_listener,
              CoordinatorLink::Options link_options);
 
-  // Refuses all claims, lets the collectives that are under way finish for up
-  // to `drain_time`, and ends all generations. Then it stops the loop, once the
-  // ranks and the other workers have been told, or after half a second.
+  // Refuses all claims, lets the running collectives finish for up to
+  // `drain_time`, and ends all generations. Then it stops the event loop, as
+  // soon as the ranks and the other workers have been told, or after half a
+  // second.
   void Stop(absl::Duration drain_time);
 
   Metrics Measure() const;
@@ -46,7 +47,7 @@ class WorkerLoop {
  private:
   struct Joiner {
     RankConnection* member;
-    // For when the coordinator does not answer.
+    // Refuses the join if the coordinator does not answer in time.
     std::optional<EventLoop::Timer> timer;
   };
 
@@ -83,19 +84,21 @@ class WorkerLoop {
   // By generation id.
   absl::flat_hash_map<std::string, std::unique_ptr<Generation>> generations_;
 
-  // Of the generations that are over, by operator.
+  // The totals of the generations that have ended, by operator.
   std::map<std::string, v1::WorkTotals> totals_;
-  // Gone once the worker is stopping.
+  // Empty once the worker is stopping.
   std::optional<Acceptor> acceptor_;
   absl::Time drain_by_;
-  // When a collective last ran, and when there last was a generation.
+  // While the worker drains: when a collective last ran, and when the worker
+  // last had a generation.
   absl::Time last_progress_;
   absl::Time last_generation_;
   EventLoop::Timer stop_timer_;
   EventLoop::Timer heartbeat_timer_;
   PeerProbe peer_probe_;
   CoordinatorLink link_;
-  // These use the link until they end.
+  // The threads of remote calls. They use `link_` until they end, so they must
+  // be destroyed before it.
   ThreadCache remote_calls_;
 };
 

@@ -154,7 +154,8 @@ class Soak:
             names = self.random.sample(
                 sorted(faults), min(self.random.choice((1, 2)), count - done.total())
             )
-            # Most are brief. Some outlast a lease, and some the group's timeout and the inquiry.
+            # Most faults are brief. Some last longer than a lease, and some longer than the group's
+            # timeout plus the status query that follows it.
             seconds = self.random.choices((0.1, 1.5, 3.5), (80, 16, 4))[0] * self.random.uniform(
                 0.7, 1.3
             )

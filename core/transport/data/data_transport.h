@@ -39,8 +39,8 @@ class DataTransport {
     int peer;
     absl::Status error;
   };
-  // Makes the transport of a generation. The directory outlives every call but
-  // the destructor.
+  // Makes the transport of a generation. The directory stays valid during every
+  // call to the transport, except the destructor.
   using Factory =
       std::function<std::unique_ptr<DataTransport>(const PeerDirectory&)>;
 

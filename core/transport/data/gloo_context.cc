@@ -16,10 +16,12 @@ namespace transport = gloo::transport;
 
 [[noreturn]] void Unsupported() {
   throw std::logic_error(
-      "the algorithm needs more than Muster's transport offers");
+      "the Gloo algorithm uses a feature that Muster's transport does not "
+      "support");
 }
 
-// The algorithms only check that a pair exists.
+// A placeholder. Gloo's algorithms only check that a pair exists, and never use
+// it.
 class NominalPair final : public transport::Pair {
  public:
   const transport::Address& address() const override { Unsupported(); }
@@ -46,7 +48,7 @@ class Buffer final : public transport::UnboundBuffer {
  public:
   Buffer(DataTransport& data_transport, void* data, size_t bytes)
       : UnboundBuffer(data, bytes), data_transport_(data_transport) {}
-  // An exception can leave transfers that still point here.
+  // After an exception, unfinished transfers can still point to this buffer.
   ~Buffer() override {
     if (pending_ > 0) data_transport_.Abort();
   }
@@ -82,7 +84,7 @@ class Buffer final : public transport::UnboundBuffer {
     return {peer, slot, static_cast<std::byte*>(ptr) + offset, bytes, &done};
   }
 
-  // Throws, since the algorithms ignore a `false`.
+  // Throws on failure, because Gloo's algorithms ignore a result of `false`.
   bool Wait(std::deque<int>& done, int* peer) {
     if (const absl::Status status = data_transport_.Await(done); !status.ok())
       throw std::runtime_error(std::string(status.message()));

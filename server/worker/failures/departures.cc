@@ -10,7 +10,8 @@
 namespace muster {
 namespace {
 
-// A rank that leaves later than this after a failure has some other reason.
+// If a rank leaves more than this long after a failure, the failure is not
+// taken to be the reason.
 constexpr absl::Duration kAftermath = absl::Seconds(10);
 constexpr size_t kMaxFailures = 64;
 

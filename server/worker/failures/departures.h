@@ -12,9 +12,9 @@
 
 namespace muster {
 
-// The generations that have recently failed on this worker. A process usually
-// exits after such a failure, and so leaves its other groups. Those groups
-// should then blame the ranks that caused the first failure.
+// Remembers the generations that have recently failed on this worker. A process
+// usually exits after such a failure, and so leaves its other groups. Those
+// groups should then blame the ranks that caused the first failure.
 class RecentFailures {
  public:
   void Note(const v1::Group& group, const v1::Fault& fault, absl::Time now);
@@ -39,15 +39,15 @@ class RecentFailures {
   std::deque<Failure> failures_;
 };
 
-// The sequence number of the first collective that cannot finish, because ranks
-// have left or died. The collectives before it can still finish.
+// Tracks the sequence number of the first collective that cannot finish because
+// ranks have left or died. The collectives before it can still finish.
 class FirstBlockedSequence {
  public:
   // Notes a departure, and returns whether it has lowered the sequence number.
   bool Add(const v1::Fault& departure);
 
-  // The fault for the blocked collectives. It is empty while all ranks are
-  // there.
+  // The fault for the blocked collectives. It is empty until a rank has left or
+  // died.
   const std::optional<v1::Fault>& fault() const { return fault_; }
   bool Blocks(int64_t sequence_number) const {
     return fault_.has_value() && sequence_number >= fault_->sequence_number();

@@ -50,7 +50,8 @@ v1::Seat SeatOf(const v1::Group& group, const Layout& layout, int rank) {
       runs.Resize(runs.size() + 2, member.rank());
     *runs.rbegin() = member.rank();
   }
-  // A subgroup's state is its parent's.
+  // A subgroup has no training state of its own, so only its parent can lose
+  // it.
   seat.set_state_lost(!group.generation().has_parent() &&
                       seat.has_committed_step() && runs.size() == 2 &&
                       runs[0] == 0 && runs[1] == seat.size() - 1);

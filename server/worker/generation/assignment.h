@@ -7,8 +7,9 @@
 
 namespace muster {
 
-// What a worker, the peer at `self`, makes of the coordinator's record of a
-// generation.
+// These functions convert the coordinator's record of a generation into the
+// structures that a worker uses. `self` is the worker's index among the
+// generation's peers.
 
 Layout LayoutOf(const v1::Generation& generation, int self);
 PeerDirectory DirectoryOf(const v1::AttachResponse::Assignment& assignment,

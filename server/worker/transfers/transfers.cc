@@ -14,7 +14,8 @@ namespace {
 
 // How many chunks may move before other groups get a turn.
 constexpr int kChunksPerTurn = 16;
-// What may be on its way to one worker, which a link must be able to queue.
+// How many bytes may be in flight to one worker. A connection must be able to
+// queue this many.
 constexpr int64_t kMaxBytesUnderWay = int64_t{16} << 20;
 
 absl::string_view AsText(const std::byte* data, int64_t bytes) {
@@ -127,7 +128,7 @@ void Transfers::Send(const TransferFrame& frame) {
   if (worker != layout_.self)
     return setting_.mesh.SendTransfer(worker, BytesOf(frame.header),
                                       frame.body);
-  // This worker makes no frame that it would refuse.
+  // The frame comes from this worker itself, so it is always valid.
   Handle(frame).IgnoreError();
 }
 
@@ -145,7 +146,7 @@ absl::Status Transfers::OnFrame(int peer, absl::string_view bytes) {
           ? std::pair(frame.header.source, frame.header.destination)
           : std::pair(frame.header.destination, frame.header.source);
   if (layout_.worker_of_rank[from] != peer || !layout_.IsLocal(to))
-    return Invalid("it spoke of a transfer between other workers");
+    return Invalid("it sent a frame for a transfer between other workers");
   absl::Status status = Handle(frame);
   Proceed();
   return status;
@@ -162,13 +163,13 @@ absl::Status Transfers::Handle(const TransferFrame& frame) {
   const auto send = ranks_[local].pending.find(header.number);
   if (send == ranks_[local].pending.end() || !send->second.sends() ||
       send->second.peer != header.destination)
-    return Invalid("it spoke of an unknown send");
+    return Invalid("it sent a frame for an unknown send");
   if (header.kind == TransferFrame::kPull) return OnPull(local, header);
   if (!ranks_[local].unfetched.empty() &&
       std::any_of(
           ranks_[local].unfetched.begin(), ranks_[local].unfetched.end(),
           [&](const auto& pull) { return pull.number == header.number; }))
-    return Invalid("it ended a send that is still under way");
+    return Invalid("it reported a send as done before all chunks were sent");
   Succeed(local, header.number);
   return absl::OkStatus();
 }
@@ -176,7 +177,8 @@ absl::Status Transfers::Handle(const TransferFrame& frame) {
 bool Transfers::Pull(size_t local, uint32_t lane) {
   LocalRank& rank = ranks_[local];
   if (rank.pulling.empty() || rank.lanes[lane].has_value()) return false;
-  // No source gets the last lane, so one that stalls holds up no other.
+  // One source never gets all lanes, so a source that stalls does not block the
+  // others.
   const auto is_full = [&](int source) {
     return std::count_if(
                rank.lanes.begin(), rank.lanes.end(), [&](const auto& used) {
@@ -217,7 +219,9 @@ absl::Status Transfers::OnPull(size_t local,
   const int64_t size = SizeOf(input.dtype);
   if (pull.elements > input.count - pull.first_element ||
       pull.elements * size > kMaxChunkBytes)
-    return Invalid("it asked for more than a send has");
+    return Invalid(
+        "it requested a chunk that is too large or extends past the end of the "
+        "send");
   if (!std::exchange(send.matched, true)) send.match_time = Now();
   if (input.stager == nullptr) {
     Send(
@@ -288,7 +292,8 @@ absl::Status Transfers::OnChunk(size_t local, const TransferFrame& frame) {
   }
   receive.arrived += frame.header.elements;
   if (receive.arrived < output.count) return absl::OkStatus();
-  // The rank's last copies need no wait: the completion queues behind them.
+  // There is no need to wait for the rank's last copies, because the rank reads
+  // the completion after their orders.
   Succeed(local, number);
   Send({Answer(frame.header, TransferFrame::kDone)});
   return absl::OkStatus();
@@ -355,8 +360,9 @@ void Transfers::OnGone(const std::vector<int>& ranks,
   Proceed();
 }
 
-// A matched transfer is whole on the side of a rank that went with nothing
-// pending, and the last of it is on its way.
+// Records a fault if no rank is left that could match `transfer`. A matched
+// transfer can still finish: a rank that left with no work pending has
+// completed its side, and the last frames are in flight.
 void Transfers::CheckPeerIsThere(const Transfer& transfer) {
   if (transfer.matched || gone_.empty() || fault_.has_value()) return;
   if (transfer.peer == kNone ? std::ssize(gone_) < layout_.size() - 1
@@ -370,7 +376,7 @@ void Transfers::CheckPeerIsThere(const Transfer& transfer) {
       all.insert(all.end(), departure->at_fault().begin(),
                  departure->at_fault().end());
     fault_ = MakeFault(gone_.begin()->second->kind(), std::move(all),
-                       "every rank that could send has gone");
+                       "every rank that could send has left or died");
   }
   fault_->clear_sequence_number();
   fault_->clear_spares_earlier_works();

@@ -21,11 +21,13 @@
 
 namespace muster {
 
-// The sends and receives of a generation's local ranks. Event loop only.
+// Matches and runs the sends and receives of a generation's local ranks. Use
+// this class only on the event loop.
 //
-// They move in chunks, as TransferFrame describes, also between two local
-// ranks. So they hold no thread and wait for no collective, and one that is
-// unmatched takes nothing that another needs.
+// Data moves in chunks, as TransferFrame describes, even between two local
+// ranks. So a transfer does not occupy a thread, and does not wait for any
+// collective. An unmatched transfer holds no resource that another transfer
+// needs.
 class Transfers {
  public:
   struct Setting {
@@ -33,15 +35,16 @@ class Transfers {
     Mesh& mesh;
     const WorkSetting& works;
     const v1::Generation& generation;
-    // By local position.
+    // The local ranks, by their index on this worker.
     const std::vector<RankConnection*>& members;
     WorkLog& log;
-    // Ends the generation. It is the last thing that a call does.
+    // Fails the generation. A method of Transfers does nothing more after it
+    // has called this.
     std::function<void(const v1::Fault&)> fail;
-    // The same for a transfer that nothing has matched within its timeout, but
-    // later.
+    // Reports a transfer that was not matched within its timeout. This also
+    // fails the generation, but not at once.
     std::function<void(const v1::Fault&, absl::Duration)> time_out;
-    // There is something new in the log.
+    // Called when a work has been added to the log.
     std::function<void()> logged;
   };
 
@@ -51,11 +54,12 @@ class Transfers {
   bool HasPending(size_t local) const { return !ranks_[local].pending.empty(); }
 
   void Add(size_t local, std::unique_ptr<Submission> work);
-  // An error is the peer's.
+  // Handles a frame from another worker. An error means that this peer has
+  // broken the protocol.
   absl::Status OnFrame(int peer, absl::string_view bytes);
 
-  // These ranks have gone with nothing pending, which fails the transfers that
-  // wait for them, now or later.
+  // Notes that `ranks` have left or died with no work pending. This fails the
+  // transfers that wait for them, now or later.
   void OnGone(const std::vector<int>& ranks, const v1::Fault& departure);
 
   // Fails the generation for a transfer that is overdue. Otherwise returns the
@@ -64,14 +68,15 @@ class Transfers {
   // Treats a transfer as overdue after `timeout`, if it is pending.
   void Expire(size_t local, int64_t number, absl::Duration timeout);
 
-  // Shows the first few that are pending.
+  // Adds the first few pending transfers of each rank to `report`.
   void AddTo(v1::Report& report) const;
-  // Visits a rank's oldest unmatched transfer with each of the first few peers:
-  // the work, its number, and the peer or kNone.
+  // Visits a rank's oldest unmatched transfer with each peer, for the first few
+  // peers. `visit` gets the work, its number, and the peer or kNone.
   void VisitUnmatched(
       size_t local,
       absl::FunctionRef<void(const Submission&, int64_t, int)> visit) const;
-  // Drops all as failed. No later call has an effect.
+  // Drops all pending transfers, and logs them as failed. Later calls have no
+  // effect.
   void Close();
 
  private:
@@ -83,12 +88,12 @@ class Transfers {
     int64_t tag() const { return work->call.scalars[1]; }
 
     std::unique_ptr<Submission> work;
-    // The other rank; kNone while any will do.
+    // The other rank. It is kNone for an unmatched receive from any rank.
     int peer;
     bool matched = false;
     absl::Time match_time;
-    // Of a matched receive: the send, the output, and how many elements were
-    // asked for and have come.
+    // These are for a matched receive: the number of the send, the output, and
+    // how many elements have been requested and have arrived.
     int64_t send_number = 0;
     Operand output;
     int64_t requested = 0;
@@ -98,22 +103,23 @@ class Transfers {
   struct Lane {
     int64_t number;
     TransferFrame::Header pull;
-    // Whether the chunk is in its slot, for the rank to copy out.
+    // Whether the chunk is in its slot of the staging window, waiting for the
+    // rank to copy it out.
     bool filled = false;
   };
 
   struct LocalRank {
-    // By number.
+    // The pending transfers, by number.
     std::map<int64_t, Transfer> pending;
     int64_t submitted = 0;
     Mailbox mailbox;
-    // By source, the matched receives with more to ask for. Sources take turns,
-    // and so do the receives of each.
+    // The matched receives that have more chunks to request, by source rank.
+    // The sources take turns, and so do the receives of each source.
     std::map<int, std::deque<int64_t>> pulling;
     int last_source = kNone;
     std::array<std::optional<Lane>, kTransferLanes> lanes;
-    // The pulls for its staged sends that wait for a slot, and the slots in
-    // use.
+    // For the rank's staged sends: the pulls that are waiting for a slot of the
+    // staging window, and which slots are in use.
     std::deque<TransferFrame::Header> unfetched;
     std::array<bool, kTransferLanes> fetching = {};
   };
@@ -133,16 +139,18 @@ class Transfers {
   void CheckPeerIsThere(const Transfer& transfer);
   v1::Fault Blame(size_t local, const Transfer& transfer, v1::Fault::Kind kind,
                   const std::vector<int>& ranks, absl::string_view cause) const;
-  // Ends each entry: moves a bounded amount of data, and acts on a fault.
+  // Moves a bounded amount of data, and fails the generation if there is a
+  // fault. Each entry point that can start or fail a transfer calls this last.
   void Proceed();
 
   const Setting setting_;
   const Layout& layout_;
   std::vector<LocalRank> ranks_;
   size_t pending_ = 0;
-  // The local ranks that may have a lane or a slot to use.
+  // The local ranks that may be able to use a free lane or slot.
   std::set<size_t> busy_;
-  // The workers that tell this one of departures, and those that it tells.
+  // The workers that this worker has asked to report their ranks' departures,
+  // and the workers that have asked this worker to do so.
   std::set<int> informants_;
   std::set<int> listeners_;
   std::map<int, std::shared_ptr<const v1::Fault>> gone_;

@@ -113,7 +113,7 @@ absl::StatusOr<bool> TcpTransport::Move(Stream& stream,
       (header.tag != transfer.tag || header.bytes != transfer.bytes)) {
     return absl::DataLossError(absl::StrCat(
         "it sent ", header.bytes, " bytes with tag ", header.tag, " where ",
-        transfer.bytes, " with tag ", transfer.tag, " were due"));
+        transfer.bytes, " bytes with tag ", transfer.tag, " were expected"));
   }
   if (moved == sizeof(Header) + transfer.bytes) {
     transfer.done->push_back(transfer.peer);

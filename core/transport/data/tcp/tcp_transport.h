@@ -27,7 +27,7 @@ namespace muster {
 // A message is `uint64 tag | uint64 length | 48 zeros | bytes`.
 class TcpTransport final : public DataTransport {
  public:
-  // `directory` must outlive every call but the destructor.
+  // `directory` must stay valid during every call except the destructor.
   explicit TcpTransport(const PeerDirectory& directory);
 
   void Adopt(int peer, Stream stream) override;

@@ -51,9 +51,10 @@ RankChannel::RankChannel(std::unique_ptr<SharedMemory> memory, const Fd& socket)
       writer_(shared_.to_rank) {}
 
 absl::StatusOr<int64_t> RankChannel::MapBuffer(uint64_t id, const Fd& memory) {
-  if (buffers_.contains(id)) return Invalid("it shares buffer ", id, " twice");
+  if (buffers_.contains(id))
+    return Invalid("the rank shared buffer ", id, " twice");
   if (buffers_.size() >= kMaxMappedBuffers)
-    return Invalid("it shares more than ", kMaxMappedBuffers, " buffers");
+    return Invalid("the rank shared more than ", kMaxMappedBuffers, " buffers");
   MUSTER_ASSIGN_OR_RETURN(
       std::unique_ptr<SharedMemory> mapped,
       SharedMemory::Open(memory, SharedMemory::Pages::kReserved));
@@ -98,7 +99,7 @@ absl::StatusOr<std::unique_ptr<Submission>> RankChannel::Bind(
     Descriptor descriptor, int rank, int size) {
   MUSTER_RETURN_IF_ERROR(descriptor.call.Bind(rank, size));
   if (!HasBuffersOf(descriptor))
-    return Invalid("a tensor lies in a buffer that was not shared");
+    return Invalid("a tensor is in a buffer that was not shared");
   const bool may_stage =
       descriptor.call.bytes() > kSliceBytes || descriptor.call.is_transfer();
   auto submission = std::make_unique<Submission>(std::move(descriptor.call),
@@ -109,7 +110,9 @@ absl::StatusOr<std::unique_ptr<Submission>> RankChannel::Bind(
     Operand& operand = submission->call.operands[i];
     const Placement& place = descriptor.placements[i];
     if (place.buffer == Placement::kStaged) {
-      if (!may_stage) return Invalid("a call of one slice must not be staged");
+      if (!may_stage)
+        return Invalid(
+            "a collective that fits into one slice must not be staged");
       operand.stager = this;
       operand.work_id = submission->id;
       operand.tensor = i;
@@ -142,8 +145,8 @@ bool RankChannel::Flush() {
 }
 
 void RankChannel::FlushAndWake() {
-  // Set first: the rank may make room and ring before the ring proves full
-  // here.
+  // Set the flag before flushing. The rank may make room in the ring and wake
+  // the worker before this thread has noted that the ring was full.
   has_backlog_.store(true, std::memory_order_release);
   if (writer_.Flush()) WakeRank();
   has_backlog_.store(writer_.has_backlog(), std::memory_order_release);
@@ -192,8 +195,9 @@ uint32_t RankChannel::Order(absl::Span<const CopyOrder> orders) {
 bool RankChannel::Await(uint32_t ticket, const std::atomic<bool>& cancelled) {
   for (Spinner spinner; !cancelled;) {
     const uint32_t done = shared_.copies_done;
-    // A rank that claims copies whose orders it has not read must not pile them
-    // up.
+    // Also wait until all orders are in the ring. Otherwise a rank could report
+    // copies whose orders it has not read, and the backlog would grow without
+    // limit.
     if (static_cast<int32_t>(done - ticket) >= 0 && !has_backlog_) return true;
     if (spinner.Spin()) continue;
     shared_.kernel_asleep = 1;

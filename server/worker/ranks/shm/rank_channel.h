@@ -37,7 +37,8 @@ class RankChannel final : public Stager {
 
   // Returns the buffer's size.
   absl::StatusOr<int64_t> MapBuffer(uint64_t id, const Fd& memory);
-  // Returns the mapping, which works may still hold, or null.
+  // Returns the buffer's mapping, which works may still be using. Returns null
+  // if the id is unknown.
   std::shared_ptr<SharedMemory> UnmapBuffer(uint64_t id);
 
   bool HasBuffersOf(const Descriptor& descriptor) const;

@@ -18,9 +18,9 @@
 namespace muster {
 namespace {
 
-// How long a connection may stay without asking to join.
+// How long a connection may stay open without asking to join.
 constexpr absl::Duration kJoinPatience = absl::Seconds(10);
-// How much a rank may do before the others get a turn.
+// How much of one rank's input is handled before other ranks get a turn.
 constexpr int kDescriptorsPerTurn = 16;
 constexpr int kPacketsPerTurn = 1024;
 // The ring is not read while the works in flight take about this much memory.
@@ -143,9 +143,10 @@ absl::Status ShmRank::Join(const wire::v1::RankPacket::Join& join,
   MUSTER_RETURN_IF_ERROR(
       permissions.Allows(RequiredAccess::kWrite, join.request().job()));
   if (join.channel_version() != kChannelVersion) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the SDK speaks version ", join.channel_version(),
-                     " of the channel, and the worker ", kChannelVersion));
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the SDK speaks version ", join.channel_version(),
+        " of the shared-memory protocol, but the worker speaks version ",
+        kChannelVersion, "; use the same release of Muster for both"));
   }
   MUSTER_ASSIGN_OR_RETURN(share_,
                           join_handler_.quotas.Admit(join.request().job()));
@@ -160,12 +161,13 @@ absl::Status ShmRank::Join(const wire::v1::RankPacket::Join& join,
 void ShmRank::Reject(const absl::Status& error) {
   if (generation_ == nullptr) return Refuse(error);
   rejected_ = true;
-  generation_->Blame(rank_, v1::Fault::KIND_BROKEN,
-                     absl::StrCat("the worker cannot take a rank's request: ",
-                                  error.message()));
+  generation_->Blame(
+      rank_, v1::Fault::KIND_BROKEN,
+      absl::StrCat("the worker rejected a rank's request: ", error.message()));
 }
 
-// A rank that goes with a descriptor in its ring has a work pending.
+// Handles a rank that has left or hung up. A descriptor that is still in its
+// ring is read first, because it counts as a pending work.
 void ShmRank::ActOnPackets() {
   if (generation_ != nullptr && (leaving_ || hung_up_)) {
     const v1::Fault::Kind kind =
@@ -201,8 +203,9 @@ void ShmRank::Admit(Generation& generation, int rank) {
   SendPacket(socket_, packet);
 }
 
-// The pid that a rank claims is that of its own namespace. This is 0 if the
-// worker's does not show it.
+// Uses the pid from the socket, because the pid that a rank reports belongs to
+// the rank's own PID namespace. The socket's pid is 0 if the process is not
+// visible in the worker's namespace.
 std::string ShmRank::ProcessState() const {
   return muster::ProcessState(PeerOf(socket_).pid);
 }
@@ -235,7 +238,8 @@ void ShmRank::End(const v1::Fault& fault) {
   for (const auto resource :
        {Quotas::kWorks, Quotas::kSharedBytes, Quotas::kSharedBuffers})
     share_->ReturnAll(resource);
-  // The coordinator hears first, so that the rank is free when it joins again.
+  // Tell the coordinator before the rank, so that the coordinator knows that
+  // the rank has left when the rank joins again.
   Withdraw();
   channel_->Send(kEndRecord, fault.SerializeAsString());
 }
@@ -243,7 +247,7 @@ void ShmRank::End(const v1::Fault& fault) {
 // The ring.
 
 bool ShmRank::Poll() {
-  // A rank that does not read its results gets no more works started.
+  // Start no more works for a rank that does not read its results.
   if (!channel_->Flush()) return false;
   bool progress = false;
   for (int turn = 0; turn < kDescriptorsPerTurn && channel_->FinishChunk();

@@ -18,11 +18,15 @@
 
 namespace muster {
 
-// A connection to the worker's socket: one rank of one group, from its request
-// to join until it hangs up. Event loop only.
+// The worker's connection to a shared-memory rank. It serves one rank of one
+// group, from the rank's request to join until the rank closes the socket.
+//
+// Control packets arrive on the worker's Unix socket, and works arrive through
+// the RankChannel. Use this class only on the event loop.
 class ShmRank final : public RankConnection, private EventLoop::Poller {
  public:
-  // `on_over` comes from the loop, and may destroy the session.
+  // `on_over` is posted to the loop when the connection has ended. It may
+  // destroy this object.
   ShmRank(EventLoop& loop, const Authenticator& authenticator,
           const JoinHandler& join_handler, Fd socket,
           std::function<void()> on_over);
@@ -64,20 +68,20 @@ class ShmRank final : public RankConnection, private EventLoop::Poller {
   const std::function<void()> on_over_;
   std::unique_ptr<RankChannel> channel_;
   std::unique_ptr<Quotas::Share> share_;
-  // The buffers that count until the works that use them have ended, with their
-  // sizes.
+  // The buffers that the rank has unmapped, with their sizes. They count
+  // against the job's quota until the works that use them have ended.
   std::vector<std::pair<std::weak_ptr<void>, int64_t>> unmapped_;
-  // Set from its request until it is gone.
+  // Set from the rank's request to join until the rank has finished or hung up.
   std::optional<v1::JoinGroupRequest> request_;
   // Set from Admit() until End().
   Generation* generation_ = nullptr;
   int rank_ = 0;
 
-  // What the works in flight cost.
+  // The approximate memory that the works in flight use (see CostOf).
   int64_t cost_ = 0;
 
   bool leaving_ = false;
-  // It has left, and does not keep its place.
+  // The rank has left, and does not keep its place in the group.
   bool finished_ = false;
   // The rank broke the protocol, and its ring is not read any more.
   bool rejected_ = false;

@@ -321,8 +321,8 @@ WorkPtr Backend::barrier(const c10d::BarrierOptions& options) {
   return Start({.op = "barrier"}, OpType::BARRIER, "barrier", options);
 }
 
-// Every barrier of Muster's names all absent ranks, on every rank. This one
-// adds the words by which programs recognize Gloo's errors.
+// Every Muster barrier already names all absent ranks, on every rank. This
+// method adds the phrases by which programs recognize Gloo's errors.
 void Backend::monitoredBarrier(const c10d::BarrierOptions& options,
                                bool /*wait_all_ranks*/) {
   const c10::intrusive_ptr<Work> work =

@@ -33,7 +33,8 @@
 
 namespace muster::adapter {
 
-// torch's collectives, each as a call of one of Muster's operators.
+// The torch.distributed backend. It turns each of torch's collectives into a
+// call of one of Muster's operators.
 class Backend final : public c10d::Backend {
  public:
   using WorkPtr = c10::intrusive_ptr<c10d::Work>;
@@ -126,7 +127,7 @@ class Backend final : public c10d::Backend {
                                  const char* title, const CallOptions& options);
 
   // DDP's logger casts the backend of a "gloo" group to ProcessGroupGloo
-  // without a check, and reads `options_->threads`. These pointers lie where
+  // without a check, and reads `options_->threads`. These pointers are where
   // that class has its first members, so that the logger finds Gloo's default.
   std::array<const int*, 16> gloo_members_;
   const std::shared_ptr<Group> group_;

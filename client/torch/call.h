@@ -27,7 +27,7 @@ struct Operands {
     kFlat,
     // An equal part for each rank.
     kEqualParts,
-    // A part of so many rows for each rank.
+    // A part with a given number of rows for each rank.
     kRows,
   };
 
@@ -44,12 +44,13 @@ struct Call {
   // Throws a ValueError if Muster cannot take these tensors.
   void Check(int ranks) const;
 
-  // For dense tensors that have passed Check(). As muster_submit().
+  // Submits the call, as muster_submit() does. Its tensors must be dense, and
+  // must have passed Check().
   muster_error* Submit(const muster_group* group, const Operands& actual_inputs,
                        const Operands& actual_outputs, uint64_t origin_id,
                        bool reordered, muster_work** work) const;
 
-  // What its work gives the program.
+  // The tensors that the call's work returns to the program.
   const Tensors& results() const {
     const bool has_outputs =
         !outputs.tensors.empty() || std::string_view(op) == "gather";

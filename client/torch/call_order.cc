@@ -102,8 +102,9 @@ int64_t CallOrder::AddCallback() {
 
 void CallOrder::EnterCallback(int64_t id) {
   CallOrigins::EnterCallback(id);
-  // Inside another callback, which may still need the place where it is, the
-  // place moves only for a collective.
+  // If this callback is nested in another one, the outer callback may still
+  // need the place at its current position. The place then moves only when a
+  // collective is started.
   if (++callback_depth > 1 || !CallbackScope::active()) return;
   std::unique_lock lock(mutex_);
   ReservePlaces();
@@ -165,7 +166,7 @@ bool CallOrder::IsInUse(const at::Tensor& tensor) {
 void CallOrder::AwaitCollectives(const Group* group) {
   const bool callbacks = !CallbackScope::active();
   const auto since = std::chrono::steady_clock::now();
-  // Their callbacks may start further ones.
+  // The callbacks of these collectives may start more collectives.
   for (bool waited = true; std::exchange(waited, false);) {
     for (const std::shared_ptr<Operation>& operation : CollectivesOf(group)) {
       if (operation->Await({}, callbacks)) continue;

@@ -55,7 +55,7 @@ class CallOrder {
     const Operation* const outer_;
   };
 
-  // The process's own. A forked child starts with an empty one.
+  // Returns the process's instance. A forked child starts with an empty one.
   static CallOrder& Global();
 
   // Starts `operation`, now or when its turn has come, and keeps it until
@@ -110,7 +110,8 @@ class CallOrder {
   std::mutex mutex_;
   // In the order of Add(). All other members point into this.
   std::list<std::shared_ptr<Operation>> in_flight_;
-  // Those with a pending future but no place yet, in the order of AddFuture().
+  // The operations that have a pending future but no place yet, in the order of
+  // AddFuture().
   std::vector<Operation*> futures_;
   Queue queue_;
   CallOrigins origins_;

@@ -87,7 +87,7 @@ class CallOrigins {
 
   Callback* Running();
 
-  // Those that have not returned, by id.
+  // The callbacks that have not returned, by id.
   std::map<int64_t, Callback> callbacks_;
   int64_t last_id_ = 0;
 };

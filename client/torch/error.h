@@ -11,7 +11,7 @@
 
 namespace muster::adapter {
 
-// An error of Muster's, on its way to becoming torch's DistBackendError.
+// An error from Muster, which the adapter turns into torch's DistBackendError.
 struct Error {
   // The gRPC status codes that the adapter tells apart.
   static constexpr int64_t kInvalidArgument = 3;
@@ -21,7 +21,7 @@ struct Error {
   static std::optional<Error> Take(muster_error* error);
 
   [[noreturn]] void Throw() const;
-  // For a future. Making it needs no GIL.
+  // Returns an exception to store in a future. This does not need the GIL.
   std::exception_ptr ToException() const;
 
   int64_t code = kInvalidArgument;

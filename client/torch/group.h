@@ -16,11 +16,11 @@ namespace muster::adapter {
 // How soon a wait notices a signal.
 inline constexpr std::chrono::nanoseconds kWaitSlice =
     std::chrono::milliseconds(100);
-// Muster's longest timeout. Programs say "for ever" with longer ones.
+// Muster's longest timeout. Programs pass longer ones to mean "no timeout".
 inline constexpr std::chrono::milliseconds kLongestTimeout =
     std::chrono::days(365);
 
-// Brings a timeout of torch's into Muster's range.
+// Clamps a torch timeout to the range that Muster accepts.
 std::chrono::nanoseconds ClampTimeout(std::chrono::milliseconds timeout);
 
 // This process's rank in one Muster group. Thread-safe.

@@ -83,7 +83,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // Does not change once it is concluded.
   std::optional<Error> error_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
-  // Until the future is complete and its callbacks have returned.
+  // True until the future is complete and its callbacks have returned.
   bool future_pending_ = false;
 
   // These belong to the CallOrder.

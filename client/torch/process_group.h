@@ -10,12 +10,13 @@ namespace muster::adapter {
 // The group's backend for CPU tensors if that is Muster's, or else null.
 Backend* MusterBackendOf(c10d::ProcessGroup& group);
 
-// Gives `backend` the place of Gloo for the CPU tensors of `group`. Gloo goes
-// on serving the group's other devices.
+// Replaces Gloo with `backend` for the CPU tensors of `group`. Gloo continues
+// to serve the group's other devices.
 void ReplaceGloo(c10d::ProcessGroup& group,
                  const c10::intrusive_ptr<c10d::Backend>& backend);
 
-// Has `group` shut `backend` down with its own backends, but give it no calls.
+// Makes `group` shut `backend` down together with its own backends. The group
+// sends no calls to `backend`.
 void Attach(c10d::ProcessGroup& group,
             const c10::intrusive_ptr<c10d::Backend>& backend);
 

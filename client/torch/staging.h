@@ -14,7 +14,8 @@ namespace muster::adapter {
 // conjugated views, or with outputs that overlap.
 class Staging {
  public:
-  // True if that is clear from the tensors one by one. Muster finds overlaps.
+  // Whether one of the call's tensors, taken by itself, needs a copy. This does
+  // not look for overlaps, which Muster detects.
   static bool IsNeeded(const Call& call, int ranks);
 
   // Reads the call's inputs. `call` must outlive this object.

@@ -53,7 +53,8 @@ std::exception_ptr Work::exception() const {
 const Error* Work::Await(std::chrono::milliseconds timeout) const {
   using Clock = std::chrono::steady_clock;
   const bool is_transfer = operation_->call().is_transfer;
-  // A transfer's clock runs only here. Muster itself times collectives.
+  // A transfer's timeout runs only during this wait. Muster itself enforces the
+  // timeouts of collectives.
   const std::chrono::nanoseconds limit =
       timeout != kNoTimeout ? ClampTimeout(timeout)
       : is_transfer         ? operation_->group().timeout()

@@ -11,7 +11,7 @@
 
 namespace muster::adapter {
 
-// torch's handle to an Operation. If it is dropped, the operation goes on.
+// torch's handle to an Operation. If it is dropped, the operation continues.
 class Work final : public c10d::Work {
  public:
   // Starts the call. It throws if Muster refuses the call at once.
@@ -24,7 +24,7 @@ class Work final : public c10d::Work {
   std::exception_ptr exception() const override;
   int sourceRank() const override;
   std::vector<at::Tensor> result() override;
-  // If `timeout` runs out, it throws, and the work goes on.
+  // If `timeout` runs out, it throws, and the work continues.
   bool wait(std::chrono::milliseconds timeout) override;
   void abort() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;

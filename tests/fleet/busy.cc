@@ -1,8 +1,8 @@
-// A large job at work, without its processes. Its workers attach, and it prints
-// "attached". At a line of input its ranks join, and it prints the seconds
-// until the last worker had its assignment. From then on each rank ends 20
-// allreduces a second, and the workers report them with a real worker's code,
-// as often as one would.
+// Simulates a large running job, without its processes. The program attaches
+// the workers and prints "attached". When it reads a line of input, the ranks
+// join, and it prints how many seconds passed until the last worker had its
+// assignment. From then on, each rank finishes 20 allreduces per second. The
+// workers report them with the real worker's code, and at the real rate.
 //
 //   busy COORDINATOR RANKS WORKERS
 
@@ -22,7 +22,7 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kStep = absl::Milliseconds(50);
-// Five in a lease of the default length.
+// This gives five heartbeats in a lease of the default length.
 constexpr int kStepsPerHeartbeat = 40;
 
 class BusyWorker final : public SimulatedWorker {
@@ -95,7 +95,7 @@ class BusyWorker final : public SimulatedWorker {
     next_report_ = Now() + log_->report_interval();
   }
 
-  // Without its table.
+  // A copy of the assignment without the lists of members and peers.
   std::atomic<const v1::AttachResponse::Assignment*> assignment_ = nullptr;
   Layout layout_;
   std::optional<WorkLog> log_;

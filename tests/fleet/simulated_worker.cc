@@ -13,7 +13,7 @@
 namespace muster {
 namespace {
 
-// Only an assignment is longer.
+// Only an assignment can be longer than this.
 constexpr size_t kLongBytes = 4096;
 
 v1::AttachResponse Parse(grpc::ByteBuffer& bytes) {
@@ -48,7 +48,7 @@ void SimulatedWorker::Attach() {
   v1::Peer& peer = *message.mutable_hello()->mutable_peer();
   peer.set_name(name_);
   peer.set_incarnation(RandomId());
-  // Nobody calls them.
+  // Nothing connects to these addresses.
   peer.set_address("127.100.100.1:7402");
   peer.set_grpc_address("127.100.100.1:7401");
   Send(message);

@@ -13,16 +13,16 @@
 
 namespace muster {
 
-// A worker without ranks or a process: it speaks to a real coordinator over a
-// connection of its own, and claims its share of the ranks of group "train" of
-// job "fleet". It lives as long as the process.
+// Simulates a worker and its ranks, without their processes. It has its own
+// connection to a real coordinator, and claims its share of the ranks of group
+// "train" in job "fleet". It must live until the process exits.
 class SimulatedWorker {
  public:
   SimulatedWorker(const std::string& coordinator, int index, int workers,
                   int ranks);
   virtual ~SimulatedWorker() = default;
 
-  // Says hello, and starts to read on a thread of its own.
+  // Sends the hello message, and starts a thread that reads the responses.
   void Attach();
   void Join();
   void Send(const v1::AttachRequest& message);
@@ -30,8 +30,8 @@ class SimulatedWorker {
   bool welcome() const { return welcome_; }
 
  protected:
-  // The workers of a real cluster each read the table on a host of their own.
-  // Here all share one reading of it.
+  // In a real cluster, each worker parses the assignment on its own host. Here
+  // a large assignment is parsed once, and all workers share the result.
   virtual void OnAssignment(
       const v1::AttachResponse::Assignment& assignment) = 0;
   virtual void OnStatusRequest(const v1::StatusRequest& /*question*/) {}

@@ -1,6 +1,7 @@
-// A large job that is stuck, without its processes. It has run for some steps,
-// with the rank after ABSENT_RANK late in each, and for a minute all ranks but
-// ABSENT_RANK have waited at the next. It prints "stuck" once it is.
+// Simulates a large job that is stuck, without its processes. The job has run
+// STEPS steps, and the rank after ABSENT_RANK was late in each. All ranks
+// except ABSENT_RANK have now waited for a minute at the next step. The program
+// prints "stuck" when it has reached this state.
 //
 //   stuck COORDINATOR RANKS WORKERS STEPS ABSENT_RANK
 

@@ -1,4 +1,4 @@
-// Plants one fault in a generation that runs collectives without pause, and
+// Injects one fault in a generation that runs collectives without pause, and
 // checks that the workers' failure machines blame exactly the ranks that have
 // caused it.
 

@@ -28,7 +28,8 @@ class SimulatedGeneration::Worker final : public FailureMachine::Delegate {
 
   int self() const { return layout_.self; }
   FailureMachine& failures() { return failures_; }
-  // What it told its peers when it closed.
+  // The message that the worker sent to its peers when it closed the
+  // generation.
   const std::optional<wire::v1::PeerMessage>& final_message() const {
     return final_message_;
   }

@@ -14,9 +14,10 @@
 
 namespace muster::simulation {
 
-// One generation on all its workers. Each worker runs the real FailureMachine
-// and the real Agreement. The network between them, their timers and their
-// kernels are simulated. A peer's name must be the number of its host.
+// Simulates one generation on all its workers. Each worker runs the real
+// FailureMachine and the real Agreement. The network between them, their timers
+// and their kernels are simulated. A peer's name must be the number of its
+// host.
 class SimulatedGeneration {
  public:
   struct Hooks {
@@ -33,13 +34,13 @@ class SimulatedGeneration {
   SimulatedGeneration(World& world, v1::Group group, Hooks hooks);
   ~SimulatedGeneration();
 
-  // The host's worker gets the assignment. Returns false if it has had it
-  // before, or if it is not one of the generation's workers.
+  // Gives the assignment to the host's worker. Returns false if the worker
+  // already had it, or is not one of the generation's workers.
   bool Open(int host);
   // Call this when a worker has just died.
   void OnWorkerDied(int host);
 
-  // Equal numbers stand for equal calls.
+  // Submits a collective. Two calls match if their `call` values are equal.
   void Submit(int rank, uint64_t call);
   void Depart(int rank, v1::Fault::Kind kind);
   // The coordinator tells a worker that the generation has failed, or that a
@@ -64,14 +65,14 @@ class SimulatedGeneration {
   World& world_;
   const v1::Group group_;
   const Hooks hooks_;
-  // By peer. A worker is null until it has its assignment, and what is sent to
-  // it waits until then.
+  // The workers, by peer index. A worker is null until it has its assignment,
+  // and messages to it are held until then.
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<std::vector<std::pair<int, Delivery>>> early_;
   // The pairs of peers that have a connection, in both orders.
   std::set<std::pair<int, int>> connected_;
   std::map<std::pair<int, int>, absl::Time> last_arrival_;
-  // By rank, all the calls that it has submitted.
+  // All the calls that each rank has submitted.
   std::vector<std::vector<uint64_t>> calls_;
 };
 

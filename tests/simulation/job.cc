@@ -188,8 +188,8 @@ SimulatedGeneration::Hooks Job::HooksFor(const v1::Generation& generation) {
           },
       .tell_coordinator =
           [this](int host, const v1::AttachRequest& message) {
-            // The coordinator's answer to a root-cause request takes the
-            // worker's own fault, or does not come in time.
+            // Model the coordinator's answer to a root-cause request. It either
+            // confirms the worker's own fault, or does not arrive in time.
             v1::AttachRequest news = message;
             if (message.has_overdue() && world_.Chance(50))
               *news.mutable_fault() = message.overdue().fault();

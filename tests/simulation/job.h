@@ -19,9 +19,9 @@ inline constexpr int kProcesses = 5;
 // One process is a spare.
 inline constexpr int kMaxSize = 4;
 
-// An elastic job that runs a collective and commits, step after step. The
-// ranks, and the workers' streams to the coordinator, are models. They check
-// everything that they are told.
+// Simulates an elastic job that runs a collective and commits in each step. The
+// ranks, and the workers' streams to the coordinator, are simplified models.
+// They check every message that they receive.
 class Job {
  public:
   explicit Job(World& world);
@@ -31,14 +31,15 @@ class Job {
   void KillWorker(int host, absl::Duration downtime);
   void BreakStream(int host) { Connect(host); }
 
-  // How many steps generations of the full size have committed.
+  // The number of steps that were committed while the group had its full size.
   int64_t full_steps() const { return full_steps_; }
 
  private:
   struct Stream {
     uint64_t id;
     int epoch;
-    // Each direction keeps its order.
+    // When the latest message arrives in each direction. Later messages must
+    // not arrive earlier.
     absl::Time up;
     absl::Time down;
   };
@@ -52,7 +53,7 @@ class Job {
   struct Rank {
     // Empty while it is dead.
     std::string lineage;
-    // Its member ids at its worker: while it joins, while it is in a
+    // The rank's member ids at its worker: while it joins, while it is in a
     // generation, and after that generation has ended.
     std::string claim;
     std::string member;
@@ -98,7 +99,8 @@ class Job {
   // By id.
   std::map<std::string, SimulatedGeneration> generations_;
 
-  // What anyone has been told or has said.
+  // A record of all memberships, votes and decisions, to check that they are
+  // consistent.
   std::map<int64_t, std::vector<std::string>> memberships_;
   std::map<Question, std::set<int>> votes_for_;
   std::map<Question, bool> answers_;

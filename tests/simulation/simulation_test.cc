@@ -11,7 +11,8 @@ namespace {
 constexpr int kSchedules = 10'000;
 
 void Strike(World& world, Job& job) {
-  // Some outlast a lease, and some the group's timeout.
+  // Some faults last longer than a lease, and some longer than the group's
+  // timeout.
   const absl::Duration time = world.UpTo(world.Chance(70) ? 500 : 5000);
   switch (world.Pick(6)) {
     case 0:
@@ -30,7 +31,7 @@ void Strike(World& world, Job& job) {
   }
 }
 
-// Returns what went wrong, or nothing.
+// Returns what went wrong, or an empty string.
 std::string Simulate(uint64_t seed, Bug bug) {
   World world(seed, bug);
   Job job(world);

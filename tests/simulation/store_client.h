@@ -8,8 +8,9 @@
 
 namespace muster::simulation {
 
-// Goes round and round through a counter and a queue of its own, and so knows
-// what each call must return if every call takes effect once and none is lost.
+// A simulated client that repeatedly uses a counter and a queue in the store.
+// No other client uses them, so it knows what each call must return if every
+// call takes effect exactly once.
 class StoreClient {
  public:
   StoreClient(World& world, int host)

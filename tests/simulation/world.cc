@@ -49,8 +49,8 @@ void World::Tick(int epoch) {
 
 void World::CrashCoordinator(absl::Duration downtime) {
   if (state_ == nullptr) return;
-  // Some of what was under way has reached the disk, and nobody has heard of
-  // it.
+  // Some of the pending writes reach the disk before the crash, but their
+  // replies are never sent.
   const int written = Pick(static_cast<int>(unflushed_.size()) + 1);
   for (int i = 0; i < written; ++i) Write(unflushed_[i].writes);
   unflushed_.clear();

@@ -15,7 +15,7 @@
 
 namespace muster::simulation {
 
-// Mistakes to plant, to see that the checks catch them.
+// Bugs that a test can inject, to verify that the checks catch them.
 enum class Bug {
   kNone,
   kRepliesBeforeDurable,
@@ -27,8 +27,8 @@ enum class Bug {
 
 inline constexpr int kHosts = 3;
 
-// The coordinator's real state machines, with a clock, a disk and a network
-// that all come from one seed.
+// Runs the coordinator's real state machines with a simulated clock, disk and
+// network. One seed determines all random choices.
 class World {
  public:
   using Action = std::function<void()>;
@@ -48,14 +48,16 @@ class World {
   void After(absl::Duration delay, Action action) {
     At(now_ + delay, -1, std::move(action));
   }
-  // An event on a host's network waits while that is cut off. Those of one time
-  // keep their order.
+  // Schedules `action`. It is delayed while the network of `host` is cut off.
+  // Events with the same time run in the order in which they were scheduled.
   void At(absl::Time time, int host, Action action);
   absl::Duration Latency() { return UpTo(stormy_ && Chance(5) ? 1500 : 20); }
-  // Returns whether `done` came to hold, with no violation, within `limit`.
+  // Runs the simulation. Returns whether `done` became true within `limit`, and
+  // no requirement was violated.
   bool Run(absl::Duration limit, const std::function<bool()>& done);
 
-  // Faults. In a storm, calls are also delayed, lost and duplicated.
+  // These methods inject faults. During a "storm", calls are also delayed, lost
+  // and duplicated.
   void SetStormy(bool stormy) { stormy_ = stormy; }
   bool stormy() const { return stormy_; }
   void CutOff(int host, absl::Duration time) {
@@ -112,7 +114,7 @@ class World {
   std::mt19937_64 random_;
   uint64_t ids_ = 0;
   absl::Time now_ = absl::FromUnixSeconds(1'000'000);
-  // By time and number.
+  // The scheduled events, by time and then by the order of scheduling.
   std::map<std::pair<absl::Time, uint64_t>, std::pair<int, Action>> events_;
   absl::Time cut_until_[kHosts] = {};
   bool stormy_ = false;

@@ -8,13 +8,14 @@
 
 namespace muster {
 
-// A certificate authority, through the openssl command.
+// A certificate authority for tests. It uses the openssl command.
 class Authority {
  public:
   Authority();
 
-  // Its own certificate, and a new one with its key, for servers and clients.
-  // `more` goes to `openssl req`.
+  // Issues a certificate that both servers and clients can use. Returns it with
+  // its key and the authority's certificate. `more` holds extra arguments for
+  // `openssl req`.
   TlsFiles Issue(const std::string& names = "IP:127.0.0.1",
                  Arguments more = {});
   TlsFiles IssueExpired();

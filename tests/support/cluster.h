@@ -12,14 +12,15 @@ namespace muster {
 inline constexpr char kMuster[] = "cli/muster";
 inline constexpr char kJob[] = "job";
 
-// `muster` with these arguments.
+// Returns the command line that runs `muster` with these arguments.
 Arguments Muster(Arguments arguments);
 
 struct ClusterOptions {
   int workers = 1;
   bool durable = false;
   std::string host = "127.0.0.1";
-  // For the servers, and for what Cli() and Grpcurl() run.
+  // Environment variables for the servers, and for the commands that Cli() and
+  // Grpcurl() run.
   Variables variables;
   Arguments coordinator_flags;
   Arguments worker_flags;
@@ -43,7 +44,7 @@ class Cluster {
   Process& coordinator() { return *coordinator_; }
   Process& worker(int index) { return *workers_[index]; }
 
-  // Each kills the earlier process, if any, and takes its address.
+  // These kill the server's previous process, if any, and reuse its address.
   void StartCoordinator();
   void StartWorker(int index);
 
@@ -55,8 +56,8 @@ class Cluster {
   // Polls until the command's output has these words, and returns it.
   std::string AwaitCli(const Arguments& arguments,
                        const std::string& words) const;
-  // The command that calls a method, such as "Store/Get", through grpcurl. One
-  // of Collectives goes to worker 0.
+  // Returns the command that calls a method, such as "Store/Get", through
+  // grpcurl. Methods of the Collectives service are sent to worker 0.
   Arguments GrpcurlCommand(const std::string& method,
                            const std::string& json) const;
   Outcome Grpcurl(const std::string& method, const std::string& json) const {
@@ -72,7 +73,7 @@ class Cluster {
   std::vector<std::string> worker_addresses_;
 };
 
-// grpcurl with these arguments, in plain text.
+// Returns the command line that runs grpcurl with these arguments, without TLS.
 Arguments GrpcurlWith(Arguments arguments);
 
 }  // namespace muster

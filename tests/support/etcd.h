@@ -8,7 +8,7 @@
 
 namespace muster {
 
-// A real etcd of one member, with etcd's default limits.
+// A real etcd cluster with one member, and with etcd's default limits.
 class EtcdServer {
  public:
   explicit EtcdServer(const Arguments& flags = {},

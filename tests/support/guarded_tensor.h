@@ -11,8 +11,9 @@ namespace muster {
 
 enum class Memory { kHeap, kShared, kStrided };
 
-// A tensor with guard bytes around it. A strided one also has gaps, and its
-// dimensions in a random order and direction.
+// A tensor with guard bytes around it, to detect writes out of bounds. A
+// strided tensor also has gaps between its elements, and its dimensions are
+// laid out in a random order and direction.
 class GuardedTensor {
  public:
   // `bytes` are its elements in row-major order.
@@ -27,7 +28,7 @@ class GuardedTensor {
   void Spread(const std::string& bytes, char* base) const;
 
   Shape strides_;
-  // In elements, from the start of the memory.
+  // The offset of the tensor's first element in `memory_`, in elements.
   int64_t origin_ = 1;
   Tensor memory_;
   Tensor tensor_;

@@ -6,8 +6,9 @@
 
 namespace muster {
 
-// A search through the points that a linearization can reach: how many calls of
-// each client it has, and the state.
+// Searches the points that a linearization can reach. A point consists of the
+// object's state, and the number of calls of each client that have been
+// applied.
 bool IsLinearizable(const std::vector<std::vector<Operation>>& clients) {
   using Point = std::pair<std::vector<size_t>, std::string>;
   std::vector<Point> open = {{std::vector<size_t>(clients.size()), ""}};

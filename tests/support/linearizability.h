@@ -14,14 +14,14 @@ namespace muster {
 struct Operation {
   absl::Time start;
   absl::Time end;
-  // The state afterwards, or none if the call cannot have returned what it did
-  // from this state.
+  // Applies the call to a state, and returns the new state. Returns nullopt if
+  // the call's recorded result is impossible in the given state.
   std::function<std::optional<std::string>(const std::string&)> replay;
 };
 
-// Whether the calls have an order that explains all their results, and in which
-// each comes after those that ended before it started. Each client's calls
-// follow one another, and the state starts empty.
+// Whether there is an order of all calls that explains their results, and in
+// which each call comes after the calls that ended before it started. The calls
+// of one client must not overlap. The initial state is the empty string.
 bool IsLinearizable(const std::vector<std::vector<Operation>>& clients);
 
 }  // namespace muster

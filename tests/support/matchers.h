@@ -31,7 +31,8 @@ absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
-// These match a Status, a StatusOr, or a Work, which they wait for.
+// These matchers accept a Status, a StatusOr or a Work. They wait for a Work to
+// end.
 
 MATCHER_P2(FailsWith, code, words, "") {
   const absl::Status status = StatusOf(arg);
@@ -40,7 +41,7 @@ MATCHER_P2(FailsWith, code, words, "") {
          status.message().find(words) != std::string::npos;
 }
 
-// `ranks` is as the message has it: "rank 2", "ranks 1, 3".
+// `ranks` is written as in the error message, such as "rank 2" or "ranks 1, 3".
 MATCHER_P(Blames, ranks, "") {
   const absl::Status status = StatusOf(arg);
   *result_listener << status;

@@ -58,8 +58,9 @@ int ExitCodeOf(pid_t child) {
 Process::Process(const Arguments& command, const Variables& variables,
                  const std::string& input) {
   WriteFile(folder_ / "in", input);
-  // All is prepared here, since the test may have other threads.
-  // No two servers share the default folder, and none uses the real one.
+  // Prepare everything before the fork, because the test may have other
+  // threads. Each process gets its own state folder, so that servers neither
+  // share one nor use the user's real one.
   Arguments words = {"env", "XDG_STATE_HOME=" + folder_ / "state"};
   for (const auto& [name, value] : variables)
     words.push_back(absl::StrCat(name, "=", value));
@@ -80,7 +81,8 @@ Process::Process(const Arguments& command, const Variables& variables,
 
 Process::~Process() {
   Stop(SIGKILL);
-  // A finding counts also where the test expects the process to fail.
+  // A sanitizer report fails the test, even if the test expects the process to
+  // fail.
   const std::string log = err();
   EXPECT_TRUE(log.find("Sanitizer") == std::string::npos &&
               log.find("runtime error") == std::string::npos)

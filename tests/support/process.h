@@ -22,13 +22,13 @@ using Variables = std::map<std::string, std::string>;
 
 // How many entries a folder of /proc/PID has, such as "fd" or "task".
 int CountInProc(pid_t pid, const std::string& folder);
-// A field of /proc/PID/status that counts KiB, such as "VmRSS". Under a
-// sanitizer, whose own memory would drown the process's, 0.
+// Returns a field of /proc/PID/status that counts KiB, such as "VmRSS". Returns
+// 0 under a sanitizer, whose own memory use would hide that of the process.
 int64_t KibibytesOf(pid_t pid, const std::string& field);
 // Sends SIGSTOP and waits until all its threads have stopped.
 void Freeze(pid_t pid);
 
-// A child process, killed when the object goes.
+// A child process. The destructor kills it.
 class Process {
  public:
   explicit Process(const Arguments& command, const Variables& variables = {},
@@ -42,7 +42,8 @@ class Process {
 
   std::string out() const { return ReadFile(folder_ / "out"); }
   std::string err() const { return ReadFile(folder_ / "err"); }
-  // Waits for standard output to match, and returns the first group.
+  // Waits until standard output matches `pattern`, and returns the first
+  // capture group.
   std::string AwaitOutput(const std::string& pattern) const;
 
  private:

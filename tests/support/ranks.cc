@@ -62,10 +62,12 @@ Ranks::Ranks(const Cluster& cluster, const RankLayout& layout,
          .worker = layout[index] >= 'a'
                        ? cluster.worker_address(WorkerOf(layout[index]))
                        : cluster.socket(WorkerOf(layout[index]))}};
-    // Far beyond what any test needs, and short of a hang.
+    // Much longer than any test needs, but short enough to end a test that
+    // hangs.
     rank.options.join_timeout = rank.options.group_options.timeout =
         absl::Seconds(40);
-    // An exception must not take this copy of the process on to the next test.
+    // Catch exceptions, so that this forked process does not continue with the
+    // next test.
     EXPECT_NO_THROW(body(rank));
     Exit();
   }

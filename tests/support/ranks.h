@@ -13,8 +13,9 @@
 
 namespace muster {
 
-// The worker of each rank, a digit a rank: "001" has ranks 0 and 1 on worker 0.
-// A letter is a rank that uses gRPC: 'a' on worker 0, 'b' on worker 1.
+// Says which worker each rank uses, with one character for each rank: "001" has
+// ranks 0 and 1 on worker 0, and rank 2 on worker 1. A letter stands for a gRPC
+// rank: 'a' is on worker 0, and 'b' on worker 1.
 using RankLayout = std::string;
 
 inline int WorkerOf(char rank) { return rank - (rank >= 'a' ? 'a' : '0'); }
@@ -36,9 +37,9 @@ class Latch {
   std::atomic<int>* count_;
 };
 
-// What a rank's process knows of itself.
+// The identity and options of the rank that a forked process runs.
 struct Rank {
-  // Ends the process as failed if joining fails.
+  // If joining fails, the process exits with an error.
   Group Join(const std::string& group = "train") const;
 
   int rank;
@@ -46,13 +47,13 @@ struct Rank {
   JoinOptions options;
 };
 
-// A forked process for each rank. A failed expectation in one fails the test.
-// The test's own process must have one thread.
+// Runs each rank in a forked process. A failed expectation in any of them fails
+// the test. The test's own process must have only one thread.
 class Ranks {
  public:
   Ranks(const Cluster& cluster, const RankLayout& layout,
         const std::function<void(Rank&)>& body);
-  // Waits for all.
+  // Waits for all ranks to exit.
   ~Ranks();
 
   pid_t pid(int rank) const { return running_.at(rank); }
@@ -67,14 +68,15 @@ class Ranks {
 void RunGroup(const RankLayout& layout,
               const std::function<void(const Group&)>& body);
 
-// The same with all ranks on one worker, each on its own, and half of them over
-// gRPC.
+// Calls RunGroup() with three layouts: all ranks on one worker, each rank on
+// its own worker, and half of the ranks over gRPC.
 void OnLayouts(int size, const std::function<void(const Group&)>& body);
 
 // Never returns: for a rank that is going to be killed.
 [[noreturn]] void Hang();
 
-// The sum of rank + 1 over the group, through a tensor of `count` elements.
+// Runs an allreduce of `count` elements that each hold rank + 1, and checks the
+// sum.
 void ExpectGoodAllReduce(const Group& group, int64_t count = 4);
 
 }  // namespace muster

@@ -79,7 +79,8 @@ double Decode(DType dtype, Bits bits) {
 
 Bits Encode(DType dtype, double value) {
   const FloatFormat format = FormatOf(dtype);
-  // 464 is the tie above its largest value, 448, whose significand is even.
+  // The largest value is 448. 464 is halfway to the next step, and still rounds
+  // to 448, whose significand is even.
   if (dtype == DType::kFloat8E4M3 && !(std::abs(value) <= 464)) return 0x7f;
   const Bits infinity = dtype == DType::kFloat8E4M3
                             ? 0x7f
@@ -93,8 +94,8 @@ Bits Encode(DType dtype, double value) {
   if (std::isinf(value)) return sign | infinity;
   const int exponent =
       std::max(value == 0 ? INT_MIN : std::ilogb(value), 1 - format.bias());
-  // The significand's leading one adds to the exponent's field, as a carry
-  // does.
+  // The significand's leading 1 is added to the exponent field. So is a carry
+  // from rounding.
   const auto significand = static_cast<Bits>(std::nearbyint(
       std::ldexp(std::abs(value), format.fraction_bits - exponent)));
   return sign |

@@ -8,8 +8,9 @@
 
 #include "muster/dtype.h"
 
-// What reductions must give, worked out an element at a time from the
-// definitions of the formats. It shares no code with the kernels.
+// A reference implementation of the reductions. It computes one element at a
+// time from the definitions of the number formats, and shares no code with the
+// kernels.
 namespace muster::reference {
 
 // An element's bits, in the low bytes.
@@ -22,10 +23,12 @@ Bits Encode(DType dtype, double value);
 Bits Reduce(DType dtype, ReduceOp op, const std::vector<Bits>& operands,
             double factor = 1);
 
-// A value such that the reduction of up to 16 does not depend on their order.
+// Returns a random value. The reduction of up to 16 such values does not depend
+// on their order.
 Bits Draw(DType dtype, ReduceOp op, std::mt19937_64& random);
 
-// The same two on an element's bytes, which serves complex dtypes too.
+// Like Reduce() and Draw(), but on an element's bytes, so that they also work
+// for complex dtypes.
 std::string ReduceElements(DType dtype, ReduceOp op,
                            const std::vector<std::string>& operands,
                            double factor);
@@ -35,7 +38,7 @@ std::string DrawElement(DType dtype, ReduceOp op, std::mt19937_64& random);
 std::string Repeat(DType dtype, const std::vector<Bits>& pattern,
                    int64_t count);
 
-// Every dtype with every op that has a meaning for it.
+// Returns all valid pairs of a dtype and a reduce op.
 std::vector<std::pair<DType, ReduceOp>> AllReductions();
 
 }  // namespace muster::reference

@@ -46,7 +46,8 @@ Replay CallOnKey(const Store& store, std::mt19937& random) {
 
 // A queue holds letters.
 Replay CallOnQueue(const Store& store, std::mt19937& random, int& pushed) {
-  // A long queue would keep too many orders open.
+  // Keep the queue short. With a long queue, the linearizability check would
+  // have too many orders to try.
   if (pushed == 0) {
     const std::string letter(1, static_cast<char>('a' + random() % 26));
     EXPECT_OK(store.QueuePush("queue", letter));
@@ -93,7 +94,7 @@ void StoreLoad::ExpectLinearizable() {
   EXPECT_TRUE(IsLinearizable(on_key_));
   EXPECT_TRUE(IsLinearizable(on_queue_));
 
-  // The check can fail: one call too few, or one that counts twice.
+  // Verify that the check can fail: remove one call, and then count one twice.
   std::vector<std::vector<Operation>> lost = on_queue_;
   lost[0].erase(lost[0].begin());
   EXPECT_FALSE(IsLinearizable(lost));

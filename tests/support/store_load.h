@@ -10,16 +10,16 @@
 
 namespace muster {
 
-// Clients that make random calls on one key and one queue, a thread each, and
-// record what they get.
+// Runs clients that make random calls on one key and one queue, and records
+// their results. Each client has its own thread.
 class StoreLoad {
  public:
   explicit StoreLoad(const std::vector<Store>& clients);
 
-  // Waits until each client has finished so many more calls.
+  // Waits until each client has finished `count` more calls.
   void AwaitCalls(int count) const;
 
-  // Stops the clients.
+  // Stops the clients, and checks their recorded calls.
   void ExpectLinearizable();
 
  private:

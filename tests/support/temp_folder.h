@@ -5,7 +5,8 @@
 
 namespace muster {
 
-// A new folder that goes with the object. Its path leaves room for a socket's.
+// A temporary folder, which the destructor removes. Its path is short enough to
+// hold a Unix socket.
 class TempFolder {
  public:
   TempFolder();
@@ -23,7 +24,7 @@ class TempFolder {
 };
 
 std::string ReadFile(const std::string& path);
-// Creates the folders above it too.
+// Also creates missing parent folders.
 void WriteFile(const std::string& path, const std::string& contents);
 
 }  // namespace muster

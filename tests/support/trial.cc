@@ -35,7 +35,8 @@ struct Column {
   Values reduced;
 };
 
-// All ranks draw the same from `common_`, and so know each other's inputs.
+// Runs one trial on one rank. All ranks draw the same random values from
+// `common_`, so each rank knows the inputs of the others.
 class Runner {
  public:
   Runner(const Group& group, const Trial& trial)
@@ -163,7 +164,8 @@ class Runner {
     return group_.AllToAll(Outputs(results), inputs);
   }
 
-  // Each rank sends to the one `root_` further on.
+  // Each rank sends to the rank whose number is `root_` higher, wrapping
+  // around.
   Work Transfer() {
     const std::vector<Values> parts = DrawParts(trial_.dtype);
     const int source = (rank_ + size_ - root_) % size_;
@@ -243,7 +245,7 @@ class Runner {
     return column;
   }
 
-  // One for each rank.
+  // Returns one part for each rank.
   std::vector<Values> DrawParts(DType dtype) {
     if (!uneven_) return DrawColumn(size_, dtype).operands;
     std::vector<Values> parts;
@@ -283,7 +285,8 @@ class Runner {
   const int root_;
   const bool uneven_;
   const AllReduceOptions options_;
-  // Each with what it must hold afterwards.
+  // The tensors that this rank passes to the call, each with the values that it
+  // must hold afterwards.
   std::deque<std::pair<GuardedTensor, Values>> brought_;
   std::vector<Values> results_;
 };

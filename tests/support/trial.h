@@ -8,13 +8,14 @@
 
 namespace muster {
 
-// One call of an operator, of which `seed` decides the rest: the shapes, the
-// root, the values, and on each rank the memory and whether it brings outputs.
+// One randomized call of an operator. `seed` determines the shapes, the root
+// and the values. It also determines each rank's kind of memory, and whether
+// the rank passes its own outputs.
 struct Trial {
   std::string op;
   DType dtype;
   ReduceOp reduce_op;
-  // About the size of one tensor.
+  // The approximate size of one tensor.
   int64_t bytes;
   uint64_t seed;
 };
@@ -23,8 +24,8 @@ struct Trial {
 std::vector<std::string> TrialOperators();
 bool Reduces(const std::string& op);
 
-// Every rank calls this. It expects the reference's result, and that nothing
-// else is written.
+// Runs the trial. Every rank must call this. It checks that the result equals
+// that of the reference implementation, and that no other memory is written.
 void RunTrial(const Group& group, const Trial& trial);
 
 }  // namespace muster

@@ -9,8 +9,8 @@ muster_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//core/base",
+        "//core/diagnosis/model",
         "//core/work",
         "//proto:ledger",
-        "//proto:workers",
     ],
 )

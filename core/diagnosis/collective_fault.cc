@@ -7,8 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
-#include "core/diagnosis/call_sides.h"
 #include "core/diagnosis/engine.h"
+#include "core/diagnosis/model/call_sides.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -162,7 +162,7 @@ class CollectiveRules {
   const Symptom& symptom_;
   const JobSnapshot& snapshot_;
   const ProcessIndex index_;
-  const ProcessIndex::Live& live_;
+  const ProcessIndex::ActiveGeneration& live_;
   const v1::Generation& generation_;
   const std::vector<CallSide> sides_;
 };

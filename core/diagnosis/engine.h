@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "core/diagnosis/job_snapshot.h"
+#include "core/diagnosis/model/job_snapshot.h"
 
 namespace muster {
 
@@ -20,8 +20,8 @@ namespace muster {
 //                        for `muster why`, and whenever a job has waited long.
 //
 // All three find the ranks and their states with a ProcessIndex, and compare
-// their calls with call_sides.h. The last two then follow the waits between the
-// ranks to their roots (waits.h, wait_graph.h).
+// their calls with model/call_sides.h. The last two then follow the waits
+// between the ranks to their roots (model/waits.h, model/wait_graph.h).
 
 // What has made a worker ask about a collective.
 struct Symptom {

@@ -67,15 +67,15 @@ std::string Describe(const v1::WhyResponse::Suspect& suspect) {
 
 }  // namespace
 
-void AddWaits(const std::vector<const Wait*>& way, const ProcessIndex& index,
+void AddWaits(const std::vector<const Wait*>& path, const ProcessIndex& index,
               v1::WhyResponse& verdict) {
-  for (size_t i = 0; i < way.size(); ++i) {
-    if (i == kMaxWaits - 1 && way.size() > kMaxWaits) {
-      verdict.add_evidence(absl::StrCat("and so on through ",
-                                        way.size() - kMaxWaits, " more waits"));
-      i = way.size() - 1;
+  for (size_t i = 0; i < path.size(); ++i) {
+    if (i == kMaxWaits - 1 && path.size() > kMaxWaits) {
+      verdict.add_evidence(absl::StrCat(
+          "and so on through ", path.size() - kMaxWaits, " more waits"));
+      i = path.size() - 1;
     }
-    AddWait(*way[i], index, verdict);
+    AddWait(*path[i], index, verdict);
   }
 }
 
@@ -112,14 +112,14 @@ void AddSuspects(const std::vector<int>& processes, const ProcessIndex& index,
         absl::StrCat("and ", count - shown.size(), " more at fault"));
 }
 
-std::string Subject(const std::vector<int>& ranks, const char* one,
-                    const char* several) {
+std::string RanksWithVerb(const std::vector<int>& ranks, const char* one,
+                          const char* several) {
   return absl::StrCat(FormatRanks(ranks), " ",
                       ranks.size() == 1 ? one : several);
 }
 
 std::string DescribeAbsence(const std::vector<int>& ranks, const Wait& wait) {
-  const std::string has = Subject(ranks, "has", "have");
+  const std::string has = RanksWithVerb(ranks, "has", "have");
   const std::string group = "group " + Quoted(wait.group->name());
   if (wait.kind == Wait::kJoin) return absl::StrCat(has, " not joined ", group);
   if (wait.kind == Wait::kCommit)

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/diagnosis/waits.h"
+#include "core/diagnosis/model/waits.h"
 
 namespace muster {
 
@@ -14,7 +14,7 @@ namespace muster {
 
 // Adds a chain of waits, as WaitGraph::Path() returns it. The middle of a long
 // chain is left out.
-void AddWaits(const std::vector<const Wait*>& way, const ProcessIndex& index,
+void AddWaits(const std::vector<const Wait*>& path, const ProcessIndex& index,
               v1::WhyResponse& verdict);
 // Marks `processes` as at fault, and describes the first few of them. `state`
 // is shown for a process whose own state is unknown.
@@ -26,8 +26,8 @@ void AddSuspects(const std::vector<int>& processes, const ProcessIndex& index,
 std::string DescribeAbsence(const std::vector<int>& ranks, const Wait& wait);
 // Returns the ranks with the matching verb, such as "rank 2 has" or "ranks 2-3
 // have".
-std::string Subject(const std::vector<int>& ranks, const char* one,
-                    const char* several);
+std::string RanksWithVerb(const std::vector<int>& ranks, const char* one,
+                          const char* several);
 
 }  // namespace muster
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/base/proto_time.h"
-#include "core/diagnosis/process_index.h"
+#include "core/diagnosis/model/process_index.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -30,8 +30,8 @@ bool WasHandled(const Failure& failure, const JobSnapshot& snapshot) {
 
 // Whether the ranks that the failure concerns have continued: at least one is
 // alive, and each one that is alive has submitted a work since the failure.
-bool IsOutlived(const Failure& failure, ProcessIndex& index,
-                const JobSnapshot& snapshot) {
+bool HasRecovered(const Failure& failure, ProcessIndex& index,
+                  const JobSnapshot& snapshot) {
   const v1::Generation& generation = failure.view->group.generation();
   std::vector<int> ranks;
   for (const v1::Member& member : generation.members())
@@ -81,9 +81,9 @@ std::vector<Failure> FindFailures(const JobSnapshot& snapshot) {
     if (failure.time < fresh_start) return true;
     const std::string& top = failure.view->top();
     return (!has_ranks && WasHandled(failure, snapshot)) ||
-           IsOutlived(failure,
-                      indexes.try_emplace(top, snapshot, top).first->second,
-                      snapshot);
+           HasRecovered(failure,
+                        indexes.try_emplace(top, snapshot, top).first->second,
+                        snapshot);
   });
   std::stable_sort(
       failures.begin(), failures.end(),

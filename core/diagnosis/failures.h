@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/diagnosis/job_snapshot.h"
+#include "core/diagnosis/model/job_snapshot.h"
 
 namespace muster {
 

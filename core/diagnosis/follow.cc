@@ -5,7 +5,7 @@
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/diagnosis/evidence.h"
-#include "core/diagnosis/wait_graph.h"
+#include "core/diagnosis/model/wait_graph.h"
 
 namespace muster {
 
@@ -36,18 +36,18 @@ std::vector<int> FollowWaits(const std::vector<Wait>& waits,
   // otherwise suspect that process.
   std::vector<int> held_up = first.awaited;
   std::erase_if(held_up, is_root);
-  auto way = graph.Path(held_up, roots.absent);
-  way.insert(way.begin(), &first);
-  AddWaits(way, index, verdict);
-  std::vector<int> late = way.back()->awaited;
+  auto path = graph.Path(held_up, roots.absent);
+  path.insert(path.begin(), &first);
+  AddWaits(path, index, verdict);
+  std::vector<int> late = path.back()->awaited;
   std::erase_if(late, std::not_fn(is_root));
   const bool stopped = std::all_of(late.begin(), late.end(), [&](int process) {
     return index[process].state == kStopped;
   });
   verdict.set_verdict(Why::ABSENT);
   verdict.set_summary(
-      stopped ? Subject(index.RanksOf(late), "is", "are") + " stopped"
-              : DescribeAbsence(index.RanksOf(late), *way.back()));
+      stopped ? RanksWithVerb(index.RanksOf(late), "is", "are") + " stopped"
+              : DescribeAbsence(index.RanksOf(late), *path.back()));
   return roots.absent;
 }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/diagnosis/waits.h"
+#include "core/diagnosis/model/waits.h"
 
 namespace muster {
 

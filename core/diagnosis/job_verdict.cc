@@ -120,7 +120,7 @@ class LiveJobRules {
       return false;
     verdict_.set_final(!dead.empty());
     return Blame(dead, Why::DEAD,
-                 Subject(index_.RanksOf(dead), "has", "have") +
+                 RanksWithVerb(index_.RanksOf(dead), "has", "have") +
                      " died, or exited without leaving",
                  "dead");
   }
@@ -129,9 +129,9 @@ class LiveJobRules {
     std::vector<int> starts = Select(
         [](const JobProcess& process) { return process.state == kStopped; });
     if (first_ == nullptr)
-      return Blame(starts, Why::ABSENT,
-                   Subject(index_.RanksOf(starts), "is", "are") + " stopped",
-                   "");
+      return Blame(
+          starts, Why::ABSENT,
+          RanksWithVerb(index_.RanksOf(starts), "is", "are") + " stopped", "");
     for (const Wait& wait : waits_.stuck)
       starts.insert(starts.end(), wait.waiters.begin(), wait.waiters.end());
     at_fault_ = FollowWaits(waits_.stuck, starts, *first_, index_, verdict_);
@@ -141,14 +141,14 @@ class LiveJobRules {
 
   bool BlameTooFewRanks() {
     for (const GroupView& view : snapshot_.groups) {
-      if (!view.joining.has_value() || view.joining->lacking == 0 ||
+      if (!view.joining.has_value() || view.joining->ranks_needed == 0 ||
           view.joining->waited < patience_)
         continue;
       verdict_.set_verdict(Why::ABSENT);
-      verdict_.set_summary(
-          absl::StrCat("group ", Quoted(view.group.name()), " has waited ",
-                       FormatElapsed(view.joining->waited), " for ",
-                       view.joining->lacking, " more of its ranks to join"));
+      verdict_.set_summary(absl::StrCat(
+          "group ", Quoted(view.group.name()), " has waited ",
+          FormatElapsed(view.joining->waited), " for ",
+          view.joining->ranks_needed, " more of its ranks to join"));
       *verdict_.mutable_waited() = ToProto(view.joining->waited);
       return true;
     }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <tuple>
 
-#include "core/diagnosis/job_snapshot.h"
+#include "core/diagnosis/model/job_snapshot.h"
 
 namespace muster {
 

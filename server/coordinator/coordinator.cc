@@ -26,7 +26,7 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(
   }
   if (const std::optional<HostPort> http = self.options_.http)
     MUSTER_RETURN_IF_ERROR(self.ServeHttp(*http));
-  if (self.replica_ != nullptr) self.replica_->Stand();
+  if (self.replica_ != nullptr) self.replica_->Campaign();
   return coordinator;
 }
 

@@ -37,13 +37,14 @@ TEST(LinkCheckTest, NamesTheWorkerThatIsSlowOrCutOffAndNotItsPartners) {
         ElementsAre(Key("w1")));
     const auto cut_off =
         LinkCheck(workers, [](PairResult& pair) { pair.error = "no route"; });
-    EXPECT_THAT(FindCutOff(cut_off),
+    EXPECT_THAT(FindUnreachable(cut_off),
                 ElementsAre(testing::Pair("w1", "no route")));
     EXPECT_THAT(FindSlow(cut_off, 3), IsEmpty());
-    EXPECT_THAT(FindCutOff(LinkCheck(workers,
-                                     [](PairResult& pair) {
-                                       pair.error = "too large for the timeout";
-                                     })),
+    EXPECT_THAT(FindUnreachable(LinkCheck(workers,
+                                          [](PairResult& pair) {
+                                            pair.error =
+                                                "too large for the timeout";
+                                          })),
                 IsEmpty());
   }
 }

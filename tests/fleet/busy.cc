@@ -49,7 +49,7 @@ class BusyWorker final : public SimulatedWorker {
     next_report_ = now + log_->report_interval();
     v1::AttachRequest message;
     *message.mutable_report() = log_->MakeReport(
-        log_->PutsOffPending() ? nullptr : &*pending_, false, nullptr, now);
+        log_->DefersPending() ? nullptr : &*pending_, false, nullptr, now);
     Send(message);
   }
 

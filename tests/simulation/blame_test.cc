@@ -128,7 +128,7 @@ void CheckBlame(Trouble trouble, v1::Fault::Kind kind, absl::Duration limit) {
 
 // These limits are in simulated time. The first four faults need no timeout.
 constexpr absl::Duration kAtOnce = absl::Milliseconds(500);
-constexpr absl::Duration kAfterTimeout = kTimeout + absl::Seconds(1) + kAtOnce;
+const absl::Duration kAfterTimeout = kTimeout + absl::Seconds(1) + kAtOnce;
 
 TEST(BlameTest, RankThatDies) {
   CheckBlame(Trouble::kRankDies, v1::Fault::KIND_DEAD, kAtOnce);

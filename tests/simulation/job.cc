@@ -20,7 +20,7 @@ Job::Job(World& world) : world_(world) {
   for (int host = 0; host < kHosts; ++host) {
     workers_[host].incarnation = world_.NewId();
     Connect(host);
-    Pulse(host);
+    Heartbeat(host);
   }
   for (int index = 0; index < kProcesses; ++index) {
     ranks_[index].lineage = "unborn";
@@ -59,7 +59,7 @@ void Job::Connect(int host) {
   HangUp(host);
   const auto stream = worker.stream =
       std::make_shared<Stream>(Stream{world_.NewNumber(), world_.epoch()});
-  worker.silent_pulses = 0;
+  worker.missed_heartbeats = 0;
   v1::AttachRequest::Hello hello;
   hello.set_peer_version(kPeerVersion);
   hello.set_attempt(++worker.attempts);
@@ -99,10 +99,10 @@ void Job::Connect(int host) {
   for (int index = host; index < kProcesses; index += kHosts) Claim(index);
 }
 
-void Job::Pulse(int host) {
-  if (++workers_[host].silent_pulses > 3) Connect(host);
+void Job::Heartbeat(int host) {
+  if (++workers_[host].missed_heartbeats > 3) Connect(host);
   Send(host, {});
-  world_.After(absl::Milliseconds(400), [this, host] { Pulse(host); });
+  world_.After(absl::Milliseconds(400), [this, host] { Heartbeat(host); });
 }
 
 void Job::KillWorker(int host, absl::Duration downtime) {
@@ -122,7 +122,7 @@ void Job::KillWorker(int host, absl::Duration downtime) {
 }
 
 void Job::Receive(int host, const v1::AttachResponse& message) {
-  workers_[host].silent_pulses = 0;
+  workers_[host].missed_heartbeats = 0;
   if (const v1::Peer& peer = message.doubted_peer();
       message.has_doubted_peer() &&
       workers_[std::stoi(peer.name())].incarnation != peer.incarnation()) {

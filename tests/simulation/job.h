@@ -48,7 +48,7 @@ class Job {
     std::string incarnation;
     std::shared_ptr<Stream> stream;
     int64_t attempts = 0;
-    int silent_pulses = 0;
+    int missed_heartbeats = 0;
   };
   struct Rank {
     // Empty while it is dead.
@@ -74,7 +74,7 @@ class Job {
   void HangUp(int host);
   void Up(int host, const World::StepFunction& function);
   void Send(int host, const v1::AttachRequest& message);
-  void Pulse(int host);
+  void Heartbeat(int host);
   void Receive(int host, const v1::AttachResponse& message);
 
   void Assign(int host, const v1::Group& group);

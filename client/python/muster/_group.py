@@ -54,7 +54,7 @@ class Group:
         self._handle = handle
         self._owner = when_dropped(lib.group_free, handle)
         # The vote whose decision the program has not received yet.
-        self._ballot: CommitVote | None = None
+        self._commit_vote: CommitVote | None = None
         self.rank: int = lib.group_rank(handle)
         self.size: int = lib.group_size(handle)
         self.generation: int = lib.group_generation(handle)
@@ -139,7 +139,9 @@ class Group:
         the state yet must pass `lacks_state=True`.
         """
         # If commit() was interrupted, the others may have taken a step that this rank has not.
-        lacks_state = lacks_state or (self._ballot is not None and self._ballot.may_have_counted)
+        lacks_state = lacks_state or (
+            self._commit_vote is not None and self._commit_vote.may_have_counted
+        )
         # The next generation replaces this one in that set.
         _exiting.training.discard(self)
         return JoinOptions(join_timeout=join_timeout, lacks_state=lacks_state).join(
@@ -159,16 +161,16 @@ class Group:
         if not 0 <= index(step) < 2**63:
             raise ValueError(f"step is {step}; it must be from 0 to 2^63 - 1")
         _exiting.note_training(self)
-        ballot = self._ballot = self._ballot or CommitVote(int(step), bool(success))
-        ballot.check_step(step)
+        commit_vote = self._commit_vote = self._commit_vote or CommitVote(int(step), bool(success))
+        commit_vote.check_step(step)
         try:
             self.why_not, self.should_grow = interruptibly(
-                lambda _: ballot.decide(self._handle), cancellable=False
+                lambda _: commit_vote.decide(self._handle), cancellable=False
             )
-            self._ballot = None
+            self._commit_vote = None
             return self.why_not is None
         except BaseException:
-            self._ballot = None if ballot.failed else ballot
+            self._commit_vote = None if commit_vote.failed else commit_vote
             raise
 
     def waiting(self) -> int:

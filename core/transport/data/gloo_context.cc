@@ -22,7 +22,7 @@ namespace transport = gloo::transport;
 
 // A placeholder. Gloo's algorithms only check that a pair exists, and never use
 // it.
-class NominalPair final : public transport::Pair {
+class PlaceholderPair final : public transport::Pair {
  public:
   const transport::Address& address() const override { Unsupported(); }
   void connect(const std::vector<char>&) override { Unsupported(); }
@@ -116,7 +116,7 @@ class TransportContext final : public transport::Context {
 
  private:
   DataTransport& data_transport_;
-  std::unique_ptr<transport::Pair> pair_ = std::make_unique<NominalPair>();
+  std::unique_ptr<transport::Pair> pair_ = std::make_unique<PlaceholderPair>();
 };
 
 class GlooContext final : public gloo::Context {

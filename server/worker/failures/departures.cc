@@ -12,7 +12,7 @@ namespace {
 
 // If a rank leaves more than this long after a failure, the failure is not
 // taken to be the reason.
-constexpr absl::Duration kAftermath = absl::Seconds(10);
+constexpr absl::Duration kBlameWindow = absl::Seconds(10);
 constexpr size_t kMaxFailures = 64;
 
 bool Contains(const std::vector<std::string>& sorted, const std::string& item) {
@@ -24,7 +24,7 @@ bool Contains(const std::vector<std::string>& sorted, const std::string& item) {
 void RecentFailures::Note(const v1::Group& group, const v1::Fault& fault,
                           absl::Time now) {
   while (!failures_.empty() && (failures_.size() >= kMaxFailures ||
-                                failures_.front().time < now - kAftermath))
+                                failures_.front().time < now - kBlameWindow))
     failures_.pop_front();
   Failure& failure = failures_.emplace_back(
       Failure{now, absl::StrCat("group ", Quoted(group.name()),
@@ -47,13 +47,13 @@ v1::Fault RecentFailures::PassOnBlame(const v1::Generation& generation,
       DescribeProcess(generation.members(rank).process());
   for (auto failure = failures_.rbegin();
        failure != failures_.rend() &&
-       failure->time >= std::max(last_active, now - kAftermath);
+       failure->time >= std::max(last_active, now - kBlameWindow);
        ++failure) {
     if (Contains(failure->culprits, process)) break;
     if (!Contains(failure->victims, process)) continue;
     departure.set_cause(
         Printable(absl::StrCat("rank ", departure.at_fault(0), " exited after ",
-                               failure->story),
+                               failure->description),
                   2048));
     google::protobuf::RepeatedField<int> culprits;
     for (const v1::Member& member : generation.members()) {

@@ -30,7 +30,7 @@ class RecentFailures {
  private:
   struct Failure {
     absl::Time time;
-    std::string story;
+    std::string description;
     // Processes, as DescribeProcess names them. Sorted.
     std::vector<std::string> victims;
     std::vector<std::string> culprits;

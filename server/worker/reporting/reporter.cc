@@ -11,7 +11,7 @@ Reporter::Reporter(Setting setting)
       timer_(setting_.loop, [this] { SendRoutine(); }) {}
 
 void Reporter::Flush() {
-  if (timer_.is_set()) Send(&setting_.executor.queue(), nullptr);
+  if (timer_.is_set()) Send(&setting_.queue, nullptr);
 }
 
 void Reporter::Repeat() {
@@ -21,22 +21,21 @@ void Reporter::Repeat() {
 
 void Reporter::Finish(const v1::Fault& fault) {
   finished_ = true;
-  Send(&setting_.executor.queue(), &fault);
+  Send(&setting_.queue, &fault);
 }
 
 void Reporter::SendRoutine() {
-  if (!setting_.log.DefersPending())
-    return Send(&setting_.executor.queue(), nullptr);
+  if (!setting_.log.DefersPending()) return Send(&setting_.queue, nullptr);
   Send(nullptr, nullptr);
-  if (!setting_.executor.queue().empty()) ScheduleReport(Now());
+  if (!setting_.queue.empty()) ScheduleReport(Now());
 }
 
 void Reporter::Send(const WorkQueue* pending, const v1::Fault* fault) {
   timer_.Cancel();
   v1::AttachRequest message;
   v1::Report& report = *message.mutable_report();
-  report = setting_.log.MakeReport(pending, setting_.executor.is_running(),
-                                   fault, Now());
+  report = setting_.log.MakeReport(pending, setting_.head_is_running(), fault,
+                                   Now());
   setting_.add_transfers(report);
   report.set_last(finished_);
   if (!report.works().empty() || !report.totals().empty())

@@ -6,7 +6,7 @@
 #include "absl/time/time.h"
 #include "core/io/event_loop.h"
 #include "muster/v1/workers.pb.h"
-#include "server/worker/collectives/executor.h"
+#include "server/worker/collectives/work_queue.h"
 #include "server/worker/reporting/work_log.h"
 
 namespace muster {
@@ -18,7 +18,8 @@ class Reporter {
   struct Setting {
     EventLoop& loop;
     WorkLog& log;
-    const Executor& executor;
+    const WorkQueue& queue;
+    std::function<bool()> head_is_running;
     std::function<void(v1::Report&)> add_transfers;
     std::function<bool(v1::AttachRequest)> tell_coordinator;
   };

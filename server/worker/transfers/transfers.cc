@@ -52,7 +52,7 @@ void Transfers::Add(size_t local, std::unique_ptr<Submission> work) {
   const Transfer& transfer = rank.pending[number] = {std::move(work), peer};
   ++pending_;
 
-  CheckPeerIsThere(transfer);
+  FailIfPeerLeft(transfer);
   if (fault_.has_value()) return Proceed();
   if (transfer.sends()) {
     std::string body;
@@ -72,7 +72,7 @@ void Transfers::Add(size_t local, std::unique_ptr<Submission> work) {
   }
   if (peer != kNone) Listen(layout_.worker_of_rank[peer]);
   for (int worker = 0;
-       peer == kNone && std::ssize(informants_) < layout_.workers() &&
+       peer == kNone && std::ssize(subscribed_to_) < layout_.workers() &&
        worker < layout_.workers();
        ++worker)
     Listen(worker);
@@ -330,7 +330,7 @@ void Transfers::Proceed() {
 // Failing.
 
 void Transfers::Listen(int worker) {
-  if (informants_.insert(worker).second && worker != layout_.self)
+  if (subscribed_to_.insert(worker).second && worker != layout_.self)
     setting_.mesh.SendTransfer(
         worker, BytesOf(TransferFrame::Header{TransferFrame::kListen}), "");
 }
@@ -355,7 +355,7 @@ void Transfers::OnGone(const std::vector<int>& ranks,
   }
   for (const LocalRank& rank : ranks_) {
     for (const auto& [number, transfer] : rank.pending)
-      CheckPeerIsThere(transfer);
+      FailIfPeerLeft(transfer);
   }
   Proceed();
 }
@@ -363,7 +363,7 @@ void Transfers::OnGone(const std::vector<int>& ranks,
 // Records a fault if no rank is left that could match `transfer`. A matched
 // transfer can still finish: a rank that left with no work pending has
 // completed its side, and the last frames are in flight.
-void Transfers::CheckPeerIsThere(const Transfer& transfer) {
+void Transfers::FailIfPeerLeft(const Transfer& transfer) {
   if (transfer.matched || gone_.empty() || fault_.has_value()) return;
   if (transfer.peer == kNone ? std::ssize(gone_) < layout_.size() - 1
                              : !gone_.contains(transfer.peer))

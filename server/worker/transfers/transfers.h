@@ -136,7 +136,7 @@ class Transfers {
 
   void Listen(int worker);
   void TellOfDeparture(int worker, int rank);
-  void CheckPeerIsThere(const Transfer& transfer);
+  void FailIfPeerLeft(const Transfer& transfer);
   v1::Fault Blame(size_t local, const Transfer& transfer, v1::Fault::Kind kind,
                   const std::vector<int>& ranks, absl::string_view cause) const;
   // Moves a bounded amount of data, and fails the generation if there is a
@@ -151,7 +151,7 @@ class Transfers {
   std::set<size_t> busy_;
   // The workers that this worker has asked to report their ranks' departures,
   // and the workers that have asked this worker to do so.
-  std::set<int> informants_;
+  std::set<int> subscribed_to_;
   std::set<int> listeners_;
   std::map<int, std::shared_ptr<const v1::Fault>> gone_;
   std::optional<v1::Fault> fault_;

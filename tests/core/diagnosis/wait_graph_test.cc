@@ -1,4 +1,4 @@
-#include "core/diagnosis/wait_graph.h"
+#include "core/diagnosis/model/wait_graph.h"
 
 #include <random>
 

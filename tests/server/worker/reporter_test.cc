@@ -51,13 +51,12 @@ class Scene {
 
   const v1::Group group_;
   const Layout layout_ = {{0}, {{0}}};
-  const bool running_ = false;
   EventLoop loop_;
   WorkLog log_;
   WorkQueue queue_ = WorkQueue(1, Now());
   std::vector<States> reports_;
   Reporter reporter_ = Reporter(
-      {loop_, log_, queue_, running_, [](v1::Report&) {},
+      {loop_, log_, queue_, [] { return false; }, [](v1::Report&) {},
        [this](const v1::AttachRequest& message) { return Take(message); }});
 };
 

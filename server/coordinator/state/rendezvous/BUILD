@@ -9,7 +9,7 @@ muster_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//core/base",
-        "//core/diagnosis",
+        "//core/diagnosis/model",
         "//core/ops",
         "//core/protocol",
         "//core/work",

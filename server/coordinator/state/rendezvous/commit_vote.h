@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/diagnosis/job_snapshot.h"
+#include "core/diagnosis/model/job_snapshot.h"
 #include "muster/wire/v1/storage.pb.h"
 #include "server/coordinator/state/base/step.h"
 #include "server/coordinator/state/rendezvous/member_list.h"

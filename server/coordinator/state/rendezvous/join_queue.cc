@@ -301,8 +301,9 @@ std::optional<PendingBarrier> JoinQueue::Waiting(absl::Time now) const {
   }
   barrier.absent = elastic() ? Awaited() : Unclaimed();
   if (elastic())
-    barrier.lacking = std::max(0, first()->request.elasticity().min_size() -
-                                      static_cast<int>(claims_.size()));
+    barrier.ranks_needed =
+        std::max(0, first()->request.elasticity().min_size() -
+                        static_cast<int>(claims_.size()));
   return barrier;
 }
 

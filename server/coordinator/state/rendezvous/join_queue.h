@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/diagnosis/job_snapshot.h"
+#include "core/diagnosis/model/job_snapshot.h"
 #include "server/coordinator/state/rendezvous/join_claim.h"
 #include "server/coordinator/state/rendezvous/member_list.h"
 

@@ -34,7 +34,7 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
   if (const auto known = leases_.all().find(peer.incarnation());
       known != leases_.all().end() && known->second.attempt > hello.attempt())
     return absl::UnavailableError(
-        "the worker has already attached through a newer connection");
+        "the worker has attached again, through a newer connection");
   // The worker will repeat its claims, so it must not receive refusals for the
   // old ones. Drop them after the old stream is closed and before the new
   // stream is registered.

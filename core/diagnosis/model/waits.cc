@@ -1,4 +1,4 @@
-#include "core/diagnosis/waits.h"
+#include "core/diagnosis/model/waits.h"
 
 #include <algorithm>
 #include <climits>
@@ -7,7 +7,7 @@
 
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
-#include "core/diagnosis/call_sides.h"
+#include "core/diagnosis/model/call_sides.h"
 
 namespace muster {
 namespace {
@@ -21,7 +21,7 @@ class Finder {
   Finder(ProcessIndex& index, absl::Duration patience)
       : index_(index), patience_(patience) {}
 
-  void AddCollectives(const ProcessIndex::Live& live) {
+  void AddCollectives(const ProcessIndex::ActiveGeneration& live) {
     for (const auto& [sequence_number, sides] : FindCallSides(live)) {
       std::vector<int> absent;
       for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
@@ -45,7 +45,7 @@ class Finder {
     }
   }
 
-  void AddTransfers(const ProcessIndex::Live& live) {
+  void AddTransfers(const ProcessIndex::ActiveGeneration& live) {
     Wait for_anyone;
     std::vector<int> anyone;
     for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
@@ -123,7 +123,7 @@ class Finder {
 Waits FindWaits(const JobSnapshot& snapshot, ProcessIndex& index,
                 absl::Duration patience) {
   Finder finder(index, patience);
-  for (const ProcessIndex::Live& live : index.generations()) {
+  for (const ProcessIndex::ActiveGeneration& live : index.generations()) {
     finder.AddCollectives(live);
     finder.AddTransfers(live);
   }
@@ -137,7 +137,7 @@ Waits FindWaits(const JobSnapshot& snapshot, ProcessIndex& index,
 std::vector<int> FindBrokenLinks(const ProcessIndex& index,
                                  absl::Duration patience) {
   std::vector<int> processes;
-  for (const ProcessIndex::Live& live : index.generations()) {
+  for (const ProcessIndex::ActiveGeneration& live : index.generations()) {
     if (!std::all_of(live.ranks.begin(), live.ranks.end(),
                      [&](const v1::RankStatus* rank) {
                        return rank != nullptr && rank->has_collective() &&

@@ -1,5 +1,5 @@
-#ifndef MUSTER_CORE_DIAGNOSIS_PROCESS_INDEX_H_
-#define MUSTER_CORE_DIAGNOSIS_PROCESS_INDEX_H_
+#ifndef MUSTER_CORE_DIAGNOSIS_MODEL_PROCESS_INDEX_H_
+#define MUSTER_CORE_DIAGNOSIS_MODEL_PROCESS_INDEX_H_
 
 #include <map>
 #include <string>
@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
-#include "core/diagnosis/job_snapshot.h"
+#include "core/diagnosis/model/job_snapshot.h"
 
 namespace muster {
 
@@ -36,7 +36,7 @@ struct JobProcess {
 class ProcessIndex {
  public:
   // An active generation, with the statuses that its workers have reported.
-  struct Live {
+  struct ActiveGeneration {
     const GroupView* view;
     // These two are indexed by rank. They hold the rank's process, and its
     // status, which is null if no worker has reported it.
@@ -53,7 +53,9 @@ class ProcessIndex {
   const JobProcess& operator[](int process) const {
     return processes_[process];
   }
-  const std::vector<Live>& generations() const { return generations_; }
+  const std::vector<ActiveGeneration>& generations() const {
+    return generations_;
+  }
 
   // Returns the process of a rank, and adds one if the rank has none yet. `top`
   // must outlive the index.
@@ -64,7 +66,7 @@ class ProcessIndex {
   std::vector<int> RanksOf(const std::vector<int>& processes) const;
 
  private:
-  bool IsAwaitedInstead(const GroupView& view) const;
+  bool IsMistypedMainGroup(const GroupView& view) const;
   void AddRanks(const GroupView& view);
   int AddRank(const std::string& top, int rank, const v1::Process& info);
   void AddStatuses(const JobSnapshot& snapshot);
@@ -75,9 +77,9 @@ class ProcessIndex {
   std::map<std::string, absl::flat_hash_map<int, int>> by_rank_;
   // The value is kShared if the process is several ranks of one group.
   absl::flat_hash_map<std::pair<absl::string_view, int>, int> by_host_and_pid_;
-  std::vector<Live> generations_;
+  std::vector<ActiveGeneration> generations_;
 };
 
 }  // namespace muster
 
-#endif  // MUSTER_CORE_DIAGNOSIS_PROCESS_INDEX_H_
+#endif  // MUSTER_CORE_DIAGNOSIS_MODEL_PROCESS_INDEX_H_

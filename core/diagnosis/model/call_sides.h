@@ -1,11 +1,11 @@
-#ifndef MUSTER_CORE_DIAGNOSIS_CALL_SIDES_H_
-#define MUSTER_CORE_DIAGNOSIS_CALL_SIDES_H_
+#ifndef MUSTER_CORE_DIAGNOSIS_MODEL_CALL_SIDES_H_
+#define MUSTER_CORE_DIAGNOSIS_MODEL_CALL_SIDES_H_
 
 #include <cstdint>
 #include <map>
 #include <vector>
 
-#include "core/diagnosis/process_index.h"
+#include "core/diagnosis/model/process_index.h"
 
 namespace muster {
 
@@ -21,7 +21,7 @@ struct CallSide {
 // their call. A sequence number with more than one side is a mismatch. The side
 // with the most ranks comes first.
 std::map<int64_t, std::vector<CallSide>> FindCallSides(
-    const ProcessIndex::Live& live);
+    const ProcessIndex::ActiveGeneration& live);
 
 // Whether the rank has not reached this collective, and is not in an earlier
 // one either. A rank that is in an earlier collective is on its way.
@@ -29,4 +29,4 @@ bool IsAbsent(const v1::RankStatus& rank, int64_t sequence_number);
 
 }  // namespace muster
 
-#endif  // MUSTER_CORE_DIAGNOSIS_CALL_SIDES_H_
+#endif  // MUSTER_CORE_DIAGNOSIS_MODEL_CALL_SIDES_H_

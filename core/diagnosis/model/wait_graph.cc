@@ -1,4 +1,4 @@
-#include "core/diagnosis/wait_graph.h"
+#include "core/diagnosis/model/wait_graph.h"
 
 #include <algorithm>
 #include <map>
@@ -90,11 +90,11 @@ std::vector<const Wait*> WaitGraph::Path(const std::vector<int>& from,
     const int node = queue[done++];
     for (const int next : next_[node]) {
       if (goals.contains(next)) {
-        std::vector<const Wait*> way;
+        std::vector<const Wait*> path;
         for (int wait = node;; wait = before[before[wait]]) {
-          way.push_back(&waits_[wait - processes_]);
+          path.push_back(&waits_[wait - processes_]);
           const int process = before[wait];
-          if (before[process] == process) return {way.rbegin(), way.rend()};
+          if (before[process] == process) return {path.rbegin(), path.rend()};
         }
       }
       if (before[next] != kUnseen) continue;

@@ -1,11 +1,11 @@
-#ifndef MUSTER_CORE_DIAGNOSIS_WAITS_H_
-#define MUSTER_CORE_DIAGNOSIS_WAITS_H_
+#ifndef MUSTER_CORE_DIAGNOSIS_MODEL_WAITS_H_
+#define MUSTER_CORE_DIAGNOSIS_MODEL_WAITS_H_
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "core/diagnosis/process_index.h"
+#include "core/diagnosis/model/process_index.h"
 
 namespace muster {
 
@@ -50,4 +50,4 @@ std::vector<int> FindBrokenLinks(const ProcessIndex& index,
 
 }  // namespace muster
 
-#endif  // MUSTER_CORE_DIAGNOSIS_WAITS_H_
+#endif  // MUSTER_CORE_DIAGNOSIS_MODEL_WAITS_H_

@@ -1,4 +1,4 @@
-#include "core/diagnosis/call_sides.h"
+#include "core/diagnosis/model/call_sides.h"
 
 #include <algorithm>
 #include <set>
@@ -7,7 +7,7 @@
 namespace muster {
 
 std::map<int64_t, std::vector<CallSide>> FindCallSides(
-    const ProcessIndex::Live& live) {
+    const ProcessIndex::ActiveGeneration& live) {
   // The origins of calls count only where some rank has reordered its call.
   std::set<int64_t> reordered;
   for (const v1::RankStatus* rank : live.ranks) {

@@ -1,5 +1,5 @@
-#ifndef MUSTER_CORE_DIAGNOSIS_JOB_SNAPSHOT_H_
-#define MUSTER_CORE_DIAGNOSIS_JOB_SNAPSHOT_H_
+#ifndef MUSTER_CORE_DIAGNOSIS_MODEL_JOB_SNAPSHOT_H_
+#define MUSTER_CORE_DIAGNOSIS_MODEL_JOB_SNAPSHOT_H_
 
 #include <functional>
 #include <map>
@@ -24,7 +24,7 @@ struct PendingBarrier {
   std::vector<std::pair<int, v1::Process>> present;
   std::vector<int> absent;
   // How many more ranks an elastic group needs before it can form.
-  int lacking = 0;
+  int ranks_needed = 0;
   // True if none of the waiting ranks was in the group's latest generation.
   bool starts_anew = false;
 };
@@ -79,4 +79,4 @@ struct JobSnapshot {
 
 }  // namespace muster
 
-#endif  // MUSTER_CORE_DIAGNOSIS_JOB_SNAPSHOT_H_
+#endif  // MUSTER_CORE_DIAGNOSIS_MODEL_JOB_SNAPSHOT_H_

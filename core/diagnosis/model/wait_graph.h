@@ -1,9 +1,9 @@
-#ifndef MUSTER_CORE_DIAGNOSIS_WAIT_GRAPH_H_
-#define MUSTER_CORE_DIAGNOSIS_WAIT_GRAPH_H_
+#ifndef MUSTER_CORE_DIAGNOSIS_MODEL_WAIT_GRAPH_H_
+#define MUSTER_CORE_DIAGNOSIS_MODEL_WAIT_GRAPH_H_
 
 #include <vector>
 
-#include "core/diagnosis/waits.h"
+#include "core/diagnosis/model/waits.h"
 
 namespace muster {
 
@@ -56,4 +56,4 @@ class WaitGraph {
 
 }  // namespace muster
 
-#endif  // MUSTER_CORE_DIAGNOSIS_WAIT_GRAPH_H_
+#endif  // MUSTER_CORE_DIAGNOSIS_MODEL_WAIT_GRAPH_H_

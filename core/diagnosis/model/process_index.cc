@@ -1,4 +1,4 @@
-#include "core/diagnosis/process_index.h"
+#include "core/diagnosis/model/process_index.h"
 
 #include <algorithm>
 
@@ -26,7 +26,7 @@ ProcessIndex::ProcessIndex(const JobSnapshot& snapshot, const std::string& top)
 
 // Whether all ranks that are joining `view` are missing from the main group.
 // This happens when those ranks have mistyped the group's name.
-bool ProcessIndex::IsAwaitedInstead(const GroupView& view) const {
+bool ProcessIndex::IsMistypedMainGroup(const GroupView& view) const {
   if (main_ == nullptr || !main_->joining.has_value() || view.active() ||
       view.group.size() != main_->group.size())
     return false;
@@ -50,7 +50,7 @@ void ProcessIndex::AddRanks(const GroupView& view) {
     }
   }
   if (!view.joining.has_value()) return;
-  if (top != top_ && IsAwaitedInstead(view)) {
+  if (top != top_ && IsMistypedMainGroup(view)) {
     for (const auto& [rank, info] : view.joining->present)
       processes_[by_rank_[top][rank] = ProcessOf(top_, rank)].info = &info;
     for (const int rank : view.joining->absent)
@@ -109,7 +109,7 @@ void ProcessIndex::AddStatuses(const JobSnapshot& snapshot) {
     if (!view.active()) continue;
     const v1::Generation& generation = view.group.generation();
     by_id[generation.id()] = generations_.size();
-    Live& live = generations_.emplace_back(Live{&view});
+    ActiveGeneration& live = generations_.emplace_back(ActiveGeneration{&view});
     live.ranks.resize(generation.members_size());
     for (const v1::Member& member : generation.members()) {
       live.processes.push_back(ProcessOf(view.top(), TopRank(member)));
@@ -122,7 +122,7 @@ void ProcessIndex::AddStatuses(const JobSnapshot& snapshot) {
   for (const v1::GenerationStatus& status : snapshot.statuses) {
     const auto position = by_id.find(status.generation_id());
     if (position == by_id.end()) continue;
-    Live& live = generations_[position->second];
+    ActiveGeneration& live = generations_[position->second];
     live.statuses.push_back(&status);
     for (const v1::RankStatus& rank : status.ranks()) {
       if (rank.rank() < 0 || rank.rank() >= std::ssize(live.ranks)) continue;

@@ -56,8 +56,8 @@ void CallOrder::Add(const std::shared_ptr<Operation>& operation) {
   const int64_t position =
       place == queue_.end() ? ++last_position_ : place->position;
   if (is_collective)
-    operation->step_ = origins_.AddCollective(group.history(), position,
-                                              place != queue_.end());
+    operation->origin_ = origins_.AddCollective(group.history(), position,
+                                                place != queue_.end());
   if (!queue_.empty() || operation->staged_) {
     for (const std::shared_ptr<Operation>& other : in_flight_) {
       if (&other->group() != &group && !other->concluded_ &&
@@ -259,14 +259,14 @@ bool CallOrder::MustWait(Queue::iterator entry, Operations& to_watch) {
 void CallOrder::NoteStart(Queue::iterator entry) {
   Operation& operation = *entry->operation;
   if (operation.call().is_transfer) return;
-  const CallOrigins::Path& path = operation.step_.path;
+  const CallOrigins::Path& path = operation.origin_.path;
   // A callback that has returned may have left a collective further back.
   operation.reordered_ =
       origins_.StartCollective(operation.group().history(), path) ||
       std::any_of(std::next(entry), queue_.end(), [&](const Entry& later) {
         return later.kind == Entry::kHeld &&
                &later.operation->group() == &operation.group() &&
-               CallOrigins::Precedes(later.operation->step_.path, path);
+               CallOrigins::Precedes(later.operation->origin_.path, path);
       });
 }
 

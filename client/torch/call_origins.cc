@@ -11,7 +11,9 @@ namespace {
 // The origin of the collectives that C++ callbacks start too late.
 constexpr uint64_t kLateOrigin = 2;
 
+// These are not reset in a forked child, which may still be in a callback.
 std::atomic<int64_t> last_group_id = 0;
+std::atomic<int64_t> last_callback_id = 0;
 // How many callbacks this thread has added outside callbacks.
 thread_local int64_t added_callbacks = 0;
 // The ids of the callbacks that this thread is in, the innermost last.
@@ -40,7 +42,8 @@ CallOrigins::Callback* CallOrigins::Running() {
 }
 
 int64_t CallOrigins::AddCallback(int64_t position) {
-  Callback& added = callbacks_[++last_id_];
+  const int64_t id = ++last_callback_id;
+  Callback& added = callbacks_[id];
   if (Callback* outer = Running()) {
     added = {.path = outer->path,
              .position = position,
@@ -55,7 +58,7 @@ int64_t CallOrigins::AddCallback(int64_t position) {
              .thread = std::this_thread::get_id(),
              .number = ++added_callbacks};
   }
-  return last_id_;
+  return id;
 }
 
 void CallOrigins::EnterCallback(int64_t id) { running_callbacks.push_back(id); }
@@ -70,9 +73,9 @@ int64_t CallOrigins::RunningPosition() {
   return callback == nullptr ? 0 : callback->position;
 }
 
-CallOrigins::Step CallOrigins::AddCollective(GroupHistory& group,
-                                             int64_t position,
-                                             bool in_callback) {
+CallOrigins::Origin CallOrigins::AddCollective(GroupHistory& group,
+                                               int64_t position,
+                                               bool in_callback) {
   Callback* const callback = Running();
   if (callback == nullptr) {
     for (auto& [id, pending] : callbacks_)
@@ -89,11 +92,11 @@ CallOrigins::Step CallOrigins::AddCollective(GroupHistory& group,
   const Mark& mark =
       found == callback->marks.end() ? group.mark : found->second;
   const int64_t number =
-      mark.thread == callback->thread ? callback->number - mark.callbacks : 0;
-  Step step = {callback->path,
-               Mix(Mix(callback->nesting, mark.collectives), number) | 1};
-  step.path.push_back(++callback->steps);
-  return step;
+      callback->number - (mark.thread == callback->thread ? mark.callbacks : 0);
+  Origin origin = {callback->path,
+                   Mix(Mix(callback->nesting, mark.collectives), number) | 1};
+  origin.path.push_back(++callback->steps);
+  return origin;
 }
 
 bool CallOrigins::StartCollective(GroupHistory& group, const Path& path) const {

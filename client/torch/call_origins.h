@@ -10,9 +10,10 @@
 
 namespace muster::adapter {
 
-// Gives each collective the origin that Muster compares between the ranks (see
-// muster.v1.CallOrigin), so that a collective which CallOrder could not put in
-// its place fails instead of meeting the wrong one.
+// Gives each collective an id of the callback that started it (see
+// muster.v1.CallOrigin). If CallOrder could not keep the order, the workers
+// compare these ids, and fail the collective instead of combining unrelated
+// tensors.
 //
 // The "program order" of calls and callbacks is the order that they would have
 // if each callback ran as soon as it was added. It is the same on all ranks. A
@@ -26,7 +27,8 @@ class CallOrigins {
   // A place in the program order. The steps of a callback extend its own path.
   using Path = c10::SmallVector<int64_t, 2>;
 
-  // How many callbacks a thread had added when a group's count last changed.
+  // A group's count of collectives, the thread that started the latest one, and
+  // how many callbacks that thread had added by then.
   struct Mark {
     int64_t collectives = 0;
     std::thread::id thread;
@@ -38,18 +40,19 @@ class CallOrigins {
     GroupHistory();
 
     const int64_t id;
-    // Counts the collectives that the program has started outside callbacks.
+    // Counts the collectives that were started outside Python callbacks.
     Mark mark;
     // The latest path among the collectives that have started.
     Path latest;
   };
 
-  struct Step {
+  struct Origin {
     Path path;
-    uint64_t origin_id = 0;
+    uint64_t id = 0;
   };
 
-  // False if `a` is the path of a callback that contains `b`.
+  // Whether `a` comes before `b` in the program order. False if either path is
+  // a prefix of the other.
   static bool Precedes(const Path& a, const Path& b);
 
   // Notes a new Python callback, and returns its id. `position` is CallOrder's.
@@ -65,7 +68,7 @@ class CallOrigins {
 
   // Notes a collective that this thread makes. `in_callback` is needed for the
   // callbacks that C++ code adds, which are otherwise unknown.
-  Step AddCollective(GroupHistory& group, int64_t position, bool in_callback);
+  Origin AddCollective(GroupHistory& group, int64_t position, bool in_callback);
   // Notes that the collective starts, and returns whether it is reordered.
   bool StartCollective(GroupHistory& group, const Path& path) const;
 
@@ -89,7 +92,6 @@ class CallOrigins {
 
   // The callbacks that have not returned, by id.
   std::map<int64_t, Callback> callbacks_;
-  int64_t last_id_ = 0;
 };
 
 }  // namespace muster::adapter

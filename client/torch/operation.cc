@@ -49,7 +49,7 @@ Operation::Operation(std::shared_ptr<Group> group, Call call,
                      std::function<void()> on_end)
     : group_(std::move(group)),
       call_(std::move(call)),
-      staged_(Staging::IsNeeded(call_, group_->size())),
+      staged_(TensorCopies::IsNeeded(call_, group_->size())),
       on_end_(std::move(on_end)) {
   // While profiling, the recorded end must be the real end, and not the time of
   // wait().
@@ -64,12 +64,12 @@ Operation::Operation(std::shared_ptr<Group> group, Call call,
 Operation::~Operation() { muster_work_free(work_); }
 
 std::optional<Error> Operation::Submit() {
-  if (staged_) staging_.emplace(call_);
+  if (staged_) copies_.emplace(call_);
   muster_work* work = nullptr;
-  std::optional<Error> error = Error::Take(call_.Submit(
-      group_->handle(), staged_ ? staging_->inputs() : call_.inputs,
-      staged_ ? staging_->outputs() : call_.outputs, step_.origin_id,
-      reordered_, &work));
+  std::optional<Error> error = Error::Take(
+      call_.Submit(group_->handle(), staged_ ? copies_->inputs() : call_.inputs,
+                   staged_ ? copies_->outputs() : call_.outputs, origin_.id,
+                   reordered_, &work));
   work_ = work;
   return error;
 }
@@ -134,9 +134,9 @@ void Operation::AwaitWatchers(std::chrono::nanoseconds timeout) {
 void Operation::OnEnded() {
   if (work_ != nullptr) {
     std::optional<Error> error = Error::Take(muster_work_error(work_));
-    if (!error.has_value() && staging_.has_value())
+    if (!error.has_value() && copies_.has_value())
       error =
-          Catching([&] { return staging_->WriteBack(work_, group_->size()); });
+          Catching([&] { return copies_->WriteBack(work_, group_->size()); });
     Conclude(std::move(error));
   }
   std::unique_lock lock(mutex_);

@@ -16,7 +16,7 @@
 #include "client/torch/call.h"
 #include "client/torch/error.h"
 #include "client/torch/group.h"
-#include "client/torch/staging.h"
+#include "client/torch/tensor_copies.h"
 
 namespace muster::adapter {
 
@@ -71,7 +71,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   // A tensor's storage can be replaced while Muster still uses the old one.
   c10::SmallVector<c10::Storage, 2> storages_;
   std::atomic<bool> staged_;
-  std::optional<Staging> staging_;
+  std::optional<TensorCopies> copies_;
   std::atomic<muster_work*> work_ = nullptr;
 
   mutable std::mutex mutex_;
@@ -88,7 +88,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
 
   // These belong to the CallOrder.
   CallOrder* order_ = nullptr;
-  CallOrigins::Step step_;
+  CallOrigins::Origin origin_;
   bool reordered_ = false;
   // While it is held: the earlier operations that write memory which it uses.
   std::vector<std::shared_ptr<Operation>> producers_;

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -157,6 +158,23 @@ def test_ranks_that_change_the_order_in_the_same_way_get_the_right_sums(program)
         future.set_result(None)
         torch.futures.wait_all(list(futures))
         assert (x.item(), y.item()) == (2, 20)
+
+    run_ranks(2, with_torch(body))
+
+
+def test_swapped_callbacks_are_noticed_after_a_collective_of_another_thread():
+    def body(rank):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(dist.barrier).result()
+        values = [torch.ones(1), torch.full((1,), 10.0)]
+        futures = [torch.futures.Future() for _ in values]
+        sums = [
+            f.then(lambda _, t=t: dist.all_reduce(t)) for f, t in zip(futures, values, strict=True)
+        ]
+        futures[rank].set_result(None)
+        with pytest.raises(RuntimeError, match="disagree on the order of their collectives"):
+            sums[rank].wait()
+        assert [t.item() for t in values] == [1, 10]
 
     run_ranks(2, with_torch(body))
 

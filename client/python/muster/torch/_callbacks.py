@@ -33,7 +33,8 @@ def _reporting(add: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
         if not future.done():
             # The program may drop a future that it never completes.
-            weakref.finalize(in_its_place, torch.ops.muster.drop_callback, number).atexit = False
+            finalizer = weakref.finalize(in_its_place, torch.ops.muster.drop_callback, number)
+            finalizer.atexit = False  # type: ignore[misc]
         return add(future, in_its_place)
 
     return reporting

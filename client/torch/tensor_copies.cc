@@ -1,4 +1,4 @@
-#include "client/torch/staging.h"
+#include "client/torch/tensor_copies.h"
 
 #include <ATen/ATen.h>
 #include <ATen/core/LegacyTypeDispatch.h>
@@ -67,7 +67,7 @@ bool DifferOnlyByRounding(const at::Tensor& left, const at::Tensor& right,
 
 }  // namespace
 
-bool Staging::IsNeeded(const Call& call, int ranks) {
+bool TensorCopies::IsNeeded(const Call& call, int ranks) {
   for (const Operands* operands : {&call.inputs, &call.outputs}) {
     for (const at::Tensor& tensor : operands->tensors) {
       if (tensor.is_sparse() || tensor.is_neg() || tensor.is_conj() ||
@@ -78,7 +78,7 @@ bool Staging::IsNeeded(const Call& call, int ranks) {
   return false;
 }
 
-Staging::Staging(const Call& call)
+TensorCopies::TensorCopies(const Call& call)
     : call_(call), inputs_(call.inputs), outputs_(call.outputs) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   if (call.is_sparse()) {
@@ -92,7 +92,8 @@ Staging::Staging(const Call& call)
   for (at::Tensor& tensor : outputs_.tensors) tensor = EmptyLike(tensor);
 }
 
-std::optional<Error> Staging::WriteBack(muster_work* work, int ranks) const {
+std::optional<Error> TensorCopies::WriteBack(muster_work* work,
+                                             int ranks) const {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   if (call_.is_sparse()) return WriteSparse(work, call_.inputs.tensors[0]);
   const Tensors& results = (call_.writes_inputs ? inputs_ : outputs_).tensors;

@@ -1,5 +1,5 @@
-#ifndef MUSTER_CLIENT_TORCH_STAGING_H_
-#define MUSTER_CLIENT_TORCH_STAGING_H_
+#ifndef MUSTER_CLIENT_TORCH_TENSOR_COPIES_H_
+#define MUSTER_CLIENT_TORCH_TENSOR_COPIES_H_
 
 #include <optional>
 
@@ -12,14 +12,14 @@ namespace muster::adapter {
 // Copies of a call's tensors, for the few calls that Muster cannot run on the
 // tensors themselves: those with sparse tensors, with lazily negated or
 // conjugated views, or with outputs that overlap.
-class Staging {
+class TensorCopies {
  public:
   // Whether one of the call's tensors, taken by itself, needs a copy. This does
   // not look for overlaps, which Muster detects.
   static bool IsNeeded(const Call& call, int ranks);
 
   // Reads the call's inputs. `call` must outlive this object.
-  explicit Staging(const Call& call);
+  explicit TensorCopies(const Call& call);
 
   const Operands& inputs() const { return inputs_; }
   const Operands& outputs() const { return outputs_; }
@@ -36,4 +36,4 @@ class Staging {
 
 }  // namespace muster::adapter
 
-#endif  // MUSTER_CLIENT_TORCH_STAGING_H_
+#endif  // MUSTER_CLIENT_TORCH_TENSOR_COPIES_H_

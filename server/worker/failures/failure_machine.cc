@@ -296,7 +296,7 @@ void FailureMachine::Close(absl::Time now) {
   if (progress.has_transfers) fault_.clear_spares_earlier_works();
   wire::v1::PeerMessage notice = NoticeOf(fault_);
   notice.mutable_notice()->set_last(true);
-  notice.mutable_notice()->set_deserted(!failed);
+  notice.mutable_notice()->set_deserted(!failed && progress.deserted);
   delegate_.Disconnect(notice);
   // This comes before the subgroups fail, so that the coordinator knows which
   // failure was the first.

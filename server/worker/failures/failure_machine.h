@@ -29,6 +29,8 @@ namespace muster {
 //                             ▼
 //                          kClosed
 //
+// kEnding is skipped if no kernel is running.
+//
 // A mismatch, a timeout or a lost connection shows that something is wrong, but
 // not who is at fault. The machine then asks the other workers for their ranks'
 // status, waits at most a second, and gives the answers to the diagnosis
@@ -80,7 +82,8 @@ class FailureMachine {
     absl::Time last_submission;
   };
 
-  // The rest of the generation. Its calls may bring further events at once.
+  // How the machine acts on the generation. A method may call back into the
+  // machine before it returns.
   class Delegate {
    public:
     virtual ~Delegate() = default;
@@ -103,15 +106,15 @@ class FailureMachine {
     // These ranks have gone, so the transfers that wait for them must fail.
     virtual void FailTransfersWith(const std::vector<int>& ranks,
                                    const v1::Fault& fault) = 0;
-    // Asks for a call of MayStartCollective(), and for the collectives to go
-    // on.
+    // Lets the executor continue. It calls MayStartCollective() first.
     virtual void ResumeCollectives() = 0;
     // Stops the running kernel, which leads to a call of OnCollectiveEnded().
     virtual void AbortKernel() = 0;
 
     // These two are the last calls. The first sends `notice` on all connections
     // and closes them. The second fails the pending works and releases the
-    // ranks. `failed` is false if the ranks have simply finished and left.
+    // ranks. `failed` is false if no work was pending, and the generation ends
+    // only because ranks have left or a worker is stopping.
     virtual void Disconnect(const wire::v1::PeerMessage& notice) = 0;
     virtual void Close(const v1::Fault& fault, bool failed) = 0;
   };
@@ -148,8 +151,8 @@ class FailureMachine {
   // Events of the local ranks and of this worker.
 
   void OnDeparture(const Departure& departure, absl::Time now);
-  // Ends the generation on all workers. If the fault spares earlier works, the
-  // generation ends only when they have finished.
+  // Ends the generation on all workers. If `fault.spares_earlier_works()` is
+  // set, the collectives before its sequence number finish first.
   void Fail(const v1::Fault& fault, absl::Time now);
   // The worker is stopping. The generation ends at `sequence_number`, or as
   // soon as no work is pending.

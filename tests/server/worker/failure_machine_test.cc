@@ -33,7 +33,9 @@ class FailureMachineTest : public testing::Test,
   void FailTransfersWith(const std::vector<int>&, const v1::Fault&) override {}
   void ResumeCollectives() override { machine_.MayStartCollective(now_); }
   void AbortKernel() override { aborted_ = true; }
-  void Disconnect(const PeerMessage&) override {}
+  void Disconnect(const PeerMessage& notice) override {
+    last_notice_ = notice.notice();
+  }
   void Close(const v1::Fault& fault, bool failed) override {
     fault_ = fault;
     failed_ = failed;
@@ -85,6 +87,7 @@ class FailureMachineTest : public testing::Test,
   bool aborted_ = false;
   v1::Fault fault_;
   bool failed_ = false;
+  PeerMessage::Notice last_notice_;
 };
 
 TEST_F(FailureMachineTest, MismatchBlamesTheMinorityOnceAllPeersHaveAnswered) {
@@ -205,6 +208,15 @@ TEST_F(FailureMachineTest, LastRankThatLeavesWithNothingPendingIsNotAFailure) {
   EXPECT_EQ(machine_.state(), State::kClosed);
   EXPECT_FALSE(failed_);
   EXPECT_THAT(told_, IsEmpty());
+  EXPECT_TRUE(last_notice_.deserted());
+}
+
+TEST_F(FailureMachineTest, IdleWorkerThatStopsDoesNotSayThatItsRanksHaveLeft) {
+  progress_.has_collectives = false;
+  machine_.Drain(5, "the worker is stopping", now_);
+  ExpectClosed(v1::Fault::KIND_DEAD, {0});
+  EXPECT_FALSE(last_notice_.deserted());
+  EXPECT_EQ(last_notice_.fault().cause(), "the worker is stopping");
 }
 
 TEST_F(FailureMachineTest,

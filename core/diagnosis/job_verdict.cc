@@ -8,7 +8,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
 #include "core/diagnosis/evidence.h"
-#include "core/diagnosis/follow.h"
+#include "core/diagnosis/follow_waits.h"
 #include "core/diagnosis/post_mortem.h"
 
 namespace muster {

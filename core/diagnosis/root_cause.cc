@@ -6,7 +6,7 @@
 #include "core/base/proto_time.h"
 #include "core/diagnosis/evidence.h"
 #include "core/diagnosis/failures.h"
-#include "core/diagnosis/follow.h"
+#include "core/diagnosis/follow_waits.h"
 #include "core/work/fault.h"
 
 namespace muster {

@@ -16,10 +16,10 @@ namespace {
 constexpr int64_t kMaxQuickBytes = int64_t{4} << 20;
 
 // A payload consists of this header, the shapes padded to 8 bytes, and the
-// packed inputs. `rides` says whether the inputs are included.
+// packed inputs. `in_envelope` says whether the inputs are included.
 struct PayloadHeader {
   uint32_t shape_bytes;
-  uint32_t rides;
+  uint32_t in_envelope;
 };
 
 }  // namespace
@@ -43,12 +43,12 @@ bool AsyncWork::agreed_locally() const {
 void AsyncWork::AppendPayload(std::string& payload) {
   std::string shapes;
   for (const Call* call : calls_) ShapeTable::Encode(*call, shapes);
-  const bool rides = FitsInEnvelope(calls_, setting_.layout.size());
+  const bool in_envelope = FitsInEnvelope(calls_, setting_.layout.size());
   ByteWriter(payload).Put(
-      PayloadHeader{static_cast<uint32_t>(shapes.size()), rides});
+      PayloadHeader{static_cast<uint32_t>(shapes.size()), in_envelope});
   shapes.resize(Padded(std::ssize(shapes)));
   payload += shapes;
-  if (!rides) return;
+  if (!in_envelope) return;
   KernelContext context = MakeContext();
   Stack stack = Box(context);
   const size_t start = payload.size();
@@ -58,7 +58,7 @@ void AsyncWork::AppendPayload(std::string& payload) {
 
 absl::StatusOr<bool> AsyncWork::OpenPayloads(
     absl::Span<const absl::string_view> payloads) {
-  bool all_ride = true;
+  bool all_in_envelope = true;
   for (int worker = 0; worker < setting_.layout.workers(); ++worker) {
     ByteReader reader(payloads[worker]);
     const auto header = reader.Get<PayloadHeader>();
@@ -71,10 +71,10 @@ absl::StatusOr<bool> AsyncWork::OpenPayloads(
     if (!status.ok())
       return Malformed(setting_.layout, worker, status.message());
 
-    all_ride = all_ride && header.rides != 0;
+    all_in_envelope = all_in_envelope && header.in_envelope != 0;
     envelope_.push_back(reader.rest());
   }
-  return all_ride;
+  return all_in_envelope;
 }
 
 int AsyncWork::MissingOutputs(size_t local) const {
@@ -86,9 +86,9 @@ int AsyncWork::MissingOutputs(size_t local) const {
 }
 
 absl::Status AsyncWork::Plan(absl::Span<const absl::string_view> payloads) {
-  bool rides = false;
+  bool in_envelope = false;
   if (setting_.layout.workers() > 1) {
-    MUSTER_ASSIGN_OR_RETURN(rides, OpenPayloads(payloads));
+    MUSTER_ASSIGN_OR_RETURN(in_envelope, OpenPayloads(payloads));
   }
   if (calls_[0]->op->routed())
     MUSTER_RETURN_IF_ERROR(shape_table_->CheckRoutes());
@@ -102,7 +102,8 @@ absl::Status AsyncWork::Plan(absl::Span<const absl::string_view> payloads) {
     adds_outputs = true;
     sliced = sliced || parts_[local]->stager != nullptr;
   }
-  keys_ = ChooseKeys(*calls_[0], setting_.layout.workers(), rides, sliced);
+  keys_ =
+      ChooseKeys(*calls_[0], setting_.layout.workers(), in_envelope, sliced);
   if (setting_.checks.any()) keys_ = keys_.With(DispatchKey::kChecked);
   // The workers use Gloo to exchange the results of the checks.
   const bool uses_gloo =

@@ -4,7 +4,7 @@ namespace muster {
 namespace {
 
 // The maximum total size of all ranks' inputs in the envelope.
-constexpr int64_t kMaxRidingBytes = int64_t{128} << 10;
+constexpr int64_t kMaxEnvelopeInputBytes = int64_t{128} << 10;
 
 }  // namespace
 
@@ -19,13 +19,14 @@ bool FitsInEnvelope(absl::Span<const Call* const> calls, int size) {
     }
     if (bytes > kSliceBytes) return false;
   }
-  return input_bytes * size <= kMaxRidingBytes * std::ssize(calls);
+  return input_bytes * size <= kMaxEnvelopeInputBytes * std::ssize(calls);
 }
 
-KeySet ChooseKeys(const Call& call, int workers, bool rides, bool sliced) {
+KeySet ChooseKeys(const Call& call, int workers, bool in_envelope,
+                  bool sliced) {
   KeySet keys = KeySet::Local();
   if (workers > 1)
-    keys = keys.With(rides ? DispatchKey::kEnvelope : DispatchKey::kGloo);
+    keys = keys.With(in_envelope ? DispatchKey::kEnvelope : DispatchKey::kGloo);
   if (call.wire_dtype().has_value()) keys = keys.With(DispatchKey::kCompressed);
   if (call.op->form == Operator::kWhole) return keys.With(DispatchKey::kWhole);
   return sliced ? keys.With(DispatchKey::kSliced) : keys;

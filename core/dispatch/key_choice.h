@@ -16,9 +16,9 @@ namespace muster {
 // their inputs this way.
 bool FitsInEnvelope(absl::Span<const Call* const> calls, int size);
 
-// `rides` says that all inputs arrived in the envelope. `sliced` says that an
-// elementwise call is larger than a slice, or has tensors to stage.
-KeySet ChooseKeys(const Call& call, int workers, bool rides, bool sliced);
+// `in_envelope` says that all inputs arrived in the envelope. `sliced` says
+// that an elementwise call is larger than a slice, or has tensors to stage.
+KeySet ChooseKeys(const Call& call, int workers, bool in_envelope, bool sliced);
 
 }  // namespace muster
 

@@ -16,6 +16,7 @@ muster_library(
         "//server/coordinator/dashboard",
         "//server/coordinator/replication",
         "//server/coordinator/services",
+        "//server/coordinator/storage/sqlite",
         "//server/serving",
     ],
 )

@@ -6,6 +6,7 @@
 #include "server/coordinator/dashboard/overview.h"
 #include "server/coordinator/replication/replica.h"
 #include "server/coordinator/services/leader.h"
+#include "server/coordinator/storage/sqlite/sqlite_storage.h"
 
 namespace muster {
 

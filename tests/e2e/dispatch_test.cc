@@ -81,7 +81,7 @@ TEST_F(DispatchTest, BadCallsNameTheirCause) {
            {{"call", "allreduce", "[[1], [2, 3]]"}, "is not a valid tensor"},
            {{"call", "allreduce", "float:1"},
             "dtype \"float\" is unknown; use one of bool, "},
-           {{"call", "allreduce", "3=1"}, "none of the ranks, 0 to 2"},
+           {{"call", "allreduce", "3=1"}, "is not a rank from 0 to 2"},
            {{"call", "allreduce", "float32:1", "--op", "bxor"},
             "bxor has no meaning for float32"},
            {{"call", "broadcast", "1", "--arg", "root_rank=3"},

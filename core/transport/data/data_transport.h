@@ -26,12 +26,12 @@ namespace muster {
 // time, which is the thread that runs the kernel.
 class DataTransport {
  public:
-  struct Transfer {
+  struct Message {
     int peer;
     uint64_t tag;
     std::byte* data;
     uint64_t bytes;
-    // The transport appends `peer` to this when the transfer is done.
+    // The transport appends `peer` to this when the message is done.
     std::deque<int>* done;
   };
   // A connection that has failed.
@@ -50,13 +50,13 @@ class DataTransport {
   // the data lane. Its handshake has been checked.
   virtual void Adopt(int peer, Stream stream) = 0;
   // Makes the current and all later calls of Await() fail soon. The transport
-  // does not touch the data of unfinished transfers after that failure.
+  // does not touch the data of unfinished messages after that failure.
   virtual void Abort() = 0;
 
-  // These two start a transfer, and do not wait for it.
-  virtual void Send(const Transfer& transfer) = 0;
-  virtual void Receive(const Transfer& transfer) = 0;
-  // Makes progress on all transfers until `done` is not empty. It has no
+  // These two start a message, and do not wait for it.
+  virtual void Send(const Message& message) = 0;
+  virtual void Receive(const Message& message) = 0;
+  // Makes progress on all messages until `done` is not empty. It has no
   // timeout, because the generation keeps the work's deadline and aborts.
   virtual absl::Status Await(const std::deque<int>& done) = 0;
   // The connection that made Await() fail, if there is one.

@@ -48,7 +48,7 @@ class Buffer final : public transport::UnboundBuffer {
  public:
   Buffer(DataTransport& data_transport, void* data, size_t bytes)
       : UnboundBuffer(data, bytes), data_transport_(data_transport) {}
-  // After an exception, unfinished transfers can still point to this buffer.
+  // After an exception, unfinished messages can still point to this buffer.
   ~Buffer() override {
     if (pending_ > 0) data_transport_.Abort();
   }
@@ -73,13 +73,13 @@ class Buffer final : public transport::UnboundBuffer {
   void abortWaitRecv() override { data_transport_.Abort(); }
 
  private:
-  DataTransport::Transfer Start(int peer, uint64_t slot, size_t offset,
-                                size_t bytes, std::deque<int>& done) {
+  DataTransport::Message Start(int peer, uint64_t slot, size_t offset,
+                               size_t bytes, std::deque<int>& done) {
     if (bytes == kUnspecifiedByteCount) bytes = size - offset;
     // Gloo lets the empty part of a short array start past its end.
     if (bytes == 0) offset = 0;
     if (offset > size || bytes > size - offset)
-      throw std::out_of_range("a transfer exceeds its buffer");
+      throw std::out_of_range("a message exceeds its buffer");
     ++pending_;
     return {peer, slot, static_cast<std::byte*>(ptr) + offset, bytes, &done};
   }

@@ -49,11 +49,6 @@ inline int64_t RowChecksum(absl::string_view key, absl::string_view value) {
       value.data(), value.size(), XXH3_64bits(key.data(), key.size())));
 }
 
-// Returns a Storage that keeps its rows in a SQLite database in `folder`. It
-// creates the folder if necessary, and locks it against other coordinators.
-absl::StatusOr<std::unique_ptr<Storage>> OpenSqliteStorage(
-    const std::string& folder);
-
 }  // namespace muster
 
 #endif  // MUSTER_SERVER_COORDINATOR_STORAGE_STORAGE_H_

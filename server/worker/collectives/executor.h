@@ -34,7 +34,7 @@ class Executor {
     WorkQueue::Slot slot;
     bool succeeded;
     // When the collective before it ended, when its kernels started, and when
-    // it ended.
+    // it ended. `start` is valid only if it has succeeded.
     absl::Time turn;
     absl::Time start;
     absl::Time end;

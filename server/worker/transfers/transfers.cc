@@ -257,7 +257,7 @@ void Transfers::Fetch(size_t local, uint32_t lane) {
 
 absl::Status Transfers::OnChunk(size_t local, const TransferFrame& frame) {
   const uint32_t index = frame.header.lane;
-  std::optional<Lane>& lane = ranks_[local].lanes[index];
+  std::optional<ChunkSlot>& lane = ranks_[local].lanes[index];
   if (!lane.has_value() || lane->filled ||
       BytesOf(lane->pull) !=
           BytesOf(Answer(frame.header, TransferFrame::kPull)))

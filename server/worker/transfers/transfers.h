@@ -100,7 +100,7 @@ class Transfers {
     int64_t arrived = 0;
   };
 
-  struct Lane {
+  struct ChunkSlot {
     int64_t number;
     TransferFrame::Header pull;
     // Whether the chunk is in its slot of the staging window, waiting for the
@@ -117,7 +117,7 @@ class Transfers {
     // The sources take turns, and so do the receives of each source.
     std::map<int, std::deque<int64_t>> pulling;
     int last_source = kNone;
-    std::array<std::optional<Lane>, kTransferLanes> lanes;
+    std::array<std::optional<ChunkSlot>, kTransferLanes> lanes;
     // For the rank's staged sends: the pulls that are waiting for a slot of the
     // staging window, and which slots are in use.
     std::deque<TransferFrame::Header> unfetched;

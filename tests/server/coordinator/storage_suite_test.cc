@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "server/coordinator/replication/election.h"
 #include "server/coordinator/storage/etcd/etcd_storage.h"
+#include "server/coordinator/storage/sqlite/sqlite_storage.h"
 #include "tests/support/etcd.h"
 #include "tests/support/matchers.h"
 

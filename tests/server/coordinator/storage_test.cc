@@ -5,6 +5,7 @@
 #include "absl/synchronization/notification.h"
 #include "core/base/status.h"
 #include "server/coordinator/storage/journal.h"
+#include "server/coordinator/storage/sqlite/sqlite_storage.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temp_folder.h"
 

@@ -25,17 +25,17 @@ void TcpTransport::Abort() {
   eventfd_write(wakeup_.get(), 1);
 }
 
-void TcpTransport::Queue(const Transfer& transfer, bool sending) {
-  Peer& peer = peers_[transfer.peer];
-  if (std::find(active_.begin(), active_.end(), transfer.peer) == active_.end())
-    active_.push_back(transfer.peer);
+void TcpTransport::Queue(const Message& message, bool sending) {
+  Peer& peer = peers_[message.peer];
+  if (std::find(active_.begin(), active_.end(), message.peer) == active_.end())
+    active_.push_back(message.peer);
   (sending ? peer.sends : peer.receives)
-      .push_back({transfer, {transfer.tag, transfer.bytes}});
+      .push_back({message, {message.tag, message.bytes}});
 }
 
-void TcpTransport::Send(const Transfer& transfer) {
-  Queue(transfer, /*sending=*/true);
-  if (!aborted_ && !loss_.has_value()) AdvanceOrLose(transfer.peer);
+void TcpTransport::Send(const Message& message) {
+  Queue(message, /*sending=*/true);
+  if (!aborted_ && !loss_.has_value()) AdvanceOrLose(message.peer);
 }
 
 bool TcpTransport::AdvanceOrLose(int index) {
@@ -100,23 +100,23 @@ absl::StatusOr<bool> TcpTransport::Move(Stream& stream,
                                         std::deque<Progress>& queue,
                                         bool sending) {
   if (queue.empty()) return false;
-  auto& [transfer, header, moved] = queue.front();
+  auto& [message, header, moved] = queue.front();
   const size_t of_header = std::min(moved, sizeof(Header));
   const size_t of_data = moved - of_header;
   const iovec rest[] = {{reinterpret_cast<char*>(&header) + of_header,
                          sizeof(Header) - of_header},
-                        {transfer.data + of_data, transfer.bytes - of_data}};
+                        {message.data + of_data, message.bytes - of_data}};
   MUSTER_ASSIGN_OR_RETURN(const size_t count,
                           sending ? stream.Write(rest) : stream.Read(rest));
   moved += count;
   if (moved >= sizeof(Header) &&
-      (header.tag != transfer.tag || header.bytes != transfer.bytes)) {
+      (header.tag != message.tag || header.bytes != message.bytes)) {
     return absl::DataLossError(absl::StrCat(
         "it sent ", header.bytes, " bytes with tag ", header.tag, " where ",
-        transfer.bytes, " bytes with tag ", transfer.tag, " were expected"));
+        message.bytes, " bytes with tag ", message.tag, " were expected"));
   }
-  if (moved == sizeof(Header) + transfer.bytes) {
-    transfer.done->push_back(transfer.peer);
+  if (moved == sizeof(Header) + message.bytes) {
+    message.done->push_back(message.peer);
     queue.pop_front();
   }
   return count > 0;

@@ -33,9 +33,9 @@ class TcpTransport final : public DataTransport {
   void Adopt(int peer, Stream stream) override;
   void Abort() override;
   // Sends the first bytes at once, so that the caller can compute meanwhile.
-  void Send(const Transfer& transfer) override;
-  void Receive(const Transfer& transfer) override {
-    Queue(transfer, /*sending=*/false);
+  void Send(const Message& message) override;
+  void Receive(const Message& message) override {
+    Queue(message, /*sending=*/false);
   }
   absl::Status Await(const std::deque<int>& done) override;
   const std::optional<Loss>& loss() const override { return loss_; }
@@ -50,7 +50,7 @@ class TcpTransport final : public DataTransport {
   };
   static_assert(sizeof(Header) % kMinFastPageOffset == 0);
   struct Progress {
-    Transfer transfer;
+    Message message;
     Header header;
     // The bytes moved so far, counting the header.
     size_t moved = 0;
@@ -62,7 +62,7 @@ class TcpTransport final : public DataTransport {
     std::deque<Progress> receives;
   };
 
-  void Queue(const Transfer& transfer, bool sending);
+  void Queue(const Message& message, bool sending);
   absl::Status Connect(int index, Peer& peer);
   // These return whether they moved anything.
   bool AdvanceOrLose(int index);
@@ -75,7 +75,7 @@ class TcpTransport final : public DataTransport {
   const Fd wakeup_;
   std::atomic<bool> aborted_ = false;
   absl::node_hash_map<int, Peer> peers_;
-  // The peers with transfers under way.
+  // The peers with messages under way.
   std::vector<int> active_;
   std::optional<Loss> loss_;
 

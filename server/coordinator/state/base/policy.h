@@ -7,7 +7,7 @@
 
 namespace muster {
 
-// The timeouts and limits that an operator can set for a coordinator.
+// The timeouts and limits that an administrator can set for a coordinator.
 struct Policy {
   // How long a worker may be silent.
   absl::Duration lease = absl::Seconds(10);

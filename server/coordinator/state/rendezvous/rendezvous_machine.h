@@ -48,6 +48,7 @@ class RendezvousMachine {
   // Returns the workers, sorted by name.
   std::vector<v1::Worker> Workers() const;
   const Leases& leases() const { return leases_; }
+  // Returns an error while the coordinator refuses writes.
   absl::Status Writable(const Step& step) const {
     return replies_.Writable(step.now);
   }
@@ -57,7 +58,7 @@ class RendezvousMachine {
   void Abort(const std::string& job, const std::string& group,
              const v1::Fault& fault, Step& step);
 
-  // Ends the claims and the votes that are due.
+  // Times out the claims and the votes whose deadlines have passed.
   void Tick(Step& step);
   // Fails a call if it still waits.
   void Fail(uint64_t call_id, const absl::Status& error, Step& step);

@@ -1,4 +1,4 @@
-#include "server/coordinator/storage/data_folder.h"
+#include "server/coordinator/storage/sqlite/data_folder.h"
 
 #include <fcntl.h>
 #include <sys/statvfs.h>

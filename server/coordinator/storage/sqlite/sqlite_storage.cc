@@ -1,3 +1,5 @@
+#include "server/coordinator/storage/sqlite/sqlite_storage.h"
+
 // Stores the rows in SQLite, in write-ahead mode with a sync for each commit.
 //
 // A commit goes to the log, and a checkpoint later copies it to the database. A
@@ -17,8 +19,7 @@
 #include "core/base/log.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
-#include "server/coordinator/storage/data_folder.h"
-#include "server/coordinator/storage/storage.h"
+#include "server/coordinator/storage/sqlite/data_folder.h"
 
 namespace muster {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/diagnosis/follow.h"
+#include "core/diagnosis/follow_waits.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
-#ifndef MUSTER_CORE_DIAGNOSIS_FOLLOW_H_
-#define MUSTER_CORE_DIAGNOSIS_FOLLOW_H_
+#ifndef MUSTER_CORE_DIAGNOSIS_FOLLOW_WAITS_H_
+#define MUSTER_CORE_DIAGNOSIS_FOLLOW_WAITS_H_
 
 #include <vector>
 
@@ -18,4 +18,4 @@ std::vector<int> FollowWaits(const std::vector<Wait>& waits,
 
 }  // namespace muster
 
-#endif  // MUSTER_CORE_DIAGNOSIS_FOLLOW_H_
+#endif  // MUSTER_CORE_DIAGNOSIS_FOLLOW_WAITS_H_

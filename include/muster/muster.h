@@ -16,6 +16,7 @@
 // memory of tensors and the arguments of muster_work_on_done. All functions are
 // thread-safe.
 
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus

@@ -27,9 +27,13 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
         "muster/v1/collectives": [":call"],
         "muster/v1/common": [],
         "muster/v1/dispatch": [":call"],
-        "muster/v1/ledger": [":common"],
+        "muster/v1/ledger": [
+            ":common",
+            ":stack",
+        ],
         "muster/v1/rank_status": [],
         "muster/v1/rendezvous": [":common"],
+        "muster/v1/stack": [],
         "muster/v1/store": [],
         "muster/v1/workers": [
             ":collectives",
@@ -38,7 +42,10 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
             ":rank_status",
             ":rendezvous",
         ],
-        "muster/wire/v1/channel": [":rendezvous"],
+        "muster/wire/v1/channel": [
+            ":rendezvous",
+            ":stack",
+        ],
         "muster/wire/v1/dashboard": [
             ":ledger",
             ":rendezvous",

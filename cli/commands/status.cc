@@ -168,9 +168,10 @@ absl::Status ShowStatus(const JobFlags& flags) {
     MUSTER_ASSIGN_OR_RETURN(const v1::WhyResponse why,
                             job.client->Call(&v1::Ledger::Stub::Why,
                                              RequestFor<v1::WhyRequest>(job),
-                                             timeout + absl::Seconds(2)));
+                                             timeout + absl::Seconds(3)));
     PrintRateStats(summary, why.final());
-    if (!why.final() && why.verdict() != v1::WhyResponse::HEALTHY)
+    if (!why.final() && why.verdict() != v1::WhyResponse::HEALTHY &&
+        why.verdict() != v1::WhyResponse::UNKNOWN)
       PrintLine("\nThe job is stuck. " + DescribeVerdict(why));
   }
   return absl::OkStatus();

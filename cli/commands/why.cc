@@ -20,11 +20,11 @@ absl::Status AskWhy(const WhyFlags& flags) {
   MUSTER_ASSIGN_OR_RETURN(const JobConnection job, flags.target.Connect());
   auto request = RequestFor<v1::WhyRequest>(job);
   *request.mutable_patience() = ToProto(flags.patience);
-  // The coordinator may watch the job for 2 seconds.
+  // The coordinator may watch the job for 2 seconds, and then asks for stacks.
   MUSTER_ASSIGN_OR_RETURN(
       const v1::WhyResponse verdict,
       job.client->Call(&v1::Ledger::Stub::Why, request,
-                       flags.target.client.timeout + absl::Seconds(2)));
+                       flags.target.client.timeout + absl::Seconds(3)));
   PrintLine(flags.target.client.json ? ToJson(verdict)
                                      : DescribeVerdict(verdict));
   if (flags.target.client.json || verdict.verdict() != v1::WhyResponse::HEALTHY)

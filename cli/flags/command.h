@@ -107,6 +107,7 @@ void AddPrivateServersCommand(Command muster);
 void AddStatusCommand(Command muster);
 void AddWorksCommand(Command muster);
 void AddWhyCommand(Command muster);
+void AddStacksCommand(Command muster);
 void AddTraceCommand(Command muster);
 void AddStoreCommand(Command muster);
 void AddJobCommand(Command muster);

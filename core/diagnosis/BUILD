@@ -10,7 +10,9 @@ muster_library(
     deps = [
         "//core/base",
         "//core/diagnosis/model",
+        "//core/protocol",
         "//core/work",
         "//proto:ledger",
+        "//proto:stack",
     ],
 )

@@ -10,6 +10,7 @@
 #include "core/diagnosis/evidence.h"
 #include "core/diagnosis/follow_waits.h"
 #include "core/diagnosis/post_mortem.h"
+#include "core/protocol/requests.h"
 
 namespace muster {
 namespace {
@@ -54,7 +55,8 @@ class LiveJobRules {
     if (longest != waits_.stuck.end()) first_ = &*longest;
     verdict_.set_group(main_.top());
     if (BlameSilent() || BlameDead()) return {verdict_};
-    if (!BlameAwaited() && !BlameTooFewRanks() && !BlameBrokenLinks())
+    if (!BlameAwaited() && !BlameTooFewRanks() && !BlameBrokenLinks() &&
+        !DeclareUnknown())
       DeclareHealthy();
     return {verdict_, waits_.longest_young >= watched ||
                           std::any_of(at_fault_.begin(), at_fault_.end(),
@@ -171,6 +173,21 @@ class LiveJobRules {
                ? "the job has ended"
                : "the job has ended with no work pending, but its ranks were "
                  "killed or exited without leaving";
+  }
+
+  // A job that only meets through the store runs its collectives elsewhere.
+  bool DeclareUnknown() {
+    const auto has_only_met = [](const GroupView& view) {
+      return view.group.name().starts_with(kMeetingPrefix) &&
+             !view.joining.has_value();
+    };
+    if (!std::ranges::all_of(snapshot_.groups, has_only_met)) return false;
+    verdict_.set_verdict(Why::UNKNOWN);
+    verdict_.set_summary(
+        "the job uses Muster's store or rendezvous, but Muster does not see "
+        "its collectives; to run its Gloo collectives on Muster, set "
+        "MUSTER_REPLACE_GLOO=1 and MUSTER_WORKER");
+    return true;
   }
 
   void DeclareHealthy() {

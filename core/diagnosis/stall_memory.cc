@@ -31,7 +31,8 @@ StallMemory::Mark StallMemory::MarkOf(const Why& stall,
 }
 
 void StallMemory::Note(const Why& verdict, const JobSnapshot& snapshot) {
-  const bool healthy = verdict.verdict() == Why::HEALTHY;
+  const bool healthy =
+      verdict.verdict() == Why::HEALTHY || verdict.verdict() == Why::UNKNOWN;
   if (HasMovedOn(snapshot) || (healthy && !verdict.final())) stall_.reset();
   stuck_ = !healthy && !verdict.final();
   if (!stuck_) return;

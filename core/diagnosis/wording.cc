@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
+#include "core/diagnosis/stacks.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -14,6 +15,10 @@ std::string DescribeVerdict(const v1::WhyResponse& verdict) {
                               ": ", verdict.summary()));
   *text.mutable_at_fault() = verdict.at_fault();
   *text.mutable_evidence() = verdict.evidence();
+  for (const v1::RankStacks& stacks : verdict.stacks()) {
+    for (std::string& line : DescribeStacks(stacks, /*in_full=*/false))
+      text.add_evidence(std::move(line));
+  }
   return DescribeFault(text);
 }
 

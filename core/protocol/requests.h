@@ -13,6 +13,9 @@
 namespace muster {
 
 inline constexpr absl::Duration kDefaultWait = absl::Minutes(5);
+// The groups of Store::Meet and Store::Attend have names with this prefix,
+// which keeps them apart from the groups that run collectives.
+inline constexpr char kMeetingPrefix[] = "meeting ";
 inline constexpr int kMaxPageSize = 1000;
 inline constexpr size_t kMaxIdBytes = 64;
 

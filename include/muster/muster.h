@@ -469,6 +469,22 @@ void muster_servers_free(muster_servers* servers);
 // in another way, its binding must set the same id in all of them.
 void muster_set_program_id(const char* id);
 
+// Python's stacks, since version 4. The Python package calls these, so that
+// `muster why` and `muster stacks` can show where a rank is. The caller must
+// not hold the GIL.
+
+// `signal` must be registered with Python's faulthandler, to write the stacks
+// of all threads to the memfd `fd`. Muster takes that handler, and restores the
+// signal's default action. `take_gil` and `release_gil` are PyGILState_Ensure
+// and PyGILState_Release. A file whose path contains one of the lines of
+// `library_paths` does not count as the user's own code.
+muster_error* muster_python_stacks_enable(int64_t signal, int64_t fd,
+                                          int (*take_gil)(void),
+                                          void (*release_gil)(int),
+                                          const char* library_paths);
+// Must be called before the interpreter shuts down.
+void muster_python_stacks_disable(void);
+
 // NOLINTEND(modernize-use-using,readability-identifier-naming)
 
 #ifdef __cplusplus

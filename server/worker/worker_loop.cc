@@ -13,6 +13,7 @@
 #include "core/runtime/thread_limit.h"
 #include "core/transport/data/tcp/tcp_transport.h"
 #include "core/work/fault.h"
+#include "server/worker/generation/stack_query.h"
 #include "server/worker/ranks/grpc/remote_call.h"
 #include "server/worker/reporting/worker_metrics.h"
 
@@ -142,6 +143,12 @@ void WorkerLoop::OnMessage(const v1::AttachResponse& message) {
     StartRemoteCall(message.remote_call());
   } else if (message.has_status_request()) {
     AnswerStatusRequest(message.status_request());
+  } else if (message.has_stack_query()) {
+    const auto found = generations_.find(message.stack_query().generation_id());
+    AnswerStackQuery(
+        message.stack_query(),
+        found == generations_.end() ? nullptr : found->second.get(),
+        worker_context_.tell_coordinator);
   } else if (message.has_doubted_peer()) {
     peer_probe_.Probe(message.doubted_peer());
   } else if (const auto replaced =

@@ -234,7 +234,7 @@ TEST(TokensTest, EveryRpcRefusesWhoeverMayNotCallIt) {
     expect_open({"--read"},
                 {"Get", "Check", "Wait", "MultiGet", "Peek", "Count", "List",
                  "QueueLength", "Watch", "GetGroup", "ListGroups",
-                 "ListWorkers", "ListWorks", "WatchWorks", "Summarize", "Why"});
+                 "ListWorkers", "ListWorks", "WatchWorks", "Summarize", "Why", "Stacks"});
     expect_open({"--job", kJob}, api.AllBut({"Attach", "ListWorkers", "Call"}));
     expect_open({"--admin"}, api.AllBut({}));
   }

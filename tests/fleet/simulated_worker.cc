@@ -88,6 +88,13 @@ void SimulatedWorker::Read() {
     if (message.has_welcome()) welcome_ = true;
     if (message.has_assignment()) OnAssignment(message.assignment());
     if (message.has_status_request()) OnStatusRequest(message.status_request());
+    if (message.has_stack_query()) {
+      v1::AttachRequest answer;
+      answer.mutable_stack_reply()->set_id(message.stack_query().id());
+      *answer.mutable_stack_reply()->add_stacks()->mutable_ranks() =
+          message.stack_query().ranks();
+      Send(answer);
+    }
     if (message.has_refused_join() || message.has_fault()) {
       std::cerr << message.DebugString();
       break;

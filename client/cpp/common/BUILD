@@ -9,9 +9,11 @@ muster_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//core/base",
+        "//core/diagnosis",
         "//core/io",
         "//core/shm",
         "//proto:private_servers",
+        "//proto:stack",
         "//rpc",
         "//third_party:xxhash",
     ],

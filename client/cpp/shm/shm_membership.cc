@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/cpp/common/python_stacks.h"
 #include "client/cpp/shm/copy_orders.h"
 #include "core/base/bytes.h"
 #include "core/base/clock.h"
@@ -313,6 +314,11 @@ void ShmMembership::Watch() {
              /*worker_released_buffers=*/false);
     }
 
+    if (packet.has_stack_request()) {
+      wire::v1::RankPacket answer;
+      *answer.mutable_stack() = ReadPythonStacks();
+      Tell(std::move(answer));
+    }
     buffers_->Flush();
     absl::MutexLock lock(&mutex_);
     while (!unsent_.empty() && SendPacket(socket, unsent_.front()))

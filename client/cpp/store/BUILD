@@ -10,6 +10,7 @@ muster_library(
     deps = [
         "//client/cpp/common",
         "//core/base",
+        "//core/protocol",
         "//include",
         "//proto:rendezvous_grpc",
         "//proto:store",

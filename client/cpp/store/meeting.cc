@@ -12,6 +12,7 @@
 #include "core/base/process.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
+#include "core/protocol/requests.h"
 #include "muster/store.h"
 #include "muster/v1/rendezvous.grpc.pb.h"
 
@@ -28,8 +29,7 @@ template <typename Request>
 Request MeetingRequest(const std::string& job, const std::string& group) {
   Request request;
   request.set_job(job);
-  // The prefix keeps meetings separate from the groups that run collectives.
-  request.set_group("meeting " + group);
+  request.set_group(kMeetingPrefix + group);
   return request;
 }
 

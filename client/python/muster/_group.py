@@ -12,6 +12,7 @@ from muster._finalizers import when_dropped
 from muster._joining import JoinOptions
 from muster._library import Seconds, encode, lib, nanoseconds
 from muster._servers import identify_program
+from muster._stacks import enable_stacks
 from muster._submit import REDUCE_OPS, caller, pack
 from muster._views import DTYPES, View, split_evenly, view_of
 from muster._voting import CommitVote
@@ -501,6 +502,7 @@ def join(
         verify_results,
     )
     identify_program()
+    enable_stacks()
     # The program may have dropped an earlier group, which must then be left now.
     _exiting.release_dropped()
     return options.join(lib.join, Group)

@@ -79,6 +79,8 @@ _SIGNATURES = {
     "servers_tls_server_name": "sp",
     "servers_free": "-p",
     "set_program_id": "-s",
+    "python_stacks_enable": "piipps",
+    "python_stacks_disable": "-",
 }
 
 

@@ -5,6 +5,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/log.h"
+#include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -39,6 +40,7 @@ void StallDetector::Stop() {
   }
   thread_.join();
   cases_.clear();
+  stack_collector_.FinishAll();
 }
 
 StallDetector::JobState& StallDetector::CaseOf(const std::string& job) {
@@ -60,10 +62,52 @@ void StallDetector::Why(const v1::WhyRequest& request,
   if (status.ok())
     return loop_.Post(
         [this, job = request.job(), patience, reply = std::move(reply)] {
-          CaseOf(job).round.Ask(patience, reply);
+          CaseOf(job).round.Ask(
+              patience, [=, this](absl::StatusOr<v1::WhyResponse> verdict) {
+                AddStacks(job, std::move(verdict), reply);
+              });
         });
   lock.Release();
   reply(status);
+}
+
+void StallDetector::Stacks(const v1::StacksRequest& request,
+                           StackCollector::Reply reply) {
+  absl::Status status = CheckName("job", request.job());
+  absl::ReleasableMutexLock lock(&mutex_);
+  if (stopped_)
+    status.Update(absl::UnavailableError("the coordinator is stopping"));
+  if (status.ok())
+    return loop_.Post([this, request, reply = std::move(reply)] {
+      stack_collector_.Collect(request, reply);
+    });
+  lock.Release();
+  reply(status);
+}
+
+void StallDetector::AddStacks(const std::string& job,
+                              absl::StatusOr<v1::WhyResponse> verdict,
+                              DiagnosisRound::Reply reply) {
+  if (!verdict.ok() || verdict->final() ||
+      verdict->verdict() == v1::WhyResponse::DEAD)
+    return reply(std::move(verdict));
+  v1::StacksRequest request;
+  request.set_job(job);
+  request.set_group(verdict->group());
+  for (const v1::WhyResponse::Suspect& suspect : verdict->suspects()) {
+    if (suspect.has_process() && suspect.state() != kStopped)
+      request.add_ranks(suspect.rank());
+  }
+  if (request.ranks().empty()) return reply(std::move(verdict));
+  stack_collector_.Collect(
+      request, [verdict = *std::move(verdict), reply = std::move(reply)](
+                   const absl::StatusOr<v1::StacksResponse>& response) mutable {
+        if (!response.ok()) return reply(std::move(verdict));
+        for (const v1::RankStacks& stacks : response->stacks()) {
+          if (stacks.stack().ByteSizeLong() > 0) *verdict.add_stacks() = stacks;
+        }
+        reply(std::move(verdict));
+      });
 }
 
 void StallDetector::Receive(const std::string& incarnation,
@@ -71,6 +115,10 @@ void StallDetector::Receive(const std::string& incarnation,
   if (message.has_overdue()) {
     loop_.Post([this, overdue = message.overdue()] {
       CaseOf(overdue.fault().job()).round.Explain(overdue);
+    });
+  } else if (message.has_stack_reply()) {
+    loop_.Post([this, incarnation, answer = message.stack_reply()] {
+      stack_collector_.OnStackReply(incarnation, answer);
     });
   } else if (message.has_status_reply()) {
     loop_.Post([this, incarnation,
@@ -148,12 +196,16 @@ void StallDetector::Diagnose(const std::string& job) {
       DiagnosisRound::kPatience,
       [=, this, &open](absl::StatusOr<v1::WhyResponse> verdict) {
         if (!verdict.ok() || stuck_for(now) < stall_time_) return;
-        if (const std::string blame = FormatRanks(verdict->at_fault());
-            std::exchange(open.logged, blame) != blame)
-          Log(LogLevel::kError, "job ", Quoted(job), " has been stuck for ",
-              absl::FormatDuration(
-                  absl::Trunc(stuck_for(now), absl::Seconds(1))),
-              ". ", DescribeVerdict(*verdict));
+        const std::string blame = FormatRanks(verdict->at_fault());
+        if (std::exchange(open.logged, blame) == blame) return;
+        const absl::Duration time =
+            absl::Trunc(stuck_for(now), absl::Seconds(1));
+        AddStacks(job, std::move(verdict),
+                  [job, time](const absl::StatusOr<v1::WhyResponse>& full) {
+                    Log(LogLevel::kError, "job ", Quoted(job),
+                        " has been stuck for ", absl::FormatDuration(time),
+                        ". ", DescribeVerdict(*full));
+                  });
       });
 }
 

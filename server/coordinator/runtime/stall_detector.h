@@ -9,6 +9,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "server/coordinator/runtime/diagnosis_round.h"
+#include "server/coordinator/runtime/stack_collector.h"
 
 namespace muster {
 
@@ -25,8 +26,10 @@ class StallDetector {
 
   // Diagnoses a job. `reply` may be called on any thread.
   void Why(const v1::WhyRequest& request, DiagnosisRound::Reply reply);
-  // Handles a worker's message if it is a root-cause request or a status reply,
-  // and ignores it otherwise.
+  // Collects the stacks of a job's ranks. `reply` may be called on any thread.
+  void Stacks(const v1::StacksRequest& request, StackCollector::Reply reply);
+  // Handles a worker's message if it is a root-cause request, a status reply or
+  // a stack reply, and ignores it otherwise.
   void Receive(const std::string& incarnation, v1::AttachRequest& message);
   // Returns the jobs that were stuck at the last check, each with the time when
   // it got stuck.
@@ -50,10 +53,15 @@ class StallDetector {
   std::set<std::string> FindWaiting();
   void CheckJobs();
   void Diagnose(const std::string& job);
+  // Adds the stacks of the suspects to `verdict`, and passes it to `reply`.
+  void AddStacks(const std::string& job,
+                 absl::StatusOr<v1::WhyResponse> verdict,
+                 DiagnosisRound::Reply reply);
 
   Machines& machines_;
   const absl::Duration stall_time_;
   EventLoop loop_;
+  StackCollector stack_collector_{loop_, machines_};
   std::map<std::string, JobState> cases_;
   EventLoop::Timer patrol_timer_;
   mutable absl::Mutex mutex_;

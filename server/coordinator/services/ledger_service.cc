@@ -31,6 +31,15 @@ class LedgerService final : public MachineService<v1::Ledger, LedgerMachine> {
                      });
   }
 
+  grpc::ServerUnaryReactor* Stacks(grpc::CallbackServerContext* context,
+                                   const v1::StacksRequest* request,
+                                   v1::StacksResponse* response) override {
+    return ServeWith(
+        *context, *request, *response, [&](Caller<v1::StacksResponse> caller) {
+          stall_detector_.Stacks(*request, std::move(caller.reply));
+        });
+  }
+
  private:
   StallDetector& stall_detector_;
 };

@@ -31,7 +31,8 @@ template <typename Request>
 inline constexpr bool kInspects =
     kIsOneOf<Request, v1::GetGroupRequest, v1::ListGroupsRequest,
              v1::ListWorkersRequest, v1::ListWorksRequest,
-             v1::WatchWorksRequest, v1::SummarizeRequest, v1::WhyRequest>;
+             v1::WatchWorksRequest, v1::SummarizeRequest, v1::WhyRequest,
+             v1::StacksRequest>;
 
 // The access that a request requires. A request that is not listed here counts
 // as a write. A write that names no job requires an administrator's token.

@@ -9,6 +9,7 @@ muster_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//core/base",
+        "//core/diagnosis",
         "//core/ops",
         "//core/runtime",
         "//core/transport",

@@ -73,6 +73,12 @@ v1::Seat Generation::SeatOf(int rank) const {
   return seat;
 }
 
+RankConnection* Generation::FindMember(int rank) const {
+  return rank >= 0 && rank < layout_.size() && layout_.IsLocal(rank)
+             ? members_[layout_.LocalIndex(rank)]
+             : nullptr;
+}
+
 // Works.
 
 void Generation::Submit(int rank, std::unique_ptr<Submission> submission) {

@@ -102,6 +102,8 @@ class Generation final : private Mesh::Listener,
   void ReportAgain() { reporter_.Repeat(); }
   // Reports any new works to the ledger, and returns the local ranks' status.
   v1::GenerationStatus AnswerStatusRequest();
+  // Returns null unless `rank` is a local rank that is still in the generation.
+  RankConnection* FindMember(int rank) const;
 
   // Makes a subgroup's generation fail when this one fails, and makes its ranks
   // leave when they leave this one. This generation must not have closed.

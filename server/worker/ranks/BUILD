@@ -12,5 +12,6 @@ muster_library(
         "//core/dispatch",
         "//core/io",
         "//proto:rendezvous",
+        "//proto:stack",
     ],
 )

@@ -9,6 +9,7 @@
 #include "absl/time/time.h"
 #include "core/dispatch/submission.h"
 #include "muster/v1/rendezvous.pb.h"
+#include "muster/v1/stack.pb.h"
 
 namespace muster {
 
@@ -46,6 +47,11 @@ class RankConnection {
   virtual std::string ProcessState() const { return ""; }
   // False only if none of the rank's threads waits for a work of this group.
   virtual bool MayBeWaiting() const { return true; }
+
+  // Calls `done` with the stack of the rank's process, or with the reason why
+  // there is none. That happens within half a second, and before End() returns.
+  using StackCallback = std::function<void(const v1::ProcessStack&)>;
+  virtual void RequestStack(StackCallback done) = 0;
 };
 
 // How a rank comes out of a generation.

@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 
 import muster
+from muster._stacks import enable_stacks
 from muster.torch import _flight_recorder
 from muster.torch._errors import setup_error
 from muster.torch._operators import operators
@@ -42,6 +43,7 @@ def join(
     A group with `global_ranks` becomes a subgroup of the world, if the world has joined Muster.
     """
     ops = operators()
+    enable_stacks()
     holder = dist.ProcessGroup(store, rank, size)
     limit = milliseconds(timeout)
     if global_ranks and ops.join_subgroup(holder.boxed(), global_ranks, limit, replaces_gloo):

@@ -2,13 +2,13 @@
 
 import os
 import sys
-import sysconfig
 import threading
 from datetime import timedelta
 from typing import Any
 
 import torch
 
+from muster._stacks import installed_paths
 from muster.torch import _adapter
 from muster.torch._callbacks import report_callbacks
 from muster.torch._errors import backend_error
@@ -59,9 +59,5 @@ def _raise_error(message: str, at_fault: list[int]) -> None:
 def _library_paths() -> tuple[list[str], list[str]]:
     """Returns the path fragments of files that call sites should skip. See SetLibraryPaths()."""
     packages = [os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__))]
-    folders = [sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")]
     generated = ["/torchinductor_", "<eval_with_key>", "<frozen "]
-    return (
-        [*(package + os.sep for package in packages), *generated],
-        [*(folder + os.sep for folder in folders), "/site-packages/", "/dist-packages/"],
-    )
+    return [*(package + os.sep for package in packages), *generated], installed_paths()

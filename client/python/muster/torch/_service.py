@@ -16,6 +16,15 @@ import torch.distributed as dist
 from muster._errors import Code, Error
 from muster._servers import PrivateServers
 
+# Set if the ranks have met through muster://. "" stands for the launcher's name for the job.
+_store_job: str | None = None
+
+
+def note_store_job(job: str) -> None:
+    """Makes the world's collectives run in the same job as its store."""
+    global _store_job
+    _store_job = job
+
 
 @dataclass
 class Service:
@@ -176,7 +185,8 @@ def find_service(store: Any, rank: int, size: int, timeout: timedelta, is_world:
     service = Service(os.environ.get("MUSTER_JOB", ""), os.environ.get("MUSTER_WORKER", ""))
     # The ranks of a group other than the world can come from several jobs, so they all use rank 0's
     # job.
-    if is_world and service.job and service.worker:
+    if is_world and service.worker and (service.job or _store_job is not None):
+        service.job = service.job or _store_job or ""
         return service
     session = _Session(store, rank, size, timeout)
     try:

@@ -14,6 +14,7 @@ from muster._library import lib
 from muster._store import Value
 from muster.torch._errors import store_error
 from muster.torch._keep_alive import keep_while_used
+from muster.torch._service import note_store_job
 from muster.torch._timeouts import clamp
 
 T = TypeVar("T")
@@ -132,8 +133,9 @@ def rendezvous(
     rest, _, query_text = url.removeprefix("muster:").removeprefix("//").partition("?")
     addresses, _, job = rest.partition("/")
     rank, size = _place(parse_qs(query_text))
+    job = unquote(job.rstrip("/"))
     try:
-        store = muster.Store(addresses, unquote(job.rstrip("/")), timeout=clamp(timeout))
+        store = muster.Store(addresses, job, timeout=clamp(timeout))
         meeting = store.meet("init_process_group", size, rank)[0]
     except muster.Error as error:
         if error.code == muster.Code.INVALID_ARGUMENT:
@@ -142,4 +144,5 @@ def rendezvous(
                 f"[muster] {url.partition('?')[0]}: {error}; {form}"
             ) from None
         raise store_error(error) from None
+    note_store_job(job)
     yield Store(store, f"{meeting}/", timeout), rank, size

@@ -81,8 +81,12 @@ export function showWorkers({workers, worker_count}) {
       more(worker_count, workers.length));
 }
 
+function isTrouble(why) {
+  return !['HEALTHY', 'UNKNOWN'].includes(why.verdict);
+}
+
 export function showTitle(name, page, why) {
-  const troubled = why && why.verdict !== 'HEALTHY';
+  const troubled = why && isTrouble(why);
   document.title = name ? `${troubled ? '⚠ ' : ''}${name} · Muster` : 'Muster';
   if (!name)
     return show(
@@ -104,7 +108,7 @@ export function showTitle(name, page, why) {
 
 export function showVerdict(why) {
   if (!why) return show('verdict');
-  const tone = why.verdict !== 'HEALTHY' ? 'bad' : why.final ? 'idle' : 'good';
+  const tone = isTrouble(why) ? 'bad' : why.final || why.verdict === 'UNKNOWN' ? 'idle' : 'good';
   const evidence = why.evidence.flatMap(line => {
     const [, who = '', what] =
         line.match(/^(ranks? .*?)  +(.*)$/) ?? [, , line];

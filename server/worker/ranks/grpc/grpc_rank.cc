@@ -301,4 +301,10 @@ void GrpcRank::Dismiss() {
   on_over_();
 }
 
+void GrpcRank::RequestStack(StackCallback done) {
+  v1::ProcessStack stack;
+  stack.set_missing_because("it reaches its worker over gRPC");
+  done(stack);
+}
+
 }  // namespace muster

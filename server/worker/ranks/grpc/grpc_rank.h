@@ -95,6 +95,7 @@ class GrpcRank final : public RankConnection {
   void Succeed(const Submission& work, absl::Duration duration,
                std::optional<int> source_rank) override;
   void End(const v1::Fault& fault) override;
+  void RequestStack(StackCallback done) override;
 
  private:
   struct Waiter {

@@ -16,6 +16,7 @@ muster_library(
     deps = [
         ":rank_channel",
         "//core/base",
+        "//core/diagnosis",
         "//core/io",
         "//core/shm",
         "//core/work",

@@ -11,6 +11,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
+#include "core/diagnosis/stacks.h"
 #include "core/shm/packet_socket.h"
 #include "core/work/fault.h"
 #include "server/worker/generation/generation.h"
@@ -20,6 +21,8 @@ namespace {
 
 // How long a connection may stay open without asking to join.
 constexpr absl::Duration kJoinPatience = absl::Seconds(10);
+// How long a rank may take to send its stack.
+constexpr absl::Duration kStackPatience = absl::Milliseconds(450);
 // How much of one rank's input is handled before other ranks get a turn.
 constexpr int kDescriptorsPerTurn = 16;
 constexpr int kPacketsPerTurn = 1024;
@@ -37,9 +40,13 @@ ShmRank::ShmRank(EventLoop& loop, const Authenticator& authenticator,
       join_handler_(join_handler),
       socket_(std::move(socket)),
       on_over_(std::move(on_over)),
-      join_timer_(loop, [this] {
-        Refuse(
-            absl::DeadlineExceededError("the worker got no request to join"));
+      join_timer_(loop,
+                  [this] {
+                    Refuse(absl::DeadlineExceededError(
+                        "the worker got no request to join"));
+                  }),
+      stack_timer_(loop, [this] {
+        DeliverNoStack("it does not answer, so it is probably stopped");
       }) {
   watch_.emplace(loop, socket_.get(), EPOLLIN,
                  [this](uint32_t) { OnReadable(); });
@@ -78,6 +85,8 @@ absl::Status ShmRank::Handle(const wire::v1::RankPacket& packet,
                              : Invalid("the first packet must ask to join");
   if (packet.has_ping()) SendPacket(socket_, wire::v1::WorkerPacket());
   if (generation_ == nullptr) return absl::OkStatus();
+  if (packet.has_stack() && std::exchange(stack_requested_, false))
+    DeliverStack(CleanStack(packet.stack()));
   if (packet.has_map_buffer())
     return MapBuffer(packet.map_buffer().id(), attachment);
   if (packet.has_unmap_buffer()) UnmapBuffer(packet.unmap_buffer().id());
@@ -233,6 +242,7 @@ void ShmRank::Succeed(const Submission& work, absl::Duration duration,
 
 void ShmRank::End(const v1::Fault& fault) {
   generation_ = nullptr;
+  DeliverNoStack("it has left the group");
   channel_->ReleaseBuffers();
   unmapped_.clear();
   for (const auto resource :
@@ -282,6 +292,29 @@ absl::StatusOr<bool> ShmRank::TakeDescriptor() {
   cost_ += CostOf(submission->call, submission->context);
   generation_->Submit(rank_, std::move(submission));
   return true;
+}
+
+// Stacks.
+
+void ShmRank::RequestStack(StackCallback done) {
+  stack_callbacks_.push_back(std::move(done));
+  if (ProcessState() == kStopped) return DeliverNoStack("it is stopped");
+  wire::v1::WorkerPacket packet;
+  packet.mutable_stack_request();
+  stack_requested_ = stack_requested_ || SendPacket(socket_, packet);
+  stack_timer_.FireBy(Now() + kStackPatience);
+}
+
+void ShmRank::DeliverStack(const v1::ProcessStack& stack) {
+  stack_timer_.Cancel();
+  for (const StackCallback& done : std::exchange(stack_callbacks_, {}))
+    done(stack);
+}
+
+void ShmRank::DeliverNoStack(const char* because) {
+  v1::ProcessStack stack;
+  stack.set_missing_because(because);
+  DeliverStack(stack);
 }
 
 }  // namespace muster

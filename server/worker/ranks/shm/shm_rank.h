@@ -42,6 +42,7 @@ class ShmRank final : public RankConnection, private EventLoop::Poller {
   bool StallsStaging() const override { return channel_->has_open_orders(); }
   std::string ProcessState() const override;
   bool MayBeWaiting() const override { return channel_->is_awaited(); }
+  void RequestStack(StackCallback done) override;
 
  private:
   bool Poll() override;
@@ -60,6 +61,8 @@ class ShmRank final : public RankConnection, private EventLoop::Poller {
   void UnmapBuffer(uint64_t id);
   void ReturnUnmapped();
   void Withdraw();
+  void DeliverStack(const v1::ProcessStack& stack);
+  void DeliverNoStack(const char* because);
 
   EventLoop& loop_;
   const Authenticator& authenticator_;
@@ -89,6 +92,12 @@ class ShmRank final : public RankConnection, private EventLoop::Poller {
   bool over_ = false;
   std::optional<EventLoop::Watch> watch_;
   EventLoop::Timer join_timer_;
+
+  // Only one request is sent at a time, so they do not pile up at a stopped
+  // rank.
+  bool stack_requested_ = false;
+  std::vector<StackCallback> stack_callbacks_;
+  EventLoop::Timer stack_timer_;
 };
 
 }  // namespace muster

@@ -43,6 +43,7 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
             ":rendezvous",
         ],
         "muster/wire/v1/channel": [
+            ":rank_status",
             ":rendezvous",
             ":stack",
         ],
@@ -57,7 +58,10 @@ PROTOS = API + glob(["muster/wire/v1/*.proto"]) + [
         ],
         "muster/wire/v1/private_servers": [],
         "muster/wire/v1/status": [],
-        "muster/wire/v1/storage": [":rendezvous"],
+        "muster/wire/v1/storage": [
+            ":ledger",
+            ":rendezvous",
+        ],
         "muster/wire/v1/token": [],
         "muster/wire/v1/trace": [],
     }.items()

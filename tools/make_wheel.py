@@ -75,7 +75,7 @@ def add_sources(root: Path) -> None:
     for source in [*python.rglob("*.py"), python / "muster/py.typed"]:
         copy(source, root / source.relative_to(python))
     copy(Path("include/muster/muster.h"), root / "muster/include/muster/muster.h")
-    for source in [*Path("client/torch").glob("*.cc"), *Path("client/torch").glob("*.h")]:
+    for source in [*Path("client/torch").rglob("*.cc"), *Path("client/torch").rglob("*.h")]:
         copy(source, root / "muster/src" / source)
 
 

@@ -78,7 +78,8 @@ void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
                "YET TO JOIN"});
   for (const v1::Group& group : list.groups()) {
     table.Add({group.job(), group.name(),
-               StateWord(v1::Group::State_Name(group.state())),
+               StateWord(v1::Group::State_Name(group.state())) +
+                   (group.has_watched() ? ", watched" : ""),
                absl::StrCat(
                    group.size(),
                    group.has_elasticity()
@@ -88,7 +89,9 @@ void PrintGroups(const v1::ListGroupsResponse& list, const std::string& job) {
                group.has_generation()
                    ? absl::StrCat(group.generation().number())
                    : "-",
-               absl::FormatDuration(FromProto(group.options().timeout())),
+               group.has_watched()
+                   ? "-"
+                   : absl::FormatDuration(FromProto(group.options().timeout())),
                YetToJoin(group)});
   }
   table.Print();
@@ -171,7 +174,8 @@ absl::Status ShowStatus(const JobFlags& flags) {
                                              timeout + absl::Seconds(3)));
     PrintRateStats(summary, why.final());
     if (!why.final() && why.verdict() != v1::WhyResponse::HEALTHY &&
-        why.verdict() != v1::WhyResponse::UNKNOWN)
+        why.verdict() != v1::WhyResponse::UNKNOWN &&
+        why.verdict() != v1::WhyResponse::IDLE)
       PrintLine("\nThe job is stuck. " + DescribeVerdict(why));
   }
   return absl::OkStatus();

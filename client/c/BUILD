@@ -9,6 +9,7 @@ muster_library(
         "//client/cpp:group",
         "//client/cpp/common",
         "//client/cpp/store",
+        "//client/cpp/watch",
         "//include:c_header",
     ],
     alwayslink = True,

@@ -286,6 +286,11 @@ muster_error* muster_group_set_timeout(const muster_group* group,
       [&] { return group->group.SetTimeout(absl::Nanoseconds(timeout)); });
 }
 
+void muster_group_note_exit_error(const muster_group* group,
+                                  const char* error) {
+  group->group.NoteExitError(Text(error));
+}
+
 void muster_group_abort(const muster_group* group, const char* reason) {
   group->group.Abort(Text(reason));
 }

@@ -177,6 +177,10 @@ absl::Status Group::SetTimeout(absl::Duration timeout) const {
   return membership_->SetTimeout(timeout);
 }
 
+void Group::NoteExitError(const std::string& error) const {
+  membership_->NoteExitError(error);
+}
+
 void Group::Abort(const std::string& reason) const {
   membership_->Abort(reason);
 }

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+_ON = ("1", "true", "yes", "on", "t", "y")
 _OFF = ("", "0", "false", "no", "off", "f", "n")
 
 
@@ -39,6 +40,48 @@ def _register_all() -> None:
         _extend_set_timeout(dist.distributed_c10d)
     if os.environ.get("MUSTER_REPLACE_GLOO", "").strip().lower() not in _OFF:
         _replace_gloo(dist.distributed_c10d)
+    if os.environ.get("MUSTER_WORKER"):
+        _leave_the_wait_to_muster(dist.distributed_c10d)
+    watches, ends_on_failure = _is_on("MUSTER_WATCH"), _is_on("MUSTER_END_ON_FAILURE")
+    if watches or ends_on_failure:
+        from muster.torch import watch
+
+        watch(end_on_failure=ends_on_failure)
+
+
+def _is_on(variable: str) -> bool:
+    value = os.environ.get(variable, "").strip().lower()
+    if value not in _ON + _OFF:
+        warnings.warn(f"{variable} is {value!r}, so it is ignored; set it to 1 or 0", stacklevel=1)
+    return value in _ON
+
+
+def _leave_the_wait_to_muster(c10d: Any) -> None:
+    """Keeps rank 0 from waiting for the other ranks in the constructor of torch's store.
+
+    Muster cannot see that wait, so it would blame rank 0 together with the rank that is missing.
+    Joining Muster's group waits for all ranks anyway.
+    """
+    original = c10d.rendezvous
+    module: Any = sys.modules["torch.distributed.rendezvous"]
+
+    def first_step(steps: Any) -> Any:
+        store_class = module.TCPStore
+        module.TCPStore = functools.partial(store_class, wait_for_workers=False)
+        try:
+            first = next(steps)
+        finally:
+            module.TCPStore = store_class
+        yield first
+
+    @functools.wraps(original)
+    def rendezvous(*arguments: Any, **named: Any) -> Any:
+        backend = str(sys._getframe(1).f_locals.get("backend"))
+        joins = "muster" in backend or (backend == "gloo" and _is_on("MUSTER_REPLACE_GLOO"))
+        steps = original(*arguments, **named)
+        return first_step(steps) if joins else steps
+
+    c10d.rendezvous = rendezvous
 
 
 class _Plugins(dict[str, Any]):
@@ -107,5 +150,7 @@ def _rendezvous(url: str, **options: Any) -> Any:
 
 
 def _prepare_for_exit() -> None:
+    if watch := sys.modules.get("muster.torch._watch"):
+        watch.prepare_for_exit()
     if operators := sys.modules.get("muster.torch._operators"):
         operators.prepare_for_exit(replaces_gloo="muster.torch._gloo" in sys.modules)

@@ -5,8 +5,8 @@ load("//tools:cc.bzl", "cc_batch")
 filegroup(
     name = "sources",
     srcs = glob([
-        "*.cc",
-        "*.h",
+        "**/*.cc",
+        "**/*.h",
     ]),
     visibility = ["//tools:__pkg__"],
 )
@@ -14,7 +14,7 @@ filegroup(
 # One translation unit, as in muster/torch/_adapter.py, so that PyTorch's headers are read once.
 cc_batch(
     name = "batch",
-    srcs = glob(["*.cc"]),
+    srcs = glob(["**/*.cc"]),
 )
 
 # An adapter refers to this library by name only. The Python package loads it first.
@@ -30,7 +30,7 @@ TAGS = {version: [] if version == NEWEST else ["manual"] for version in PREBUILT
 [
     cc_library(
         name = "adapter_" + version,
-        srcs = [":batch"] + glob(["*.h"]),
+        srcs = [":batch"] + glob(["**/*.h"]),
         copts = [
             "-fvisibility=hidden",
             "-Wno-subobject-linkage",

@@ -1,7 +1,6 @@
 #ifndef MUSTER_CLIENT_TORCH_BACKEND_H_
 #define MUSTER_CLIENT_TORCH_BACKEND_H_
 
-#include <torch/version.h>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include <array>
@@ -12,9 +11,8 @@
 
 #include "client/torch/call.h"
 #include "client/torch/group.h"
+#include "client/torch/torch_version.h"
 #include "client/torch/work.h"
-
-#define MUSTER_TORCH_VERSION (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR)
 
 // PyTorch 2.14 renamed these methods.
 #if MUSTER_TORCH_VERSION >= 214

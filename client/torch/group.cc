@@ -93,12 +93,16 @@ std::shared_ptr<Group> Group::Subgroup(
       });
 }
 
-void Group::LeaveAll() {
+void Group::LeaveAll(const std::string& exit_error) {
   std::unique_lock lock(AllGroups().mutex);
   const std::vector<std::weak_ptr<Group>> groups = AllGroups().groups;
   lock.unlock();
   for (const std::weak_ptr<Group>& each : groups) {
-    if (const std::shared_ptr<Group> group = each.lock()) group->Leave();
+    const std::shared_ptr<Group> group = each.lock();
+    if (group == nullptr) continue;
+    if (!exit_error.empty())
+      muster_group_note_exit_error(group->handle_, exit_error.c_str());
+    group->Leave();
   }
 }
 

@@ -44,8 +44,9 @@ class Group {
   std::shared_ptr<Group> Subgroup(const std::vector<int64_t>& ranks,
                                   std::chrono::milliseconds timeout) const;
 
-  // Leaves all groups of the process.
-  static void LeaveAll();
+  // Leaves all groups of the process. `exit_error` is empty, or the exception
+  // because of which the process exits.
+  static void LeaveAll(const std::string& exit_error);
 
   Group(muster_group* handle, std::chrono::milliseconds timeout);
   ~Group();

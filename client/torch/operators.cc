@@ -11,6 +11,7 @@
 
 #include "client/torch/call_order.h"
 #include "client/torch/ddp_buckets.h"
+#include "client/torch/observer/device_calls.h"
 #include "client/torch/process_group.h"
 
 namespace muster::adapter {
@@ -72,9 +73,10 @@ void PrepareBucket(const at::Tensor& bucket, std::string name) {
 }
 
 // A thread that asks for the GIL while Python shuts down ends the process.
-void PrepareForExit() {
+void PrepareForExit(const std::string& exit_error) {
   StopCallingPython();
-  Group::LeaveAll();
+  StopWatchingDevices();
+  Group::LeaveAll(exit_error);
   Operation::AwaitWatchers(std::chrono::seconds(5));
 }
 

@@ -4,11 +4,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
 #include "core/diagnosis/engine.h"
-#include "core/diagnosis/model/call_sides.h"
+#include "core/diagnosis/evidence.h"
 #include "core/work/fault.h"
 
 namespace muster {
@@ -35,7 +34,8 @@ class CollectiveRules {
       return {BlameRanks(absent, "not all ranks arrived within " + limit,
                          "did not arrive"),
               /*blames_absent_ranks=*/symptom_.kind == Symptom::kTimeout};
-    if (sides_.size() > 1) return {BlameMinority()};
+    if (sides_.size() > 1)
+      return {BlameMinority(sides_, generation_, DescribeMismatch())};
     const std::string cause = "it did not finish within " + limit;
     const std::vector<int> stalled = Select(&v1::RankStatus::stalls_staging);
     if (!stalled.empty())
@@ -69,19 +69,6 @@ class CollectiveRules {
 
   std::string ProcessOf(int rank) const {
     return DescribeProcess(generation_.members(rank).process());
-  }
-
-  void AddSides(v1::Fault& fault) const {
-    size_t width = 0;
-    for (const CallSide& side : sides_)
-      width = std::max(width, side.call->signature().size());
-    for (const CallSide& side : sides_) {
-      const std::string process =
-          side.ranks.size() == 1 ? "  " + ProcessOf(side.ranks[0]) : "";
-      AddEvidence(fault, TopRanks(side.ranks),
-                  absl::StrFormat("%-*s  %s%s", width, side.call->signature(),
-                                  side.call->call_site(), process));
-    }
   }
 
   std::optional<v1::Fault> BlameWorkers() const {
@@ -133,30 +120,23 @@ class CollectiveRules {
                        absl::string_view what) const {
     v1::Fault fault =
         MakeFault(v1::Fault::KIND_TIMEOUT, TopRanks(ranks), cause);
-    AddSides(fault);
+    AddCallSides(sides_, generation_, fault);
     for (const int rank : ranks)
       AddEvidence(fault, TopRanks({rank}),
                   absl::StrCat(what, "  ", ProcessOf(rank)));
     return fault;
   }
 
-  v1::Fault BlameMinority() const {
-    std::vector<std::vector<int>> sides;
-    sides.reserve(sides_.size());
-    for (const CallSide& side : sides_) sides.push_back(TopRanks(side.ranks));
+  absl::string_view DescribeMismatch() const {
     const bool only_origins_differ =
         std::ranges::all_of(sides_, [&](const CallSide& side) {
           return side.call->digest() == sides_[0].call->digest();
         });
-    v1::Fault fault =
-        MakeFault(v1::Fault::KIND_MISMATCH, Minority(sides),
-                  only_origins_differ
-                      ? "the ranks disagree on the order of their collectives, "
-                        "because a future's callback started one; wait for the "
-                        "future before you start the next collective"
-                      : "the ranks disagree");
-    AddSides(fault);
-    return fault;
+    return only_origins_differ
+               ? "the ranks disagree on the order of their collectives, "
+                 "because a future's callback started one; wait for the "
+                 "future before you start the next collective"
+               : "the ranks disagree";
   }
 
   const Symptom& symptom_;

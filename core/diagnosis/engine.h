@@ -2,6 +2,7 @@
 #define MUSTER_CORE_DIAGNOSIS_ENGINE_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -10,17 +11,19 @@
 namespace muster {
 
 // The diagnosis engine decides which ranks are at fault. Its only input is a
-// JobSnapshot, and it does no I/O. It answers three questions:
+// JobSnapshot, and it does no I/O. It answers four questions:
 //
 //   DiagnoseCollective   Why has this collective failed? A worker asks this,
 //                        with a snapshot of the one group.
 //   FindRootCause        Whom are the absent ranks waiting for? The coordinator
 //                        asks this when a worker reports a timeout.
+//   FindWatchedFault     Has a watched job failed? No worker runs its calls, so
+//                        the coordinator asks this in each round of diagnosis.
 //   DiagnoseJob          What is wrong with this job? The coordinator asks this
 //                        for `muster why`, and whenever a job has waited long.
 //
-// All three find the ranks and their states with a ProcessIndex, and compare
-// their calls with model/call_sides.h. The last two then follow the waits
+// All four find the ranks and their states with a ProcessIndex, and compare
+// their calls with model/call_sides.h. The last three then follow the waits
 // between the ranks to their roots (model/waits.h, model/wait_graph.h).
 
 // What has made a worker ask about a collective.
@@ -57,6 +60,18 @@ CollectiveDiagnosis DiagnoseCollective(const Symptom& symptom,
 v1::Fault FindRootCause(const v1::Overdue& overdue,
                         const JobSnapshot& snapshot);
 
+struct WatchedFault {
+  std::optional<v1::GenerationFault> fault;
+  // Whether something has gone wrong, but more ranks may still be heard from.
+  // The caller should then look again.
+  bool premature = false;
+};
+
+// Returns the first failure of a job's watched ranks, unless one of its watched
+// groups has a fault already. The fault is the first of these that applies: a
+// mismatch, the first rank that died, and whatever made the backend fail.
+WatchedFault FindWatchedFault(const JobSnapshot& snapshot);
+
 struct Diagnosis {
   v1::WhyResponse verdict;
   // Whether some waits are too recent to count yet, and could change the
@@ -67,7 +82,8 @@ struct Diagnosis {
 // A wait counts once it has lasted for `patience`. `watched` is how long the
 // caller has been looking at the job. The verdict is the first of these that
 // applies: a failure, a silent worker, a dead rank, waits and stopped ranks, an
-// elastic group that is too small, and workers that cannot reach each other.
+// elastic group that is too small, workers that cannot reach each other, ranks
+// that Muster does not see, and a job in which no rank calls anything.
 Diagnosis DiagnoseJob(const JobSnapshot& snapshot, absl::Duration patience,
                       absl::Duration watched);
 

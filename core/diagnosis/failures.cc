@@ -79,6 +79,8 @@ std::vector<Failure> FindFailures(const JobSnapshot& snapshot) {
   std::map<std::string, ProcessIndex> indexes;
   std::erase_if(failures, [&](const Failure& failure) {
     if (failure.time < fresh_start) return true;
+    // The ranks of a watched group go on after a mismatch without noticing it.
+    if (failure.view->watched()) return false;
     const std::string& top = failure.view->top();
     return (!has_ranks && WasHandled(failure, snapshot)) ||
            HasRecovered(failure,

@@ -11,22 +11,25 @@ namespace muster {
 
 using Why = v1::WhyResponse;
 
-std::vector<int> FollowWaits(const std::vector<Wait>& waits,
-                             const std::vector<int>& starts, const Wait& first,
-                             const ProcessIndex& index, Why& verdict) {
+FollowedWaits FollowWaits(const std::vector<Wait>& waits,
+                          const std::vector<int>& starts, const Wait& first,
+                          const ProcessIndex& index, Why& verdict) {
   const WaitGraph graph(index.processes().size(), waits);
   WaitGraph::Roots roots = graph.RootsOf(starts);
   *verdict.mutable_waited() = ToProto(first.waited);
   if (!roots.deadlocked.empty()) {
     const auto cycle = graph.Path({roots.deadlocked[0]}, {roots.deadlocked[0]});
     verdict.set_verdict(Why::DEADLOCK);
-    verdict.set_summary(cycle.size() == 1 && cycle[0]->waiters.size() == 1
-                            ? "a rank waits for itself"
-                            : "the ranks wait for each other");
+    verdict.set_summary(
+        cycle.size() == 1 && cycle[0]->waiters.size() == 1
+            ? "a rank waits for itself"
+        : cycle.size() == 1 && cycle[0]->kind == Wait::kStore
+            ? "all ranks wait for a key that none of them has set"
+            : "the ranks wait for each other");
     AddWaits(cycle, index, verdict);
     roots.absent.insert(roots.absent.end(), roots.deadlocked.begin(),
                         roots.deadlocked.end());
-    return roots.absent;
+    return {roots.absent, cycle};
   }
   const auto is_root = [&](int process) {
     return std::binary_search(roots.absent.begin(), roots.absent.end(),
@@ -48,7 +51,7 @@ std::vector<int> FollowWaits(const std::vector<Wait>& waits,
   verdict.set_summary(
       stopped ? RanksWithVerb(index.RanksOf(late), "is", "are") + " stopped"
               : DescribeAbsence(index.RanksOf(late), *path.back()));
-  return roots.absent;
+  return {roots.absent, path};
 }
 
 }  // namespace muster

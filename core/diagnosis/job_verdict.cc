@@ -1,6 +1,7 @@
 #include "core/diagnosis/engine.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -9,7 +10,9 @@
 #include "core/base/text.h"
 #include "core/diagnosis/evidence.h"
 #include "core/diagnosis/follow_waits.h"
+#include "core/diagnosis/model/wait_graph.h"
 #include "core/diagnosis/post_mortem.h"
+#include "core/diagnosis/watched_waits.h"
 #include "core/protocol/requests.h"
 
 namespace muster {
@@ -54,9 +57,10 @@ class LiveJobRules {
         [](const Wait& a, const Wait& b) { return a.waited < b.waited; });
     if (longest != waits_.stuck.end()) first_ = &*longest;
     verdict_.set_group(main_.top());
-    if (BlameSilent() || BlameDead()) return {verdict_};
-    if (!BlameAwaited() && !BlameTooFewRanks() && !BlameBrokenLinks() &&
-        !DeclareUnknown())
+    if (BlameSilent(Select(&JobProcess::silent)) || BlameDead())
+      return {verdict_};
+    if (!BlameUnfinished() && !BlameAwaited() && !BlameTooFewRanks() &&
+        !BlameBrokenLinks() && !DeclareUnknown() && !DeclareIdle())
       DeclareHealthy();
     return {verdict_, waits_.longest_young >= watched ||
                           std::any_of(at_fault_.begin(), at_fault_.end(),
@@ -70,7 +74,7 @@ class LiveJobRules {
   std::vector<int> Select(Predicate predicate) const {
     std::vector<int> processes;
     for (int process = 0; process < std::ssize(index_.processes()); ++process) {
-      if (predicate(index_[process])) processes.push_back(process);
+      if (std::invoke(predicate, index_[process])) processes.push_back(process);
     }
     return processes;
   }
@@ -89,10 +93,9 @@ class LiveJobRules {
     return true;
   }
 
-  bool BlameSilent() {
-    const std::vector<int> silent = Select([](const JobProcess& process) {
-      return process.silent && process.worker != nullptr;
-    });
+  bool BlameSilent(std::vector<int> silent) {
+    std::erase_if(
+        silent, [&](int process) { return index_[process].worker == nullptr; });
     std::set<std::string> workers;
     for (const int process : silent)
       workers.insert(index_[process].worker->name());
@@ -112,8 +115,12 @@ class LiveJobRules {
     std::vector<int> dead;
     const auto& members = main_.group.generation().members();
     for (const v1::Member& member : members) {
-      if (member.gone() && !member.finished())
-        dead.push_back(index_.ProcessOf(main_.top(), member.rank()));
+      // FindWatchedFault() decides about the exits that a worker still
+      // describes.
+      if (const int process = index_.ProcessOf(main_.top(), member.rank());
+          member.gone() && !member.finished() &&
+          index_[process].watched == nullptr)
+        dead.push_back(process);
     }
     if (std::ssize(dead) == members.size() ||
         main_.group.generation().has_fault() ||
@@ -127,16 +134,74 @@ class LiveJobRules {
                  "dead");
   }
 
-  bool BlameAwaited() {
-    std::vector<int> starts = Select(
+  // The processes from which the waits are followed.
+  std::vector<int> StoppedOrWaiting() const {
+    std::vector<int> processes = Select(
         [](const JobProcess& process) { return process.state == kStopped; });
+    for (const Wait& wait : waits_.stuck)
+      processes.insert(processes.end(), wait.waiters.begin(),
+                       wait.waiters.end());
+    return processes;
+  }
+
+  // Removes the processes that are in a call at which all ranks have arrived.
+  std::vector<int> WithoutUnfinished(std::vector<int> processes) const {
+    absl::flat_hash_set<int> unfinished;
+    for (const Wait& wait : waits_.unfinished)
+      unfinished.insert(wait.waiters.begin(), wait.waiters.end());
+    std::erase_if(processes,
+                  [&](int process) { return unfinished.contains(process); });
+    return processes;
+  }
+
+  // Applies if all waits lead to calls that no rank is missing from.
+  bool BlameUnfinished() {
+    if (waits_.unfinished.empty()) return false;
+    const WaitGraph::Roots roots =
+        WaitGraph(index_.processes().size(), waits_.stuck)
+            .RootsOf(StoppedOrWaiting());
+    if (!roots.deadlocked.empty() || !WithoutUnfinished(roots.absent).empty())
+      return false;
+    const Wait& longest =
+        *std::ranges::max_element(waits_.unfinished, {}, &Wait::waited);
+    at_fault_ = FindUnreachable(index_);
+    const std::string& call = longest.work->signature();
+    verdict_.set_verdict(Why::BROKEN);
+    verdict_.set_summary(absl::StrCat(
+        longest.kind == Wait::kTransfer ? "both" : "all",
+        " ranks have arrived at ", call.substr(0, call.find('(')), " in group ",
+        Quoted(longest.group->name()),
+        ", but it does not finish, so the fault is in the network",
+        at_fault_.empty() ? " or a device"
+                          : absl::StrCat(": TCP packets to or from ",
+                                         FormatRanks(index_.RanksOf(at_fault_)),
+                                         " are lost")));
+    *verdict_.mutable_waited() = ToProto(longest.waited);
+    AddWaits({&longest}, index_, verdict_);
+    AddOtherWaits(waits_, {&longest}, index_, verdict_);
+    AddSuspects(at_fault_, index_, snapshot_, "", verdict_);
+    return true;
+  }
+
+  bool BlameAwaited() {
+    const std::vector<int> starts = StoppedOrWaiting();
     if (first_ == nullptr)
       return Blame(
           starts, Why::ABSENT,
           RanksWithVerb(index_.RanksOf(starts), "is", "are") + " stopped", "");
-    for (const Wait& wait : waits_.stuck)
-      starts.insert(starts.end(), wait.waiters.begin(), wait.waiters.end());
-    at_fault_ = FollowWaits(waits_.stuck, starts, *first_, index_, verdict_);
+    Why followed = verdict_;
+    const auto [roots, chain] =
+        FollowWaits(waits_.stuck, starts, *first_, index_, followed);
+    if (std::ranges::all_of(
+            roots, [&](int process) { return index_[process].unseen; }) &&
+        BlameSilent(roots))
+      return true;
+    verdict_ = std::move(followed);
+    at_fault_ =
+        verdict_.verdict() == Why::DEADLOCK ? roots : WithoutUnfinished(roots);
+    verdict_.set_certain(verdict_.verdict() == Why::DEADLOCK &&
+                         AreAllBlocked(waits_, index_));
+    AddOtherWaits(waits_, chain, index_, verdict_);
     AddSuspects(at_fault_, index_, snapshot_, "", verdict_);
     return true;
   }
@@ -175,18 +240,52 @@ class LiveJobRules {
                  "killed or exited without leaving";
   }
 
-  // A job that only meets through the store runs its collectives elsewhere.
   bool DeclareUnknown() {
     const auto has_only_met = [](const GroupView& view) {
       return view.group.name().starts_with(kMeetingPrefix) &&
              !view.joining.has_value();
     };
-    if (!std::ranges::all_of(snapshot_.groups, has_only_met)) return false;
+    std::vector<int> unseen = index_.RanksOf(Select(&JobProcess::unseen));
+    for (const v1::Member& member : main_.group.generation().members()) {
+      if (main_.watched() && !main_.active() && member.out_of_touch())
+        unseen.push_back(member.rank());
+    }
+    if (!unseen.empty()) {
+      verdict_.set_summary(
+          absl::StrCat("Muster does not see ", FormatRanks(unseen),
+                       "; a watched rank needs MUSTER_WATCH=1, and a worker "
+                       "that is running"));
+    } else if (std::ranges::all_of(snapshot_.groups, has_only_met)) {
+      verdict_.set_summary(
+          "the job uses Muster's store or rendezvous, but Muster does not see "
+          "its collectives; to watch them, start the job with MUSTER_WATCH=1, "
+          "and "
+          "with MUSTER_WORKER set to a worker's socket");
+    } else {
+      return false;
+    }
     verdict_.set_verdict(Why::UNKNOWN);
-    verdict_.set_summary(
-        "the job uses Muster's store or rendezvous, but Muster does not see "
-        "its collectives; to run its Gloo collectives on Muster, set "
-        "MUSTER_REPLACE_GLOO=1 and MUSTER_WORKER");
+    return true;
+  }
+
+  bool DeclareIdle() {
+    absl::Duration idle = absl::InfiniteDuration();
+    for (const ProcessIndex::ActiveGeneration& live : index_.generations()) {
+      for (const v1::RankStatus* rank : live.ranks) {
+        if (live.view == &main_ &&
+            (rank == nullptr || rank->left() || rank->watched().has_exit()))
+          return false;
+        if (rank == nullptr || rank->left()) continue;
+        if (rank->has_collective()) return false;
+        idle = std::min(idle, FromProto(rank->idle()));
+      }
+    }
+    if (!main_.active() || idle < snapshot_.stall_time || !waits_.young.empty())
+      return false;
+    verdict_.set_verdict(Why::IDLE);
+    verdict_.set_summary(absl::StrCat(
+        "all ranks are alive, but none has called a collective for ",
+        FormatElapsed(idle)));
     return true;
   }
 

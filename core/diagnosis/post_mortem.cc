@@ -38,6 +38,7 @@ Why PostMortem(const Failure& failure, const JobSnapshot& snapshot) {
   Why verdict;
   verdict.set_verdict(VerdictOf(fault));
   verdict.set_final(true);
+  verdict.set_certain(failure.view->watched());
   verdict.set_summary(absl::StrCat(
       failure.at_join ? "joining group " : "group ", Quoted(group.name()),
       failure.at_join
@@ -48,10 +49,12 @@ Why PostMortem(const Failure& failure, const JobSnapshot& snapshot) {
           ? absl::StrCat(" at #", fault.sequence_number())
           : "",
       group.generation().has_fault_time() || failure.at_join
-          ? absl::StrCat(", ",
-                         absl::FormatDuration(absl::Ceil(
-                             snapshot.now - failure.time, absl::Seconds(1))),
-                         " ago")
+          ? absl::StrCat(
+                ", ",
+                absl::FormatDuration(std::max(
+                    absl::Seconds(1),
+                    absl::Ceil(snapshot.now - failure.time, absl::Seconds(1)))),
+                " ago")
           : "",
       ": ", fault.cause()));
   ProcessIndex index(snapshot, failure.view->top());
@@ -63,7 +66,7 @@ Why PostMortem(const Failure& failure, const JobSnapshot& snapshot) {
   auto suspects = std::move(*verdict.mutable_evidence());
   verdict.clear_evidence();
   if ((fault.kind() == v1::Fault::KIND_TIMEOUT ||
-       fault.kind() == v1::Fault::KIND_MISMATCH) &&
+       fault.kind() == v1::Fault::KIND_MISMATCH || failure.view->watched()) &&
       !fault.evidence().empty())
     suspects.Clear();
   for (const std::string& line : fault.evidence()) {

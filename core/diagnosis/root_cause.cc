@@ -68,7 +68,7 @@ v1::Fault FindRootCause(const v1::Overdue& overdue,
   if (first == waits.end()) return fault;
   Why verdict;
   const std::vector<int> roots =
-      FollowWaits(waits, suspects, *first, index, verdict);
+      FollowWaits(waits, suspects, *first, index, verdict).at_fault;
   // Keep the worker's fault in two cases. An error cannot name a rank of
   // another top group, and a rank whose worker does not answer may be healthy.
   if (std::any_of(roots.begin(), roots.end(), [&](int process) {

@@ -15,6 +15,19 @@ bool BlamesAllThat(const Why& more, const Why& fewer) {
                        fewer.at_fault().begin(), fewer.at_fault().end());
 }
 
+// Returns the stored stall, unless the job has started again since.
+const Why* FindStoredStall(const JobSnapshot& snapshot) {
+  absl::Time latest = absl::InfinitePast();
+  for (const GroupView& view : snapshot.groups)
+    latest = std::max({latest, FromProto(view.group.generation().start_time()),
+                       view.rerun_time});
+  for (const GroupView& view : snapshot.groups) {
+    if (view.stall.has_value() && view.stall->time >= latest)
+      return &view.stall->verdict;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 StallMemory::Mark StallMemory::MarkOf(const Why& stall,
@@ -31,8 +44,9 @@ StallMemory::Mark StallMemory::MarkOf(const Why& stall,
 }
 
 void StallMemory::Note(const Why& verdict, const JobSnapshot& snapshot) {
-  const bool healthy =
-      verdict.verdict() == Why::HEALTHY || verdict.verdict() == Why::UNKNOWN;
+  const bool healthy = verdict.verdict() == Why::HEALTHY ||
+                       verdict.verdict() == Why::UNKNOWN ||
+                       verdict.verdict() == Why::IDLE;
   if (HasMovedOn(snapshot) || (healthy && !verdict.final())) stall_.reset();
   stuck_ = !healthy && !verdict.final();
   if (!stuck_) return;
@@ -47,9 +61,12 @@ void StallMemory::Note(const Why& verdict, const JobSnapshot& snapshot) {
                                : snapshot.now - FromProto(verdict.waited())};
 }
 
-Why StallMemory::PreferStall(Why verdict, const JobSnapshot& snapshot) const {
-  if (!verdict.final() || HasMovedOn(snapshot)) return verdict;
-  Why stall = stall_->verdict;
+const Why* StallMemory::FindStallBefore(const Why& verdict,
+                                        const JobSnapshot& snapshot) const {
+  const Why* found =
+      HasMovedOn(snapshot) ? FindStoredStall(snapshot) : &stall_->verdict;
+  if (!verdict.final() || found == nullptr) return nullptr;
+  const Why& stall = *found;
   const bool healthy = verdict.verdict() == Why::HEALTHY;
   // Killing a waiting rank causes a failure, unless the rank is waiting to
   // join. So a job that ended without a failure can only have been stuck at a
@@ -62,10 +79,19 @@ Why StallMemory::PreferStall(Why verdict, const JobSnapshot& snapshot) const {
   if (!explains || verdict.verdict() == Why::MISMATCH ||
       verdict.verdict() == Why::DEADLOCK ||
       verdict.verdict() == Why::BAD_NUMBERS)
-    return verdict;
+    return nullptr;
+  return found;
+}
+
+Why StallMemory::PreferStall(Why verdict, const JobSnapshot& snapshot) const {
+  const Why* found = FindStallBefore(verdict, snapshot);
+  if (found == nullptr) return verdict;
+  Why stall = *found;
   stall.set_final(true);
-  stall.add_evidence(healthy ? "then the job ended"
-                             : "then " + verdict.summary());
+  stall.set_certain(verdict.certain());
+  stall.add_evidence(verdict.verdict() == Why::HEALTHY
+                         ? "then the job ended"
+                         : "then " + verdict.summary());
   return stall;
 }
 

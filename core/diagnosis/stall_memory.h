@@ -17,7 +17,11 @@ class StallMemory {
  public:
   void Note(const v1::WhyResponse& verdict, const JobSnapshot& snapshot);
   // If `verdict` is final and the job ended while it was stuck, returns the
-  // stall. Otherwise returns `verdict`.
+  // stall, which is either remembered here or stored with one of the job's
+  // groups. Otherwise returns null.
+  const v1::WhyResponse* FindStallBefore(const v1::WhyResponse& verdict,
+                                         const JobSnapshot& snapshot) const;
+  // Returns that stall as a final verdict, or else `verdict`.
   v1::WhyResponse PreferStall(v1::WhyResponse verdict,
                               const JobSnapshot& snapshot) const;
 

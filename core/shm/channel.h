@@ -11,7 +11,8 @@
 namespace muster {
 
 // The version of the protocol between a rank and its worker. It covers the
-// layout of Channel, the records, the descriptor and the socket's packets.
+// layouts of Channel and CallLog, the records, the descriptor and the socket's
+// packets.
 inline constexpr uint32_t kChannelVersion = 6;
 
 inline constexpr size_t kMaxWorksInFlight = 65536;

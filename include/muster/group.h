@@ -218,6 +218,12 @@ class Group {
   // Ends the generation on every rank, and reports this rank as at fault. Does
   // not wait.
   void Abort(const std::string& reason) const;
+  // Says that this process is about to exit because of `error`. When the rank
+  // then leaves or dies, the group counts as failed, and the other ranks'
+  // errors and `muster why` quote the error. Unlike Abort(), this spares the
+  // collectives that the rank has finished. It does nothing for a rank that
+  // uses gRPC.
+  void NoteExitError(const std::string& error) const;
   // Leaves the group immediately. This affects all copies of this Group and all
   // of its subgroups. If works are pending, the generation ends. Otherwise,
   // only the later works of the other ranks fail.

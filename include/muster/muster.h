@@ -186,6 +186,10 @@ muster_error* muster_group_set_timeout(const muster_group* group,
                                        int64_t timeout);
 // Ends the generation on every rank, and reports this rank as at fault.
 void muster_group_abort(const muster_group* group, const char* reason);
+// Since version 4. Says that this process is about to exit because of `error`.
+// When the rank then leaves or dies, the group counts as failed with that
+// error.
+void muster_group_note_exit_error(const muster_group* group, const char* error);
 // Leaves the group, and returns once all of the group's works have ended. Works
 // that are submitted later fail. The caller must still free `group`.
 void muster_group_leave(const muster_group* group);
@@ -484,6 +488,93 @@ muster_error* muster_python_stacks_enable(int64_t signal, int64_t fd,
                                           const char* library_paths);
 // Must be called before the interpreter shuts down.
 void muster_python_stacks_disable(void);
+
+// Watching, since version 4. A framework's adapter tells these functions about
+// the calls that another backend runs, and Muster diagnoses them like its own.
+// None of them waits for a server. They do nothing in a process that is not
+// being watched, such as a forked child.
+
+// Starts to watch this process as one rank of a world. If it was being watched
+// as part of an earlier world, it counts as having finished there. With
+// `ends_on_failure`, the process prints the verdict and exits with the status 1
+// as soon as the job's failure is certain.
+muster_error* muster_watch_start(int64_t rank, int64_t size,
+                                 int64_t ends_on_failure);
+// Sets the worker's socket, the job and the token. Empty ones come from the
+// environment. A background thread connects, and reconnects when it has to.
+muster_error* muster_watch_connect(const char* worker, const char* job,
+                                   const char* token);
+// Adds a group, whose members have these ranks in the world. The first group
+// must be the world, with the name "WORLD". The other names start with
+// "WORLD/". Returns the group's handle, or -1 if it cannot be watched.
+int64_t muster_watch_add_group(const char* name, const char* backend,
+                               const int64_t* ranks, int64_t count);
+
+enum {
+  // Must be the first call of each group.
+  MUSTER_WATCHED_NEW_GROUP = 0,
+  // A wait for a key of the store. It has no group.
+  MUSTER_WATCHED_STORE = 1,
+  MUSTER_WATCHED_SEND = 2,
+  MUSTER_WATCHED_RECV = 3,
+  MUSTER_WATCHED_ALLREDUCE = 4,
+  MUSTER_WATCHED_ALLGATHER = 5,
+  MUSTER_WATCHED_ALLTOALL = 6,
+  MUSTER_WATCHED_BARRIER = 7,
+  MUSTER_WATCHED_BROADCAST = 8,
+  MUSTER_WATCHED_GATHER = 9,
+  MUSTER_WATCHED_REDUCE = 10,
+  MUSTER_WATCHED_REDUCE_SCATTER = 11,
+  MUSTER_WATCHED_SCATTER = 12,
+  MUSTER_WATCHED_OTHER = 13,
+};
+
+enum {
+  // The call is seen to finish only by a thread that waits for it.
+  MUSTER_WATCHED_NEEDS_WAIT = 1,
+  // Later calls on its stream cannot start before it has finished.
+  MUSTER_WATCHED_HOLDS_STREAM = 2,
+  // It may be seen to finish up to a second late.
+  MUSTER_WATCHED_ENDS_LATE = 4,
+};
+
+typedef struct {
+  // sizeof(muster_watched_call).
+  int64_t struct_size;
+  int64_t group;
+  // One of the first set of constants above, and a sum of the second.
+  int64_t op;
+  int64_t flags;
+  // For people to read. Only its first 100 bytes are kept.
+  const char* signature;
+  // For a collective. It must be the same for all calls that match.
+  int64_t digest;
+  int64_t bytes;
+  // For a transfer: the other rank, or -1 for any, and the tag.
+  int64_t peer;
+  int64_t tag;
+  // Identifies the device's stream. It is 0 for a call that runs on the host.
+  int64_t stream;
+  // The call site, or NULL and 0.
+  const char* file;
+  int64_t line;
+} muster_watched_call;
+
+// Records that a call is made. Returns its id, or 0 if it is not recorded.
+int64_t muster_watch_begin(const muster_watched_call* call);
+// Records that this thread begins or stops to wait for a call, whose id may be
+// 0. `blocks` is nonzero if the wait has no timeout of its own.
+void muster_watch_begin_wait(int64_t id, int64_t blocks);
+void muster_watch_end_wait(void);
+// Records that a call has ended. `source_rank` is the sender for a receive from
+// any rank, and otherwise -1. Only the first call with an id has an effect.
+void muster_watch_end(int64_t id, int64_t failed, int64_t source_rank);
+// Records that the process exits. This is needed only after an exception, which
+// `error` describes, and before _exit(). `from_backend` is nonzero if the
+// backend has raised the exception. If the process ends on a failure and this
+// exit is one, the function waits up to 3 seconds for the verdict, which ends
+// the process.
+void muster_watch_exit(int64_t status, const char* error, int64_t from_backend);
 
 // NOLINTEND(modernize-use-using,readability-identifier-naming)
 

@@ -27,5 +27,6 @@ muster_library(
         "//server/worker/ranks/grpc",
         "//server/worker/ranks/shm",
         "//server/worker/reporting",
+        "//server/worker/watching",
     ],
 )

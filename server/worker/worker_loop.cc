@@ -70,6 +70,8 @@ WorkerLoop::WorkerLoop(EventLoop& loop, Authenticator authenticator,
                     },
                     quotas_},
       grpc_ranks_(loop, join_handler_),
+      watched_ranks_(
+          {loop, self_.name(), keeps_ledger, worker_context_.tell_coordinator}),
       acceptor_(std::in_place, loop, std::move(rank_listener),
                 [this](Fd socket) { Accept(std::move(socket)); }),
       stop_timer_(loop, [this] { Drain(); }),
@@ -101,7 +103,8 @@ WorkerLoop::WorkerLoop(EventLoop& loop, Authenticator authenticator,
 void WorkerLoop::Accept(Fd socket) {
   const uint64_t id = next_shm_rank_++;
   shm_ranks_[id] = std::make_unique<ShmRank>(
-      loop_, authenticator_, join_handler_, std::move(socket),
+      loop_, authenticator_, join_handler_,
+      std::bind_front(&WatchedRanks::Add, &watched_ranks_), std::move(socket),
       [this, id] { shm_ranks_.erase(id); });
 }
 
@@ -133,6 +136,7 @@ void WorkerLoop::Refuse(const std::string& member_id,
 }
 
 void WorkerLoop::OnMessage(const v1::AttachResponse& message) {
+  watched_ranks_.OnMessage(message);
   if (message.has_welcome()) {
     *common_seat_.mutable_worker_lease() = message.welcome().lease();
     heartbeat_timer_.FireBy(Now());
@@ -144,11 +148,7 @@ void WorkerLoop::OnMessage(const v1::AttachResponse& message) {
   } else if (message.has_status_request()) {
     AnswerStatusRequest(message.status_request());
   } else if (message.has_stack_query()) {
-    const auto found = generations_.find(message.stack_query().generation_id());
-    AnswerStackQuery(
-        message.stack_query(),
-        found == generations_.end() ? nullptr : found->second.get(),
-        worker_context_.tell_coordinator);
+    AnswerStacks(message.stack_query());
   } else if (message.has_doubted_peer()) {
     peer_probe_.Probe(message.doubted_peer());
   } else if (const auto replaced =
@@ -227,7 +227,22 @@ void WorkerLoop::AnswerStatusRequest(const v1::StatusRequest& question) {
         !generation->has_closed())
       *answer.add_generations() = generation->AnswerStatusRequest();
   }
+  watched_ranks_.AddStatuses(question, answer);
   link_.Send(std::move(message));
+}
+
+void WorkerLoop::AnswerStacks(const v1::StackQuery& query) {
+  const auto generation = generations_.find(query.generation_id());
+  const auto request = [&](int rank, RankConnection::StackCallback done) {
+    const auto ask = [&](auto* member) {
+      if (member != nullptr) member->RequestStack(std::move(done));
+      return member != nullptr;
+    };
+    return generation == generations_.end()
+               ? ask(watched_ranks_.Find(query.generation_id(), rank))
+               : ask(generation->second->FindMember(rank));
+  };
+  AnswerStackQuery(query, request, worker_context_.tell_coordinator);
 }
 
 Metrics WorkerLoop::Measure() const {

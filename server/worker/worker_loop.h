@@ -18,6 +18,7 @@
 #include "server/worker/ranks/grpc/grpc_rank_gateway.h"
 #include "server/worker/ranks/quotas.h"
 #include "server/worker/ranks/shm/shm_rank.h"
+#include "server/worker/watching/watched_ranks.h"
 
 namespace muster {
 
@@ -58,6 +59,7 @@ class WorkerLoop {
   void Assign(const v1::AttachResponse::Assignment& assignment);
   void LinkToParent(Generation& child);
   void AnswerStatusRequest(const v1::StatusRequest& question);
+  void AnswerStacks(const v1::StackQuery& query);
   void StartRemoteCall(const v1::RemoteCall& remote_call);
   std::string Stopping() const;
   void RefuseAll();
@@ -77,6 +79,7 @@ class WorkerLoop {
   Quotas quotas_;
   const JoinHandler join_handler_;
   GrpcRankTable grpc_ranks_;
+  WatchedRanks watched_ranks_;
   uint64_t next_shm_rank_ = 0;
   absl::flat_hash_map<uint64_t, std::unique_ptr<ShmRank>> shm_ranks_;
   // By member id.

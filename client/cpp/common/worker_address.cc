@@ -10,6 +10,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/io/net.h"
+#include "core/shm/packet_socket.h"
 
 namespace muster {
 
@@ -50,6 +51,15 @@ absl::StatusOr<std::string> ParseWorkerAddress(absl::string_view text,
       std::any_of(path.begin(), path.end(), absl::ascii_iscntrl))
     return refuse(kForms);
   return path;
+}
+
+absl::Status CheckSocketOwner(const std::string& path, const Fd& socket) {
+  const uid_t owner = PeerOf(socket).uid;
+  if (!IsAbstract(path) || owner == geteuid() || owner == 0)
+    return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      "the socket ", Quoted(path), " belongs to user ", owner,
+      "; a worker that serves other users must have its socket in a folder"));
 }
 
 }  // namespace muster

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "core/io/fd.h"
 
 namespace muster {
 
@@ -16,6 +17,11 @@ absl::StatusOr<std::string> ParseWorkerAddress(absl::string_view text,
 
 // Returns whether a parsed address is "HOST:PORT" rather than a socket's path.
 bool IsGrpcAddress(const std::string& address);
+
+// File permissions do not protect an abstract socket name, so any user can take
+// the name while the worker is down. Fails if that has happened to `socket`,
+// which is connected to `path`.
+absl::Status CheckSocketOwner(const std::string& path, const Fd& socket);
 
 }  // namespace muster
 

@@ -225,6 +225,10 @@ absl::Status Membership::SetTimeout(absl::Duration timeout) {
   return absl::OkStatus();
 }
 
+void Membership::NoteExitError(absl::string_view error) {
+  if (!fork_guard_.in_child()) SendExitError(Printable(error));
+}
+
 void Membership::Abort(absl::string_view reason) {
   if (!fork_guard_.in_child()) SendAbort(Printable(reason));
 }

@@ -36,6 +36,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   absl::Status SetTimeout(absl::Duration timeout);
   void Abort(absl::string_view reason);
+  void NoteExitError(absl::string_view error);
   // Returns once the worker has stopped using the rank's tensors. Must be
   // called before the last reference is dropped.
   void Leave();
@@ -83,6 +84,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   virtual void SendTimeout(absl::Duration timeout) = 0;
   virtual void SendAbort(const std::string& reason) = 0;
   virtual void SendLeaveAndWait(bool keep_place) = 0;
+  // Only a rank on the worker's socket can say why it exits.
+  virtual void SendExitError(const std::string& /*error*/) {}
   // Like SendAbort(), but the generation ends with this fault.
   virtual void SendFault(const v1::Fault& fault) = 0;
   // Reports PendingWorks::FindOverdue() now, without waiting for the next ping.

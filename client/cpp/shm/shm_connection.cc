@@ -7,6 +7,7 @@
 #include "absl/time/clock.h"
 #include "core/base/clock.h"
 
+#include "client/cpp/common/worker_address.h"
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -27,13 +28,7 @@ absl::StatusOr<std::unique_ptr<ParentOnlySocket>> Connect(
     if (!socket.ok()) absl::SleepFor(absl::Milliseconds(20));
     return socket.status();
   }));
-  // File permissions do not protect an abstract socket name, so any user can
-  // take the name while the worker is down.
-  if (const uid_t owner = PeerOf((*socket)->fd()).uid;
-      IsAbstract(join_state.worker) && owner != geteuid() && owner != 0)
-    return absl::PermissionDeniedError(absl::StrCat(
-        "the socket ", Quoted(join_state.worker), " belongs to user ", owner,
-        "; a worker that serves other users must have its socket in a folder"));
+  MUSTER_RETURN_IF_ERROR(CheckSocketOwner(join_state.worker, (*socket)->fd()));
   return socket;
 }
 

@@ -105,6 +105,12 @@ void ShmMembership::SendTimeout(absl::Duration timeout) {
   Tell(std::move(packet));
 }
 
+void ShmMembership::SendExitError(const std::string& error) {
+  wire::v1::RankPacket packet;
+  packet.set_exit_error(error);
+  Tell(std::move(packet));
+}
+
 void ShmMembership::SendAbort(const std::string& reason) {
   wire::v1::RankPacket packet;
   packet.mutable_abort()->set_reason(reason);

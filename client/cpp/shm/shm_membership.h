@@ -37,6 +37,7 @@ class ShmMembership final : public Membership {
   void Tell(wire::v1::RankPacket packet);
   void SendTimeout(absl::Duration timeout) override;
   void SendAbort(const std::string& reason) override;
+  void SendExitError(const std::string& error) override;
   void SendFault(const v1::Fault& fault) override;
   void SendLeaveAndWait(bool keep_place) override;
   void SendOverdue() override;

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 
 from muster._completions import completions
 from muster._finalizers import python_function
-from muster._library import lib
+from muster._library import encode, lib
+from muster._stacks import describe_exception, uncaught_exception
 
 if TYPE_CHECKING:
     from muster._group import Group
@@ -40,7 +41,10 @@ def release_dropped() -> None:
 
 @atexit.register
 def _leave_all() -> None:
+    error = describe_exception(uncaught_exception())
     for group in list(groups):
+        if error:
+            lib.group_note_exit_error(group._handle, encode(error))
         if group in training:
             # Its works may still be pending while the interpreter frees its objects.
             _keep_for_ever(completions.kept)

@@ -46,6 +46,7 @@ _SIGNATURES = {
     "group_timeout": "ip",
     "group_set_timeout": "ppi",
     "group_abort": "-ps",
+    "group_note_exit_error": "-ps",
     "group_leave": "-p",
     "group_leave_at_exit": "-p",
     "group_free": "-p",
@@ -81,6 +82,14 @@ _SIGNATURES = {
     "set_program_id": "-s",
     "python_stacks_enable": "piipps",
     "python_stacks_disable": "-",
+    "watch_start": "piii",
+    "watch_connect": "psss",
+    "watch_add_group": "isspi",
+    "watch_begin": "ip",
+    "watch_begin_wait": "-ii",
+    "watch_end_wait": "-",
+    "watch_end": "-iii",
+    "watch_exit": "-isi",
 }
 
 

@@ -1,14 +1,17 @@
-"""Lets `muster why` and `muster stacks` read this process's stacks.
+"""Tells `muster why` and `muster stacks` where this process is, or where it has failed.
 
-client/cpp/common/python_stacks.h explains how that works.
+client/cpp/common/python_stacks.h explains how the stacks are read.
 """
 
 import atexit
 import ctypes
 import faulthandler
+import functools
 import os
 import signal
+import sys
 import sysconfig
+import traceback
 
 from muster._errors import check
 from muster._library import encode, lib
@@ -28,6 +31,41 @@ def installed_paths() -> list[str]:
     return [*(folder + os.sep for folder in folders), "/site-packages/", "/dist-packages/"]
 
 
+def is_users_file(path: str) -> bool:
+    return not any(part in path for part in _library_paths())
+
+
+@functools.cache
+def _library_paths() -> list[str]:
+    package = os.path.dirname(__file__)
+    plugins = os.path.join(os.path.dirname(package), "_muster_plugins.py")
+    return [*installed_paths(), package + os.sep, plugins, "<frozen "]
+
+
+def uncaught_exception() -> BaseException | None:
+    """While Python exits, returns the exception that has ended the program."""
+    error: BaseException | None = getattr(sys, "last_value", None)
+    # Interactive interpreters and test runners also set last_value, and then go on.
+    if error is None or error.__traceback__ is None or hasattr(sys, "ps1"):
+        return None
+    outermost = error.__traceback__.tb_frame.f_code.co_name
+    is_fatal = outermost in ("<module>", "_run_module_as_main") and isinstance(error, Exception)
+    return error if is_fatal else None
+
+
+def describe_exception(error: BaseException | None) -> str:
+    """Returns its type, the first line of its message, and the user's line that led to it."""
+    if error is None:
+        return ""
+    frames = [
+        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    file, line = next((each for each in reversed(frames) if is_users_file(each[0])), frames[-1])
+    message = traceback.format_exception_only(error)[0].strip().partition("\n")[0][:400]
+    text = f"{message} (at {file}:{line})".replace("\0", " ")
+    return text.encode(errors="backslashreplace").decode()
+
+
 def enable_stacks() -> None:
     """Has an effect only the first time that a process calls it."""
     claim = object()
@@ -44,7 +82,7 @@ def enable_stacks() -> None:
     faulthandler.unregister(number)
     faulthandler.register(number, file, all_threads=True)
     atexit.register(lib.python_stacks_disable)
-    libraries = [*installed_paths(), os.path.dirname(__file__) + os.sep, "<frozen "]
+    libraries = _library_paths()
     take_gil, release_gil = ctypes.pythonapi.PyGILState_Ensure, ctypes.pythonapi.PyGILState_Release
     check(
         lib.python_stacks_enable(number, file, take_gil, release_gil, encode("\n".join(libraries)))

@@ -35,8 +35,15 @@ struct JoinFailure {
   std::string top;
 };
 
+// Why a job was stuck when it ended, and when that was stored.
+struct StoredStall {
+  v1::WhyResponse verdict;
+  absl::Time time;
+};
+
 // What the coordinator knows about one group.
 struct GroupView {
+  bool watched() const { return group.has_watched(); }
   bool active() const { return group.state() == v1::Group::STATE_ACTIVE; }
   // The name of the group's top group. For a top group, this is its own name.
   const std::string& top() const {
@@ -56,6 +63,15 @@ struct GroupView {
   // When a new rank last asked to join after all members had exited. This means
   // that the job was started again.
   absl::Time rerun_time = absl::InfinitePast();
+  std::optional<StoredStall> stall;
+};
+
+// Calls of watched ranks that the ledger has found to differ.
+struct OpenDispute {
+  v1::Dispute dispute;
+  absl::Time since;
+  // Whether the status request has asked about it.
+  bool asked = false;
 };
 
 // Everything that is known about a job at one moment. This is the input of the
@@ -75,6 +91,9 @@ struct JobSnapshot {
   // Looks up in the ledger how many works of a group have succeeded. The name
   // "" stands for all groups of the job.
   std::function<int64_t(const std::string&)> progress;
+  std::optional<OpenDispute> dispute;
+  // After this long without a call, the job counts as idle.
+  absl::Duration stall_time = absl::InfiniteDuration();
 };
 
 }  // namespace muster

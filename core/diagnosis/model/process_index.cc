@@ -22,6 +22,9 @@ ProcessIndex::ProcessIndex(const JobSnapshot& snapshot, const std::string& top)
       AddRanks(view);
   }
   AddStatuses(snapshot);
+  for (const ActiveGeneration& live : generations_) {
+    if (live.view->watched() && live.view->is_top()) AddWatched(live, snapshot);
+  }
 }
 
 // Whether all ranks that are joining `view` are missing from the main group.
@@ -44,6 +47,13 @@ void ProcessIndex::AddRanks(const GroupView& view) {
   const bool anew = view.joining.has_value() && view.joining->starts_anew;
   if (view.active() || !(anew || view.join_failure.has_value())) {
     for (const v1::Member& member : generation.members()) {
+      if (view.watched() && !member.has_process()) {
+        // Assume that an unknown rank has the same number in the main group.
+        if (main_ != nullptr && main_->group.size() == view.group.size())
+          by_rank_[top].try_emplace(member.rank(),
+                                    ProcessOf(top_, member.rank()));
+        continue;
+      }
       JobProcess& process =
           processes_[AddRank(top, member.rank(), member.process())];
       if (member.has_peer()) process.worker = &generation.peers(member.peer());
@@ -113,7 +123,7 @@ void ProcessIndex::AddStatuses(const JobSnapshot& snapshot) {
     live.ranks.resize(generation.members_size());
     for (const v1::Member& member : generation.members()) {
       live.processes.push_back(ProcessOf(view.top(), TopRank(member)));
-      if (member.has_peer() && !member.left() &&
+      if (!view.watched() && member.has_peer() && !member.left() &&
           snapshot.silent.contains(
               generation.peers(member.peer()).incarnation()))
         processes_[live.processes.back()].silent = true;
@@ -131,6 +141,30 @@ void ProcessIndex::AddStatuses(const JobSnapshot& snapshot) {
       JobProcess& process = processes_[live.processes[rank.rank()]];
       process.idle = std::min(process.idle, FromProto(rank.idle()));
       if (!rank.state().empty()) process.state = rank.state();
+    }
+  }
+}
+
+void ProcessIndex::AddWatched(const ActiveGeneration& world,
+                              const JobSnapshot& snapshot) {
+  // If a rank has finished a collective, then the unknown ranks exist too.
+  const bool has_started =
+      std::ranges::any_of(world.ranks, [](const v1::RankStatus* rank) {
+        return rank != nullptr &&
+               (rank->has_collective() ? rank->collective().sequence_number()
+                                       : rank->submitted()) > 1;
+      });
+  const v1::Generation& generation = world.view->group.generation();
+  for (const v1::Member& member : generation.members()) {
+    JobProcess& process = processes_[world.processes[member.rank()]];
+    if (const v1::RankStatus* status = world.ranks[member.rank()]) {
+      process.watched = &status->watched();
+    } else if (!member.has_peer()) {
+      process.unseen = has_started;
+    } else if (!member.left()) {
+      process.unseen = member.out_of_touch() ||
+                       snapshot.silent.contains(
+                           generation.peers(member.peer()).incarnation());
     }
   }
 }

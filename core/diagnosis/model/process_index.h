@@ -23,8 +23,13 @@ struct JobProcess {
   // The time since the process last submitted a work. Infinite if no worker has
   // reported its status.
   absl::Duration idle = absl::InfiniteDuration();
-  // True if the process's worker does not answer.
+  // True if the process's collectives run on a worker that does not answer.
   bool silent = false;
+  // True if the process is part of a watched job, but Muster does not see it.
+  // That does not keep it from running.
+  bool unseen = false;
+  // Null unless the process is watched, and its worker has answered.
+  const v1::WatchedStatus* watched = nullptr;
 };
 
 // Maps the ranks of all of a job's groups to processes, so that waits can be
@@ -70,6 +75,7 @@ class ProcessIndex {
   void AddRanks(const GroupView& view);
   int AddRank(const std::string& top, int rank, const v1::Process& info);
   void AddStatuses(const JobSnapshot& snapshot);
+  void AddWatched(const ActiveGeneration& world, const JobSnapshot& snapshot);
 
   const std::string& top_;
   const GroupView* main_ = nullptr;

@@ -16,6 +16,30 @@ namespace {
 // many. The last wait takes all further calls.
 constexpr size_t kMaxSides = 4;
 
+// A lower bound on the time since the last of these ranks called the
+// collective.
+absl::Duration SinceLastArrival(const std::vector<const v1::RankStatus*>& ranks,
+                                int64_t sequence_number) {
+  absl::Duration least = absl::InfiniteDuration();
+  for (const v1::RankStatus* rank : ranks) {
+    const bool is_in_it =
+        rank->has_collective() &&
+        rank->collective().sequence_number() >= sequence_number;
+    least = std::min(
+        least, FromProto(is_in_it ? rank->collective().age() : rank->idle()));
+  }
+  return least;
+}
+
+// Whether a watched peer has started the other half of a transfer. Muster's own
+// workers report only the transfers that are unmatched.
+bool IsMatched(const v1::PendingCall& transfer, const v1::RankStatus* peer) {
+  if (peer == nullptr) return false;
+  const auto& started = peer->watched().transfers_started();
+  const auto count = started.find(transfer.counterpart());
+  return count != started.end() && count->second > transfer.position();
+}
+
 class Finder {
  public:
   Finder(ProcessIndex& index, absl::Duration patience)
@@ -23,21 +47,21 @@ class Finder {
 
   void AddCollectives(const ProcessIndex::ActiveGeneration& live) {
     for (const auto& [sequence_number, sides] : FindCallSides(live)) {
-      std::vector<int> absent;
-      for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
-        const v1::RankStatus* status = live.ranks[rank];
-        const int process = live.processes[rank];
-        if (status == nullptr || status->left()
-                ? index_[process].silent
-                : IsStopped(process) || IsAbsent(*status, sequence_number))
-          absent.push_back(process);
-      }
+      const std::vector<int> absent =
+          live.view->watched() ? FindAbsentWatched(live, sequence_number)
+                               : FindAbsent(live, sequence_number);
+      // A call that has waited long may be about to finish, if its last rank
+      // has only just arrived.
+      const absl::Duration all_there =
+          live.view->watched() && absent.empty()
+              ? SinceLastArrival(live.ranks, sequence_number)
+              : absl::InfiniteDuration();
       std::vector<Wait> waits(std::min(sides.size(), kMaxSides));
       for (size_t side = 0; side < sides.size(); ++side) {
         for (const int rank : sides[side].ranks) {
           const v1::PendingCall& call = live.ranks[rank]->collective();
           Enter(waits[std::min(side, kMaxSides - 1)], live.processes[rank],
-                call, FromProto(call.waited()));
+                call, std::min(all_there, FromProto(call.waited())));
         }
       }
       for (Wait& wait : waits)
@@ -53,18 +77,51 @@ class Finder {
       const int process = live.processes[rank];
       anyone.push_back(process);
       for (const v1::PendingCall& work : live.ranks[rank]->transfers()) {
+        absl::Duration waited =
+            std::min(FromProto(work.waited()), index_[process].idle);
+        if (!work.has_peer()) Enter(for_anyone, process, work, waited);
+        if (!work.has_peer() || work.peer() < 0 ||
+            work.peer() >= std::ssize(live.processes))
+          continue;
+        std::vector<int> awaited = {live.processes[work.peer()]};
+        if (const v1::RankStatus* peer = live.ranks[work.peer()];
+            IsMatched(work, peer) && !IsStopped(awaited[0])) {
+          waited = std::min(waited, FromProto(peer->idle()));
+          awaited.clear();
+        }
         Wait wait;
-        Enter(work.has_peer() ? wait : for_anyone, process, work,
-              std::min(FromProto(work.waited()), index_[process].idle));
-        if (work.has_peer() && work.peer() >= 0 &&
-            work.peer() < std::ssize(live.processes))
-          Keep(std::move(wait), Wait::kTransfer, live.view->group,
-               {live.processes[work.peer()]});
+        Enter(wait, process, work, waited);
+        Keep(std::move(wait), Wait::kTransfer, live.view->group, awaited);
       }
     }
     if (for_anyone.waiters.size() == 1 && anyone.size() > 1)
       std::erase(anyone, for_anyone.waiters[0]);
     Keep(std::move(for_anyone), Wait::kTransfer, live.view->group, anyone);
+  }
+
+  // Any rank may set a key, so a wait in the store awaits all that could.
+  void AddStoreWaits(const ProcessIndex::ActiveGeneration& world) {
+    std::map<absl::string_view, Wait> by_key;
+    std::vector<int> running;
+    std::vector<int> exited;
+    for (const int process : world.processes) {
+      const v1::WatchedStatus* status = index_[process].watched;
+      if (status == nullptr || !status->has_store_wait() ||
+          IsStopped(process)) {
+        (status != nullptr && status->has_exit() ? exited : running)
+            .push_back(process);
+        continue;
+      }
+      const v1::PendingCall& call = status->store_wait();
+      Enter(by_key.size() < kMaxSides ? by_key[call.signature()]
+                                      : by_key.begin()->second,
+            process, call, FromProto(call.waited()));
+    }
+    for (auto& [key, wait] : by_key)
+      Keep(std::move(wait), Wait::kStore, world.view->group,
+           !running.empty()  ? running
+           : !exited.empty() ? exited
+                             : world.processes);
   }
 
   void AddBarrier(const std::optional<PendingBarrier>& barrier, Wait::Kind kind,
@@ -87,6 +144,36 @@ class Finder {
     return index_[process].state == kStopped;
   }
 
+  std::vector<int> FindAbsent(const ProcessIndex::ActiveGeneration& live,
+                              int64_t sequence_number) const {
+    std::vector<int> absent;
+    for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
+      const v1::RankStatus* status = live.ranks[rank];
+      const int process = live.processes[rank];
+      if (status == nullptr || status->left()
+              ? index_[process].silent
+              : IsStopped(process) || IsAbsent(*status, sequence_number))
+        absent.push_back(process);
+    }
+    return absent;
+  }
+
+  // A rank that Muster does not see may well have arrived, so it counts only if
+  // nothing else explains the wait.
+  std::vector<int> FindAbsentWatched(const ProcessIndex::ActiveGeneration& live,
+                                     int64_t sequence_number) const {
+    std::vector<int> absent;
+    std::vector<int> unseen;
+    for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
+      const v1::RankStatus* status = live.ranks[rank];
+      const int process = live.processes[rank];
+      if (status == nullptr || IsStopped(process) ||
+          status->submitted() <= sequence_number)
+        (index_[process].unseen ? unseen : absent).push_back(process);
+    }
+    return absent.empty() ? unseen : absent;
+  }
+
   bool HasLasted(int process, absl::Duration waited) {
     if (IsStopped(process)) return false;
     if (waited >= patience_) return true;
@@ -106,11 +193,13 @@ class Finder {
 
   void Keep(Wait wait, Wait::Kind kind, const v1::Group& group,
             const std::vector<int>& awaited) {
-    if (wait.waiters.empty() || awaited.empty()) return;
+    if (wait.waiters.empty() || (awaited.empty() && !group.has_watched()))
+      return;
     wait.kind = kind;
     wait.group = &group;
     wait.awaited = awaited;
-    waits_.stuck.push_back(std::move(wait));
+    (awaited.empty() ? waits_.unfinished : waits_.stuck)
+        .push_back(std::move(wait));
   }
 
   ProcessIndex& index_;
@@ -126,6 +215,7 @@ Waits FindWaits(const JobSnapshot& snapshot, ProcessIndex& index,
   for (const ProcessIndex::ActiveGeneration& live : index.generations()) {
     finder.AddCollectives(live);
     finder.AddTransfers(live);
+    if (live.view->watched() && live.view->is_top()) finder.AddStoreWaits(live);
   }
   for (const GroupView& view : snapshot.groups) {
     finder.AddBarrier(view.joining, Wait::kJoin, view.group);

@@ -12,12 +12,12 @@ namespace muster {
 // Processes that are waiting for other processes at the same point, such as one
 // collective.
 struct Wait {
-  enum Kind { kCollective, kTransfer, kJoin, kCommit, kFailure };
+  enum Kind { kCollective, kTransfer, kJoin, kCommit, kFailure, kStore };
 
   Kind kind = kCollective;
   const v1::Group* group = nullptr;
   // The call of the process that has waited longest. Null unless the wait is
-  // for a collective or a transfer.
+  // for a collective, a transfer or the store.
   const v1::PendingCall* work = nullptr;
   absl::Duration waited;
   std::vector<int> waiters;
@@ -27,6 +27,9 @@ struct Wait {
 struct Waits {
   // The waits that have lasted long enough to count.
   std::vector<Wait> stuck;
+  // Calls of watched groups that all their ranks have made long enough ago, but
+  // that have not finished. They await no process.
+  std::vector<Wait> unfinished;
   // The other waits are "young". These are the duration of the longest young
   // wait, and the processes that are in a young wait.
   absl::Duration longest_young = -absl::InfiniteDuration();

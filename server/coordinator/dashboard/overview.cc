@@ -20,7 +20,8 @@ constexpr size_t kMaxWorkers = 512;
 constexpr size_t kMaxGroups = 100;
 
 Job::State StateOf(const GroupState& group, absl::Time now) {
-  if (group.active()) return Job::STATE_RUNNING;
+  if (group.active() && !group.record().generation().has_fault())
+    return Job::STATE_RUNNING;
   if (group.LongestWait(now) > absl::ZeroDuration()) return Job::STATE_FORMING;
   const v1::Generation& generation = group.record().generation();
   const auto finished =

@@ -11,6 +11,7 @@ muster_library(
         "//core/base",
         "//core/diagnosis",
         "//core/io",
+        "//core/protocol",
         "//server/coordinator/state",
         "//server/coordinator/state/ledger",
         "//server/coordinator/storage",

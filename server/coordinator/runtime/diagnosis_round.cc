@@ -7,6 +7,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/text.h"
 #include "core/diagnosis/engine.h"
+#include "core/protocol/watching.h"
 
 namespace muster {
 namespace {
@@ -26,9 +27,12 @@ constexpr size_t kMaxRequesters = 64;
 }  // namespace
 
 DiagnosisRound::DiagnosisRound(EventLoop& loop, Machines& machines,
-                               std::string job)
+                               std::string job, absl::Duration stall_time,
+                               std::function<void(v1::WhyResponse)> on_failure)
     : machines_(machines),
       job_(std::move(job)),
+      stall_time_(stall_time),
+      on_failure_(std::move(on_failure)),
       timer_(loop, [this] { OnTimer(); }) {}
 
 DiagnosisRound::~DiagnosisRound() {
@@ -51,6 +55,11 @@ void DiagnosisRound::Explain(v1::Overdue overdue) {
   Begin(kUrgentAnswerTime);
 }
 
+void DiagnosisRound::CheckWatchedRanks() {
+  check_is_due_ = true;
+  Begin(kAnswerTime);
+}
+
 void DiagnosisRound::Begin(absl::Duration answer_time) {
   const absl::Time now = Now();
   if (round_ != 0) {
@@ -60,6 +69,10 @@ void DiagnosisRound::Begin(absl::Duration answer_time) {
   round_ = static_cast<int64_t>(machines_.NewId());
   round_start_ = now;
   deadline_ = now + answer_time;
+  check_is_due_ = false;
+  machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
+    dispute_ = ledger.dispute(job_).value_or(OpenDispute()).dispute;
+  });
   SendStatusRequests(/*first=*/true);
 }
 
@@ -80,10 +93,14 @@ void DiagnosisRound::SendStatusRequests(bool first) {
       if (!group->active()) continue;
       const v1::Generation& generation = group->record().generation();
       for (const v1::Member& member : generation.members()) {
-        if (!member.has_peer() || member.left()) continue;
-        if (const std::string& worker =
-                generation.peers(member.peer()).incarnation();
-            first || silent_.contains(worker))
+        if (!member.has_peer()) continue;
+        const std::string& worker =
+            generation.peers(member.peer()).incarnation();
+        // A worker describes a watched rank for a while after it has exited.
+        const bool is_asked = !group->watched() ? !member.left()
+                              : member.left() ? state.leases.IsConnected(worker)
+                                              : !member.out_of_touch();
+        if (is_asked && (first || silent_.contains(worker)))
           serving.insert(worker);
       }
     }
@@ -97,6 +114,7 @@ void DiagnosisRound::SendStatusRequests(bool first) {
   const auto message = std::make_shared<v1::AttachResponse>();
   message->mutable_status_request()->set_job(job_);
   message->mutable_status_request()->set_id(round_);
+  *message->mutable_status_request()->mutable_dispute() = dispute_;
   for (const WorkerStream& stream : streams) stream.send(message);
   if (silent_.empty()) return Conclude();
   timer_.Cancel();
@@ -114,12 +132,19 @@ void DiagnosisRound::OnStatusReply(const std::string& incarnation,
 
 JobSnapshot DiagnosisRound::TakeSnapshot() {
   JobSnapshot snapshot = {.statuses = std::exchange(statuses_, {}),
-                          .silent = std::exchange(silent_, {})};
+                          .silent = std::exchange(silent_, {}),
+                          .stall_time = stall_time_};
   machines_.Apply<DurableState>([&](const DurableState& state, Step& step) {
     snapshot.now = step.now;
     for (const GroupState* group : state.groups.OfJob(job_))
       snapshot.groups.push_back(group->View(step.now));
   });
+  machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
+    snapshot.dispute = ledger.dispute(job_);
+  });
+  if (snapshot.dispute.has_value())
+    snapshot.dispute->asked = snapshot.dispute->dispute.SerializeAsString() ==
+                              dispute_.SerializeAsString();
   snapshot.last_work = [this](const std::string& top_group, int rank) {
     std::optional<v1::WorkRecord> last;
     machines_.Apply<LedgerMachine>([&](const LedgerMachine& ledger, Step&) {
@@ -153,11 +178,62 @@ void DiagnosisRound::EndOverdue(const JobSnapshot& snapshot) {
   }
 }
 
+bool DiagnosisRound::RecordWatchedFault(JobSnapshot& snapshot) {
+  if (std::ranges::none_of(snapshot.groups, &GroupView::watched)) return false;
+  ends_on_failure_ =
+      std::ranges::any_of(snapshot.groups, [](const GroupView& view) {
+        return view.group.watched().ends_on_failure();
+      });
+  const WatchedFault found = FindWatchedFault(snapshot);
+  check_is_due_ |= found.premature;
+  if (found.premature) return true;
+  machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
+    if (found.fault.has_value() && state.rendezvous.Writable(step).ok())
+      state.workers.Fail(*found.fault, step);
+    // A rank may have exited since its worker answered.
+    const bool all_have_exited =
+        std::ranges::all_of(snapshot.statuses, [](const auto& status) {
+          return std::ranges::none_of(
+              status.ranks(), [](const v1::RankStatus& rank) {
+                return rank.has_watched() && rank.state() != kExited;
+              });
+        });
+    if (all_have_exited) state.watch.EndIfDeserted(job_, step);
+    if (!found.fault.has_value() && !all_have_exited) return;
+    snapshot.now = step.now;
+    snapshot.groups.clear();
+    for (const GroupState* group : state.groups.OfJob(job_))
+      snapshot.groups.push_back(group->View(step.now));
+  });
+  if (found.fault.has_value() && !snapshot.groups.empty()) {
+    v1::WhyResponse verdict =
+        DiagnoseJob(snapshot, kPatience, absl::ZeroDuration()).verdict;
+    SaveStall(verdict, snapshot);
+    verdict.set_certain(true);
+    on_failure_(memory_.PreferStall(std::move(verdict), snapshot));
+  }
+  return false;
+}
+
+// Stores the stall that explains a final verdict, so that it outlives this
+// coordinator as the job's fault does.
+void DiagnosisRound::SaveStall(const v1::WhyResponse& verdict,
+                               const JobSnapshot& snapshot) {
+  const v1::WhyResponse* stall = memory_.FindStallBefore(verdict, snapshot);
+  if (stall == nullptr) return;
+  machines_.Apply<DurableState>([&](DurableState& state, Step& step) {
+    GroupState* group = state.groups.Find(job_, stall->group());
+    if (group != nullptr && state.rendezvous.Writable(step).ok())
+      group->SaveStall(*stall, step);
+  });
+}
+
 void DiagnosisRound::Conclude() {
   timer_.Cancel();
   round_ = 0;
-  const JobSnapshot snapshot = TakeSnapshot();
+  JobSnapshot snapshot = TakeSnapshot();
   EndOverdue(snapshot);
+  const bool lacks_evidence = RecordWatchedFault(snapshot);
   const bool cut_short =
       !snapshot.silent.empty() && snapshot.now < round_start_ + kAnswerTime;
   std::erase_if(requesters_, [&](const Requester& requester) {
@@ -171,16 +247,18 @@ void DiagnosisRound::Conclude() {
     const absl::Duration watched = snapshot.now - requester.since;
     Diagnosis diagnosis = DiagnoseJob(snapshot, requester.patience,
                                       round_start_ - requester.since);
-    if ((diagnosis.premature || cut_short) &&
-        watched < std::min(kMaxWatch, requester.patience + 2 * kPause))
+    if ((lacks_evidence && watched < kMaxWatch) ||
+        ((diagnosis.premature || cut_short) &&
+         watched < std::min(kMaxWatch, requester.patience + 2 * kPause)))
       return false;
     if (requester.patience == kPatience)
       memory_.Note(diagnosis.verdict, snapshot);
+    SaveStall(diagnosis.verdict, snapshot);
     requester.reply(
         memory_.PreferStall(std::move(diagnosis.verdict), snapshot));
     return true;
   });
-  if (!requesters_.empty()) timer_.FireBy(Now() + kPause);
+  if (!requesters_.empty() || check_is_due_) timer_.FireBy(Now() + kPause);
 }
 
 }  // namespace muster

@@ -24,7 +24,10 @@ class DiagnosisRound {
   // stall. Only verdicts that use this value are recorded in memory().
   static constexpr absl::Duration kPatience = absl::Seconds(1);
 
-  DiagnosisRound(EventLoop& loop, Machines& machines, std::string job);
+  // `on_failure` gets the verdict when the job's watched ranks have failed.
+  DiagnosisRound(EventLoop& loop, Machines& machines, std::string job,
+                 absl::Duration stall_time,
+                 std::function<void(v1::WhyResponse)> on_failure);
   // Fails the callers that are still waiting.
   ~DiagnosisRound();
 
@@ -33,10 +36,18 @@ class DiagnosisRound {
   // Finds the root cause of a work's timeout, and fails the work's generation
   // with it within half a second.
   void Explain(v1::Overdue overdue);
+  // Finds out whether the job's watched ranks have failed or ended, and records
+  // that in their groups. Every round does so, and this starts one.
+  void CheckWatchedRanks();
   // Handles a worker's reply to the status request.
   void OnStatusReply(const std::string& incarnation, v1::StatusReply answer);
 
-  bool busy() const { return !requesters_.empty() || !overdue_.empty(); }
+  bool busy() const {
+    return !requesters_.empty() || !overdue_.empty() || round_ != 0 ||
+           check_is_due_;
+  }
+  // Whether the last round found ranks that end on a certain failure.
+  bool ends_on_failure() const { return ends_on_failure_; }
   const StallMemory& memory() const { return memory_; }
 
  private:
@@ -52,9 +63,14 @@ class DiagnosisRound {
   void Conclude();
   JobSnapshot TakeSnapshot();
   void EndOverdue(const JobSnapshot& snapshot);
+  // Returns whether the verdict must wait for more evidence.
+  bool RecordWatchedFault(JobSnapshot& snapshot);
+  void SaveStall(const v1::WhyResponse& verdict, const JobSnapshot& snapshot);
 
   Machines& machines_;
   const std::string job_;
+  const absl::Duration stall_time_;
+  const std::function<void(v1::WhyResponse)> on_failure_;
   std::vector<Requester> requesters_;
   // By generation id.
   std::map<std::string, v1::Overdue> overdue_;
@@ -64,6 +80,11 @@ class DiagnosisRound {
   absl::Time deadline_;
   absl::flat_hash_set<std::string> silent_;
   std::vector<v1::GenerationStatus> statuses_;
+  // The dispute that the current round asks about.
+  v1::Dispute dispute_;
+  // Whether a round must start after this moment, for the watched ranks.
+  bool check_is_due_ = false;
+  bool ends_on_failure_ = false;
   StallMemory memory_;
   EventLoop::Timer timer_;
 };

@@ -56,7 +56,10 @@ absl::StatusOr<StackCollector::Queries> StackCollector::Plan(
       collection.awaited[generation.peers(member.peer()).incarnation()].insert(
           member.rank());
     } else {
-      collection.merger.AddMissing(member.rank(), "it has left the group");
+      collection.merger.AddMissing(
+          member.rank(), !member.has_peer()     ? "Muster has not heard from it"
+                         : group->has_watched() ? "it has exited"
+                                                : "it has left the group");
     }
   }
   Queries queries;

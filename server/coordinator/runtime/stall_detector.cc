@@ -10,6 +10,8 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/diagnosis/wording.h"
+#include "core/protocol/watching.h"
+#include "server/coordinator/runtime/verdict_notice.h"
 
 namespace muster {
 namespace {
@@ -17,6 +19,9 @@ namespace {
 constexpr absl::Duration kPatrolInterval = absl::Milliseconds(500);
 constexpr absl::Duration kFirstLook = absl::Seconds(2);
 constexpr absl::Duration kLookInterval = absl::Seconds(10);
+// For a job that ends on a failure.
+constexpr absl::Duration kUrgentLookInterval = absl::Seconds(1);
+constexpr int kMaxVerdictStacks = 6;
 
 }  // namespace
 
@@ -43,8 +48,19 @@ void StallDetector::Stop() {
   stack_collector_.FinishAll();
 }
 
+StallDetector::JobState::JobState(StallDetector& detector,
+                                  const std::string& job)
+    : round(detector.loop_, detector.machines_, job, detector.stall_time_,
+            [&detector, job](v1::WhyResponse verdict) {
+              detector.Publish(job, "has failed", std::move(verdict));
+            }) {}
+
 StallDetector::JobState& StallDetector::CaseOf(const std::string& job) {
-  return cases_.try_emplace(job, loop_, machines_, job).first->second;
+  return cases_.try_emplace(job, *this, job).first->second;
+}
+
+void StallDetector::CheckWatchedRanks(const std::string& job) {
+  loop_.Post([this, job] { CaseOf(job).round.CheckWatchedRanks(); });
 }
 
 void StallDetector::Why(const v1::WhyRequest& request,
@@ -88,23 +104,29 @@ void StallDetector::Stacks(const v1::StacksRequest& request,
 void StallDetector::AddStacks(const std::string& job,
                               absl::StatusOr<v1::WhyResponse> verdict,
                               DiagnosisRound::Reply reply) {
-  if (!verdict.ok() || verdict->final() ||
+  // The ranks of a watched job may still be there after it has failed.
+  if (!verdict.ok() || (verdict->final() && !verdict->certain()) ||
       verdict->verdict() == v1::WhyResponse::DEAD)
     return reply(std::move(verdict));
   v1::StacksRequest request;
   request.set_job(job);
   request.set_group(verdict->group());
   for (const v1::WhyResponse::Suspect& suspect : verdict->suspects()) {
-    if (suspect.has_process() && suspect.state() != kStopped)
+    if (suspect.has_process() && suspect.state() != kStopped &&
+        suspect.state() != kExited)
       request.add_ranks(suspect.rank());
   }
-  if (request.ranks().empty()) return reply(std::move(verdict));
+  if (request.ranks().empty() && verdict->verdict() != v1::WhyResponse::IDLE)
+    return reply(std::move(verdict));
   stack_collector_.Collect(
       request, [verdict = *std::move(verdict), reply = std::move(reply)](
                    const absl::StatusOr<v1::StacksResponse>& response) mutable {
         if (!response.ok()) return reply(std::move(verdict));
         for (const v1::RankStacks& stacks : response->stacks()) {
-          if (stacks.stack().ByteSizeLong() > 0) *verdict.add_stacks() = stacks;
+          if (verdict.stacks_size() < kMaxVerdictStacks &&
+              (verdict.final() ? stacks.stack().threads_size()
+                               : stacks.stack().ByteSizeLong()) > 0)
+            *verdict.add_stacks() = stacks;
         }
         reply(std::move(verdict));
       });
@@ -116,6 +138,9 @@ void StallDetector::Receive(const std::string& incarnation,
     loop_.Post([this, overdue = message.overdue()] {
       CaseOf(overdue.fault().job()).round.Explain(overdue);
     });
+  } else if (message.watched_rank().exit() !=
+             v1::WatchedStatus::Exit::KIND_UNSPECIFIED) {
+    CheckWatchedRanks(message.watched_rank().job());
   } else if (message.has_stack_reply()) {
     loop_.Post([this, incarnation, answer = message.stack_reply()] {
       stack_collector_.OnStackReply(incarnation, answer);
@@ -175,6 +200,10 @@ void StallDetector::CheckJobs() {
       stalls[job] = *since;
     } else {
       open.logged.reset();
+      // The job has either moved on or ended. If it has ended, this stores its
+      // stall.
+      if (since.has_value() && !open.round.busy())
+        open.round.Ask(DiagnosisRound::kPatience, [](const auto&) {});
     }
   }
   patrol_timer_.FireBy(Now() + kPatrolInterval);
@@ -190,23 +219,35 @@ void StallDetector::Diagnose(const std::string& job) {
   const absl::Time now = Now();
   const bool log_is_due =
       stuck_for(now) >= stall_time_ && stuck_for(open.last_look) < stall_time_;
-  if (now < open.last_look + kLookInterval && !log_is_due) return;
+  const absl::Duration interval =
+      open.round.ends_on_failure() ? kUrgentLookInterval : kLookInterval;
+  if (now < open.last_look + interval && !log_is_due) return;
   open.last_look = now;
   open.round.Ask(
       DiagnosisRound::kPatience,
       [=, this, &open](absl::StatusOr<v1::WhyResponse> verdict) {
-        if (!verdict.ok() || stuck_for(now) < stall_time_) return;
-        const std::string blame = FormatRanks(verdict->at_fault());
+        if (!verdict.ok() || verdict->final()) return;
+        const bool ends = verdict->certain() && open.round.ends_on_failure();
+        if (!ends && stuck_for(now) < stall_time_) return;
+        const std::string blame =
+            FormatRanks(verdict->at_fault()) + (ends ? " for certain" : "");
         if (std::exchange(open.logged, blame) == blame) return;
         const absl::Duration time =
             absl::Trunc(stuck_for(now), absl::Seconds(1));
-        AddStacks(job, std::move(verdict),
-                  [job, time](const absl::StatusOr<v1::WhyResponse>& full) {
-                    Log(LogLevel::kError, "job ", Quoted(job),
-                        " has been stuck for ", absl::FormatDuration(time),
-                        ". ", DescribeVerdict(*full));
-                  });
+        Publish(job, "has been stuck for " + absl::FormatDuration(time),
+                *std::move(verdict));
       });
+}
+
+void StallDetector::Publish(const std::string& job, const std::string& what,
+                            v1::WhyResponse verdict) {
+  AddStacks(job, std::move(verdict),
+            [=, this](const absl::StatusOr<v1::WhyResponse>& full) {
+              const std::string text = absl::StrCat(
+                  "job ", Quoted(job), " ", what, ". ", DescribeVerdict(*full));
+              Log(LogLevel::kError, text);
+              SendVerdictNotice(machines_, job, text, *full);
+            });
 }
 
 }  // namespace muster

@@ -28,8 +28,10 @@ class StallDetector {
   void Why(const v1::WhyRequest& request, DiagnosisRound::Reply reply);
   // Collects the stacks of a job's ranks. `reply` may be called on any thread.
   void Stacks(const v1::StacksRequest& request, StackCollector::Reply reply);
-  // Handles a worker's message if it is a root-cause request, a status reply or
-  // a stack reply, and ignores it otherwise.
+  // Finds out whether a job's watched ranks have failed.
+  void CheckWatchedRanks(const std::string& job);
+  // Handles a worker's message if it is a root-cause request, a status reply, a
+  // stack reply or the exit of a watched rank, and ignores it otherwise.
   void Receive(const std::string& incarnation, v1::AttachRequest& message);
   // Returns the jobs that were stuck at the last check, each with the time when
   // it got stuck.
@@ -39,8 +41,7 @@ class StallDetector {
 
  private:
   struct JobState {
-    JobState(EventLoop& loop, Machines& machines, const std::string& job)
-        : round(loop, machines, job) {}
+    JobState(StallDetector& detector, const std::string& job);
 
     DiagnosisRound round;
     absl::Time last_look = absl::InfinitePast();
@@ -53,6 +54,10 @@ class StallDetector {
   std::set<std::string> FindWaiting();
   void CheckJobs();
   void Diagnose(const std::string& job);
+  // Logs a verdict, and sends it to the job's watched ranks. `what` says what
+  // has happened to the job.
+  void Publish(const std::string& job, const std::string& what,
+               v1::WhyResponse verdict);
   // Adds the stacks of the suspects to `verdict`, and passes it to `reply`.
   void AddStacks(const std::string& job,
                  absl::StatusOr<v1::WhyResponse> verdict,

@@ -74,9 +74,11 @@ class WorkerConnection final : public Reactor {
           });
     }
     if (request.has_report()) {
+      bool disputed = false;
       machines_.Apply<LedgerMachine>([&](LedgerMachine& ledger, Step& step) {
-        ledger.Record(worker_.incarnation(), request.report(), step);
+        disputed = ledger.Record(worker_.incarnation(), request.report(), step);
       });
+      if (disputed) stall_detector_.CheckWatchedRanks(request.report().job());
     }
     stall_detector_.Receive(worker_.incarnation(), request);
     StartRead(&bytes_);

@@ -21,6 +21,7 @@ class DurableState {
         leases(policy.lease),
         groups(policy, leases, new_id),
         rendezvous(leases, groups, replies, new_id),
+        watch(leases, groups, rendezvous, new_id),
         dispatch(rendezvous, new_id),
         jobs(policy, keys, groups, replies, store) {}
 
@@ -38,7 +39,8 @@ class DurableState {
   GroupTable groups;
   StoreMachine store{keys, replies, groups};
   RendezvousMachine rendezvous;
-  WorkerMachine workers{leases, groups, rendezvous};
+  WatchMachine watch;
+  WorkerMachine workers{leases, groups, rendezvous, watch};
   DispatchMachine dispatch;
   JobKeeper jobs;
 };

@@ -94,6 +94,11 @@ void FailureMachine::OnDeparture(const Departure& departure, absl::Time now) {
   if (!departure.has_pending_works) {
     fault.set_sequence_number(delegate_.progress().head);
     fault.set_spares_earlier_works(true);
+    if (departure.is_failure) {
+      v1::AttachRequest message;
+      *message.mutable_fault() = NewsOf(fault);
+      delegate_.TellCoordinator(std::move(message));
+    }
     delegate_.ReleaseRank(departure, fault);
     delegate_.FailTransfersWith({departure.rank}, fault);
   }

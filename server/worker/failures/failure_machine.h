@@ -80,6 +80,9 @@ class FailureMachine {
     absl::string_view cause;
     bool has_pending_works;
     absl::Time last_submission;
+    // Whether the generation counts as failed even if no later work needs the
+    // rank.
+    bool is_failure = false;
   };
 
   // How the machine acts on the generation. A method may call back into the

@@ -268,13 +268,14 @@ bool Generation::Drain(absl::string_view cause) {
   return executor_.is_running() || before != queue().head();
 }
 
-void Generation::Depart(int rank, v1::Fault::Kind kind,
-                        absl::string_view cause) {
+void Generation::Depart(int rank, v1::Fault::Kind kind, absl::string_view cause,
+                        bool is_failure) {
   const size_t local = layout_.LocalIndex(rank);
   const bool pending =
       queue().submitted(local) > queue().head() || transfers_.HasPending(local);
   failures_.OnDeparture(
-      {rank, kind, cause, pending, queue().last_active(local)}, Now());
+      {rank, kind, cause, pending, queue().last_active(local), is_failure},
+      Now());
 }
 
 void Generation::ReleaseRank(const FailureMachine::Departure& departure,

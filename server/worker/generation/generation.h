@@ -74,7 +74,9 @@ class Generation final : private Mesh::Listener,
   // The submission's call must be bound.
   void Submit(int rank, std::unique_ptr<Submission> submission);
   // The rank has left (KIND_LEFT) or died (KIND_DEAD). It still gets End().
-  void Depart(int rank, v1::Fault::Kind kind, absl::string_view cause);
+  // For `is_failure`, see FailureMachine::Departure.
+  void Depart(int rank, v1::Fault::Kind kind, absl::string_view cause,
+              bool is_failure = false);
   // These three end the generation on all workers.
   void Blame(int rank, v1::Fault::Kind kind, absl::string_view cause);
   void Abort(int rank, absl::string_view reason);

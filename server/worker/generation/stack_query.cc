@@ -29,22 +29,19 @@ struct OpenQuery {
 
 }  // namespace
 
-void AnswerStackQuery(const v1::StackQuery& query, const Generation* generation,
+void AnswerStackQuery(const v1::StackQuery& query, StackRequester request,
                       std::function<void(v1::AttachRequest)> reply) {
   const auto open =
       std::make_shared<OpenQuery>(OpenQuery{query.id(), std::move(reply)});
   for (const int rank : query.ranks()) {
-    RankConnection* member =
-        generation == nullptr ? nullptr : generation->FindMember(rank);
-    if (member == nullptr) {
-      open->merger.AddMissing(rank, "it has left the group");
-      continue;
-    }
     ++open->unanswered;
-    member->RequestStack([open, rank](const v1::ProcessStack& stack) {
+    const auto done = [open, rank](const v1::ProcessStack& stack) {
       open->merger.Add(rank, stack);
       open->CountAnswer();
-    });
+    };
+    if (request(rank, done)) continue;
+    open->merger.AddMissing(rank, "it has left the group");
+    open->CountAnswer();
   }
   open->CountAnswer();
 }

@@ -3,15 +3,20 @@
 
 #include <functional>
 
+#include "absl/functional/function_ref.h"
 #include "muster/v1/workers.pb.h"
-#include "server/worker/generation/generation.h"
+#include "server/worker/ranks/rank_connection.h"
 
 namespace muster {
 
+// Requests one rank's stack. Returns false if this worker does not have the
+// rank.
+using StackRequester =
+    absl::FunctionRef<bool(int rank, RankConnection::StackCallback)>;
+
 // Asks local ranks for their stacks, and calls `reply` once all have answered
-// or timed out. `generation` is null if it has ended. Call it on the event
-// loop.
-void AnswerStackQuery(const v1::StackQuery& query, const Generation* generation,
+// or timed out. Call it on the event loop.
+void AnswerStackQuery(const v1::StackQuery& query, StackRequester request,
                       std::function<void(v1::AttachRequest)> reply);
 
 }  // namespace muster

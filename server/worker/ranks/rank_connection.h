@@ -18,6 +18,7 @@ class Quotas;
 
 // The usual causes of a departure.
 inline constexpr char kLeft[] = "a rank left the group";
+inline constexpr char kRaised[] = "a rank exited after an exception: ";
 inline constexpr char kDied[] = "a rank died or exited without leaving";
 
 // A rank that is attached to this worker, through shared memory (ShmRank) or

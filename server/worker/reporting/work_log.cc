@@ -25,35 +25,65 @@ double Seconds(int64_t nanoseconds) {
   return 1e-9 * static_cast<double>(nanoseconds);
 }
 
+std::vector<WorkLog::Rank> LocalRanksOf(const Layout& layout) {
+  std::vector<WorkLog::Rank> ranks;
+  ranks.reserve(layout.local_ranks().size());
+  for (const int rank : layout.local_ranks())
+    ranks.push_back({rank, layout.Top(rank)});
+  return ranks;
+}
+
 }  // namespace
 
 WorkLog::WorkLog(const v1::Group& group, const Layout& layout,
                  std::string worker, absl::Duration report_interval,
                  bool enabled)
+    : WorkLog(group, layout.size(), LocalRanksOf(layout), std::move(worker),
+              report_interval, enabled) {}
+
+WorkLog::WorkLog(const v1::Group& group, int size,
+                 const std::vector<Rank>& ranks, std::string worker,
+                 absl::Duration report_interval, bool enabled)
     : group_(group),
-      layout_(layout),
+      size_(size),
       worker_(std::move(worker)),
       report_interval_(std::max(report_interval, kLeastReportInterval)),
       detail_divisor_(report_interval_ / kLeastReportInterval),
       enabled_(enabled),
       start_(Now()),
       last_report_(start_),
-      ranks_(layout.local_ranks().size()),
-      allowance_(kBurst / detail_divisor_) {}
+      allowance_(kBurst / detail_divisor_) {
+  for (const Rank& rank : ranks) ranks_.push_back({rank});
+}
 
 void WorkLog::Note(size_t local, int64_t sequence_number,
                    std::unique_ptr<Submission> work, const Times& times,
                    bool succeeded) {
-  if (!enabled_) return;
-  const Operator* op = work->call.op;
-  auto totals =
-      std::find_if(operators_.begin(), operators_.end(),
-                   [&](const OfOperator& each) { return each.op == op; });
-  if (totals == operators_.end()) totals = operators_.insert(totals, {op});
-  OfRank& rank = ranks_[local];
   int64_t bytes = work->call.bytes();
   for (const Operand& output : work->added_outputs) bytes += output.bytes();
-  const int64_t submitted = absl::ToUnixNanos(work->time);
+  if (!Count(local, sequence_number, work->call.op->name.c_str(), bytes,
+             absl::ToUnixNanos(work->time), times, succeeded))
+    return;
+  work->memory.clear();
+  ranks_[local].last = std::move(work);
+}
+
+void WorkLog::Note(size_t local, int64_t sequence_number, WatchedWork work,
+                   const Times& times, bool succeeded) {
+  if (Count(local, sequence_number, work.op, work.bytes, work.submitted, times,
+            succeeded))
+    ranks_[local].last_watched = std::move(work);
+}
+
+bool WorkLog::Count(size_t local, int64_t sequence_number, const char* op,
+                    int64_t bytes, int64_t submitted, const Times& times,
+                    bool succeeded) {
+  if (!enabled_) return false;
+  auto totals =
+      std::find_if(operators_.begin(), operators_.end(),
+                   [&](const OfOperator& each) { return each.name == op; });
+  if (totals == operators_.end()) totals = operators_.insert(totals, {op});
+  OfRank& rank = ranks_[local];
   const int64_t turn = std::max(times.turn, submitted);
   if (succeeded) {
     ++totals->all.works;
@@ -68,15 +98,13 @@ void WorkLog::Note(size_t local, int64_t sequence_number,
     ++totals->failed;
     // Only the first failures are kept in detail. The later works failed only
     // because they were queued behind those.
-    if (++failures_ > kFewWorks * ranks_.size()) return;
+    if (++failures_ > kFewWorks * ranks_.size()) return false;
   }
-  if (rank.last != nullptr && IsSampled(rank.outcome)) {
+  if (rank.has_last() && IsSampled(rank.outcome)) {
     KeepLast(rank);
     if (succeeded)
       Thin(works_since_report_ > kBurst ? kPerReportInFlood : allowance_);
   }
-  work->memory.clear();
-  rank.last = std::move(work);
   rank.outcome = {local,
                   sequence_number,
                   bytes,
@@ -84,12 +112,17 @@ void WorkLog::Note(size_t local, int64_t sequence_number,
                   {turn, times.start, times.end},
                   succeeded ? v1::WorkRecord::STATE_SUCCEEDED
                             : v1::WorkRecord::STATE_FAILED};
+  return true;
 }
 
 void WorkLog::KeepLast(OfRank& rank) {
-  const std::unique_ptr<Submission> work = std::move(rank.last);
-  unsent_.push_back(
-      {rank.outcome, std::move(work->signature), std::move(work->context)});
+  if (const std::unique_ptr<Submission> work = std::move(rank.last)) {
+    unsent_.push_back({rank.outcome, OwnWork{std::move(work->signature),
+                                             std::move(work->context)}});
+  } else {
+    unsent_.push_back(
+        {rank.outcome, *std::exchange(rank.last_watched, std::nullopt)});
+  }
 }
 
 void WorkLog::Thin(size_t limit) {
@@ -107,11 +140,9 @@ v1::WorkRecord WorkLog::ToRecord(const Entry& entry) const {
   record.set_group(group_.name());
   record.set_generation(group_.generation().number());
   record.set_generation_id(group_.generation().id());
-  record.set_rank(layout_.local_ranks()[outcome.local]);
-  record.set_top_rank(layout_.Top(record.rank()));
+  record.set_rank(ranks_[outcome.local].numbers.rank);
+  record.set_top_rank(ranks_[outcome.local].numbers.top_rank);
   record.set_sequence_number(outcome.sequence_number);
-  record.set_operator_(entry.signature.op().name);
-  record.set_signature(entry.signature.ToString());
   record.set_bytes(outcome.bytes);
   record.set_state(outcome.state);
   *record.mutable_submit_time() =
@@ -125,8 +156,18 @@ v1::WorkRecord WorkLog::ToRecord(const Entry& entry) const {
     *record.mutable_ran() = Nanos(times.end - times.start);
   }
   record.set_worker(worker_);
-  record.set_transfer(entry.signature.op().form == Operator::kTransfer);
-  *record.mutable_context() = ToProto(entry.context);
+  if (const auto* own = std::get_if<OwnWork>(&entry.work)) {
+    record.set_operator_(own->signature.op().name);
+    record.set_signature(own->signature.ToString());
+    record.set_transfer(own->signature.op().form == Operator::kTransfer);
+    *record.mutable_context() = ToProto(own->context);
+  } else {
+    const auto& watched = std::get<WatchedWork>(entry.work);
+    record.set_operator_(watched.op);
+    record.set_signature(Printable(watched.signature));
+    record.set_transfer(watched.transfer);
+    record.mutable_context()->set_call_site(Printable(watched.call_site));
+  }
   return record;
 }
 
@@ -141,10 +182,17 @@ void WorkLog::AddPending(size_t local, int64_t sequence_number,
                                    {},
                                    running ? v1::WorkRecord::STATE_RUNNING
                                            : v1::WorkRecord::STATE_WAITING},
-                                  work.signature,
-                                  work.context});
+                                  OwnWork{work.signature, work.context}});
   *report.mutable_longest_wait() = ToProto(
       std::max(FromProto(report.longest_wait()), last_report_ - work.time));
+}
+
+void WorkLog::AddPending(size_t local, int64_t sequence_number,
+                         WatchedWork work, v1::Report& report) const {
+  const Outcome outcome = {local,      sequence_number,
+                           work.bytes, work.submitted,
+                           {},         v1::WorkRecord::STATE_WAITING};
+  if (enabled_) *report.add_works() = ToRecord({outcome, std::move(work)});
 }
 
 void WorkLog::Rewind() {
@@ -157,7 +205,7 @@ std::vector<v1::WorkTotals> WorkLog::Totals() const {
   for (const OfOperator& totals : operators_) {
     v1::WorkTotals& out = list.emplace_back();
     out.set_group(group_.name());
-    out.set_operator_(totals.op->name);
+    out.set_operator_(totals.name);
     out.set_succeeded(totals.all.works);
     out.set_failed(totals.failed);
     out.set_bytes(totals.all.bytes);
@@ -172,13 +220,13 @@ std::vector<v1::WorkTotals> WorkLog::Totals() const {
 void WorkLog::AddRateStats(absl::Duration since_last,
                            v1::RateStats& rate_stats) {
   const double fading = WeightAt(since_last);
-  const double size = layout_.size();
+  const double size = size_;
   for (OfOperator& totals : operators_) {
     const Sums before = std::exchange(totals.reported, totals.all);
     const Sums& now = totals.all;
     v1::Rate& sums = totals.rate_stats;
     sums.set_group(group_.name());
-    sums.set_operator_(totals.op->name);
+    sums.set_operator_(totals.name);
     sums.set_works_per_second(sums.works_per_second() * fading +
                               static_cast<double>(now.works - before.works) /
                                   size);
@@ -191,9 +239,8 @@ void WorkLog::AddRateStats(absl::Duration since_last,
                      Seconds(now.ran - before.ran) / size);
     *rate_stats.add_operators() = sums;
   }
-  for (size_t local = 0; local < ranks_.size(); ++local) {
-    OfRank& rank = ranks_[local];
-    rank.rate_stats.set_top_rank(layout_.Top(layout_.local_ranks()[local]));
+  for (OfRank& rank : ranks_) {
+    rank.rate_stats.set_top_rank(rank.numbers.top_rank);
     rank.rate_stats.set_works(
         rank.rate_stats.works() * fading +
         static_cast<double>(std::exchange(rank.works, 0)));
@@ -226,7 +273,7 @@ v1::Report WorkLog::MakeReport(const WorkQueue* pending, bool head_is_running,
                 ? std::max<int64_t>(1, stride_ / 2)
                 : 1;
   for (OfRank& rank : ranks_) {
-    if (rank.last != nullptr) KeepLast(rank);
+    if (rank.has_last()) KeepLast(rank);
   }
   for (Entry& entry : std::exchange(unsent_, {})) {
     v1::WorkRecord& record = *report.add_works() = ToRecord(entry);

@@ -3,7 +3,9 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "core/dispatch/submission.h"
@@ -48,10 +50,29 @@ class WorkLog {
     int64_t end;
   };
 
-  // `group` and `layout` must outlive the log. If `enabled` is false, the log
-  // records nothing.
+  // A rank's number in the group, and in the top group.
+  struct Rank {
+    int rank;
+    int top_rank;
+  };
+  // A call that another backend runs. Its texts need not be printable.
+  struct WatchedWork {
+    // Must outlive the log.
+    const char* op;
+    bool transfer;
+    int64_t bytes;
+    // In Unix nanoseconds.
+    int64_t submitted;
+    std::string signature;
+    std::string call_site;
+  };
+
+  // `group` must outlive the log. If `enabled` is false, the log records
+  // nothing.
   WorkLog(const v1::Group& group, const Layout& layout, std::string worker,
           absl::Duration report_interval, bool enabled);
+  WorkLog(const v1::Group& group, int size, const std::vector<Rank>& ranks,
+          std::string worker, absl::Duration report_interval, bool enabled);
 
   absl::Duration report_interval() const { return report_interval_; }
 
@@ -60,6 +81,8 @@ class WorkLog {
   void Note(size_t local, int64_t sequence_number,
             std::unique_ptr<Submission> work, const Times& times,
             bool succeeded);
+  void Note(size_t local, int64_t sequence_number, WatchedWork work,
+            const Times& times, bool succeeded);
   // Whether a routine report should leave out the pending works, in which case
   // another report must follow. This is true in a large cluster while works are
   // finishing, because pending works would then make up most of each report.
@@ -73,6 +96,8 @@ class WorkLog {
                         const v1::Fault* fault, absl::Time now);
   void AddPending(size_t local, int64_t sequence_number, const Submission& work,
                   bool running, v1::Report& report) const;
+  void AddPending(size_t local, int64_t sequence_number, WatchedWork work,
+                  v1::Report& report) const;
   // Makes the next report repeat the latest works, for a ledger that does not
   // have them.
   void Rewind();
@@ -88,10 +113,13 @@ class WorkLog {
     Times times;
     v1::WorkRecord::State state;
   };
-  struct Entry {
-    Outcome outcome;
+  struct OwnWork {
     Signature signature;
     CallContext context;
+  };
+  struct Entry {
+    Outcome outcome;
+    std::variant<OwnWork, WatchedWork> work;
   };
   // Sums over the works that succeeded.
   struct Sums {
@@ -102,7 +130,8 @@ class WorkLog {
     int64_t ran = 0;
   };
   struct OfOperator {
-    const Operator* op;
+    // Names are compared by their addresses.
+    const char* name;
     int64_t failed = 0;
     Sums all;
     // The value of `all` at the last report.
@@ -110,8 +139,14 @@ class WorkLog {
     v1::Rate rate_stats;
   };
   struct OfRank {
+    bool has_last() const {
+      return last != nullptr || last_watched.has_value();
+    }
+
+    Rank numbers;
     // The rank's last work, unless it has already been reported.
     std::unique_ptr<Submission> last;
+    std::optional<WatchedWork> last_watched;
     Outcome outcome;
     // Since the last report.
     int64_t works = 0;
@@ -123,13 +158,18 @@ class WorkLog {
     return (outcome.sequence_number & (stride_ - 1)) == 0 ||
            outcome.state == v1::WorkRecord::STATE_FAILED;
   }
+  // Adds a work to the totals. Returns whether it becomes its rank's last work,
+  // which the caller must then set.
+  bool Count(size_t local, int64_t sequence_number, const char* op,
+             int64_t bytes, int64_t submitted, const Times& times,
+             bool succeeded);
   void KeepLast(OfRank& rank);
   void Thin(size_t limit);
   v1::WorkRecord ToRecord(const Entry& entry) const;
   void AddRateStats(absl::Duration since_last, v1::RateStats& rate_stats);
 
   const v1::Group& group_;
-  const Layout& layout_;
+  const int size_;
   const std::string worker_;
   const absl::Duration report_interval_;
   // The report interval as a multiple of the minimum. The number of works that

@@ -102,7 +102,7 @@ def _cache_key() -> str:
         os.confstr("CS_GNU_LIBC_VERSION"),
         sorted(set(re.findall(rb"libstdc\+\+\.so[.\d]*", Path("/proc/self/maps").read_bytes()))),
         _FLAGS,
-        [(path.name, path.read_bytes()) for path in sorted(_SOURCES.glob("client/*/*"))],
+        [(path.name, path.read_bytes()) for path in sorted(_SOURCES.rglob("*.[ch]*"))],
         (_PACKAGE / "include/muster/muster.h").read_bytes(),
     ]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
@@ -184,8 +184,8 @@ def _compile_and_load(adapter: Path) -> None:
         *(f"-L{_LIBRARIES}", "-lmuster", f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10"),
     ]
     # As one translation unit, the sources read PyTorch's headers only once.
-    sources = sorted(_SOURCES.glob("client/torch/*.cc"))
-    unit = "".join(f'#include "client/torch/{source.name}"\n' for source in sources)
+    sources = sorted(_SOURCES.rglob("*.cc"))
+    unit = "".join(f'#include "{source.relative_to(_SOURCES)}"\n' for source in sources)
     print(
         f"muster: compiling the adapter for PyTorch {torch.__version__} into {adapter.parent}; "
         "this happens once and takes about a minute",

@@ -11,9 +11,10 @@ import muster
 from muster._stacks import enable_stacks
 from muster.torch import _flight_recorder
 from muster.torch._errors import setup_error
-from muster.torch._operators import operators
+from muster.torch._operators import backend_operators
 from muster.torch._service import find_service
 from muster.torch._timeouts import clamp, milliseconds
+from muster.torch._watch import share_service
 
 CPU = torch.device("cpu")
 WORLD = "default"
@@ -42,7 +43,7 @@ def join(
 
     A group with `global_ranks` becomes a subgroup of the world, if the world has joined Muster.
     """
-    ops = operators()
+    ops = backend_operators()
     enable_stacks()
     holder = dist.ProcessGroup(store, rank, size)
     limit = milliseconds(timeout)
@@ -52,6 +53,8 @@ def join(
         service = find_service(store, rank, size, clamp(timeout), name == WORLD)
     except muster.Error as error:
         raise setup_error(error) from None
+    if name == WORLD:
+        share_service(service)
     try:
         place = service.job, service.worker, service.token, service.servers_key
         ops.join(holder.boxed(), name, *place, limit, replaces_gloo)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from muster._stacks import installed_paths
+from muster._stacks import describe_exception, installed_paths, uncaught_exception
 from muster.torch import _adapter
 from muster.torch._callbacks import report_callbacks
 from muster.torch._errors import backend_error
@@ -17,6 +17,7 @@ from muster.torch._timeouts import milliseconds
 _loading = threading.Lock()
 # This object keeps the operators that are written in Python registered while it is alive.
 _library: Any = None
+_reports_callbacks = False
 
 
 def operators() -> Any:
@@ -30,9 +31,19 @@ def operators() -> Any:
             # Python runs the pending signal handlers whenever it enters a function.
             library.impl("run_signal_handlers", lambda: None, "CPU")
             library.impl("raise_error", _raise_error, "CPU")
-            report_callbacks()
             _library = library
     return torch.ops.muster
+
+
+def backend_operators() -> Any:
+    """Like operators(), for a process in which Muster's backend runs collectives."""
+    global _reports_callbacks
+    ops = operators()
+    with _loading:
+        if not _reports_callbacks:
+            report_callbacks()
+            _reports_callbacks = True
+    return ops
 
 
 def set_timeout(group: Any, timeout: timedelta) -> None:
@@ -49,7 +60,7 @@ def prepare_for_exit(replaces_gloo: bool) -> None:
         if replaces_gloo and not hasattr(sys, "last_value"):
             torch.ops.muster.await_collectives()
     finally:
-        torch.ops.muster.prepare_for_exit()
+        torch.ops.muster.prepare_for_exit(describe_exception(uncaught_exception()))
 
 
 def _raise_error(message: str, at_fault: list[int]) -> None:

@@ -26,6 +26,10 @@ def note_store_job(job: str) -> None:
     _store_job = job
 
 
+def store_job() -> str | None:
+    return _store_job
+
+
 @dataclass
 class Service:
     job: str
@@ -113,14 +117,29 @@ def blame(cause: str, ranks: list[int], code: Code) -> Error:
     return Error(f"{cause}; at fault: rank{'s' * (len(ranks) > 1)} {listed}", code, ranks)
 
 
-def _describe_rank() -> dict[str, object]:
+def _network_id() -> str:
     with open("/proc/sys/kernel/random/boot_id") as file:
-        machine = file.read()
-    network = os.stat("/proc/self/ns/net").st_ino
+        return f"{file.read()} {os.stat('/proc/self/ns/net').st_ino}"
+
+
+def agent_id() -> str:
+    """Ranks with the same value share a private worker."""
+    return f"{_network_id()} {os.geteuid()} {os.environ.get('GROUP_RANK')}"
+
+
+def coordinator_addresses(servers: PrivateServers, other_hosts: bool) -> str:
+    """Returns the addresses at which other agents reach a coordinator on this host."""
+    own_host, _, port = servers.coordinator.rpartition(":")
+    hosts = [os.environ.get("MASTER_ADDR"), socket.gethostname()] if other_hosts else [own_host]
+    return ",".join(
+        f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host in hosts if host
+    )
+
+
+def _describe_rank() -> dict[str, object]:
     return {
-        "network": f"{machine} {network}",
-        # Ranks with the same value share a worker.
-        "agent": f"{machine} {network} {os.geteuid()} {os.environ.get('GROUP_RANK')}",
+        "network": _network_id(),
+        "agent": agent_id(),
         "MUSTER_WORKER": bool(os.environ.get("MUSTER_WORKER")),
         "MUSTER_TLS_CA": bool(os.environ.get("MUSTER_TLS_CA")),
     }
@@ -172,12 +191,10 @@ def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]
         tls_server_name="",
     )
     servers = _hold_servers(session, plan, 0, service)
-    own_host, _, port = servers.coordinator.rpartition(":")
-    hosts = (
-        [os.environ.get("MASTER_ADDR"), socket.gethostname()] if plan["other_hosts"] else [own_host]
+    plan.update(
+        coordinator=coordinator_addresses(servers, plan["other_hosts"]),
+        tls_server_name=servers.tls_server_name,
     )
-    addresses = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host in hosts if host]
-    plan.update(coordinator=",".join(addresses), tls_server_name=servers.tls_server_name)
     return plan
 
 

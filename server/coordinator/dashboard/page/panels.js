@@ -82,7 +82,7 @@ export function showWorkers({workers, worker_count}) {
 }
 
 function isTrouble(why) {
-  return !['HEALTHY', 'UNKNOWN'].includes(why.verdict);
+  return !['HEALTHY', 'UNKNOWN', 'IDLE'].includes(why.verdict);
 }
 
 export function showTitle(name, page, why) {
@@ -108,7 +108,9 @@ export function showTitle(name, page, why) {
 
 export function showVerdict(why) {
   if (!why) return show('verdict');
-  const tone = isTrouble(why) ? 'bad' : why.final || why.verdict === 'UNKNOWN' ? 'idle' : 'good';
+  const tone = isTrouble(why)                ? 'bad' :
+      why.final || why.verdict !== 'HEALTHY' ? 'idle' :
+                                               'good';
   const evidence = why.evidence.flatMap(line => {
     const [, who = '', what] =
         line.match(/^(ranks? .*?)  +(.*)$/) ?? [, , line];

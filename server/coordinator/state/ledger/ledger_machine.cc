@@ -55,7 +55,7 @@ int64_t LedgerMachine::Source::bytes() const {
 }
 
 int64_t LedgerMachine::Job::bytes() const {
-  return records.bytes() + rate_stats.bytes() + open_bytes +
+  return records.bytes() + rate_stats.bytes() + digests.bytes() + open_bytes +
          kEntryOverhead * std::ssize(closed);
 }
 
@@ -87,7 +87,8 @@ void LedgerMachine::Take(const std::string& incarnation,
     if (IsPending(work)) source.pending.push_back(WorkRecords::KeyOf(work));
   }
   std::sort(source.pending.begin(), source.pending.end());
-  const std::string id = report.generation_id() + incarnation;
+  const std::string id = absl::StrCat(report.generation_id(), incarnation, "/",
+                                      report.watched().rank());
   if (const auto before = job.open.extract(id)) {
     job.open_bytes -= before.mapped().bytes();
     // If a work is no longer pending and its result was not reported, it has
@@ -156,17 +157,20 @@ std::vector<LedgerMachine::Backlog> LedgerMachine::Backlogs(
   return backlogs;
 }
 
-void LedgerMachine::Record(const std::string& incarnation,
+bool LedgerMachine::Record(const std::string& incarnation,
                            const v1::Report& report, Step& step) {
   Job& job = jobs_[report.job()];
   bytes_ -= job.bytes();
   job.last_report = ++revision_;
   Take(incarnation, report, step.now, job);
+  const bool disputed =
+      report.has_watched() && job.digests.Compare(report, step.now);
   waiting_.Wake(report.job(), step);
   job.records.Trim(kMaxJobBytes - (job.bytes() - job.records.bytes()));
   bytes_ += job.bytes();
 
   while (bytes_ > kMaxLedgerBytes) MakeRoom();
+  return disputed;
 }
 
 // Trims the records of the largest job. A whole job is dropped only when no job

@@ -13,6 +13,7 @@
 #include "absl/container/node_hash_map.h"
 #include "muster/v1/workers.pb.h"
 #include "server/coordinator/state/base/wait_list.h"
+#include "server/coordinator/state/ledger/call_digests.h"
 #include "server/coordinator/state/ledger/rate_stats.h"
 #include "server/coordinator/state/ledger/work_records.h"
 
@@ -34,7 +35,8 @@ class LedgerMachine {
     std::string incarnation;
   };
 
-  void Record(const std::string& incarnation, const v1::Report& report,
+  // Returns whether the report has changed the job's dispute().
+  bool Record(const std::string& incarnation, const v1::Report& report,
               Step& step);
 
   void Forget(const std::string& job);
@@ -54,6 +56,9 @@ class LedgerMachine {
 
   const WorkRecords& records(const std::string& job) const {
     return this->job(job).records;
+  }
+  const std::optional<OpenDispute>& dispute(const std::string& job) const {
+    return this->job(job).digests.dispute();
   }
   // Returns how many works of a group have succeeded, over all its generations.
   // If `group` is empty, counts the works of the whole job.
@@ -83,6 +88,7 @@ class LedgerMachine {
 
     WorkRecords records;
     JobRates rate_stats;
+    CallDigests digests;
     absl::flat_hash_map<std::string, Source> open;
     int64_t open_bytes = 0;
     Totals closed;

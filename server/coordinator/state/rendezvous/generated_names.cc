@@ -38,8 +38,9 @@ bool IsGeneratedJobName(absl::string_view name) {
 std::vector<std::string> LatestMeetings(GroupTable& groups,
                                         const std::string& job) {
   std::vector<std::string> ids;
-  for (const char* name : {"meeting init_process_group", "meeting torchrun"}) {
-    const GroupState* group = groups.Find(job, name);
+  for (const char* name : {"init_process_group", "torchrun"}) {
+    const GroupState* group =
+        groups.Find(job, std::string(kMeetingPrefix) + name);
     if (group != nullptr && group->record().has_generation())
       ids.push_back(group->record().generation().id());
   }

@@ -62,7 +62,26 @@ GroupView GroupState::View(absl::Time now) const {
           commit_vote_.Waiting(leases_.clock()),
           join_queue_.last_timeout(),
           commit_vote_.decisions(),
-          join_queue_.rerun_time()};
+          join_queue_.rerun_time(),
+          stored_.has_stall()
+              ? std::optional(StoredStall{stored_.stall(),
+                                          FromProto(stored_.stall_time())})
+              : std::nullopt};
+}
+
+WatchedMembers& GroupState::watched_members() {
+  if (!watched_members_.has_value())
+    watched_members_.emplace(*stored_.mutable_group());
+  return *watched_members_;
+}
+
+void GroupState::SaveStall(const v1::WhyResponse& stall, Step& step) {
+  if (stored_.has_stall() &&
+      stored_.stall().SerializeAsString() == stall.SerializeAsString())
+    return;
+  *stored_.mutable_stall() = stall;
+  *stored_.mutable_stall_time() = ToProto(step.now);
+  Save(step);
 }
 
 absl::Duration GroupState::LongestWait(absl::Time now) const {
@@ -178,6 +197,7 @@ void GroupState::Form(const std::vector<JoinClaim>& claims, Step& step) {
   group.set_state(v1::Group::STATE_ACTIVE);
   *group.mutable_generation() = std::move(next);
   stored_.set_secret(new_id_());
+  stored_.clear_stall();
   member_list_.Index();
   join_queue_.Recount();
   commit_vote_.Reset();
@@ -256,7 +276,8 @@ void GroupState::Commit(const v1::CommitRequest& request,
 
 absl::Status GroupState::Leave(const v1::LeaveGroupRequest& request,
                                bool through_worker, Step& step) {
-  const v1::Member* member = member_list_.Find(request.member_id());
+  const v1::Member* member =
+      watched() ? nullptr : member_list_.Find(request.member_id());
   if (member == nullptr) {
     join_queue_.Drop(
         [&](const JoinClaim& claim) {
@@ -339,7 +360,8 @@ void GroupState::SetTimeout(const google::protobuf::Duration& timeout,
 
 void GroupState::Fail(const v1::Fault& fault, Step& step) {
   if (!record().has_generation() || generation().has_fault()) return;
-  stored_.mutable_group()->set_state(v1::Group::STATE_FAILED);
+  if (!watched() || !active())
+    stored_.mutable_group()->set_state(v1::Group::STATE_FAILED);
   v1::Generation& failed = *stored_.mutable_group()->mutable_generation();
   *failed.mutable_fault() = fault;
   *failed.mutable_fault_time() = ToProto(step.now);
@@ -367,7 +389,7 @@ void GroupState::Abort(const v1::Fault& fault, Step& step) {
 // Workers.
 
 void GroupState::Lose(const Leases::Loss& loss, Step& step) {
-  if (!alive()) return;
+  if (!alive() || watched()) return;
   const std::vector<int> ranks = member_list_.RanksOn(loss.incarnation);
   if (ranks.empty()) return;
   std::vector<int> at_fault;
@@ -387,6 +409,7 @@ void GroupState::Lose(const Leases::Loss& loss, Step& step) {
 
 void GroupState::Resync(const std::string& incarnation,
                         const ReportedMembers& reported, Step& step) {
+  if (watched()) return;
   bool serves = false;
   bool changed = false;
   for (const int rank : member_list_.RanksOn(incarnation)) {

@@ -12,6 +12,7 @@
 #include "muster/wire/v1/storage.pb.h"
 #include "server/coordinator/state/rendezvous/commit_vote.h"
 #include "server/coordinator/state/rendezvous/join_queue.h"
+#include "server/coordinator/state/rendezvous/watched_members.h"
 
 namespace muster {
 
@@ -56,6 +57,9 @@ class GroupState {
   }
   JoinQueue& join_queue() { return join_queue_; }
   CommitVote& commit_vote() { return commit_vote_; }
+  // A watched group has no claims and no votes. WatchMachine changes it.
+  bool watched() const { return record().has_watched(); }
+  WatchedMembers& watched_members();
 
   void Join(JoinClaim claim, Step& step);
   // Withdraws a claim, or marks a member as having left. An unknown id is not
@@ -84,6 +88,8 @@ class GroupState {
   void Resync(const std::string& incarnation, const ReportedMembers& reported,
               Step& step);
 
+  // Stores why the job was stuck when it ended, unless that is stored already.
+  void SaveStall(const v1::WhyResponse& stall, Step& step);
   void Save(Step& step) const;
 
  private:
@@ -110,6 +116,7 @@ class GroupState {
   MemberList member_list_{*stored_.mutable_group()};
   JoinQueue join_queue_{member_list_, leases_};
   CommitVote commit_vote_{member_list_};
+  std::optional<WatchedMembers> watched_members_;
   // Cached until the group is next saved, because after a restart every worker
   // of the group needs it.
   mutable std::shared_ptr<const v1::AttachResponse> assignment_;

@@ -74,6 +74,10 @@ absl::StatusOr<GroupState*> RendezvousMachine::Prepare(JoinClaim& claim,
   if (request.has_parent())
     MUSTER_RETURN_IF_ERROR(PlaceInParent(
         claim, groups_.Find(request.job(), request.parent().group())));
+  if (group.ok() && (*group)->watched())
+    return absl::FailedPreconditionError(
+        absl::StrCat(NameOf((*group)->record()),
+                     " is a watched group of PyTorch; choose another name"));
   if (group.ok()) return group;
   if (!request.has_elasticity())
     MUSTER_RETURN_IF_ERROR(CheckSize("size", request.size()));
@@ -119,6 +123,9 @@ void RendezvousMachine::Commit(const v1::CommitRequest& request,
                               request.attempt(), "; neither may be negative"));
   const absl::StatusOr<GroupState*> group = groups_.Find(request);
   if (!group.ok()) return step.Reply(std::move(caller), group.status());
+  if ((*group)->watched())
+    return step.Reply(std::move(caller),
+                      Invalid("a watched group cannot commit steps"));
   if (const absl::Status status = Writable(step); !status.ok())
     return step.Reply(std::move(caller), status);
   groups_.pending().insert(*group);

@@ -69,6 +69,7 @@ absl::Status WorkerMachine::Attach(const v1::AttachRequest::Hello& hello,
   }
   for (auto& [key, group] : groups_.all())
     group.Resync(peer.incarnation(), reported, step);
+  watch_.Lose(peer.incarnation(), step);
   if (replaces) EndLeases(step);
   return absl::OkStatus();
 }
@@ -89,7 +90,8 @@ void WorkerMachine::Receive(uint64_t stream_id,
         .IgnoreError();
   } else if (message.has_fault()) {
     Fail(message.fault(), step);
-
+  } else if (message.has_watched_rank()) {
+    watch_.Announce(message.watched_rank(), lease->peer, step);
   } else if (message.has_closed_peer()) {
     leases_.ConfirmDeath(message.closed_peer());
     EndLeases(step);
@@ -140,6 +142,7 @@ void WorkerMachine::EndLeases(Step& step) {
   for (const Leases::Loss& loss : losses) DropClaimsOf(loss.incarnation, step);
   for (const Leases::Loss& loss : losses) {
     for (auto& [key, group] : groups_.all()) group.Lose(loss, step);
+    watch_.Lose(loss.incarnation, step);
   }
 }
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "server/coordinator/state/rendezvous/rendezvous_machine.h"
+#include "server/coordinator/state/workers/watch_machine.h"
 
 namespace muster {
 
@@ -13,8 +13,11 @@ namespace muster {
 class WorkerMachine {
  public:
   WorkerMachine(Leases& leases, GroupTable& groups,
-                RendezvousMachine& rendezvous)
-      : leases_(leases), groups_(groups), rendezvous_(rendezvous) {}
+                RendezvousMachine& rendezvous, WatchMachine& watch)
+      : leases_(leases),
+        groups_(groups),
+        rendezvous_(rendezvous),
+        watch_(watch) {}
 
   const Leases& leases() const { return leases_; }
 
@@ -41,6 +44,7 @@ class WorkerMachine {
   Leases& leases_;
   GroupTable& groups_;
   RendezvousMachine& rendezvous_;
+  WatchMachine& watch_;
 };
 
 }  // namespace muster

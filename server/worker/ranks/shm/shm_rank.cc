@@ -1,5 +1,6 @@
 #include "server/worker/ranks/shm/shm_rank.h"
 
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -11,7 +12,7 @@
 #include "core/base/proto_time.h"
 #include "core/base/secret.h"
 #include "core/base/status.h"
-#include "core/diagnosis/stacks.h"
+#include "core/base/text.h"
 #include "core/shm/packet_socket.h"
 #include "core/work/fault.h"
 #include "server/worker/generation/generation.h"
@@ -21,8 +22,6 @@ namespace {
 
 // How long a connection may stay open without asking to join.
 constexpr absl::Duration kJoinPatience = absl::Seconds(10);
-// How long a rank may take to send its stack.
-constexpr absl::Duration kStackPatience = absl::Milliseconds(450);
 // How much of one rank's input is handled before other ranks get a turn.
 constexpr int kDescriptorsPerTurn = 16;
 constexpr int kPacketsPerTurn = 1024;
@@ -32,12 +31,13 @@ constexpr int64_t kMaxCost = int64_t{128} << 20;
 }  // namespace
 
 ShmRank::ShmRank(EventLoop& loop, const Authenticator& authenticator,
-                 const JoinHandler& join_handler, Fd socket,
-                 std::function<void()> on_over)
+                 const JoinHandler& join_handler, WatchHandler watch_handler,
+                 Fd socket, std::function<void()> on_over)
     : Poller(loop),
       loop_(loop),
       authenticator_(authenticator),
       join_handler_(join_handler),
+      watch_handler_(std::move(watch_handler)),
       socket_(std::move(socket)),
       on_over_(std::move(on_over)),
       join_timer_(loop,
@@ -45,9 +45,7 @@ ShmRank::ShmRank(EventLoop& loop, const Authenticator& authenticator,
                     Refuse(absl::DeadlineExceededError(
                         "the worker got no request to join"));
                   }),
-      stack_timer_(loop, [this] {
-        DeliverNoStack("it does not answer, so it is probably stopped");
-      }) {
+      stack_requests_(loop, socket_) {
   watch_.emplace(loop, socket_.get(), EPOLLIN,
                  [this](uint32_t) { OnReadable(); });
   join_timer_.FireBy(Now() + kJoinPatience);
@@ -80,13 +78,15 @@ bool ShmRank::TakePacket() {
 
 absl::Status ShmRank::Handle(const wire::v1::RankPacket& packet,
                              const Fd& attachment) {
+  if (channel_ == nullptr && packet.has_watch())
+    return HandOver(packet.watch(), attachment);
   if (channel_ == nullptr)
     return packet.has_join() ? Join(packet.join(), attachment)
                              : Invalid("the first packet must ask to join");
   if (packet.has_ping()) SendPacket(socket_, wire::v1::WorkerPacket());
   if (generation_ == nullptr) return absl::OkStatus();
-  if (packet.has_stack() && std::exchange(stack_requested_, false))
-    DeliverStack(CleanStack(packet.stack()));
+  if (packet.has_stack()) stack_requests_.OnAnswer(packet.stack());
+  if (packet.has_exit_error()) exit_error_ = Printable(packet.exit_error());
   if (packet.has_map_buffer())
     return MapBuffer(packet.map_buffer().id(), attachment);
   if (packet.has_unmap_buffer()) UnmapBuffer(packet.unmap_buffer().id());
@@ -104,7 +104,8 @@ absl::Status ShmRank::Handle(const wire::v1::RankPacket& packet,
     generation_->ProposeTimeout(timeout);
   }
   leaving_ |= packet.has_leave();
-  finished_ |= packet.has_leave() && !packet.leave().keep_place();
+  finished_ |=
+      packet.has_leave() && !packet.leave().keep_place() && exit_error_.empty();
   return absl::OkStatus();
 }
 
@@ -143,22 +144,38 @@ void ShmRank::ReturnUnmapped() {
   });
 }
 
-absl::Status ShmRank::Join(const wire::v1::RankPacket::Join& join,
-                           const Fd& memory) {
-  MUSTER_ASSIGN_OR_RETURN(const Permissions permissions,
-                          authenticator_.Identify(join.token(), [&] {
-                            return PeerOf(socket_).uid;
-                          }));
-  MUSTER_RETURN_IF_ERROR(
-      permissions.Allows(RequiredAccess::kWrite, join.request().job()));
-  if (join.channel_version() != kChannelVersion) {
+absl::Status ShmRank::LetIn(const std::string& token, const std::string& job,
+                            uint32_t version) {
+  MUSTER_ASSIGN_OR_RETURN(
+      const Permissions permissions,
+      authenticator_.Identify(token, [&] { return PeerOf(socket_).uid; }));
+  MUSTER_RETURN_IF_ERROR(permissions.Allows(RequiredAccess::kWrite, job));
+  if (version != kChannelVersion) {
     return absl::FailedPreconditionError(absl::StrCat(
-        "the SDK speaks version ", join.channel_version(),
+        "the SDK speaks version ", version,
         " of the shared-memory protocol, but the worker speaks version ",
         kChannelVersion, "; use the same release of Muster for both"));
   }
-  MUSTER_ASSIGN_OR_RETURN(share_,
-                          join_handler_.quotas.Admit(join.request().job()));
+  MUSTER_ASSIGN_OR_RETURN(share_, join_handler_.quotas.Admit(job));
+  return absl::OkStatus();
+}
+
+absl::Status ShmRank::HandOver(const wire::v1::RankPacket::Watch& watch,
+                               const Fd& memory) {
+  MUSTER_RETURN_IF_ERROR(
+      LetIn(watch.token(), watch.job(), watch.channel_version()));
+  Fd socket(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!socket.valid()) return SystemError("cannot watch a rank");
+  MUSTER_RETURN_IF_ERROR(
+      watch_handler_(std::move(socket), watch, memory, std::move(share_)));
+  hung_up_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status ShmRank::Join(const wire::v1::RankPacket::Join& join,
+                           const Fd& memory) {
+  MUSTER_RETURN_IF_ERROR(
+      LetIn(join.token(), join.request().job(), join.channel_version()));
   MUSTER_ASSIGN_OR_RETURN(channel_, RankChannel::Open(memory, socket_));
   join_timer_.Cancel();
   request_ = join.request();
@@ -183,9 +200,13 @@ void ShmRank::ActOnPackets() {
         leaving_ ? v1::Fault::KIND_LEFT : v1::Fault::KIND_DEAD;
     leaving_ = false;
     TakeDescriptor().IgnoreError();
-    if (generation_ != nullptr)
+    if (generation_ != nullptr && !exit_error_.empty()) {
+      generation_->Depart(rank_, v1::Fault::KIND_DEAD, kRaised + exit_error_,
+                          /*is_failure=*/true);
+    } else if (generation_ != nullptr) {
       generation_->Depart(rank_, kind,
                           kind == v1::Fault::KIND_LEFT ? kLeft : kDied);
+    }
   }
   if (!hung_up_) return;
   watch_.reset();
@@ -242,7 +263,7 @@ void ShmRank::Succeed(const Submission& work, absl::Duration duration,
 
 void ShmRank::End(const v1::Fault& fault) {
   generation_ = nullptr;
-  DeliverNoStack("it has left the group");
+  stack_requests_.Fail("it has left the group");
   channel_->ReleaseBuffers();
   unmapped_.clear();
   for (const auto resource :
@@ -294,27 +315,8 @@ absl::StatusOr<bool> ShmRank::TakeDescriptor() {
   return true;
 }
 
-// Stacks.
-
 void ShmRank::RequestStack(StackCallback done) {
-  stack_callbacks_.push_back(std::move(done));
-  if (ProcessState() == kStopped) return DeliverNoStack("it is stopped");
-  wire::v1::WorkerPacket packet;
-  packet.mutable_stack_request();
-  stack_requested_ = stack_requested_ || SendPacket(socket_, packet);
-  stack_timer_.FireBy(Now() + kStackPatience);
-}
-
-void ShmRank::DeliverStack(const v1::ProcessStack& stack) {
-  stack_timer_.Cancel();
-  for (const StackCallback& done : std::exchange(stack_callbacks_, {}))
-    done(stack);
-}
-
-void ShmRank::DeliverNoStack(const char* because) {
-  v1::ProcessStack stack;
-  stack.set_missing_because(because);
-  DeliverStack(stack);
+  stack_requests_.Add(std::move(done), ProcessState() == kStopped);
 }
 
 }  // namespace muster

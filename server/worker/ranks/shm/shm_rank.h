@@ -15,6 +15,7 @@
 #include "server/worker/ranks/quotas.h"
 #include "server/worker/ranks/rank_connection.h"
 #include "server/worker/ranks/shm/rank_channel.h"
+#include "server/worker/ranks/shm/stack_requests.h"
 
 namespace muster {
 
@@ -25,11 +26,16 @@ namespace muster {
 // the RankChannel. Use this class only on the event loop.
 class ShmRank final : public RankConnection, private EventLoop::Poller {
  public:
+  // Takes over a connection whose rank only asks to be watched.
+  using WatchHandler = std::function<absl::Status(
+      Fd socket, const wire::v1::RankPacket::Watch&, const Fd& memory,
+      std::unique_ptr<Quotas::Share>)>;
+
   // `on_over` is posted to the loop when the connection has ended. It may
   // destroy this object.
   ShmRank(EventLoop& loop, const Authenticator& authenticator,
-          const JoinHandler& join_handler, Fd socket,
-          std::function<void()> on_over);
+          const JoinHandler& join_handler, WatchHandler watch_handler,
+          Fd socket, std::function<void()> on_over);
 
   void Admit(Generation& generation, int rank) override;
   void Refuse(const absl::Status& error) override;
@@ -54,6 +60,8 @@ class ShmRank final : public RankConnection, private EventLoop::Poller {
   bool TakePacket();
   absl::Status Handle(const wire::v1::RankPacket& packet, const Fd& attachment);
   absl::Status Join(const wire::v1::RankPacket::Join& join, const Fd& memory);
+  absl::Status HandOver(const wire::v1::RankPacket::Watch& watch,
+                        const Fd& memory);
   void Reject(const absl::Status& error);
   void ActOnPackets();
   void Expire(const wire::v1::RankPacket::Ping& ping);
@@ -61,12 +69,14 @@ class ShmRank final : public RankConnection, private EventLoop::Poller {
   void UnmapBuffer(uint64_t id);
   void ReturnUnmapped();
   void Withdraw();
-  void DeliverStack(const v1::ProcessStack& stack);
-  void DeliverNoStack(const char* because);
+  // Checks the first packet, and takes a share of the job's quota.
+  absl::Status LetIn(const std::string& token, const std::string& job,
+                     uint32_t version);
 
   EventLoop& loop_;
   const Authenticator& authenticator_;
   const JoinHandler& join_handler_;
+  const WatchHandler watch_handler_;
   const Fd socket_;
   const std::function<void()> on_over_;
   std::unique_ptr<RankChannel> channel_;
@@ -92,12 +102,9 @@ class ShmRank final : public RankConnection, private EventLoop::Poller {
   bool over_ = false;
   std::optional<EventLoop::Watch> watch_;
   EventLoop::Timer join_timer_;
-
-  // Only one request is sent at a time, so they do not pile up at a stopped
-  // rank.
-  bool stack_requested_ = false;
-  std::vector<StackCallback> stack_callbacks_;
-  EventLoop::Timer stack_timer_;
+  StackRequests stack_requests_;
+  // The exception because of which the rank is about to exit.
+  std::string exit_error_;
 };
 
 }  // namespace muster

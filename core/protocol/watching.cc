@@ -1,0 +1,65 @@
+#include "core/protocol/watching.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+
+namespace muster {
+
+std::string WatchedGenerationId(const std::string& top_id,
+                                const std::string& group) {
+  return group == kWatchedWorld ? top_id : absl::StrCat(top_id, " ", group);
+}
+
+void SetRanks(absl::Span<const int> ranks, v1::WatchedGroup& group) {
+  for (size_t first = 0, end = 0; first < ranks.size(); first = end) {
+    const int step =
+        first + 1 < ranks.size() ? ranks[first + 1] - ranks[first] : 0;
+    end = first + 1;
+    while (end < ranks.size() && ranks[end] - ranks[end - 1] == step) ++end;
+    for (const int number : {ranks[first], step, static_cast<int>(end - first)})
+      group.add_rank_runs(number);
+  }
+}
+
+absl::StatusOr<int> CheckGroup(const v1::WatchedGroup& group, int world_rank,
+                               int world_size) {
+  MUSTER_RETURN_IF_ERROR(CheckName("group", group.name()));
+  MUSTER_RETURN_IF_ERROR(CheckName("backend", group.backend()));
+  const auto in_world = [&](int64_t rank) {
+    return rank >= 0 && rank < world_size;
+  };
+  bool valid = group.rank_runs_size() % 3 == 0;
+  bool has_own_rank = false;
+  int64_t size = 0;
+  for (int i = 0; valid && i < group.rank_runs_size(); i += 3) {
+    const int64_t first = group.rank_runs(i);
+    const int64_t step = group.rank_runs(i + 1);
+    const int64_t count = group.rank_runs(i + 2);
+    if (group.rank() >= size && group.rank() < size + count)
+      has_own_rank = first + (group.rank() - size) * step == world_rank;
+    size += count;
+    valid = count > 0 && size <= world_size && in_world(first) &&
+            in_world(first + (count - 1) * step);
+  }
+  const bool has_valid_name =
+      group.name() == kWatchedWorld
+          ? size == world_size && group.rank() == world_rank
+          : group.name().starts_with(absl::StrCat(kWatchedWorld, "/"));
+  if (!valid || !has_own_rank || !has_valid_name)
+    return Invalid("the watched group ", Quoted(group.name()),
+                   " is not a group of a world of ", world_size,
+                   " ranks that contains rank ", world_rank);
+  return static_cast<int>(size);
+}
+
+std::vector<int> RanksOf(const v1::WatchedGroup& group) {
+  std::vector<int> ranks;
+  for (int i = 0; i < group.rank_runs_size(); i += 3) {
+    for (int member = 0; member < group.rank_runs(i + 2); ++member)
+      ranks.push_back(group.rank_runs(i) + member * group.rank_runs(i + 1));
+  }
+  return ranks;
+}
+
+}  // namespace muster

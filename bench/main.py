@@ -8,6 +8,7 @@ from pathlib import Path
 import between_workers
 import coordinator
 import cost
+import diagnosis
 import failover
 import growth
 import isolation
@@ -30,6 +31,7 @@ SUITES = {
     "recovery": recovery.run,
     "failover": failover.run,
     "ledger": ledger.run,
+    "diagnosis": diagnosis.run,
 }
 
 

@@ -28,3 +28,9 @@ cc_binary(
         "//rpc",
     ],
 )
+
+filegroup(
+    name = "faults",
+    srcs = glob(["fault_*.py"]),
+    visibility = ["//tests/python:__pkg__"],
+)

@@ -22,6 +22,12 @@ void AddRunCommand(Command muster) {
            "The job's name; by default a unique name is generated")
       .As("NAME")
       .OrEnv("MUSTER_JOB");
+  command
+      .Add("--coordinator", options->coordinator,
+           "A running coordinator, for a job that runs this command on several "
+           "hosts")
+      .As("HOST:PORT,...")
+      .OrEnv("MUSTER_COORDINATOR");
   command.Add("--keep-going", options->keep_going,
               "When a rank fails, let the others finish");
   command
@@ -37,14 +43,17 @@ void AddRunCommand(Command muster) {
       .Required();
   command.Footer(
       R"(Ranks attach to the worker in MUSTER_WORKER. If that is not set, this command starts
-a private coordinator and workers for the job, and also sets MUSTER_COORDINATOR.
+workers for the job, and also sets MUSTER_COORDINATOR. Without --coordinator, it starts
+a private coordinator too. With it, the workers use the token in MUSTER_WORKER_TOKEN, or
+else in MUSTER_TOKEN.
 
 Each rank gets the variables MUSTER_WORKER, MUSTER_JOB, RANK, WORLD_SIZE, LOCAL_RANK,
 LOCAL_WORLD_SIZE, MASTER_ADDR and MASTER_PORT. MUSTER_RESTARTS tells a rank how many
 times it has been restarted.
 
-Example:
-  muster run -n 4 --workers 2 -- ./train --epochs 3)");
+Examples:
+  muster run -n 4 --workers 2 -- ./train --epochs 3
+  muster run -n 8 --restarts 100 --job train-7 --coordinator node-a:7400 -- python elastic.py)");
   command.Run([options] { return Launch(*options); });
 }
 

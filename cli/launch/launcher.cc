@@ -1,5 +1,7 @@
 #include "cli/launch/launcher.h"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <poll.h>
@@ -14,6 +16,7 @@
 #include "absl/strings/ascii.h"
 #include "cli/launch/child.h"
 #include "cli/launch/server_log.h"
+#include "client/cpp/common/launcher_note.h"
 #include "client/cpp/common/private_servers.h"
 #include "core/base/clock.h"
 #include "core/base/process.h"
@@ -58,6 +61,10 @@ class Supervisor {
 
   // Starts the next rank.
   absl::Status Add(Environment variables) {
+    if (!notes_.valid()) return SystemError("cannot make a file in memory");
+    variables[LauncherNote::kVariable] =
+        absl::StrCat(ranks_.size() * sizeof(LauncherNote), ":/proc/", getpid(),
+                     "/fd/", notes_.get());
     ranks_.push_back({std::move(variables)});
     return Start(static_cast<int>(ranks_.size()) - 1);
   }
@@ -85,6 +92,26 @@ class Supervisor {
     int starts = 0;
   };
 
+  // Returns the note of a process that has exited, and clears it.
+  LauncherNote TakeNote(int rank) {
+    const auto offset = static_cast<off_t>(rank * sizeof(LauncherNote));
+    LauncherNote note;
+    const LauncherNote blank;
+    if (pread(notes_.get(), &note, sizeof(note), offset) > 0)
+      std::ignore = pwrite(notes_.get(), &blank, sizeof(blank), offset);
+    note.seat[sizeof(note.seat) - 1] = '\0';
+    return note;
+  }
+
+  // In an elastic group the coordinator assigns the ranks, so RANK is not one.
+  std::string NameOf(const std::vector<int>& ranks) const {
+    const std::string text = FormatRanks(ranks);
+    struct stat notes = {};
+    if (fstat(notes_.get(), &notes) != 0 || notes.st_size == 0) return text;
+    return absl::StrCat(ranks.size() == 1 ? "the process" : "the processes",
+                        " with RANK=", text.substr(text.find(' ') + 1));
+  }
+
   void OnSignal(int signal) {
     // The process that reads the output may have exited, as `tee` does after
     // Ctrl-C. SIGPIPE is ignored so that the ranks still get time to stop.
@@ -111,7 +138,7 @@ class Supervisor {
   // Returns whether the rank was restarted.
   bool Restart(int rank) {
     if (restarts_ == options_.restarts) return false;
-    std::cerr << absl::StrCat("muster: restarting rank ", rank, " (",
+    std::cerr << absl::StrCat("muster: restarting ", NameOf({rank}), " (",
                               ++restarts_, " of ", options_.restarts, ")\n");
     const absl::Status status = Start(rank);
     if (!status.ok())
@@ -129,7 +156,7 @@ class Supervisor {
     for (const auto& [process, rank] : running_) ranks.push_back(rank);
     std::sort(ranks.begin(), ranks.end());
     std::cerr << absl::StrCat("muster: ", stopping_ ? "killing " : "stopping ",
-                              FormatRanks(ranks), "\n");
+                              NameOf(ranks), "\n");
     SignalAll(stopping_ ? SIGKILL : signal);
     SignalAll(SIGCONT);
     stopping_ = true;
@@ -150,16 +177,19 @@ class Supervisor {
       waitpid(process, nullptr, 0);
       running_.erase(process);
       if (!failed || stopping_) continue;
+      const LauncherNote note = TakeNote(rank);
       std::cerr << absl::StrCat(
-          "muster: rank ", rank, " (pid ", process, ") ",
+          "muster: ", NameOf({rank}), " (pid ", process,
+          note.seat[0] == '\0' ? "" : ", last ", Printable(note.seat), ") ",
           exited ? absl::StrCat("exited with code ", end.si_status)
                  : absl::StrCat("was ended by signal ", end.si_status, " (",
                                 strsignal(end.si_status), ")"),
           "\n");
+      if (note.is_final != 0) restarts_ = options_.restarts;
       if (Restart(rank)) continue;
       if (exit_code_ == 0)
         exit_code_ = exited ? end.si_status : 128 + end.si_status;
-      if (!options_.keep_going)
+      if (!options_.keep_going || note.is_final != 0)
         deadline_ = std::min(deadline_, Now() + kReportTime);
     }
   }
@@ -167,6 +197,7 @@ class Supervisor {
   const LaunchOptions& options_;
   std::vector<Rank> ranks_;
   int restarts_ = 0;
+  const Fd notes_{memfd_create(LauncherNote::kFileName, MFD_CLOEXEC)};
   sigset_t signals_;
   Fd received_;
   std::map<pid_t, int> running_;
@@ -201,6 +232,44 @@ absl::StatusOr<std::unique_ptr<PrivateServers>> StartPrivateServers(
   return servers;
 }
 
+// Starts workers for a coordinator that is already running, and adds the
+// variables that ranks need to `variables`.
+absl::StatusOr<std::unique_ptr<PrivateServers>> StartOwnWorkers(
+    const LaunchOptions& options, Environment& variables) {
+  if (!options.http.empty())
+    return Invalid("--http is for a private coordinator, but the coordinator ",
+                   Quoted(options.coordinator),
+                   " is given; pass --http to that coordinator instead");
+  const std::string own_token = GetEnv("MUSTER_WORKER_TOKEN");
+  const std::string token(absl::StripAsciiWhitespace(
+      own_token.empty() ? GetEnv("MUSTER_TOKEN") : own_token));
+  MUSTER_ASSIGN_OR_RETURN(const std::vector<HostPort> addresses,
+                          HostPort::ParseList(options.coordinator));
+  if (const auto resolved = Address::Resolve(addresses.front());
+      token.empty() && !(resolved.ok() && resolved->front().IsLoopback()))
+    return Invalid(
+        "the coordinator ", Quoted(options.coordinator),
+        " is on another host, so the worker that this command starts must "
+        "accept "
+        "other hosts, and needs the cluster's token; set MUSTER_TOKEN");
+  variables["MUSTER_COORDINATOR"] = options.coordinator;
+  if (options.job.empty())
+    std::cerr << absl::StrCat(
+        "muster: this job has no name, so it is called ",
+        variables["MUSTER_JOB"],
+        "; to add another host to it, pass that name as --job there\n");
+  return PrivateServers::Start(
+      {.job = variables["MUSTER_JOB"],
+       .key = RandomId(),
+       .program = OwnPath(),
+       .workers = options.workers,
+       .worker_name =
+           absl::StrCat(HostName(), "-run-", RandomId().substr(0, 6)),
+       .coordinator = options.coordinator,
+       .token = token,
+       .other_hosts = !token.empty()});
+}
+
 }  // namespace
 
 absl::StatusOr<int> Launch(const LaunchOptions& options) {
@@ -212,12 +281,18 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
        options.job.empty() ? "run-" + RandomId().substr(0, 10) : options.job},
       {"WORLD_SIZE", absl::StrCat(options.ranks)},
       {"MASTER_ADDR", "127.0.0.1"}};
+  // The workers' token grants access to all jobs, so ranks must not inherit it.
+  if (!GetEnv("MUSTER_WORKER_TOKEN").empty())
+    variables["MUSTER_WORKER_TOKEN"] = "";
   MUSTER_RETURN_IF_ERROR(CheckName("job", variables["MUSTER_JOB"]));
 
   std::unique_ptr<PrivateServers> servers;
   Supervisor supervisor(options);
   if (GetEnv("MUSTER_WORKER").empty()) {
-    MUSTER_ASSIGN_OR_RETURN(servers, StartPrivateServers(options, variables));
+    MUSTER_ASSIGN_OR_RETURN(servers,
+                            options.coordinator.empty()
+                                ? StartPrivateServers(options, variables)
+                                : StartOwnWorkers(options, variables));
   } else if (!options.http.empty()) {
     return Invalid(
         "--http is for a private coordinator, but MUSTER_WORKER is set; pass "

@@ -16,6 +16,8 @@ struct LaunchOptions {
   int workers = 1;
   // The job's name. If it is empty, a unique name is generated.
   std::string job;
+  // The addresses of a running coordinator, or empty for a private one.
+  std::string coordinator;
   bool keep_going = false;
   // How many times failed ranks are restarted, in total for the job.
   int restarts = 0;
@@ -24,7 +26,8 @@ struct LaunchOptions {
 };
 
 // Runs a job by starting the command once for each rank. The ranks use the
-// worker in MUSTER_WORKER, or private servers if that is not set.
+// worker in MUSTER_WORKER. If that is not set, this starts workers, and also a
+// coordinator unless one is given.
 //
 // Returns 0 if all ranks succeed, and otherwise the exit code of the first rank
 // that failed. If a signal killed that rank or stopped this process, it returns

@@ -272,6 +272,10 @@ const char* muster_group_name(const muster_group* group) {
   return group->group.name().c_str();
 }
 
+const char* muster_group_coordinator(const muster_group* group) {
+  return group->group.coordinator().c_str();
+}
+
 const char* muster_group_job(const muster_group* group) {
   return group->group.job().c_str();
 }

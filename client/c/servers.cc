@@ -1,8 +1,9 @@
-// Private servers.
+// Private servers, and the launcher.
 
 #include <memory>
 
 #include "client/c/boundary.h"
+#include "client/cpp/common/launcher_note.h"
 #include "client/cpp/common/launchers.h"
 #include "client/cpp/common/private_servers.h"
 #include "muster/muster.h"
@@ -52,3 +53,5 @@ void muster_servers_free(muster_servers* servers) { delete servers; }
 void muster_set_program_id(const char* id) {
   muster::SetProgramId(muster::Text(id));
 }
+
+void muster_forbid_restart() { muster::TellLauncherNotToRestart(); }

@@ -45,6 +45,8 @@ void muster_watch_end(int64_t id, int64_t failed, int64_t source_rank) {
   Watch::OfThisProcess().End(id, failed != 0, static_cast<int>(source_rank));
 }
 
+void muster_watch_withdraw(int64_t id) { Watch::OfThisProcess().Withdraw(id); }
+
 void muster_watch_exit(int64_t status, const char* error,
                        int64_t from_backend) {
   Watch::OfThisProcess().Exit(static_cast<int>(status), muster::Text(error),

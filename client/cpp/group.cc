@@ -160,6 +160,9 @@ void Group::MarkRestored() const { membership_->MarkRestored(); }
 const std::string& Group::job() const {
   return membership_->join_state().request.job();
 }
+const std::string& Group::coordinator() const {
+  return membership_->seat().coordinator();
+}
 const std::string& Group::name() const {
   return membership_->join_state().request.group();
 }

@@ -75,6 +75,8 @@ class Group {
  public:
   const std::string& job() const;
   const std::string& name() const;
+  // The coordinator's addresses as the worker knows them, as "HOST:PORT,...".
+  const std::string& coordinator() const;
   int rank() const;
   int size() const;
   int64_t generation() const;

@@ -181,6 +181,8 @@ int64_t muster_group_size(const muster_group* group);
 int64_t muster_group_generation(const muster_group* group);
 const char* muster_group_name(const muster_group* group);
 const char* muster_group_job(const muster_group* group);
+// Since version 4. The coordinator's addresses as the worker knows them.
+const char* muster_group_coordinator(const muster_group* group);
 int64_t muster_group_timeout(const muster_group* group);
 muster_error* muster_group_set_timeout(const muster_group* group,
                                        int64_t timeout);
@@ -473,6 +475,10 @@ void muster_servers_free(muster_servers* servers);
 // in another way, its binding must set the same id in all of them.
 void muster_set_program_id(const char* id);
 
+// Since version 4. If `muster run` has started this process and the process
+// fails, it is not restarted, and the launcher stops its other processes.
+void muster_forbid_restart(void);
+
 // Python's stacks, since version 4. The Python package calls these, so that
 // `muster why` and `muster stacks` can show where a rank is. The caller must
 // not hold the GIL.
@@ -569,6 +575,9 @@ void muster_watch_end_wait(void);
 // Records that a call has ended. `source_rank` is the sender for a receive from
 // any rank, and otherwise -1. Only the first call with an id has an effect.
 void muster_watch_end(int64_t id, int64_t failed, int64_t source_rank);
+// Takes back a call that the backend has refused at once, so that it takes no
+// place in the order of its group.
+void muster_watch_withdraw(int64_t id);
 // Records that the process exits. This is needed only after an exception, which
 // `error` describes, and before _exit(). `from_backend` is nonzero if the
 // backend has raised the exception. If the process ends on a failure and this

@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "client/cpp/common/launcher_note.h"
 #include "core/base/text.h"
 
 namespace muster {
@@ -52,6 +53,11 @@ absl::Status CheckNotJoined(const JoinState& join_state) {
 }
 
 void NoteJoined(Membership& membership) {
+  if (const v1::Seat& seat = membership.seat(); seat.has_elasticity())
+    TellLauncherSeat(
+        absl::StrCat("rank ", seat.rank(), " of group ",
+                     Quoted(membership.join_state().request.group()),
+                     " in generation ", seat.generation()));
   JoinedGroups& groups = OwnGroups();
   absl::MutexLock lock(&groups.mutex);
   if (groups.members.size() >= groups.sweep_at) {

@@ -136,6 +136,22 @@ void CallLogWriter::End(uint64_t id, bool failed, int source_rank) {
                   std::memory_order_release);
 }
 
+void CallLogWriter::Withdraw(uint64_t id) {
+  CallLog::Slot* slot = PendingSlot(id);
+  if (slot == nullptr || slot->call.group >= transfers_.size()) return;
+  LoggedCall& call = slot->call;
+  // Another thread may have made a later call already.
+  if (int64_t next = call.sequence_number + 1; call.is_collective())
+    log().groups[call.group].submitted.compare_exchange_strong(
+        next, call.sequence_number);
+  if (call.is_transfer() && call.peer >= 0)
+    --transfers_[call.group].started[TransferKey(call.peer, call.tag,
+                                                 call.op == LoggedCall::kSend)];
+  // A wait in the store that has ended leaves no trace.
+  call.op = LoggedCall::kStoreWait;
+  End(id, /*failed=*/false, /*source_rank=*/-1);
+}
+
 void CallLogWriter::NoteExit(v1::WatchedStatus::Exit::Kind kind,
                              absl::string_view error) {
   if (log().exit_time != 0) return;

@@ -30,6 +30,7 @@ class CallLogWriter {
   uint64_t Begin(const muster_watched_call& call, uint32_t group);
   void NoteWait(uint64_t id);
   void End(uint64_t id, bool failed, int source_rank);
+  void Withdraw(uint64_t id);
   // Only the first exit counts.
   void NoteExit(v1::WatchedStatus::Exit::Kind kind, absl::string_view error);
 

@@ -64,7 +64,7 @@ absl::Status Watch::Start(int64_t rank, int64_t size, bool ends_on_failure) {
   writer_ = std::move(writer);
   world_ = world_ % 0x7fff + 1;
   hello_.set_channel_version(kChannelVersion);
-  hello_.set_member_id(RandomId());
+  hello_.set_member_id(MakeWatchedMemberId(GetEnv("MASTER_PORT"), RandomId()));
   hello_.set_rank(static_cast<int>(rank));
   hello_.set_size(static_cast<int>(size));
   hello_.mutable_process()->set_host(HostName());
@@ -139,6 +139,11 @@ void Watch::End(int64_t id, bool failed, int source_rank) {
   const std::scoped_lock lock(mutex_);
   if (const std::optional<uint64_t> own = Untag(id))
     writer_->End(*own, failed, source_rank);
+}
+
+void Watch::Withdraw(int64_t id) {
+  const std::scoped_lock lock(mutex_);
+  if (const std::optional<uint64_t> own = Untag(id)) writer_->Withdraw(*own);
 }
 
 void Watch::Exit(int status, const std::string& error, bool from_backend) {

@@ -30,6 +30,7 @@ class Watch {
   void BeginWait(int64_t id, bool blocks);
   void EndWait();
   void End(int64_t id, bool failed, int source_rank);
+  void Withdraw(int64_t id);
   void Exit(int status, const std::string& error, bool from_backend);
 
  private:

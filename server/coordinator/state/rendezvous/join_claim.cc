@@ -6,13 +6,10 @@
 #include "core/work/fault.h"
 
 namespace muster {
-namespace {
 
-absl::Status CheckElasticity(const v1::JoinGroupRequest& request) {
-  const v1::Elasticity& sizes = request.elasticity();
-  if (request.has_parent()) return Invalid("a subgroup cannot be elastic");
-  if (request.size() != 0)
-    return Invalid("size is ", request.size(),
+absl::Status CheckElasticity(const v1::Elasticity& sizes, int size) {
+  if (size != 0)
+    return Invalid("size is ", size,
                    ", but an elastic group has only min_size and max_size");
   MUSTER_RETURN_IF_ERROR(CheckSize("min_size", sizes.min_size()));
   MUSTER_RETURN_IF_ERROR(CheckSize("max_size", sizes.max_size()));
@@ -25,8 +22,6 @@ absl::Status CheckElasticity(const v1::JoinGroupRequest& request) {
                    "; it must be from zero to a year");
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status CheckOptions(const v1::GroupOptions& options) {
   if (!options.backend().empty() && options.backend() != kBackend) {
@@ -56,7 +51,10 @@ absl::Status CheckClaim(const v1::JoinGroupRequest& request) {
     return Invalid("rank is ", request.rank(), "; it must not be negative");
   if (request.lineage().generation() < 0)
     return Invalid("lineage.generation is negative");
-  return request.has_elasticity() ? CheckElasticity(request) : absl::OkStatus();
+  if (!request.has_elasticity()) return absl::OkStatus();
+  return request.has_parent()
+             ? Invalid("a subgroup cannot be elastic")
+             : CheckElasticity(request.elasticity(), request.size());
 }
 
 void Refuse(const JoinClaim& claim, const absl::Status& error,

@@ -28,6 +28,7 @@ struct JoinClaim {
 // Validates the parts of a request that do not depend on the group's state.
 absl::Status CheckClaim(const v1::JoinGroupRequest& request);
 absl::Status CheckOptions(const v1::GroupOptions& options);
+absl::Status CheckElasticity(const v1::Elasticity& sizes, int size);
 absl::Status CheckSize(const char* field, int size);
 
 inline constexpr char kBackend[] = "gloo";

@@ -6,6 +6,7 @@
 
 #include "core/base/proto_time.h"
 #include "core/base/status.h"
+#include "core/ops/operator.h"
 #include "core/work/fault.h"
 #include "server/coordinator/state/rendezvous/subgroups.h"
 
@@ -118,6 +119,14 @@ void JoinQueue::Add(JoinClaim claim, Step& step) {
         PreviousMember(claim) == nullptr)
       return absl::OutOfRangeError(NameOf(group()) +
                                    " has finished without this process");
+    if (group().declared() && group().has_elasticity()) {
+      const v1::Elasticity& sizes = request.elasticity();
+      const bool is_open =
+          sizes.min_size() == 1 && sizes.max_size() == kMaxGroupSize;
+      if (is_open || SizeOf(request) == SizeOf(group()))
+        *request.mutable_elasticity() = group().elasticity();
+      return CheckAgreement(claim);
+    }
     if (request.has_elasticity()) return CheckAgreement(claim);
     if (request.size() == 0 && group().declared())
       request.set_size(group().size());

@@ -33,7 +33,10 @@ absl::StatusOr<v1::CreateGroupResponse> RendezvousMachine::CreateGroup(
         const absl::Status found = groups_.Find(request).status();
         if (absl::IsInvalidArgument(found)) return found;
         MUSTER_RETURN_IF_ERROR(CheckOptions(request.options()));
-        MUSTER_RETURN_IF_ERROR(CheckSize("size", request.size()));
+        MUSTER_RETURN_IF_ERROR(
+            request.has_elasticity()
+                ? CheckElasticity(request.elasticity(), request.size())
+                : CheckSize("size", request.size()));
         if (found.ok()) {
           return absl::AlreadyExistsError(
               absl::StrCat("job ", Quoted(request.job()), " has a group ",
@@ -41,6 +44,8 @@ absl::StatusOr<v1::CreateGroupResponse> RendezvousMachine::CreateGroup(
         }
         v1::Group record = NewGroup(request);
         record.set_declared(true);
+        if (request.has_elasticity())
+          *record.mutable_elasticity() = request.elasticity();
         if (request.options().has_timeout())
           *record.mutable_options()->mutable_timeout() =
               request.options().timeout();

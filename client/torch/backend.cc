@@ -73,6 +73,9 @@ Backend::Backend(std::shared_ptr<Group> group, bool replaces_gloo)
 c10::intrusive_ptr<Work> Backend::Start(Call call, OpType type,
                                         const char* title,
                                         std::chrono::milliseconds timeout) {
+  TORCH_CHECK(is_configured_,
+              "this group was made with enable_reconfigure=True, so call "
+              "reconfigure before its first collective");
   call.Check(size_);
   call.site = FindCallSite();
   // Work::Await() times transfers.
@@ -112,6 +115,11 @@ void Backend::abort() {
 }
 
 void Backend::shutdown() {
+  // Programs destroy the world in a `finally` block, on their way out.
+  if (const std::string error =
+          Group::World() == group_ ? DescribeActiveException() : "";
+      !error.empty())
+    muster_group_note_exit_error(group_->handle(), error.c_str());
   waitForPendingWorks();
   group_->MarkDestroyed();
   // Gloo works for as long as it is referred to, and programs rely on that: DDP

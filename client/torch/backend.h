@@ -44,6 +44,8 @@ class Backend final : public c10d::Backend {
   static void NameNextAllReduce(std::string name);
 
   Group& group() const { return *group_; }
+  // Refuses all calls until reconfigure(), and reports this rank and size.
+  void AwaitConfiguration(int rank, int size);
 
   // NOLINTNEXTLINE(readability-const-return-type): as torch declares it.
   const std::string getBackendName() const override { return "muster"; }
@@ -64,6 +66,19 @@ class Backend final : public c10d::Backend {
       const c10::intrusive_ptr<c10d::Store>& store,
       const std::vector<int>& ranks,
       const c10::intrusive_ptr<Options>& options) override;
+#endif
+
+  // These are in membership_changes.cc. They work after ranks have died.
+#if MUSTER_TORCH_VERSION >= 210
+  bool supportsShrinking() const override { return true; }
+  c10::intrusive_ptr<c10d::Backend> shrink(
+      const std::vector<int64_t>& excluded, int flags,
+      const c10::intrusive_ptr<Options>& options) override;
+#endif
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override { return true; }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override;
+  WorkPtr reconfigure(const c10d::ReconfigureOptions& options) override;
 #endif
 
   WorkPtr allreduce(Tensors& tensors,
@@ -128,7 +143,10 @@ class Backend final : public c10d::Backend {
   // without a check, and reads `options_->threads`. These pointers are where
   // that class has its first members, so that the logger finds Gloo's default.
   std::array<const int*, 16> gloo_members_;
-  const std::shared_ptr<Group> group_;
+  // torch allows no other call while reconfigure() replaces this.
+  std::shared_ptr<Group> group_;
+  bool is_configured_ = true;
+  mutable std::string reconfigure_handle_;
   const bool replaces_gloo_;
   std::atomic<uint64_t> collectives_ = 0;
 };

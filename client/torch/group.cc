@@ -13,6 +13,7 @@ namespace {
 struct GroupRegistry {
   std::mutex mutex;
   std::vector<std::weak_ptr<Group>> groups;
+  std::weak_ptr<Group> world;
 };
 
 GroupRegistry& AllGroups() {
@@ -55,6 +56,18 @@ std::shared_ptr<Group> JoinInterruptibly(muster_join_options options,
   return group;
 }
 
+// Returns null if the job has no private servers. Otherwise someone else must
+// hold them now, so that this finds them running.
+muster_servers* HoldServers(const Group::JoinOptions& options) {
+  if (options.servers_key.empty()) return nullptr;
+  const muster_servers_options running = {.struct_size = sizeof(running),
+                                          .job = options.job.c_str(),
+                                          .key = options.servers_key.c_str()};
+  muster_servers* servers = nullptr;
+  Check(muster_servers_start(&running, &servers));
+  return servers;
+}
+
 }  // namespace
 
 std::chrono::nanoseconds ClampTimeout(std::chrono::milliseconds timeout) {
@@ -70,27 +83,49 @@ std::shared_ptr<Group> Group::Join(const JoinOptions& options) {
                          .worker = options.worker.c_str(),
                          .token = options.token.c_str()},
                         options.timeout, muster_join);
-  if (!options.servers_key.empty()) {
-    // The caller holds the servers for now, so this finds them running.
-    const muster_servers_options running = {.struct_size = sizeof(running),
-                                            .job = options.job.c_str(),
-                                            .key = options.servers_key.c_str()};
-    muster_servers* servers = nullptr;
-    Check(muster_servers_start(&running, &servers));
-    group->servers_ = servers;
-  }
+  group->options_ = options;
+  group->servers_ = HoldServers(options);
   return group;
 }
 
 std::shared_ptr<Group> Group::Subgroup(
     const std::vector<int64_t>& ranks,
     std::chrono::milliseconds timeout) const {
-  return JoinInterruptibly(
+  std::shared_ptr<Group> subgroup = JoinInterruptibly(
       {.rank = -1, .size = -1}, timeout,
       [&](const muster_join_options* options, muster_group** group) {
         return muster_subgroup(handle_, ranks.data(), std::ssize(ranks),
                                options, group);
       });
+  subgroup->options_ = options_;
+  return subgroup;
+}
+
+std::shared_ptr<Group> Group::Replace(const std::string& purpose, int64_t rank,
+                                      int64_t size,
+                                      std::chrono::milliseconds timeout) {
+  JoinOptions options = options_;
+  options.name = purpose;
+  options.rank = rank;
+  options.size = size;
+  options.timeout = timeout;
+  // If the new group does not form, this one keeps the servers for another try.
+  if (servers_ == nullptr) servers_ = HoldServers(options_);
+  has_ended_ = true;
+  muster_group_leave(handle_);
+  std::shared_ptr<Group> next = Join(options);
+  if (World().get() == this) next->BecomeWorld();
+  return next;
+}
+
+std::shared_ptr<Group> Group::World() {
+  const std::scoped_lock lock(AllGroups().mutex);
+  return AllGroups().world.lock();
+}
+
+void Group::BecomeWorld() {
+  const std::scoped_lock lock(AllGroups().mutex);
+  AllGroups().world = weak_from_this();
 }
 
 void Group::LeaveAll(const std::string& exit_error) {

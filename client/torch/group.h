@@ -24,7 +24,7 @@ inline constexpr std::chrono::milliseconds kLongestTimeout =
 std::chrono::nanoseconds ClampTimeout(std::chrono::milliseconds timeout);
 
 // This process's rank in one Muster group. Thread-safe.
-class Group {
+class Group : public std::enable_shared_from_this<Group> {
  public:
   struct JoinOptions {
     std::string name;
@@ -43,6 +43,19 @@ class Group {
   static std::shared_ptr<Group> Join(const JoinOptions& options);
   std::shared_ptr<Group> Subgroup(const std::vector<int64_t>& ranks,
                                   std::chrono::milliseconds timeout) const;
+
+  // Joins a new top group on the same servers, which replaces this one: this
+  // rank leaves this group first. If this group was the world, the new one is.
+  // Unlike a subgroup, it can form when ranks of this group have died.
+  // `purpose` must be the same on all its ranks, and must differ from that of
+  // other groups.
+  std::shared_ptr<Group> Replace(const std::string& purpose, int64_t rank,
+                                 int64_t size,
+                                 std::chrono::milliseconds timeout);
+
+  // The group with all ranks of torch's default group, or null.
+  static std::shared_ptr<Group> World();
+  void BecomeWorld();
 
   // Leaves all groups of the process. `exit_error` is empty, or the exception
   // because of which the process exits.
@@ -76,6 +89,8 @@ class Group {
 
  private:
   muster_group* const handle_;
+  // How its top group was joined.
+  JoinOptions options_;
   std::atomic<muster_servers*> servers_ = nullptr;
   std::atomic<int64_t> own_timeout_ = 0;
   std::atomic<bool> has_ended_ = false;

@@ -6,7 +6,6 @@
 
 #include <torch/library.h>
 
-#include <mutex>
 #include <utility>
 
 #include "client/torch/call_order.h"
@@ -18,15 +17,6 @@ namespace muster::adapter {
 namespace {
 
 using ProcessGroupPtr = c10::intrusive_ptr<c10d::ProcessGroup>;
-
-// The Muster group with all ranks of torch's default group.
-std::mutex world_mutex;
-std::weak_ptr<Group> world_group;
-
-std::shared_ptr<Group> World() {
-  const std::scoped_lock lock(world_mutex);
-  return world_group.lock();
-}
 
 void Hold(const ProcessGroupPtr& holder, std::shared_ptr<Group> group,
           bool replaces_gloo) {
@@ -41,21 +31,36 @@ void Join(const ProcessGroupPtr& holder, const std::string& name,
           const std::string& token, const std::string& servers_key,
           int64_t timeout_ms, bool replaces_gloo) {
   const bool is_world = name == "default";
-  if (const std::shared_ptr<Group> old = is_world ? World() : nullptr)
+  if (const std::shared_ptr<Group> old = is_world ? Group::World() : nullptr)
     old->Leave();
   const std::shared_ptr<Group> group =
       Group::Join({name, holder->getRank(), holder->getSize(), job, worker,
                    token, servers_key, std::chrono::milliseconds(timeout_ms)});
   Hold(holder, group, replaces_gloo);
-  const std::scoped_lock lock(world_mutex);
-  if (is_world) world_group = group;
+  if (is_world) group->BecomeWorld();
+}
+
+// For a group that gets its ranks only from reconfigure(). It joins a group of
+// its own for now, which needs no other rank and finds the servers.
+void JoinUnconfigured(const ProcessGroupPtr& holder, const std::string& name,
+                      bool is_world, int64_t timeout_ms) {
+  const std::shared_ptr<Group> group =
+      Group::Join({.name = name,
+                   .rank = 0,
+                   .size = 1,
+                   .timeout = std::chrono::milliseconds(timeout_ms)});
+  const int rank = holder->getRank();
+  const int size = holder->getSize();
+  Hold(holder, group, /*replaces_gloo=*/false);
+  MusterBackendOf(*holder)->AwaitConfiguration(rank, size);
+  if (is_world) group->BecomeWorld();
 }
 
 // Returns false if Muster has no world.
 bool JoinSubgroup(const ProcessGroupPtr& holder,
                   const std::vector<int64_t>& ranks, int64_t timeout_ms,
                   bool replaces_gloo) {
-  const std::shared_ptr<Group> world = World();
+  const std::shared_ptr<Group> world = Group::World();
   if (world == nullptr || world->destroyed()) return false;
   Hold(holder, world->Subgroup(ranks, std::chrono::milliseconds(timeout_ms)),
        replaces_gloo);
@@ -84,6 +89,7 @@ void PrepareForExit(const std::string& exit_error) {
 
 TORCH_LIBRARY(muster, library) {
   library.def("join", Join);
+  library.def("join_unconfigured", JoinUnconfigured);
   library.def("join_subgroup", JoinSubgroup);
   library.def("replace_gloo",
               [](const ProcessGroupPtr& group, const ProcessGroupPtr& holder) {
@@ -107,6 +113,7 @@ TORCH_LIBRARY(muster, library) {
   library.def("prepare_for_exit", PrepareForExit);
   // Python implements these.
   library.def("run_signal_handlers() -> ()");
+  library.def("describe_active_exception() -> str");
   library.def("raise_error(str message, int[] at_fault) -> ()");
 }
 

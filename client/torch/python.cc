@@ -121,11 +121,12 @@ std::atomic<bool> python_exits = false;
 
 // muster/torch/_operators.py implements these operators. torch turns a Python
 // exception of theirs into a C++ one, and back again when it reaches Python.
-void CallPython(const char* name, c10::Stack arguments) {
-  if (python_exits) return;
+c10::Stack CallPython(const char* name, c10::Stack arguments) {
+  if (python_exits) return {};
   // Redispatching hides the call from tracers and dispatch modes.
   c10::Dispatcher::singleton().findSchemaOrThrow(name, "").redispatchBoxed(
       c10::DispatchKeySet(c10::DispatchKey::CPU), &arguments);
+  return arguments;
 }
 
 }  // namespace
@@ -165,6 +166,12 @@ void RaiseInPython(const std::string& message,
                    const std::vector<int64_t>& at_fault) {
   if (Python().thread_state() != nullptr)
     CallPython("muster::raise_error", {message, at_fault});
+}
+
+std::string DescribeActiveException() {
+  if (Python().thread_state() == nullptr) return "";
+  const c10::Stack result = CallPython("muster::describe_active_exception", {});
+  return result.empty() ? "" : result[0].toStringRef();
 }
 
 void StopCallingPython() { python_exits = true; }

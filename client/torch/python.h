@@ -33,7 +33,11 @@ void CheckSignals();
 void RaiseInPython(const std::string& message,
                    const std::vector<int64_t>& at_fault);
 
-// Python is about to shut down, so the two functions above must do nothing.
+// Describes the exception for which this thread is in an `except` or `finally`
+// block. Empty if there is none.
+std::string DescribeActiveException();
+
+// Python is about to shut down, so the three functions above must do nothing.
 void StopCallingPython();
 
 // Releases the GIL while it exists, if this thread holds it.

@@ -169,7 +169,8 @@ class LiveJobRules {
     verdict_.set_verdict(Why::BROKEN);
     verdict_.set_summary(absl::StrCat(
         longest.kind == Wait::kTransfer ? "both" : "all",
-        " ranks have arrived at ", call.substr(0, call.find('(')), " in group ",
+        " ranks have arrived at ", call.substr(0, call.find('(')), " #",
+        longest.work->sequence_number(), " in group ",
         Quoted(longest.group->name()),
         ", but it does not finish, so the fault is in the network",
         at_fault_.empty() ? " or a device"

@@ -72,10 +72,13 @@ const Why* StallMemory::FindStallBefore(const Why& verdict,
   // join. So a job that ended without a failure can only have been stuck at a
   // join.
   const bool explains =
-      healthy
-          ? stall.waits().empty() ? stall.at_fault().empty()
-                                  : stall.waits(0).call() == "join"
-          : stall.verdict() == Why::DEADLOCK || !BlamesAllThat(stall, verdict);
+      healthy ? stall.waits().empty() ? stall.at_fault().empty()
+                                      : stall.waits(0).call() == "join"
+              : stall.verdict() == Why::DEADLOCK ||
+                    stall.verdict() == Why::BROKEN ||
+                    !BlamesAllThat(stall, verdict) ||
+                    (verdict.certain() &&
+                     stall.at_fault_size() > verdict.at_fault_size());
   if (!explains || verdict.verdict() == Why::MISMATCH ||
       verdict.verdict() == Why::DEADLOCK ||
       verdict.verdict() == Why::BAD_NUMBERS)

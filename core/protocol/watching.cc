@@ -1,5 +1,6 @@
 #include "core/protocol/watching.h"
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
@@ -9,6 +10,21 @@ namespace muster {
 std::string WatchedGenerationId(const std::string& top_id,
                                 const std::string& group) {
   return group == kWatchedWorld ? top_id : absl::StrCat(top_id, " ", group);
+}
+
+std::string MakeWatchedMemberId(const std::string& port,
+                                const std::string& random_id) {
+  int number = 0;
+  return absl::SimpleAtoi(port, &number) ? absl::StrCat(number, "/", random_id)
+                                         : random_id;
+}
+
+bool MayBeInSameJob(absl::string_view member_id, absl::string_view other_id) {
+  const size_t end = member_id.find('/');
+  const size_t other_end = other_id.find('/');
+  return end == absl::string_view::npos ||
+         other_end == absl::string_view::npos ||
+         member_id.substr(0, end) == other_id.substr(0, other_end);
 }
 
 void SetRanks(absl::Span<const int> ranks, v1::WatchedGroup& group) {

@@ -24,6 +24,12 @@ inline constexpr char kExited[] = "exited";
 std::string WatchedGenerationId(const std::string& top_id,
                                 const std::string& group);
 
+// Two jobs may be given the same name by mistake. So a member's id starts with
+// the port of its job's store, which is likely to differ, if that is known.
+std::string MakeWatchedMemberId(const std::string& port,
+                                const std::string& random_id);
+bool MayBeInSameJob(absl::string_view member_id, absl::string_view other_id);
+
 // Sets `rank_runs`. A group of a mesh has evenly spaced ranks, so it is one
 // run.
 void SetRanks(absl::Span<const int> ranks, v1::WatchedGroup& group);

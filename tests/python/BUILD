@@ -5,6 +5,19 @@ TORCH_SUITE = glob(["torch_baseline_*.txt"]) + [
     "torch_suite.py",
 ]
 
+WATCHED_JOB = [
+    "servers.py",
+    "watched_job.py",
+]
+
+# A backend that queues its calls on a device, as NCCL does.
+cc_binary(
+    name = "libqueued_backend.so",
+    srcs = ["queued_backend.cc"],
+    linkshared = True,
+    deps = ["@libtorch-%s//:libtorch" % NEWEST],
+)
+
 MORE_DATA = {
     "durability_test.py": [
         "samples/sqlite_version2.db",
@@ -42,6 +55,10 @@ MORE_DATA = {
     "frameworks_test.py": glob(["frameworks/*.py"]) + ["//docs:frameworks.md"],
     "torch_baseline_test.py": TORCH_SUITE,
     "torch_suite_test.py": TORCH_SUITE,
+    "verdicts_test.py": WATCHED_JOB,
+    "watch_device_test.py": WATCHED_JOB + [":libqueued_backend.so"],
+    "watch_launch_test.py": WATCHED_JOB,
+    "watch_test.py": WATCHED_JOB,
     "tutorial_test.py": ["//docs:tutorial.md"],
     "wheel_test.py": ["@oldest-system//:libraries"],
 }
@@ -76,6 +93,7 @@ TORCH_TESTS = [
     "torch_baseline_test.py",
     "torch_suite_test.py",
     "training_test.py",
+    "watch_test.py",
 ]
 
 # The name, file and version of PyTorch of each test.

@@ -84,6 +84,13 @@ def test_first_exception_is_the_verdict_if_all_ranks_raise_one(job, kind):
     job.why("DEAD", [1], "KeyError: 'of rank 1'", place(job.script, "raise"))
 
 
+def test_exception_is_the_verdict_if_a_finally_block_destroys_the_group(job):
+    body = "try:\n    raise KeyError('both')\nfinally:\n    dist.destroy_process_group()\n"
+    launch(job, "muster", body)
+    assert job.exit_codes() == [1, 1]
+    assert "KeyError: 'both'" in job.cli("why")
+
+
 def test_exit_status_of_a_watched_rank_is_the_verdict(job):
     def body(rank):
         Group.join("gloo").barrier()

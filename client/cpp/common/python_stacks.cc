@@ -146,6 +146,8 @@ v1::ProcessStack ParseDump(absl::string_view dump,
     if (end == absl::string_view::npos) continue;
     const std::pair<absl::string_view, absl::string_view> rest = absl::StrSplit(
         line.substr(end + kBeforeLine.size()), absl::MaxSplits(" in ", 1));
+    // Python 3.13 calls constructors through a frame that has no source.
+    if (line.substr(0, end) == "__init__") continue;
     v1::ProcessStack::Frame& frame =
         *stack.mutable_threads()->rbegin()->add_frames();
     frame.set_file(Unescape(line.substr(0, end)));

@@ -31,6 +31,7 @@ def installed_paths() -> list[str]:
     return [*(folder + os.sep for folder in folders), "/site-packages/", "/dist-packages/"]
 
 
+@functools.lru_cache(maxsize=4096)
 def is_users_file(path: str) -> bool:
     return not any(part in path for part in _library_paths())
 
@@ -53,15 +54,28 @@ def uncaught_exception() -> BaseException | None:
     return error if is_fatal else None
 
 
+def _lines_of(error: BaseException) -> list[tuple[str, int]]:
+    frames = traceback.walk_tb(error.__traceback__)
+    return [(frame.f_code.co_filename, line) for frame, line in frames]
+
+
 def describe_exception(error: BaseException | None) -> str:
     """Returns its type, the first line of its message, and the user's line that led to it."""
     if error is None:
         return ""
-    frames = [
-        (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
-    ]
+    # Frameworks raise an exception of their own from the user's.
+    for _ in range(8):
+        cause = error.__cause__
+        if cause is None or not any(is_users_file(file) for file, _ in _lines_of(cause)):
+            break
+        error = cause
+    frames = _lines_of(error) or [("an unknown place", 0)]
     file, line = next((each for each in reversed(frames) if is_users_file(each[0])), frames[-1])
-    message = traceback.format_exception_only(error)[0].strip().partition("\n")[0][:400]
+    name = type(error).__qualname__
+    try:
+        message = f"{name}: {str(error).strip().splitlines()[0][:400]}"
+    except Exception:
+        message = name
     text = f"{message} (at {file}:{line})".replace("\0", " ")
     return text.encode(errors="backslashreplace").decode()
 

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from muster._library import c_text
+from muster._stacks import is_users_file
 from muster._views import View
 
 REDUCE_OPS = {
@@ -25,11 +26,14 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 def caller() -> FrameType:
-    """The nearest frame outside Muster."""
+    """The nearest frame of the user's own code, or else the nearest one outside Muster."""
     frame = sys._getframe(2)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
-    return frame
+    own: FrameType | None = frame
+    while own is not None and not is_users_file(own.f_code.co_filename):
+        own = own.f_back
+    return own or frame
 
 
 class Call(NamedTuple):

@@ -141,8 +141,12 @@ class Observer final : public c10::OperatorKernel {
             : Begin(arguments, stream, is_async, needs_wait, call);
     try {
       run();
-    } catch (...) {
+    } catch (const c10::DistError&) {
       muster_watch_end(id, 1, -1);
+      throw;
+    } catch (...) {
+      // An operator that returns a work reports only bad arguments itself.
+      returns_work_ ? muster_watch_withdraw(id) : muster_watch_end(id, 1, -1);
       throw;
     }
     WorkHandle work =

@@ -127,7 +127,15 @@ void DiagnosisRound::OnStatusReply(const std::string& incarnation,
     return;
   for (v1::GenerationStatus& status : *answer.mutable_generations())
     statuses_.push_back(std::move(status));
-  if (silent_.empty()) Conclude();
+  if (AreKnownSilent(silent_)) Conclude();
+}
+
+bool DiagnosisRound::AreKnownSilent(
+    const absl::flat_hash_set<std::string>& workers) const {
+  return workers.size() <= known_silent_.size() &&
+         std::ranges::all_of(workers, [&](const std::string& worker) {
+           return known_silent_.contains(worker);
+         });
 }
 
 JobSnapshot DiagnosisRound::TakeSnapshot() {
@@ -234,8 +242,8 @@ void DiagnosisRound::Conclude() {
   JobSnapshot snapshot = TakeSnapshot();
   EndOverdue(snapshot);
   const bool lacks_evidence = RecordWatchedFault(snapshot);
-  const bool cut_short =
-      !snapshot.silent.empty() && snapshot.now < round_start_ + kAnswerTime;
+  const bool cut_short = !AreKnownSilent(snapshot.silent) &&
+                         snapshot.now < round_start_ + kAnswerTime;
   std::erase_if(requesters_, [&](const Requester& requester) {
     if (snapshot.groups.empty()) {
       requester.reply(absl::NotFoundError(
@@ -258,7 +266,10 @@ void DiagnosisRound::Conclude() {
         memory_.PreferStall(std::move(diagnosis.verdict), snapshot));
     return true;
   });
-  if (!requesters_.empty() || check_is_due_) timer_.FireBy(Now() + kPause);
+  const bool goes_on = !requesters_.empty() || check_is_due_;
+  known_silent_.clear();
+  if (goes_on && !cut_short) known_silent_ = snapshot.silent;
+  if (goes_on) timer_.FireBy(Now() + kPause);
 }
 
 }  // namespace muster

@@ -60,6 +60,7 @@ class DiagnosisRound {
   void Begin(absl::Duration answer_time);
   void OnTimer();
   void SendStatusRequests(bool first);
+  bool AreKnownSilent(const absl::flat_hash_set<std::string>& workers) const;
   void Conclude();
   JobSnapshot TakeSnapshot();
   void EndOverdue(const JobSnapshot& snapshot);
@@ -79,6 +80,9 @@ class DiagnosisRound {
   absl::Time round_start_;
   absl::Time deadline_;
   absl::flat_hash_set<std::string> silent_;
+  // The workers that had a whole second to answer the previous round, and did
+  // not. A round that follows at once does not wait for them again.
+  absl::flat_hash_set<std::string> known_silent_;
   std::vector<v1::GenerationStatus> statuses_;
   // The dispute that the current round asks about.
   v1::Dispute dispute_;

@@ -16,6 +16,8 @@ namespace {
 
 constexpr int kMaxShownTransfers = 8;
 constexpr size_t kMaxTransferCounts = 65536;
+// How long a backend may take to refuse a call.
+constexpr absl::Duration kRefusalTime = absl::Milliseconds(250);
 // See LoggedCall::ends_late.
 constexpr absl::Duration kLateEnd = absl::Milliseconds(1200);
 
@@ -117,6 +119,11 @@ void WatchedCalls::ReadCalls() {
       // Only a call that has ended is overwritten.
       call.end = current.has_value() ? current->end : CallLogClock();
       if (call.end == 0) continue;
+      if (current.has_value() && current->op != call.op) {
+        OnWithdrawn(call, group);
+        pending_.erase(entry);
+        continue;
+      }
       if (current.has_value())
         std::tie(call.peer, call.position) =
             std::tie(current->peer, current->position);
@@ -156,6 +163,22 @@ void WatchedCalls::OnStart(const ObservedCall& call, Group& group) {
           call.sequence_number)
     runs.Add()->set_first_sequence_number(call.sequence_number);
   runs.rbegin()->add_digests(call.digest);
+  group.last_digest_id = call.id;
+}
+
+void WatchedCalls::OnWithdrawn(const ObservedCall& call, Group& group) {
+  group.changed = true;
+  if (const auto started = group.transfers_started.find(KeyOf(call));
+      call.is_transfer() && started != group.transfers_started.end())
+    started->second = call.position;
+  if (auto& runs = *group.unsent_digests.mutable_runs();
+      group.last_digest_id == call.id && !runs.empty())
+    runs.rbegin()->mutable_digests()->RemoveLast();
+}
+
+bool WatchedCalls::HasFailedCall() const {
+  return std::ranges::any_of(
+      pending_, [](const auto& entry) { return entry.second.end < 0; });
 }
 
 void WatchedCalls::OnEnd(const ObservedCall& call, Group& group) {
@@ -208,6 +231,21 @@ std::optional<absl::Time> WatchedCalls::WaitingSince(
   return reader_.TimeOf(call.needs_wait != 0 ? call.awaited : call.start);
 }
 
+// Holds back the digest of a call that the backend may still refuse.
+v1::WatchedCalls WatchedCalls::TakeDigests(Group& group, absl::Time now) const {
+  v1::WatchedCalls taken = std::exchange(group.unsent_digests, {});
+  const auto last = pending_.find(group.last_digest_id);
+  if (taken.runs().empty() || last == pending_.end() || last->second.end != 0 ||
+      now > reader_.TimeOf(last->second.start) + kRefusalTime)
+    return taken;
+  taken.mutable_runs()->rbegin()->mutable_digests()->RemoveLast();
+  v1::WatchedCalls::Run& kept = *group.unsent_digests.add_runs();
+  kept.set_first_sequence_number(last->second.sequence_number);
+  kept.add_digests(last->second.digest);
+  group.changed = true;
+  return taken;
+}
+
 void WatchedCalls::Rewind() {
   for (Group& group : groups_) {
     if (!group.log.has_value() || has_exited_) continue;
@@ -228,7 +266,7 @@ std::vector<v1::Report> WatchedCalls::TakeReports() {
     v1::Report& report = reports[index].first =
         group.log->MakeReport(nullptr, false, &fault, now);
     report.set_last(has_exited_);
-    *report.mutable_watched() = std::exchange(group.unsent_digests, {});
+    *report.mutable_watched() = TakeDigests(group, now);
     report.mutable_watched()->set_rank(group.rank);
     report.mutable_watched()->set_group_size(group.size);
   }

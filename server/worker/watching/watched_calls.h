@@ -36,6 +36,8 @@ class WatchedCalls {
   void SetSeat(const v1::WatchedSeat& seat);
   // Reads what the rank has done since the last time.
   void ReadCalls();
+  // Whether a call has failed, and the rank has made no other since.
+  bool HasFailedCall() const;
   // Logs the pending calls as failed. They still show in the status, unless the
   // rank has `finished` its program without them.
   void NoteExit(bool finished);
@@ -60,6 +62,8 @@ class WatchedCalls {
     absl::Time last_start;
     absl::Time last_collective_end = absl::InfinitePast();
     v1::WatchedCalls unsent_digests;
+    // The id of the collective that has the last of those digests.
+    uint64_t last_digest_id = 0;
     bool changed = false;
   };
 
@@ -67,8 +71,10 @@ class WatchedCalls {
   Group* GroupAt(uint32_t index);
   void Seat(Group& group) const;
   void OnStart(const ObservedCall& call, Group& group);
+  static void OnWithdrawn(const ObservedCall& call, Group& group);
   void OnEnd(const ObservedCall& call, Group& group);
   WorkLog::WatchedWork WorkOf(const ObservedCall& call) const;
+  v1::WatchedCalls TakeDigests(Group& group, absl::Time now) const;
   // When the rank began to wait for the call, or nothing if it is not waiting.
   std::optional<absl::Time> WaitingSince(const ObservedCall& call) const;
   v1::PendingCall DescribeCall(const ObservedCall& call, absl::Time since,

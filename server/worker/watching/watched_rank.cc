@@ -108,6 +108,11 @@ void WatchedRank::Update() {
   if (is_seated) calls_.ReadCalls();
   if (calls_.ReadGroups().size() > groups_announced_) Announce();
   if (!is_seated || !exit_.has_value() || exit_announced_) return;
+  // The exception itself is not known if multiprocessing has caught it.
+  if (exit_->kind() == RankExit::KIND_FAILED && calls_.HasFailedCall()) {
+    exit_->set_kind(RankExit::KIND_BACKEND_ERROR);
+    exit_->set_error("an error of the backend");
+  }
   // The last calls go first, because a mismatch among them explains the exit.
   calls_.NoteExit(exit_->kind() == RankExit::KIND_FINISHED);
   SendReports();

@@ -4,6 +4,7 @@ muster_tests(
     name = "tests",
     deps = [
         "//client/cpp:group",
+        "//client/cpp/watch",
         "//server/coordinator",
         "//server/worker",
     ],

@@ -1,5 +1,6 @@
 """Makes the backends that `init_process_group` and `new_group` ask for."""
 
+import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -8,13 +9,14 @@ import torch
 import torch.distributed as dist
 
 import muster
+from muster._servers import identify_program
 from muster._stacks import enable_stacks
 from muster.torch import _flight_recorder
 from muster.torch._errors import setup_error
 from muster.torch._operators import backend_operators
 from muster.torch._service import find_service
 from muster.torch._timeouts import clamp, milliseconds
-from muster.torch._watch import share_service
+from muster.torch._watch import share_service, watched_service
 
 CPU = torch.device("cpu")
 WORLD = "default"
@@ -49,8 +51,10 @@ def join(
     limit = milliseconds(timeout)
     if global_ranks and ops.join_subgroup(holder.boxed(), global_ranks, limit, replaces_gloo):
         return holder
+    # A group inside a watched world joins the job in which that world is watched.
+    watched = None if name == WORLD else watched_service()
     try:
-        service = find_service(store, rank, size, clamp(timeout), name == WORLD)
+        service = find_service(store, rank, size, clamp(timeout), name == WORLD, watched)
     except muster.Error as error:
         raise setup_error(error) from None
     if name == WORLD:
@@ -68,6 +72,8 @@ def create(options: Any, config: Any, description: str | None) -> Any:
     if config is not None:
         _check_devices(config.get_device_backend_map())
     _flight_recorder.skip_musters_backend()
+    if getattr(options, "enable_reconfigure", False):
+        return _create_unconfigured(options, description == "default_pg")
     holder = join(
         options.store,
         name_of(options.group_id, description),
@@ -76,6 +82,17 @@ def create(options: Any, config: Any, description: str | None) -> Any:
         options.global_ranks_in_group,
         options.timeout,
     )
+    return holder._get_backend(CPU)
+
+
+def _create_unconfigured(options: Any, is_world: bool) -> Any:
+    """Makes a backend that waits for no other rank until it is reconfigured."""
+    ops = backend_operators()
+    enable_stacks()
+    identify_program()
+    holder = dist.ProcessGroup(options.store, options.group_rank, options.group_size)
+    name = f"unconfigured {secrets.token_hex(8)}"
+    ops.join_unconfigured(holder.boxed(), name, is_world, milliseconds(options.timeout))
     return holder._get_backend(CPU)
 
 

@@ -30,6 +30,7 @@ def operators() -> Any:
             library = torch.library.Library("muster", "IMPL")
             # Python runs the pending signal handlers whenever it enters a function.
             library.impl("run_signal_handlers", lambda: None, "CPU")
+            library.impl("describe_active_exception", _describe_active_exception, "CPU")
             library.impl("raise_error", _raise_error, "CPU")
             _library = library
     return torch.ops.muster
@@ -61,6 +62,11 @@ def prepare_for_exit(replaces_gloo: bool) -> None:
             torch.ops.muster.await_collectives()
     finally:
         torch.ops.muster.prepare_for_exit(describe_exception(uncaught_exception()))
+
+
+def _describe_active_exception() -> str:
+    error = sys.exc_info()[1]
+    return describe_exception(error) if isinstance(error, Exception) else ""
 
 
 def _raise_error(message: str, at_fault: list[int]) -> None:

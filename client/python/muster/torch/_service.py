@@ -51,7 +51,9 @@ class _Session:
     and trusts only rank 0's answer to that word. The answer is the id of the namespace.
     """
 
-    def __init__(self, store: Any, rank: int, size: int, timeout: timedelta) -> None:
+    def __init__(
+        self, store: Any, rank: int, size: int, timeout: timedelta, description: object
+    ) -> None:
         self._store = dist.PrefixStore("muster", store)
         self._deadline = time.monotonic() + timeout.total_seconds()
         self._warn_at = time.monotonic() + 30
@@ -59,12 +61,12 @@ class _Session:
         word = secrets.token_hex(8)
         if rank == 0:
             self.id = word
-            self.put("rank/0", _describe_rank())
+            self.put("rank/0", description)
             self._answer(set(range(1, size)))
         else:
             self._store.set(f"word/{rank}", word)
             self.id = self._await(f"answer/{word}", 0).decode()
-            self.put(f"rank/{rank}", _describe_rank())
+            self.put(f"rank/{rank}", description)
 
     def put(self, key: str, value: object) -> None:
         self._store.set(f"{self.id}/{key}", json.dumps(value))
@@ -136,8 +138,9 @@ def coordinator_addresses(servers: PrivateServers, other_hosts: bool) -> str:
     )
 
 
-def _describe_rank() -> dict[str, object]:
+def _describe_rank(watched: Service | None) -> dict[str, object]:
     return {
+        "watched_job": watched and watched.job,
         "network": _network_id(),
         "agent": agent_id(),
         "MUSTER_WORKER": bool(os.environ.get("MUSTER_WORKER")),
@@ -172,6 +175,8 @@ def _hold_servers(session: _Session, plan: Any, starter: int, service: Service) 
 def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]:
     """Runs on rank 0: starts the coordinator and rank 0's worker, and returns the plan."""
     ranks = [session.get(f"rank/{rank}", rank) for rank in range(size)]
+    if all(rank["watched_job"] == ranks[0]["watched_job"] is not None for rank in ranks):
+        return {"job": ranks[0]["watched_job"], "watched": True}
     for variable in ["MUSTER_WORKER"] if service.worker else ["MUSTER_WORKER", "MUSTER_TLS_CA"]:
         if odd := [r for r in range(size) if ranks[r][variable] != ranks[0][variable]]:
             raise blame(
@@ -198,19 +203,23 @@ def _make_plan(session: _Session, size: int, service: Service) -> dict[str, Any]
     return plan
 
 
-def find_service(store: Any, rank: int, size: int, timeout: timedelta, is_world: bool) -> Service:
+def find_service(
+    store: Any, rank: int, size: int, timeout: timedelta, is_world: bool, watched: Service | None
+) -> Service:
     service = Service(os.environ.get("MUSTER_JOB", ""), os.environ.get("MUSTER_WORKER", ""))
     # The ranks of a group other than the world can come from several jobs, so they all use rank 0's
     # job.
     if is_world and service.worker and (service.job or _store_job is not None):
         service.job = service.job or _store_job or ""
         return service
-    session = _Session(store, rank, size, timeout)
+    session = _Session(store, rank, size, timeout, _describe_rank(watched))
     try:
         if rank == 0:
             _publish(session, "plan", 0, lambda: _make_plan(session, size, service))
         plan = session.get("plan", 0)
         service.job = plan["job"]
+        if watched is not None and "watched" in plan:
+            return Service(watched.job, watched.worker, watched.token)
         if service.worker:
             return service
 

@@ -34,6 +34,13 @@ def _harmless() -> Iterator[None]:
         warn_unwatched(error)
 
 
+def _is_from_backend(error: BaseException | None) -> bool:
+    # Gloo raises a plain RuntimeError.
+    return isinstance(error, dist.DistError) or (
+        isinstance(error, RuntimeError) and bool(_BACKEND_ERROR.search(str(error)))
+    )
+
+
 def _name_of_backend(backend: str) -> str:
     return "default" if backend in ("None", "undefined", "") else backend[:64]
 
@@ -185,6 +192,12 @@ class Watcher:
             with _harmless():
                 self.connect(dataclasses.replace(service))
 
+    def find_service(self) -> Service | None:
+        """Waits briefly for the search. Returns None if this rank has no servers yet."""
+        if self._search is not None and self._pid == os.getpid():
+            self._search.wait()
+        return self._service if self._pid == os.getpid() else None
+
     def _use_store(self, store: Any) -> None:
         if (
             (job := store_job())
@@ -210,9 +223,7 @@ class Watcher:
             return
         self._stop_search()
         if (error := uncaught_exception()) is not None:
-            from_backend = isinstance(error, dist.DistError) or (
-                isinstance(error, RuntimeError) and bool(_BACKEND_ERROR.search(str(error)))
-            )
+            from_backend = any(map(_is_from_backend, (error, error.__cause__)))
             lib.watch_exit(1, encode(describe_exception(error)), from_backend)
 
 
@@ -248,6 +259,10 @@ def watch(*, end_on_failure: bool = False) -> None:
 def share_service(service: Service) -> None:
     if _watcher is not None:
         _watcher.share(service)
+
+
+def watched_service() -> Service | None:
+    return None if _watcher is None else _watcher.find_service()
 
 
 def prepare_for_exit() -> None:

@@ -67,6 +67,9 @@ class ServiceSearch:
         self._thread = threading.Thread(target=self._run, name="muster-watch", daemon=True)
         self._thread.start()
 
+    def wait(self) -> None:
+        self._thread.join(timeout=10)
+
     def stop(self) -> None:
         """The process would crash if this thread were inside torch when Python shuts down."""
         self._stopped.set()

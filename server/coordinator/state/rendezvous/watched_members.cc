@@ -12,6 +12,7 @@ WatchedMembers::WatchedMembers(v1::Group& group) : group_(group) {
 void WatchedMembers::Count(const v1::Member& member, int sign) {
   if (!member.has_peer()) return;
   known_ += sign;
+  if (sign > 0) any_id_ = member.id();
   live_ += member.left() || member.out_of_touch() ? 0 : sign;
 }
 

@@ -19,6 +19,9 @@ class WatchedMembers {
   // Whether any rank is neither gone nor out of touch.
   bool any_live() const { return live_ > 0; }
 
+  // The id of some known member.
+  const std::string& any_id() const { return any_id_; }
+
   // Records the news of a rank of the top group.
   void Update(const v1::WatchedRank& news, const v1::Peer& worker);
   // Records that a rank has made this group, which may be a subgroup.
@@ -37,6 +40,7 @@ class WatchedMembers {
   v1::Group& group_;
   // Indexes into the generation's peers, by incarnation.
   absl::flat_hash_map<std::string, int> peers_;
+  std::string any_id_;
   int known_ = 0;
   int live_ = 0;
   int64_t subgroup_members_ = 0;

@@ -50,7 +50,12 @@ GroupState* WatchMachine::FindWorld(const v1::WatchedRank& news, Step& step) {
                                  : nullptr;
   if (holder != nullptr && holder->id() == news.member_id()) return world;
   if (has_exited) return nullptr;
-  if (world->watched_members().any_live()) {
+  const WatchedMembers& members = world->watched_members();
+  if (members.any_live() &&
+      !MayBeInSameJob(news.member_id(), members.any_id())) {
+    // The calls of two jobs must never be compared with each other.
+    if (news.starting()) return nullptr;
+  } else if (members.any_live()) {
     // Any process that imports torch counts as starting. It may be a rank's
     // parent or child, so it neither replaces a rank nor keeps its place.
     if (holder != nullptr &&

@@ -325,5 +325,97 @@ TEST_F(RendezvousMachineTest, GroupsArePaged) {
               Says("page_token"));
 }
 
+class WatchMachineTest : public RendezvousMachineTest {
+ protected:
+  void SetUp() override { ASSERT_OK(Attach("a")); }
+  void Announce(int rank, const std::string& id, const std::string& more = "") {
+    Send("a", absl::StrCat("watched_rank { job: 'j' size: 2 rank: ", rank,
+                           " member_id: '", id, "' ", more, "}"));
+  }
+  v1::Generation World() {
+    return Call(state->rendezvous, &R::GetGroup, "group: 'WORLD'")
+        ->group()
+        .generation();
+  }
+};
+
+TEST_F(WatchMachineTest,
+       ProcessThatTakesARankStartsAGenerationUnlessEitherIsOnlyStarting) {
+  Announce(0, "wrapper", "starting: true");
+  Announce(1, "one");
+  Announce(0, "zero");
+  Announce(1, "child", "starting: true");
+  Announce(1, "old", "exit: KIND_KILLED");
+  EXPECT_EQ(World().number(), 1);
+  EXPECT_EQ(World().members(0).id(), "zero");
+  EXPECT_EQ(World().members(1).id(), "one");
+  Announce(1, "again");
+  EXPECT_EQ(World().number(), 2);
+  EXPECT_FALSE(World().members(0).has_peer());
+}
+
+TEST_F(WatchMachineTest,
+       RanksKeepTheirGenerationWhenTheirWorkerAndTheCoordinatorRestart) {
+  Announce(0, "zero");
+  Announce(1, "one");
+  const std::string id = World().id();
+  Restart();
+  ASSERT_OK(Attach("a", "peer { incarnation: 'second' }"));
+  EXPECT_TRUE(World().members(0).out_of_touch());
+  Announce(0, "zero");
+  EXPECT_EQ(World().id(), id);
+  EXPECT_FALSE(World().has_fault());
+  EXPECT_FALSE(World().members(0).out_of_touch());
+  EXPECT_TRUE(World().members(1).out_of_touch());
+}
+
+TEST_F(WatchMachineTest, RanksOfTwoJobsWithOneNameNeverShareAGeneration) {
+  Announce(0, "29500/zero");
+  Announce(1, "29501/one", "starting: true");
+  EXPECT_FALSE(World().members(1).has_peer());
+  Announce(1, "29501/one");
+  EXPECT_FALSE(World().members(0).has_peer());
+}
+
+TEST_F(WatchMachineTest, InvalidGroupsAreIgnored) {
+  for (const char* group : {"name: 'WORLD/a' rank_runs: [0, 1, 3]",
+                            "name: 'WORLD/a' rank_runs: [1, 0, 1]",
+                            "name: 'WORLD/a' rank_runs: [0, 2147483647, 2]",
+                            "name: 'WORLD/a' rank_runs: [0, 1]",
+                            "name: 'train' rank_runs: [0, 1, 2]"})
+    Announce(0, "zero", absl::StrCat("groups { backend: 'gloo' ", group, " }"));
+  EXPECT_EQ(state->groups.OfJob("j").size(), 1);
+  Announce(0, "zero",
+           "groups { backend: 'gloo' name: 'WORLD/a' rank_runs: [1, -1, 2] "
+           "rank: 1 }");
+  EXPECT_EQ(state->groups.OfJob("j").size(), 2);
+}
+
+TEST_F(RendezvousMachineTest,
+       DeclaredElasticGroupKeepsItsSizesAndRefusesOthers) {
+  ASSERT_OK(Call(state->rendezvous, &R::CreateGroup,
+                 "group: 'g' elasticity { min_size: 2 max_size: 2 }"));
+  EXPECT_THAT(Call(state->rendezvous, &R::CreateGroup,
+                   "group: 'h' size: 2 elasticity { min_size: 2 max_size: 2 }"),
+              FailsWith(Code::kInvalidArgument, "only min_size and max_size"));
+  Restart();
+  for (const char* other :
+       {"size: 2", "elasticity { min_size: 1 max_size: 2 }"})
+    EXPECT_THAT(Call(state->rendezvous, &R::JoinGroup,
+                     absl::StrCat("group: 'g' ", other))
+                    .get(),
+                FailsWith(Code::kFailedPrecondition, "has sizes 2 to 2"));
+  const auto first =
+      Call(state->rendezvous, &R::JoinGroup,
+           "group: 'g' elasticity { min_size: 1 max_size: 65536 }");
+  Advance(absl::Seconds(5));
+  EXPECT_TRUE(first.waiting());
+  ASSERT_OK(Call(state->rendezvous, &R::JoinGroup,
+                 "group: 'g' elasticity { min_size: 2 max_size: 2 }")
+                .get());
+  EXPECT_EQ(Get().size(), 2);
+  EXPECT_EQ(Get().elasticity().max_size(), 2);
+}
+
 }  // namespace
 }  // namespace muster

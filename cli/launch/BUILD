@@ -12,5 +12,6 @@ muster_library(
         "//client/cpp/common",
         "//core/base",
         "//core/io",
+        "//core/shm",
     ],
 )

@@ -14,6 +14,7 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
 #include "cli/launch/child.h"
 #include "cli/launch/server_log.h"
 #include "client/cpp/common/launcher_note.h"
@@ -24,6 +25,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/io/net.h"
+#include "core/shm/packet_socket.h"
 
 namespace muster {
 namespace {
@@ -70,14 +72,23 @@ class Supervisor {
   }
 
   // Waits until all ranks have exited, and returns the job's exit code. While
-  // it waits, it prints new errors from `log`, which is the path of the private
-  // servers' log, or empty.
-  int Wait(const std::string& log) {
-    LoggedErrors errors(log);
+  // it waits, it prints new errors from the log of `servers`, which may be
+  // null.
+  int Wait(const PrivateServers* servers) {
+    LoggedErrors errors(servers == nullptr ? "" : servers->settings().log);
     for (Reap(); !running_.empty(); Reap()) {
       pollfd event = {received_.get(), POLLIN};
       poll(&event, 1, PollTimeout(std::min(deadline_, Now() + kLogInterval)));
-      std::cerr << errors.TakeNew();
+      const std::string news = errors.TakeNew();
+      std::cerr << news;
+      if (!news.empty() && !stopping_ && WasWorkerRefused(*servers)) {
+        std::cerr << "muster: the coordinator has not accepted this host's "
+                     "worker; it needs the "
+                     "shared token or the workers' token, in "
+                     "MUSTER_WORKER_TOKEN or MUSTER_TOKEN\n";
+        exit_code_ = 1;
+        Stop(SIGTERM);
+      }
       if (signalfd_siginfo signal;
           read(received_.get(), &signal, sizeof(signal)) > 0)
         OnSignal(static_cast<int>(signal.ssi_signo));
@@ -110,6 +121,17 @@ class Supervisor {
     if (fstat(notes_.get(), &notes) != 0 || notes.st_size == 0) return text;
     return absl::StrCat(ranks.size() == 1 ? "the process" : "the processes",
                         " with RANK=", text.substr(text.find(' ') + 1));
+  }
+
+  // A worker exits for good if the coordinator refuses it. One that was killed
+  // is back within a moment.
+  bool WasWorkerRefused(const PrivateServers& servers) const {
+    if (options_.coordinator.empty()) return false;
+    for (int attempt = 0; attempt < 20; ++attempt) {
+      if (ConnectToWorker(servers.settings().socket(0)).ok()) return false;
+      absl::SleepFor(absl::Milliseconds(100));
+    }
+    return true;
   }
 
   void OnSignal(int signal) {
@@ -317,8 +339,7 @@ absl::StatusOr<int> Launch(const LaunchOptions& options) {
       MUSTER_RETURN_IF_ERROR(supervisor.Add(variables));
     }
   }
-  const int exit_code =
-      supervisor.Wait(servers == nullptr ? "" : servers->settings().log);
+  const int exit_code = supervisor.Wait(servers.get());
   if (servers != nullptr) {
     servers->ReleaseAndWait();
     if (exit_code != 0)

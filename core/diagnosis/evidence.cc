@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMaxWaits = 6;
 constexpr int kMaxOtherWaits = 4;
+// Two more lines may follow these, and a verdict has at most 16.
+constexpr size_t kMaxLines = 14;
 constexpr size_t kMaxSuspects = 6;
 
 // Such as "barrier() #12 in group \"train\"  train.py:88".
@@ -99,7 +101,8 @@ void AddWaits(const std::vector<const Wait*>& path, const ProcessIndex& index,
 }
 
 void AddOtherWaits(const Waits& waits, const std::vector<const Wait*>& shown,
-                   const ProcessIndex& index, v1::WhyResponse& verdict) {
+                   size_t suspects, const ProcessIndex& index,
+                   v1::WhyResponse& verdict) {
   absl::flat_hash_set<int> accounted;
   for (size_t i = 0; i < shown.size(); ++i) {
     if (i < kMaxWaits - 1 || i == shown.size() - 1)
@@ -111,7 +114,9 @@ void AddOtherWaits(const Waits& waits, const std::vector<const Wait*>& shown,
       std::erase_if(wait.waiters, [&](int process) {
         return !accounted.insert(process).second;
       });
-      if (verdict.other_waits_size() == kMaxOtherWaits) {
+      if (verdict.other_waits_size() == kMaxOtherWaits ||
+          verdict.evidence_size() + std::min(suspects, kMaxSuspects + 1) >=
+              kMaxLines) {
         rest.insert(rest.end(), wait.waiters.begin(), wait.waiters.end());
       } else if (!wait.waiters.empty()) {
         AddWait(wait, index, *verdict.add_other_waits(), verdict);

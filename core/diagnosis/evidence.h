@@ -18,9 +18,11 @@ namespace muster {
 void AddWaits(const std::vector<const Wait*>& path, const ProcessIndex& index,
               v1::WhyResponse& verdict);
 // Accounts for the processes that are in `waits`, but in none of the waits that
-// the verdict already shows, which are `shown`.
+// the verdict already shows, which are `shown`. It leaves room for the lines
+// about `suspects` processes.
 void AddOtherWaits(const Waits& waits, const std::vector<const Wait*>& shown,
-                   const ProcessIndex& index, v1::WhyResponse& verdict);
+                   size_t suspects, const ProcessIndex& index,
+                   v1::WhyResponse& verdict);
 // Marks `processes` as at fault, and describes the first few of them. `state`
 // is shown for a process whose own state is unknown.
 void AddSuspects(const std::vector<int>& processes, const ProcessIndex& index,

@@ -179,7 +179,7 @@ class LiveJobRules {
                                          " are lost")));
     *verdict_.mutable_waited() = ToProto(longest.waited);
     AddWaits({&longest}, index_, verdict_);
-    AddOtherWaits(waits_, {&longest}, index_, verdict_);
+    AddOtherWaits(waits_, {&longest}, at_fault_.size(), index_, verdict_);
     AddSuspects(at_fault_, index_, snapshot_, "", verdict_);
     return true;
   }
@@ -202,7 +202,7 @@ class LiveJobRules {
         verdict_.verdict() == Why::DEADLOCK ? roots : WithoutUnfinished(roots);
     verdict_.set_certain(verdict_.verdict() == Why::DEADLOCK &&
                          AreAllBlocked(waits_, index_));
-    AddOtherWaits(waits_, chain, index_, verdict_);
+    AddOtherWaits(waits_, chain, at_fault_.size(), index_, verdict_);
     AddSuspects(at_fault_, index_, snapshot_, "", verdict_);
     return true;
   }

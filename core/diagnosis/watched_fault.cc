@@ -119,7 +119,15 @@ v1::Fault ExplainBackendError(const v1::RankStatus& victim,
   return fault;
 }
 
+bool ShowsDifferentCalls(const ProcessIndex::ActiveGeneration& live) {
+  return live.view->watched() &&
+         std::ranges::any_of(FindCallSides(live), [](const auto& entry) {
+           return entry.second.size() > 1;
+         });
+}
+
 WatchedFault ExplainExits(const ProcessIndex::ActiveGeneration& world,
+                          const ProcessIndex& index,
                           const JobSnapshot& snapshot) {
   const auto ago = [](const v1::RankStatus* rank) {
     return FromProto(rank->watched().exit().ago());
@@ -133,6 +141,10 @@ WatchedFault ExplainExits(const ProcessIndex::ActiveGeneration& world,
   if (dead != nullptr && victim != nullptr &&
       ago(dead) + kDeathNoticeTime < ago(victim))
     dead = FirstToExit(world, {WatchedExit::KIND_EXCEPTION});
+  // A mismatch can crash an innocent rank before the ledger has heard of it.
+  if (dead != nullptr && ago(dead) < kEvidenceTime &&
+      std::ranges::any_of(index.generations(), ShowsDifferentCalls))
+    return {.premature = true};
   if (dead != nullptr) return FaultIn(world.view->group, BlameExit(*dead));
   if (victim == nullptr) return {};
   if (ago(victim) < kEvidenceTime) return {.premature = true};
@@ -159,7 +171,7 @@ WatchedFault FindWatchedFault(const JobSnapshot& snapshot) {
   }
   return ExplainExits(*std::ranges::find(generations, top,
                                          &ProcessIndex::ActiveGeneration::view),
-                      snapshot);
+                      index, snapshot);
 }
 
 }  // namespace muster

@@ -189,8 +189,12 @@ TEST(TokensTest, SocketAndDashboardKeepJobsApart) {
   EXPECT_THAT(Execute(Muster({"status"}), variables).out,
               AllOf(HasSubstr("train"), Not(HasSubstr("WORKER"))));
   // Private servers are not the cluster's, and take no notice of its token.
+  Variables without_cluster = variables;
+  without_cluster.erase("MUSTER_COORDINATOR");
   EXPECT_EQ(
-      Execute(Muster({"run", "-n", "2", "examples/hello"}), variables).code, 0);
+      Execute(Muster({"run", "-n", "2", "examples/hello"}), without_cluster)
+          .code,
+      0);
   EXPECT_THAT(
       Execute(Muster({"worker", "--socket", cluster.socket(1)}), variables).err,
       HasSubstr("not valid for workers"));
@@ -231,10 +235,11 @@ TEST(TokensTest, EveryRpcRefusesWhoeverMayNotCallIt) {
     expect_open({"--job", "other"}, {});
     expect_open({"--job", "other", "--read"}, {});
     expect_open({"--workers"}, {"Attach"});
-    expect_open({"--read"},
-                {"Get", "Check", "Wait", "MultiGet", "Peek", "Count", "List",
-                 "QueueLength", "Watch", "GetGroup", "ListGroups",
-                 "ListWorkers", "ListWorks", "WatchWorks", "Summarize", "Why", "Stacks"});
+    expect_open(
+        {"--read"},
+        {"Get", "Check", "Wait", "MultiGet", "Peek", "Count", "List",
+         "QueueLength", "Watch", "GetGroup", "ListGroups", "ListWorkers",
+         "ListWorks", "WatchWorks", "Summarize", "Why", "Stacks"});
     expect_open({"--job", kJob}, api.AllBut({"Attach", "ListWorkers", "Call"}));
     expect_open({"--admin"}, api.AllBut({}));
   }

@@ -59,6 +59,11 @@ MORE_DATA = {
     "watch_device_test.py": WATCHED_JOB + [":libqueued_backend.so"],
     "watch_launch_test.py": WATCHED_JOB,
     "watch_test.py": WATCHED_JOB,
+    "watched_faults_full_test.py": [
+        "watched_faults_test.py",
+        "//bench/programs:faults",
+    ],
+    "watched_faults_test.py": ["//bench/programs:faults"],
     "tutorial_test.py": ["//docs:tutorial.md"],
     "wheel_test.py": ["@oldest-system//:libraries"],
 }
@@ -68,6 +73,13 @@ TAGS = {
     "access_test.py": ["no-sandbox"],
     "resources_test.py": ["no-sandbox"],
     "torch_baseline_test.py": ["slow"],
+    "watched_faults_full_test.py": ["slow"],
+}
+
+TIMEOUTS = {
+    "watch_launch_test.py": "long",
+    "watched_faults_full_test.py": "eternal",
+    "watched_faults_test.py": "long",
 }
 
 DATA = [
@@ -122,7 +134,10 @@ TESTS = [
 [
     sh_test(
         name = name,
-        timeout = "long" if file in TORCH_TESTS else "moderate",
+        timeout = TIMEOUTS.get(
+            file,
+            "long" if file in TORCH_TESTS else "moderate",
+        ),
         srcs = ["run.sh"],
         args = [
             "$(rootpath @torch-%s//:python)" % version,

@@ -38,7 +38,11 @@ def run_jobs(seed, faults, healthy):
 def check(case, outcome):
     details = json.dumps(outcome, indent=1)
     assert "error" not in outcome, details
-    assert outcome["findings"] == ([case.at_fault] if case.at_fault else []), details
+    if case.way == "host_cut" and len(outcome["findings"][0]) == 2:
+        # If only one link of the host had data under way, nothing tells its two ends apart.
+        assert set(case.at_fault) < set(outcome["findings"][0]), details
+    else:
+        assert outcome["findings"] == ([case.at_fault] if case.at_fault else []), details
     # The coordinator cannot tell a host that is cut off from a host that has died.
     verdict = "DEAD" if case.way == "host_and_worker_cut" else VERDICTS[case.kind]
     assert outcome["verdict"] == verdict, details

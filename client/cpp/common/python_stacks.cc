@@ -29,6 +29,7 @@ namespace muster {
 namespace {
 
 constexpr absl::Duration kGilPatience = absl::Milliseconds(100);
+constexpr int kReadAttempts = 3;
 constexpr off_t kMaxDumpBytes = 8 << 20;
 constexpr size_t kChildStackBytes = 256 << 10;
 
@@ -170,6 +171,32 @@ v1::ProcessStack MissingStack(const char* because) {
   return stack;
 }
 
+v1::ProcessStack ReadOnce(StackReader& reader)
+    ABSL_EXCLUSIVE_LOCKS_REQUIRED(reader.mutex) {
+  const PythonStackSource& source = *reader.source;
+  // The descriptor's number may now belong to one of the program's own files.
+  struct stat file = {};
+  if (fstat(source.fd, &file) != 0 || file.st_ino != reader.inode ||
+      file.st_nlink != 0 || ftruncate(source.fd, 0) != 0 ||
+      lseek(source.fd, 0, SEEK_SET) != 0)
+    return MissingStack("the program has closed Muster's file for stacks");
+
+  BeginRead(reader, source);
+  const bool complete = RunInChild(reader.handler, source.signal);
+  {
+    absl::MutexLock gil_lock(&reader.gil_mutex);
+    reader.between_reads = true;
+  }
+  std::string dump(
+      std::clamp<off_t>(lseek(source.fd, 0, SEEK_CUR), 0, kMaxDumpBytes), '\0');
+  const bool was_read =
+      pread(source.fd, dump.data(), dump.size(), 0) == std::ssize(dump);
+  v1::ProcessStack stack = ParseDump(dump, source.library_paths);
+  return complete && was_read && !stack.threads().empty()
+             ? stack
+             : MissingStack("Python could not write it");
+}
+
 }  // namespace
 
 absl::Status EnablePythonStacks(PythonStackSource source) {
@@ -203,28 +230,13 @@ v1::ProcessStack ReadPythonStacks() {
   StackReader& reader = ReaderOfThisProcess();
   absl::MutexLock lock(&reader.mutex);
   if (!reader.source.has_value()) return {};
-  const PythonStackSource& source = *reader.source;
-  // The descriptor's number may now belong to one of the program's own files.
-  struct stat file = {};
-  if (fstat(source.fd, &file) != 0 || file.st_ino != reader.inode ||
-      file.st_nlink != 0 || ftruncate(source.fd, 0) != 0 ||
-      lseek(source.fd, 0, SEEK_SET) != 0)
-    return MissingStack("the program has closed Muster's file for stacks");
-
-  BeginRead(reader, source);
-  const bool complete = RunInChild(reader.handler, source.signal);
-  {
-    absl::MutexLock gil_lock(&reader.gil_mutex);
-    reader.between_reads = true;
-  }
-  std::string dump(
-      std::clamp<off_t>(lseek(source.fd, 0, SEEK_CUR), 0, kMaxDumpBytes), '\0');
-  const bool was_read =
-      pread(source.fd, dump.data(), dump.size(), 0) == std::ssize(dump);
-  v1::ProcessStack stack = ParseDump(dump, source.library_paths);
-  return complete && was_read && !stack.threads().empty()
-             ? stack
-             : MissingStack("Python could not write it");
+  // On a busy machine, a thread that runs Python can keep the GIL for too long,
+  // and change its frames while they are read.
+  v1::ProcessStack stack;
+  for (int attempt = 0; attempt < kReadAttempts && stack.threads().empty();
+       ++attempt)
+    stack = ReadOnce(reader);
+  return stack;
 }
 
 }  // namespace muster

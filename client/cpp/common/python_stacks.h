@@ -40,7 +40,7 @@ absl::Status EnablePythonStacks(PythonStackSource source);
 // Call this before the interpreter shuts down, without holding the GIL.
 void DisablePythonStacks();
 
-// Returns an empty stack if this is not enabled. Takes at most about 0.1 s.
+// Returns an empty stack if this is not enabled. Takes at most about 0.3 s.
 v1::ProcessStack ReadPythonStacks();
 
 }  // namespace muster

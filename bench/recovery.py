@@ -4,6 +4,7 @@ import contextlib
 import statistics
 import sys
 
+import training
 from processes import (
     PROGRAMS,
     Process,
@@ -58,3 +59,5 @@ def run(setting: Setting) -> None:
             ],
         ],
     )
+    training.print_step_times(setting)
+    training.print_kills(setting)

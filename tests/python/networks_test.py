@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import json
 import os
 import re
@@ -40,11 +41,11 @@ def contained(test):
 
     @functools.wraps(test)
     def run(tmp_path):
-        if __name__ == "__main__":
+        if test.__module__ == "__main__":
             return test(tmp_path)
         contain = "unshare --map-root-user --net --mount --pid --fork --kill-child --mount-proc"
         result = subprocess.run(
-            [*contain.split(), sys.executable, __file__, test.__name__, tmp_path],
+            [*contain.split(), sys.executable, inspect.getfile(test), test.__name__, tmp_path],
             env={
                 **os.environ,
                 "PATH": os.environ["PATH"] + ":/usr/sbin",

@@ -78,7 +78,8 @@ serviceMonitor:
 examples:
   # An Indexed Job that trains with DDP.
   ddp: false
-  # The same under an elastic torchrun.
+  # A Job that trains with muster.torch.Elastic, and goes on when a pod is deleted. Raise `steps` to
+  # have time to try that.
   elastic: false
   # The stage "examples" of deploy/Dockerfile.
   image: muster-examples

@@ -41,6 +41,7 @@ VARIANTS = {
     "ddp-sidecar": {**SECURE, **SIDECAR, "examples": {**EXAMPLE, "ddp": True}},
     "ddp-replicas": {**SECURE, **ETCD, "examples": {**EXAMPLE, "ddp": True}},
     "elastic-replicas": {**SECURE, **ETCD, **SIDECAR, "examples": {**EXAMPLE, "elastic": True}},
+    "elastic-endless": {**SIDECAR, "examples": {"elastic": True, "steps": 1_000_000}},
 }
 
 
@@ -189,20 +190,36 @@ def test_mistaken_values_are_refused(releases, values, words):
     assert result.returncode != 0 and words in result.stderr
 
 
-@pytest.mark.parametrize("variant", ["ddp-sidecar", "ddp-replicas", "elastic-replicas"])
-def test_pods_train_with_tls_and_tokens(releases, variant, tmp_path):
-    objects = tmp_path / "objects.json"
+def run_pods(releases, variant, folder, *flags):
+    """Returns the logs of all containers."""
+    objects = folder / "objects.json"
     objects.write_text(json.dumps(releases.install(variant)))
     contain = "unshare --map-root-user --net --mount --pid --fork --kill-child --mount-proc"
     result = subprocess.run(
-        [*contain.split(), sys.executable, "tests/python/kubelet.py", objects, tmp_path],
+        [*contain.split(), sys.executable, "tests/python/kubelet.py", objects, folder, *flags],
         env={**os.environ, "PATH": os.environ["PATH"] + ":/usr/sbin"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
     )
     assert result.returncode == 0, result.stdout
-    losses = [float(loss) for loss in re.findall(r"step +\d+ +loss (\S+)", result.stdout)]
-    assert losses[0] > 2 and losses[-1] < 0.8, result.stdout
-    assert len(set(re.findall(r"worker (\S+) listening", result.stdout))) == 2
-    assert SHARED not in result.stdout and "muster1." not in result.stdout
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    ("variant", "first_loss", "last_loss"),
+    [("ddp-sidecar", 2, 0.8), ("ddp-replicas", 2, 0.8), ("elastic-replicas", 5, 4)],
+)
+def test_pods_train_with_tls_and_tokens(releases, variant, first_loss, last_loss, tmp_path):
+    logs = run_pods(releases, variant, tmp_path)
+    losses = [float(loss) for loss in re.findall(r"step +\d+ .* loss (\S+)", logs)]
+    assert losses[0] > first_loss and losses[-1] < last_loss, logs
+    assert len(set(re.findall(r"worker (\S+) listening", logs))) == 2
+    assert SHARED not in logs and "muster1." not in logs
+
+
+def test_elastic_example_outlives_all_its_first_pods(releases, tmp_path):
+    logs = run_pods(releases, "elastic-endless", tmp_path, "--delete-pods")
+    steps = re.findall(r"^step +(\d+) +ranks", logs, re.MULTILINE)
+    assert steps.count("0") == 1 and len(steps) == len(set(steps))
+    assert "restarting" not in logs

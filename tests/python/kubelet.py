@@ -1,10 +1,12 @@
 """Stands in for the controllers and the kubelet, in namespaces of its own.
 
-    kubelet.py OBJECTS_JSON FOLDER
+    kubelet.py OBJECTS_JSON FOLDER [--delete-pods]
 
 Each pod is a network namespace, and each container a process with the command, the variables and
 the volumes of its spec. It waits for the probes, runs the Job to its end, and prints its logs. The
 image is this machine, with the examples in /opt. A pod has a node to itself but for the DaemonSet.
+
+With --delete-pods, it replaces each pod of an elastic Job in turn, and does not wait for the end.
 """
 
 import base64
@@ -18,7 +20,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from ranks import eventually
+from ranks import PATIENCE, eventually
 
 sys.path.append("tests/soak")
 from hosts import Host, ip, make_bridge  # noqa: E402
@@ -52,15 +54,20 @@ class Pod:
         self.name = f"{owner['metadata']['name']}-{index}"
         self.spec = owner["spec"]["template"]["spec"]
         self.labels = owner["spec"]["template"]["metadata"]["labels"]
-        self.processes = []
+        self.processes, self._sidecars = [], []
 
     def start(self):
         for container in self.spec.get("initContainers", []):
             # The one that is no sidecar changes an owner, and here there is only one user.
             if container.get("restartPolicy") == "Always":
-                self._run(container)
+                self._sidecars.append(self._run(container))
                 eventually(lambda c=container: succeeds(c["startupProbe"], self.host.address))
         self.processes = [self._run(container) for container in self.spec["containers"]]
+
+    def delete(self):
+        for process in self.processes + self._sidecars:
+            process.terminate()
+            process.wait(PATIENCE)
 
     def await_ready(self):
         for container in self.spec["containers"]:
@@ -149,6 +156,24 @@ def publish_names(pods):
         subprocess.run(["mount", "--bind", FOLDER / name, f"/etc/{name}"], check=True)
 
 
+def replace_in_turn(job, first_number):
+    def last_step():
+        text = "".join(log.read_text() for log in FOLDER.glob("*.train.log"))
+        steps = re.findall(r"^step +(\d+) +ranks (\d+) ", text, re.MULTILINE)
+        return max(((int(step), int(ranks)) for step, ranks in steps), default=(0, 0))
+
+    def await_ranks(count):
+        before = last_step()[0]
+        eventually(lambda: (now := last_step())[0] > before and now[1] == count)
+
+    await_ranks(2 * len(job))
+    for turn, pod in enumerate(job):
+        pod.delete()
+        await_ranks(2 * len(job) - 2)
+        Pod(pod.owner, len(job) + turn, first_number + turn).start()
+        await_ranks(2 * len(job))
+
+
 def main():
     make_bridge()
     ip("link set lo up")
@@ -166,7 +191,10 @@ def main():
         for step, among in ((Pod.start, servers), (Pod.await_ready, servers), (Pod.start, job)):
             for pod in among:
                 step(pod)
-        assert [pod.processes[0].wait(120) for pod in job] == [0] * len(job)
+        if "--delete-pods" in sys.argv:
+            replace_in_turn(job, len(pods))
+        else:
+            assert [pod.processes[0].wait(120) for pod in job] == [0] * len(job)
     finally:
         for log in sorted(FOLDER.glob("*.log")):
             print(f"== {log.stem}\n{log.read_text()}")

@@ -1,6 +1,6 @@
 {{- if .Values.examples.elastic }}
-# torchrun starts the training again whenever a pod goes or comes. A real script would resume from
-# its checkpoint.
+# Training goes on when a pod is deleted. The Job replaces the pod, and the new ranks get the model
+# from a live one. Inside a pod, `muster run` restarts a rank that dies.
 apiVersion: batch/v1
 kind: Job
 {{ include "muster.metadata" (list . "elastic") }}
@@ -11,8 +11,8 @@ spec:
     metadata:
       labels: {{- include "muster.labels" (list . "elastic") | nindent 8 }}
     spec:
-      {{- $command := list "torchrun" (printf "--nnodes=1:%d" (int .Values.examples.pods)) "--nproc-per-node=2" "--max-restarts=10"
-            "--rdzv-backend=muster" "--rdzv-endpoint=$(MUSTER_COORDINATOR)" "--rdzv-id=$(MUSTER_JOB)" "--local-addr=$(POD_IP)"
-            "/opt/examples/train_torch.py" (printf "--steps=%d" (int .Values.examples.steps)) }}
+      {{- $command := list "muster" "run" "-n" "2" "--restarts" "10" "--"
+            "python" "/opt/examples/elastic_torch.py" "--small" (printf "--steps=%d" (int .Values.examples.steps))
+            "--min-size=1" (printf "--max-size=%d" (mul 2 .Values.examples.pods)) }}
       {{- include "muster.examplePod" (list . $command) | nindent 6 }}
 {{- end }}

@@ -3,6 +3,8 @@ package(default_visibility = ["//tests:__subpackages__"])
 exports_files([
     "demo.sh",
     "elastic.py",
+    "elastic_chaos.py",
+    "elastic_torch.py",
     "grpc_allreduce.py",
     "hello.py",
     "train_torch.py",

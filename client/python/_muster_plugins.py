@@ -42,8 +42,8 @@ def _register_all() -> None:
         _replace_gloo(dist.distributed_c10d)
     if os.environ.get("MUSTER_WORKER"):
         _leave_the_wait_to_muster(dist.distributed_c10d)
-    watches, ends_on_failure = _is_on("MUSTER_WATCH"), _is_on("MUSTER_END_ON_FAILURE")
-    if watches or ends_on_failure:
+    ends_on_failure = _is_on("MUSTER_END_ON_FAILURE")
+    if _is_on("MUSTER_WATCH") if os.environ.get("MUSTER_WATCH") else ends_on_failure:
         from muster.torch import watch
 
         watch(end_on_failure=ends_on_failure)

@@ -65,6 +65,9 @@ struct WatchedFault {
   // Whether something has gone wrong, but more ranks may still be heard from.
   // The caller should then look again.
   bool premature = false;
+  // Whether the snapshot's dispute has turned out to be no mismatch. The caller
+  // should then drop it, and look again.
+  bool dispute_is_void = false;
 };
 
 // Returns the first failure of a job's watched ranks, unless one of its watched

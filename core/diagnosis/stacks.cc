@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/text.h"
 
@@ -36,9 +37,16 @@ void AddShortForm(const Thread& thread, std::vector<std::string>& lines) {
   if (count > kMaxShownFrames)
     lines.push_back(
         absl::StrCat("  and ", count - kMaxShownFrames, " outer calls"));
-  if (has_own && thread.frames(0).library())
-    lines.push_back("  inside a library, at " +
-                    DescribeFrame(thread.frames(0)));
+  if (!has_own || !thread.frames(0).library()) return;
+  lines.push_back("  inside a library, at " + DescribeFrame(thread.frames(0)));
+  // A frame of the standard library, such as select(), does not say who waits.
+  const auto caller =
+      std::ranges::find_if(thread.frames(), [](const Frame& frame) {
+        return !frame.library() ||
+               absl::StrContains(frame.file(), "-packages/");
+      });
+  if (caller != thread.frames().begin() && caller->library())
+    lines.push_back("  on behalf of " + DescribeFrame(*caller));
 }
 
 }  // namespace

@@ -38,6 +38,7 @@ WatchedFault SettleDispute(const ProcessIndex::ActiveGeneration& live,
   std::vector<v1::RankStatus> past(live.ranks.size());
   ProcessIndex::ActiveGeneration then = {live.view};
   bool complete = true;
+  bool some_forgot = false;
   for (size_t rank = 0; rank < live.ranks.size(); ++rank) {
     const v1::WatchedStatus* process = index[live.processes[rank]].watched;
     if (live.ranks[rank] == nullptr ||
@@ -47,6 +48,8 @@ WatchedFault SettleDispute(const ProcessIndex::ActiveGeneration& live,
       past[rank].set_rank(static_cast<int>(rank));
       *past[rank].mutable_collective() = live.ranks[rank]->watched().disputed();
       then.ranks.push_back(&past[rank]);
+    } else {
+      some_forgot = true;
     }
   }
   if (!snapshot.dispute->asked ||
@@ -58,6 +61,9 @@ WatchedFault SettleDispute(const ProcessIndex::ActiveGeneration& live,
   const v1::Generation& generation = live.view->group.generation();
   const std::vector<CallSide> sides =
       FindCallSides(then)[dispute.sequence_number()];
+  // A rank has taken back a call that its backend refused.
+  if (sides.size() < 2 && !some_forgot)
+    return {.premature = true, .dispute_is_void = true};
   v1::Fault fault = BlameMinority(sides, generation, kCause);
   if (sides.size() < 2) {
     std::vector<int> ranks;
@@ -169,6 +175,9 @@ WatchedFault FindWatchedFault(const JobSnapshot& snapshot) {
             live.view->group.generation().id())
       return SettleDispute(live, index, snapshot);
   }
+  // Its group is over a limit, or is of an earlier run.
+  if (snapshot.dispute.has_value())
+    return {.premature = true, .dispute_is_void = true};
   return ExplainExits(*std::ranges::find(generations, top,
                                          &ProcessIndex::ActiveGeneration::view),
                       index, snapshot);

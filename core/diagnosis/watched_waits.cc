@@ -58,7 +58,12 @@ bool AreAllBlocked(const Waits& waits, const ProcessIndex& index) {
   };
   return waits.unfinished.empty() &&
          std::ranges::all_of(waits.stuck, [&](const Wait& wait) {
-           return std::ranges::all_of(wait.waiters, is_blocked);
+           // Nothing shows whether a receive from any rank already has a
+           // sender.
+           const bool may_be_matched =
+               wait.kind == Wait::kTransfer && !wait.work->has_peer();
+           return !may_be_matched &&
+                  std::ranges::all_of(wait.waiters, is_blocked);
          });
 }
 

@@ -44,11 +44,17 @@ std::vector<int> RanksOf(const v1::WatchedGroup& group);
 // same ranks with the same tag. Both ends count their transfers under this key.
 // Tags share keys, so that a program that uses ever new tags needs few
 // counters.
+inline constexpr int64_t kTagKeys = 13;
 inline int64_t TransferKey(int peer, int64_t tag, bool is_send) {
-  constexpr int64_t kTagKeys = 13;
   const auto tag_key =
       static_cast<int64_t>(static_cast<uint64_t>(tag) % kTagKeys);
   return 2 * (peer * kTagKeys + tag_key) + (is_send ? 1 : 0);
+}
+
+// The key that stands for pending receives from any rank, with the tag of
+// `key`. Unlike all other keys, it is negative.
+inline int64_t AnySourceKey(int64_t key) {
+  return TransferKey(-1, key / 2 % kTagKeys, /*is_send=*/key % 2 != 0);
 }
 
 }  // namespace muster

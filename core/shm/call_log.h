@@ -26,6 +26,8 @@ struct LoggedCall {
       "reduce",    "reduce_scatter", "scatter", "other"};
   enum Operator : uint8_t { kNewGroup, kStoreWait, kSend, kRecv };
 
+  enum Hold : uint8_t { kNotHeld, kHeld, kHeldByMainThread };
+
   bool is_transfer() const { return op == kSend || op == kRecv; }
   bool is_collective() const { return op != kStoreWait && !is_transfer(); }
 
@@ -52,7 +54,7 @@ struct LoggedCall {
   uint8_t op;
   // The backend tells that the call has finished only to a thread that waits.
   uint8_t needs_wait;
-  // Later calls on the same stream cannot start before this one has finished.
+  // A Hold: whether later calls on the same stream must wait for this one.
   uint8_t holds_stream;
   // The backend may tell only a second later that the call has finished.
   uint8_t ends_late;

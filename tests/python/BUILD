@@ -10,6 +10,18 @@ WATCHED_JOB = [
     "watched_job.py",
 ]
 
+ELASTIC_JOBS = [
+    "elastic_jobs.py",
+    "//examples:elastic_chaos.py",
+    "//examples:elastic_torch.py",
+]
+
+# These need the frameworks, and download a model from Hugging Face.
+FRAMEWORK_TESTS = [
+    "elastic_example_test.py",
+    "frameworks_test.py",
+]
+
 # A backend that queues its calls on a device, as NCCL does.
 cc_binary(
     name = "libqueued_backend.so",
@@ -28,8 +40,17 @@ MORE_DATA = {
         "kubelet.py",
         "kubernetes.py",
         "//deploy:chart",
+        "//examples:elastic_torch.py",
         "//tests/soak:hosts.py",
     ],
+    "elastic_example_test.py": ELASTIC_JOBS,
+    "elastic_launch_test.py": [
+        "networks_test.py",
+        "servers.py",
+        "//tests/soak:hosts.py",
+    ],
+    "elastic_torch_faults_test.py": ELASTIC_JOBS,
+    "elastic_torch_test.py": ELASTIC_JOBS,
     "etcd_test.py": [
         "samples/etcd_version2.json.gz",
         "servers.py",
@@ -77,6 +98,7 @@ TAGS = {
 }
 
 TIMEOUTS = {
+    "chart_test.py": "long",
     "watch_launch_test.py": "long",
     "watched_faults_full_test.py": "eternal",
     "watched_faults_test.py": "long",
@@ -99,7 +121,10 @@ TORCH_TESTS = [
     "callback_order_test.py",
     "compatibility_test.py",
     "differential_test.py",
+    "elastic_torch_faults_test.py",
+    "elastic_torch_test.py",
     "launch_test.py",
+    "membership_test.py",
     "replace_gloo_test.py",
     "store_test.py",
     "torch_baseline_test.py",
@@ -117,7 +142,7 @@ TESTS = [
     )
     for file in glob(
         ["*_test.py"],
-        exclude = ["frameworks_test.py"],
+        exclude = FRAMEWORK_TESTS,
     )
 ] + [
     (
@@ -153,19 +178,18 @@ TESTS = [
     for name, file, version in TESTS
 ]
 
-sh_test(
-    name = "frameworks_test",
+[sh_test(
+    name = file.removesuffix(".py"),
     timeout = "eternal",
     srcs = ["run.sh"],
     args = [
         "$(rootpath @frameworks//:python)",
-        "$(rootpath frameworks_test.py)",
+        "$(rootpath %s)" % file,
     ],
     data = [
-        "frameworks_test.py",
+        file,
         "@frameworks//:python",
-    ] + DATA + MORE_DATA["frameworks_test.py"],
-    # It downloads a model from Hugging Face.
+    ] + DATA + MORE_DATA[file],
     env_inherit = [
         "HF_ENDPOINT",
         "HF_HUB_DISABLE_XET",
@@ -186,10 +210,10 @@ sh_test(
         "requires-network",
         "slow",
     ],
-)
+) for file in FRAMEWORK_TESTS]
 
 test_suite(
     name = "every_environment",
     tags = ["manual"],
-    tests = [name for name, _, _ in TESTS] + ["frameworks_test"],
+    tests = [name for name, _, _ in TESTS] + [file.removesuffix(".py") for file in FRAMEWORK_TESTS],
 )

@@ -96,7 +96,10 @@ def test_equal_stacks_are_merged_across_workers_and_the_odd_one_comes_first(job)
         f"rank 2, main thread:\n  {job.place('# stuck')} in load_batch\n"
         f"  {job.place('# caller')} in <module>\n"
     )
-    others = f"ranks 0-1, 3, main thread:\n  {job.place('# waiting')} in <module>\n  inside a library, at "
+    others = (
+        f"ranks 0-1, 3, main thread:\n  {job.place('# waiting')} in <module>\n"
+        "  inside a library, at "
+    )
     assert job.until("stacks", odd, others).startswith(odd)
     assert job.until("stacks", odd, flags=("--rank", "2")) == odd
     full = job.until("stacks", "muster/_work.py", flags=("--full",))

@@ -65,8 +65,8 @@ void CallLogWriter::Number(LoggedCall& call) {
   }
 }
 
-uint64_t CallLogWriter::Begin(const muster_watched_call& given,
-                              uint32_t group) {
+uint64_t CallLogWriter::Begin(const muster_watched_call& given, uint32_t group,
+                              bool on_main_thread) {
   if (given.op < 0 || given.op > MUSTER_WATCHED_OTHER ||
       (given.op != MUSTER_WATCHED_STORE && group >= transfers_.size()))
     return 0;
@@ -82,7 +82,10 @@ uint64_t CallLogWriter::Begin(const muster_watched_call& given,
       .line = static_cast<int32_t>(given.line),
       .op = static_cast<uint8_t>(given.op),
       .needs_wait = (given.flags & MUSTER_WATCHED_NEEDS_WAIT) != 0,
-      .holds_stream = (given.flags & MUSTER_WATCHED_HOLDS_STREAM) != 0,
+      .holds_stream = (given.flags & MUSTER_WATCHED_HOLDS_STREAM) == 0
+                          ? LoggedCall::kNotHeld
+                      : on_main_thread ? LoggedCall::kHeldByMainThread
+                                       : LoggedCall::kHeld,
       .ends_late = (given.flags & MUSTER_WATCHED_ENDS_LATE) != 0};
   if (given.signature != nullptr)
     std::memcpy(call.signature, given.signature,

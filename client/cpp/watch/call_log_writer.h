@@ -27,7 +27,8 @@ class CallLogWriter {
   int AddGroup(const v1::WatchedGroup& group);
   // `group` is an index. Returns the call's id, or 0 if the log has no room for
   // it.
-  uint64_t Begin(const muster_watched_call& call, uint32_t group);
+  uint64_t Begin(const muster_watched_call& call, uint32_t group,
+                 bool on_main_thread);
   void NoteWait(uint64_t id);
   void End(uint64_t id, bool failed, int source_rank);
   void Withdraw(uint64_t id);

@@ -118,7 +118,8 @@ int64_t Watch::Begin(const muster_watched_call& call) {
   const std::scoped_lock lock(mutex_);
   const std::optional<uint64_t> group =
       Untag(call.op == MUSTER_WATCHED_STORE ? Tag(0) : call.group);
-  const uint64_t id = group.has_value() ? writer_->Begin(call, *group) : 0;
+  const uint64_t id =
+      group.has_value() ? writer_->Begin(call, *group, IsMainThread()) : 0;
   return id == 0 ? 0 : Tag(id);
 }
 

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <climits>
 #include <csignal>
 #include <utility>
 
@@ -32,8 +34,10 @@ constexpr uint64_t kRecentCalls = 1024;
 void Print(const std::string& text) {
   const std::string line = absl::StrCat("muster: ", text, "\n");
   pollfd writable = {STDERR_FILENO, POLLOUT};
-  if (poll(&writable, 1, 1000) > 0)
-    std::ignore = write(STDERR_FILENO, line.data(), line.size());
+  for (size_t done = 0; done < line.size() && poll(&writable, 1, 1000) > 0;
+       done += PIPE_BUF)
+    std::ignore = write(STDERR_FILENO, line.data() + done,
+                        std::min<size_t>(PIPE_BUF, line.size() - done));
 }
 
 }  // namespace

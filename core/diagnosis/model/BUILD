@@ -9,6 +9,7 @@ muster_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//core/base",
+        "//core/protocol",
         "//core/work",
         "//proto:workers",
     ],

@@ -8,6 +8,7 @@
 #include "core/base/process.h"
 #include "core/base/proto_time.h"
 #include "core/diagnosis/model/call_sides.h"
+#include "core/protocol/watching.h"
 
 namespace muster {
 namespace {
@@ -37,7 +38,8 @@ bool IsMatched(const v1::PendingCall& transfer, const v1::RankStatus* peer) {
   if (peer == nullptr) return false;
   const auto& started = peer->watched().transfers_started();
   const auto count = started.find(transfer.counterpart());
-  return count != started.end() && count->second > transfer.position();
+  return (count != started.end() && count->second > transfer.position()) ||
+         started.contains(AnySourceKey(transfer.counterpart()));
 }
 
 class Finder {

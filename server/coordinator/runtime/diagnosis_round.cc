@@ -193,6 +193,9 @@ bool DiagnosisRound::RecordWatchedFault(JobSnapshot& snapshot) {
         return view.group.watched().ends_on_failure();
       });
   const WatchedFault found = FindWatchedFault(snapshot);
+  if (found.dispute_is_void)
+    machines_.Apply<LedgerMachine>(
+        [&](LedgerMachine& ledger, Step&) { ledger.DropDispute(job_); });
   check_is_due_ |= found.premature;
   if (found.premature) return true;
   machines_.Apply<DurableState>([&](DurableState& state, Step& step) {

@@ -241,12 +241,14 @@ void StallDetector::Diagnose(const std::string& job) {
 
 void StallDetector::Publish(const std::string& job, const std::string& what,
                             v1::WhyResponse verdict) {
+  // The job may start again while the stacks are collected.
+  const std::string generation_id = WatchedGenerationOf(machines_, job);
   AddStacks(job, std::move(verdict),
             [=, this](const absl::StatusOr<v1::WhyResponse>& full) {
               const std::string text = absl::StrCat(
                   "job ", Quoted(job), " ", what, ". ", DescribeVerdict(*full));
               Log(LogLevel::kError, text);
-              SendVerdictNotice(machines_, job, text, *full);
+              SendVerdictNotice(machines_, job, generation_id, text, *full);
             });
 }
 

@@ -8,7 +8,18 @@
 
 namespace muster {
 
+std::string WatchedGenerationOf(Machines& machines, const std::string& job) {
+  std::string id;
+  machines.Apply<DurableState>([&](DurableState& state, Step&) {
+    const GroupState* world = state.groups.Find(job, kWatchedWorld);
+    if (world != nullptr && world->watched())
+      id = world->record().generation().id();
+  });
+  return id;
+}
+
 void SendVerdictNotice(Machines& machines, const std::string& job,
+                       const std::string& generation_id,
                        const std::string& text,
                        const v1::WhyResponse& verdict) {
   const auto message = std::make_shared<v1::AttachResponse>();
@@ -18,7 +29,9 @@ void SendVerdictNotice(Machines& machines, const std::string& job,
   std::vector<WorkerStream> streams;
   machines.Apply<DurableState>([&](DurableState& state, Step&) {
     const GroupState* world = state.groups.Find(job, kWatchedWorld);
-    if (world == nullptr || !world->watched()) return;
+    if (world == nullptr || !world->watched() ||
+        world->record().generation().id() != generation_id)
+      return;
     const v1::Generation& generation = world->record().generation();
     notice.set_generation_id(generation.id());
     // A rank at fault may be stopped, so another one prints if possible.

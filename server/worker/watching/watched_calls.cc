@@ -15,7 +15,7 @@ namespace muster {
 namespace {
 
 constexpr int kMaxShownTransfers = 8;
-constexpr size_t kMaxTransferCounts = 65536;
+constexpr size_t kMaxTransferCounts = 16384;
 // How long a backend may take to refuse a call.
 constexpr absl::Duration kRefusalTime = absl::Milliseconds(250);
 // See LoggedCall::ends_late.
@@ -150,11 +150,7 @@ void WatchedCalls::OnStart(const ObservedCall& call, Group& group) {
   group.changed = true;
   if (call.op == LoggedCall::kStoreWait) return;
   group.last_start = reader_.TimeOf(call.start);
-  if (call.is_transfer()) {
-    if (call.peer >= 0 && group.transfers_started.size() < kMaxTransferCounts)
-      group.transfers_started[KeyOf(call)] = call.position + 1;
-    return;
-  }
+  if (call.is_transfer()) return CountTransfer(call, group);
   group.submitted = std::max(group.submitted, call.sequence_number + 1);
   if (call.id <= reported_id_) return;
   auto& runs = *group.unsent_digests.mutable_runs();
@@ -164,6 +160,15 @@ void WatchedCalls::OnStart(const ObservedCall& call, Group& group) {
     runs.Add()->set_first_sequence_number(call.sequence_number);
   runs.rbegin()->add_digests(call.digest);
   group.last_digest_id = call.id;
+}
+
+void WatchedCalls::CountTransfer(const ObservedCall& call, Group& group) {
+  const bool is_new = !group.transfers_started.contains(KeyOf(call));
+  if (call.peer < 0 || (is_new && transfer_counts_ == kMaxTransferCounts))
+    return;
+  transfer_counts_ += is_new ? 1 : 0;
+  int64_t& started = group.transfers_started[KeyOf(call)];
+  started = std::max(started, call.position + 1);
 }
 
 void WatchedCalls::OnWithdrawn(const ObservedCall& call, Group& group) {
@@ -184,11 +189,7 @@ bool WatchedCalls::HasFailedCall() const {
 void WatchedCalls::OnEnd(const ObservedCall& call, Group& group) {
   group.changed = true;
   // A receive from any rank has a peer only now.
-  if (call.op == LoggedCall::kRecv && call.peer >= 0 &&
-      group.transfers_started.size() < kMaxTransferCounts) {
-    int64_t& started = group.transfers_started[KeyOf(call)];
-    started = std::max(started, call.position + 1);
-  }
+  if (call.op == LoggedCall::kRecv) CountTransfer(call, group);
   const absl::Time start = reader_.TimeOf(call.start);
   const absl::Time end = std::max(start, reader_.TimeOf(std::abs(call.end)));
   const absl::Time turn =
@@ -314,11 +315,15 @@ void WatchedCalls::AddPending(const ObservedCall& call, bool is_queued,
   const Group& group = groups_[call.group];
   if (is_queued && call.is_collective())
     status.set_submitted(std::min(status.submitted(), call.sequence_number));
-  if (is_queued && call.is_transfer()) {
+  if (is_queued && call.is_transfer() &&
+      group.transfers_started.contains(KeyOf(call))) {
     int64_t& started =
         (*status.mutable_watched()->mutable_transfers_started())[KeyOf(call)];
     started = std::min(started, call.position);
   }
+  if (!is_queued && call.op == LoggedCall::kRecv && call.peer < 0)
+    (*status.mutable_watched()
+          ->mutable_transfers_started())[TransferKey(-1, call.tag, false)] = 1;
   const std::optional<absl::Time> since = WaitingSince(call);
   if (is_queued || !since.has_value()) return;
   if (call.op == LoggedCall::kStoreWait) {
@@ -361,14 +366,15 @@ std::vector<v1::GenerationStatus> WatchedCalls::Describe(
     }
   }
   std::set<uint64_t> held_streams;
+  bool blocked = reader_.log().blocked != 0;
   for (const auto& [id, call] : pending_) {
     AddPending(call, has_finished_ || held_streams.contains(call.stream), now,
                *statuses[call.group].mutable_ranks(0));
     if (call.holds_stream != 0 && call.stream != 0)
       held_streams.insert(call.stream);
+    blocked = blocked || call.holds_stream == LoggedCall::kHeldByMainThread;
   }
-  statuses[0].mutable_ranks(0)->mutable_watched()->set_blocked(
-      reader_.log().blocked != 0 || !held_streams.empty());
+  statuses[0].mutable_ranks(0)->mutable_watched()->set_blocked(blocked);
   return statuses;
 }
 

@@ -71,6 +71,7 @@ class WatchedCalls {
   Group* GroupAt(uint32_t index);
   void Seat(Group& group) const;
   void OnStart(const ObservedCall& call, Group& group);
+  void CountTransfer(const ObservedCall& call, Group& group);
   static void OnWithdrawn(const ObservedCall& call, Group& group);
   void OnEnd(const ObservedCall& call, Group& group);
   WorkLog::WatchedWork WorkOf(const ObservedCall& call) const;
@@ -93,6 +94,8 @@ class WatchedCalls {
   std::deque<Group> groups_;
   uint32_t groups_read_ = 0;
   size_t definition_bytes_ = 0;
+  // The number of entries in all groups' `transfers_started`.
+  size_t transfer_counts_ = 0;
   // By id. A call that has failed stays here until the rank makes another one,
   // because it shows what the rank was waiting for.
   std::map<uint64_t, ObservedCall> pending_;

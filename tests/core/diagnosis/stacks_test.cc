@@ -38,6 +38,18 @@ TEST(StacksTest, ShortFormShowsTheUsersFramesAndHidesTheThreadsOfLibraries) {
   EXPECT_EQ(DescribeStacks(stacks, /*in_full=*/true).size(), 6);
 }
 
+TEST(StacksTest, ShortFormNamesThePackageThatWaitsInTheStandardLibrary) {
+  const auto stacks = Parse<v1::RankStacks>(R"(ranks: 5 stack { threads {
+      frames { file: "queue.py" line: 9 function: "get" library: true }
+      frames { file: "site-packages/loader.py" line: 8 function: "next" library: true }
+      frames { file: "site-packages/trainer.py" line: 3 function: "fit" library: true }
+      frames { file: "train.py" line: 7 function: "main" } } })");
+  EXPECT_THAT(DescribeStacks(stacks, /*in_full=*/false),
+              ElementsAre("rank 5, main thread:", "  train.py:7 in main",
+                          "  inside a library, at queue.py:9 in get",
+                          "  on behalf of site-packages/loader.py:8 in next"));
+}
+
 TEST(StacksTest, StackFromARankIsMadePrintableAndSmall) {
   v1::ProcessStack stack;
   stack.add_threads();

@@ -31,7 +31,7 @@ class WatchedCallsTest : public testing::Test {
                           .peer = 1,
                           .file = "a.py",
                           .line = 7},
-                         0);
+                         0, /*on_main_thread=*/true);
   }
   v1::RankStatus Status() {
     calls_->ReadCalls();

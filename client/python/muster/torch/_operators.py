@@ -36,6 +36,10 @@ def operators() -> Any:
     return torch.ops.muster
 
 
+def is_loaded() -> bool:
+    return _library is not None
+
+
 def backend_operators() -> Any:
     """Like operators(), for a process in which Muster's backend runs collectives."""
     global _reports_callbacks

@@ -99,6 +99,17 @@ class Watcher:
             self._search_in(agent_store)
         return self._groups
 
+    def stop(self) -> None:
+        """Tells the job that this rank has finished, and stops listening for its verdict."""
+        if self._place is None or self._pid != os.getpid():
+            return
+        self._stop_search()
+        with self._connecting:
+            lib.watch_exit(0, b"", False)
+            # This closes the connection, and nothing connects the new world.
+            check(lib.watch_start(*self._place, False))
+            self._place = self._groups = self._service = None
+
     @contextlib.contextmanager
     def making_world(self, place: tuple[int, int] | None, backend: str) -> Iterator[None]:
         groups = None
@@ -254,6 +265,12 @@ def watch(*, end_on_failure: bool = False) -> None:
         _watcher.start_early()
     for group, ranks in list(distributed_c10d._pg_group_ranks.items()):
         _watcher.note_group(group, ranks)
+
+
+def stop_watching() -> None:
+    if _watcher is not None:
+        with _harmless():
+            _watcher.stop()
 
 
 def share_service(service: Service) -> None:

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
 from muster._library import lib
-from muster.torch._operators import operators
+from muster.torch._operators import is_loaded, operators
 from muster.torch._store import Store
 from muster.torch._watched_groups import store_wait
 
@@ -55,7 +55,8 @@ def _wait_in_store(original: Any, store: Any, *arguments: Any, **named: Any) -> 
 
 def _start_coalescing(original: Any, group: Any, *arguments: Any, **named: Any) -> None:
     original(group, *arguments, **named)
-    operators().begin_coalescing(group.boxed())
+    if is_loaded():
+        operators().begin_coalescing(group.boxed())
 
 
 def _end_coalescing(original: Any, group: Any, *arguments: Any, **named: Any) -> Any:
@@ -64,7 +65,8 @@ def _end_coalescing(original: Any, group: Any, *arguments: Any, **named: Any) ->
         work = original(group, *arguments, **named)
         return work
     finally:
-        operators().end_coalescing(group.boxed(), work and work.boxed())
+        if is_loaded():
+            operators().end_coalescing(group.boxed(), work and work.boxed())
 
 
 def _exit(original: Any, status: int) -> None:

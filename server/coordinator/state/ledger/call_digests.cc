@@ -10,6 +10,7 @@ namespace {
 
 // How far apart the ranks of a job's groups may be in total.
 constexpr int64_t kMaxEntries = 1 << 20;
+constexpr int64_t kMaxGap = 64;
 constexpr int64_t kMaxPosition = int64_t{1} << 60;
 
 }  // namespace
@@ -24,6 +25,9 @@ void CallDigests::DropBefore(Window& window, int64_t position) {
 
 CallDigests::Entry* CallDigests::EntryAt(Window& window, int64_t position) {
   if (position < window.first) return nullptr;
+  // A rank has skipped ahead, because its log has overflowed.
+  if (position - window.first - std::ssize(window.entries) > kMaxGap)
+    DropBefore(window, position);
   const int64_t room =
       std::max<int64_t>(1, kMaxEntries - entries_ + std::ssize(window.entries));
   if (position - window.first >= room) DropBefore(window, position - room + 1);

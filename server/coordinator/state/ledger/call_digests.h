@@ -23,6 +23,7 @@ class CallDigests {
   bool Compare(const v1::Report& report, absl::Time now);
   // The earliest known difference in the first group that had one.
   const std::optional<OpenDispute>& dispute() const { return dispute_; }
+  void DropDispute() { dispute_.reset(); }
   int64_t bytes() const {
     return entries_ * static_cast<int64_t>(sizeof(Entry)) +
            768 * std::ssize(windows_);

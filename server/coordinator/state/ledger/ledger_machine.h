@@ -60,6 +60,10 @@ class LedgerMachine {
   const std::optional<OpenDispute>& dispute(const std::string& job) const {
     return this->job(job).digests.dispute();
   }
+  void DropDispute(const std::string& job) {
+    if (const auto found = jobs_.find(job); found != jobs_.end())
+      found->second.digests.DropDispute();
+  }
   // Returns how many works of a group have succeeded, over all its generations.
   // If `group` is empty, counts the works of the whole job.
   int64_t Progress(const std::string& job, const std::string& group) const;

@@ -59,7 +59,8 @@ GroupState* WatchMachine::FindWorld(const v1::WatchedRank& news, Step& step) {
     // Any process that imports torch counts as starting. It may be a rank's
     // parent or child, so it neither replaces a rank nor keeps its place.
     if (holder != nullptr &&
-        (!holder->has_peer() || (holder->starting() && !holder->left())))
+        (!holder->has_peer() ||
+         (holder->starting() && (!holder->left() || holder->finished()))))
       return world;
     if (news.starting() && holder != nullptr && !holder->left() &&
         !holder->out_of_touch())

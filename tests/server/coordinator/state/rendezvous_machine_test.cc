@@ -342,6 +342,8 @@ class WatchMachineTest : public RendezvousMachineTest {
 TEST_F(WatchMachineTest,
        ProcessThatTakesARankStartsAGenerationUnlessEitherIsOnlyStarting) {
   Announce(0, "wrapper", "starting: true");
+  Announce(1, "earlier script", "starting: true");
+  Announce(1, "earlier script", "starting: true exit: KIND_FINISHED");
   Announce(1, "one");
   Announce(0, "zero");
   Announce(1, "child", "starting: true");

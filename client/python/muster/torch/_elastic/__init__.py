@@ -1,0 +1,1 @@
+"""muster.torch.Elastic. training.py has the loop, and the other modules have its parts."""

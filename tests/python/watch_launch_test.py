@@ -223,6 +223,26 @@ def test_cycle_of_asynchronous_calls_that_resolves_later_does_not_end_the_job(jo
     job.finish()
 
 
+def test_receive_that_a_slow_rank_can_still_serve_does_not_end_the_job(job):
+    """Ranks 0 and 1 seem to wait for each other, but rank 0 takes a message from any rank."""
+
+    def body(rank):
+        message = torch.ones(1)
+        if rank == 0:
+            assert dist.recv(message) == 2
+            dist.send(message, 1)
+        elif rank == 1:
+            dist.recv(message, 0)
+        else:
+            pause()
+            dist.send(message, 0)
+
+    job.start(3, ending(body, "gloo"))
+    assert not job.why("ABSENT", [2], waited=LONGER_THAN_AN_ENDING)["certain"]
+    job.resume(2)
+    job.finish()
+
+
 def test_cycle_of_waits_with_a_timeout_does_not_end_the_job(job):
     def body(rank):
         groups = [dist.new_group(), dist.new_group()]

@@ -74,4 +74,4 @@ def test_example_learns_the_same_however_its_ranks_are_killed():
         weights -= 0.01 * inputs.T @ (inputs @ (weights - truth)) / 256
     error = float(re.search(r"done: error (\S+)", run.stdout)[1])
     assert error == pytest.approx(np.linalg.norm(weights - truth), abs=1e-8)
-    assert "restarting rank" in run.stderr and "at fault: rank" in run.stdout
+    assert "restarting the process with RANK=" in run.stderr and "at fault: rank" in run.stdout

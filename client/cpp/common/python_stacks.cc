@@ -21,6 +21,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
 #include "core/base/status.h"
 #include "core/diagnosis/stacks.h"
 
@@ -28,8 +29,11 @@ namespace muster {
 
 namespace {
 
-constexpr absl::Duration kGilPatience = absl::Milliseconds(100);
-constexpr int kReadAttempts = 3;
+constexpr absl::Duration kFirstGilPatience = absl::Milliseconds(100);
+constexpr absl::Duration kLaterGilPatience = absl::Milliseconds(10);
+// Failed reads are repeated for this long. The worker waits a little longer.
+constexpr absl::Duration kReadTime = absl::Milliseconds(400);
+constexpr char kReadFailed[] = "Python could not write it";
 constexpr off_t kMaxDumpBytes = 8 << 20;
 constexpr size_t kChildStackBytes = 256 << 10;
 
@@ -72,7 +76,8 @@ void HoldGilDuringRead(StackReader& reader, int (*take)(),
   reader.no_taker = true;
 }
 
-void BeginRead(StackReader& reader, const PythonStackSource& source) {
+void BeginRead(StackReader& reader, const PythonStackSource& source,
+               absl::Duration patience) {
   absl::MutexLock lock(&reader.gil_mutex);
   reader.between_reads = false;
   if (reader.no_taker) {
@@ -85,8 +90,7 @@ void BeginRead(StackReader& reader, const PythonStackSource& source) {
       return;
     }
   }
-  reader.gil_mutex.AwaitWithTimeout(absl::Condition(&reader.has_gil),
-                                    kGilPatience);
+  reader.gil_mutex.AwaitWithTimeout(absl::Condition(&reader.has_gil), patience);
 }
 
 // Returns whether the handler has run to its end.
@@ -171,7 +175,7 @@ v1::ProcessStack MissingStack(const char* because) {
   return stack;
 }
 
-v1::ProcessStack ReadOnce(StackReader& reader)
+v1::ProcessStack ReadOnce(StackReader& reader, absl::Duration gil_patience)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(reader.mutex) {
   const PythonStackSource& source = *reader.source;
   // The descriptor's number may now belong to one of the program's own files.
@@ -181,7 +185,7 @@ v1::ProcessStack ReadOnce(StackReader& reader)
       lseek(source.fd, 0, SEEK_SET) != 0)
     return MissingStack("the program has closed Muster's file for stacks");
 
-  BeginRead(reader, source);
+  BeginRead(reader, source, gil_patience);
   const bool complete = RunInChild(reader.handler, source.signal);
   {
     absl::MutexLock gil_lock(&reader.gil_mutex);
@@ -194,7 +198,7 @@ v1::ProcessStack ReadOnce(StackReader& reader)
   v1::ProcessStack stack = ParseDump(dump, source.library_paths);
   return complete && was_read && !stack.threads().empty()
              ? stack
-             : MissingStack("Python could not write it");
+             : MissingStack(kReadFailed);
 }
 
 }  // namespace
@@ -230,12 +234,15 @@ v1::ProcessStack ReadPythonStacks() {
   StackReader& reader = ReaderOfThisProcess();
   absl::MutexLock lock(&reader.mutex);
   if (!reader.source.has_value()) return {};
-  // On a busy machine, a thread that runs Python can keep the GIL for too long,
-  // and change its frames while they are read.
-  v1::ProcessStack stack;
-  for (int attempt = 0; attempt < kReadAttempts && stack.threads().empty();
-       ++attempt)
-    stack = ReadOnce(reader);
+  // The GIL is not fair, so threads that keep passing it to each other can keep
+  // it from the reader, and change their frames while they are read.
+  const absl::Time deadline = absl::Now() + kReadTime;
+  v1::ProcessStack stack = ReadOnce(reader, kFirstGilPatience);
+  while (stack.missing_because() == kReadFailed && absl::Now() < deadline) {
+    // This lets a thread finish a change that the last read has interrupted.
+    absl::SleepFor(absl::Milliseconds(1));
+    stack = ReadOnce(reader, kLaterGilPatience);
+  }
   return stack;
 }
 

@@ -29,10 +29,10 @@ namespace muster {
 
 namespace {
 
-constexpr absl::Duration kFirstGilPatience = absl::Milliseconds(100);
-constexpr absl::Duration kLaterGilPatience = absl::Milliseconds(10);
-// Failed reads are repeated for this long. The worker waits a little longer.
-constexpr absl::Duration kReadTime = absl::Milliseconds(400);
+constexpr absl::Duration kGilPatience = absl::Milliseconds(100);
+// A failed read is repeated for this long.
+constexpr absl::Duration kRetryTime = absl::Milliseconds(300);
+constexpr absl::Duration kRetryPause = absl::Milliseconds(2);
 constexpr char kReadFailed[] = "Python could not write it";
 constexpr off_t kMaxDumpBytes = 8 << 20;
 constexpr size_t kChildStackBytes = 256 << 10;
@@ -76,8 +76,8 @@ void HoldGilDuringRead(StackReader& reader, int (*take)(),
   reader.no_taker = true;
 }
 
-void BeginRead(StackReader& reader, const PythonStackSource& source,
-               absl::Duration patience) {
+// Returns whether it has got the GIL.
+bool BeginRead(StackReader& reader, const PythonStackSource& source) {
   absl::MutexLock lock(&reader.gil_mutex);
   reader.between_reads = false;
   if (reader.no_taker) {
@@ -87,14 +87,15 @@ void BeginRead(StackReader& reader, const PythonStackSource& source,
           .detach();
       reader.no_taker = false;
     } catch (const std::system_error&) {
-      return;
+      return false;
     }
   }
-  reader.gil_mutex.AwaitWithTimeout(absl::Condition(&reader.has_gil), patience);
+  return reader.gil_mutex.AwaitWithTimeout(absl::Condition(&reader.has_gil),
+                                           kGilPatience);
 }
 
 // Returns whether the handler has run to its end.
-bool RunInChild(void (*handler)(int), int signal) {
+bool RunInChild(void (*handler)(int), int signal, bool shares_memory) {
   struct Task {
     void (*handler)(int);
     int signal;
@@ -118,8 +119,9 @@ bool RunInChild(void (*handler)(int), int signal) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   std::vector<char> stack(kChildStackBytes);
-  const pid_t child = clone(child_main, stack.data() + stack.size(),
-                            CLONE_VM | CLONE_VFORK | CLONE_FILES, &task);
+  const pid_t child =
+      clone(child_main, stack.data() + stack.size(),
+            (shares_memory ? CLONE_VM : 0) | CLONE_VFORK | CLONE_FILES, &task);
   int status = -1;
   while (child > 0 && waitpid(child, &status, __WCLONE) < 0 && errno == EINTR) {
   }
@@ -175,7 +177,7 @@ v1::ProcessStack MissingStack(const char* because) {
   return stack;
 }
 
-v1::ProcessStack ReadOnce(StackReader& reader, absl::Duration gil_patience)
+v1::ProcessStack ReadOnce(StackReader& reader)
     ABSL_EXCLUSIVE_LOCKS_REQUIRED(reader.mutex) {
   const PythonStackSource& source = *reader.source;
   // The descriptor's number may now belong to one of the program's own files.
@@ -185,8 +187,11 @@ v1::ProcessStack ReadOnce(StackReader& reader, absl::Duration gil_patience)
       lseek(source.fd, 0, SEEK_SET) != 0)
     return MissingStack("the program has closed Muster's file for stacks");
 
-  BeginRead(reader, source, gil_patience);
-  const bool complete = RunInChild(reader.handler, source.signal);
+  // Without the GIL, frames can change while they are read, and the child can
+  // crash. faulthandler would then believe for ever that it is still writing,
+  // and write nothing more. So that child gets a copy of the memory.
+  const bool has_gil = BeginRead(reader, source);
+  const bool complete = RunInChild(reader.handler, source.signal, has_gil);
   {
     absl::MutexLock gil_lock(&reader.gil_mutex);
     reader.between_reads = true;
@@ -234,14 +239,13 @@ v1::ProcessStack ReadPythonStacks() {
   StackReader& reader = ReaderOfThisProcess();
   absl::MutexLock lock(&reader.mutex);
   if (!reader.source.has_value()) return {};
-  // The GIL is not fair, so threads that keep passing it to each other can keep
-  // it from the reader, and change their frames while they are read.
-  const absl::Time deadline = absl::Now() + kReadTime;
-  v1::ProcessStack stack = ReadOnce(reader, kFirstGilPatience);
+  // Python writes nothing while a new thread has not yet run, and a copy of the
+  // memory can catch a thread in the middle of changing a frame.
+  const absl::Time deadline = absl::Now() + kRetryTime;
+  v1::ProcessStack stack = ReadOnce(reader);
   while (stack.missing_because() == kReadFailed && absl::Now() < deadline) {
-    // This lets a thread finish a change that the last read has interrupted.
-    absl::SleepFor(absl::Milliseconds(1));
-    stack = ReadOnce(reader, kLaterGilPatience);
+    absl::SleepFor(kRetryPause);
+    stack = ReadOnce(reader);
   }
   return stack;
 }

@@ -18,10 +18,9 @@ namespace muster {
 // interrupted.
 //
 // The handler is not safe while other threads change their frames. So another
-// thread first takes the GIL. If it does not get the GIL soon, the thread that
-// holds it is in native code, where its frames do not change. In case they do
-// after all, the handler runs in a child process that shares this one's memory.
-// A crash then ends only that child.
+// thread first takes the GIL. The handler runs in a child process, so that a
+// crash ends only that child. The child shares this process's memory if the GIL
+// came soon, and otherwise has a copy of it.
 struct PythonStackSource {
   // faulthandler.register() has installed its handler for this signal, which
   // had its default action before. That action is restored.
@@ -40,7 +39,7 @@ absl::Status EnablePythonStacks(PythonStackSource source);
 // Call this before the interpreter shuts down, without holding the GIL.
 void DisablePythonStacks();
 
-// Returns an empty stack if this is not enabled. Takes at most about 0.3 s.
+// Returns an empty stack if this is not enabled. Takes at most about 0.4 s.
 v1::ProcessStack ReadPythonStacks();
 
 }  // namespace muster

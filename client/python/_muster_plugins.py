@@ -38,7 +38,7 @@ def _register_all() -> None:
         dist.Backend._plugins = _Plugins(dist.Backend._plugins)
     if not hasattr(dist, "set_timeout"):
         _extend_set_timeout(dist.distributed_c10d)
-    if os.environ.get("MUSTER_REPLACE_GLOO", "").strip().lower() not in _OFF:
+    if _replaces_gloo():
         _replace_gloo(dist.distributed_c10d)
     if os.environ.get("MUSTER_WORKER"):
         _leave_the_wait_to_muster(dist.distributed_c10d)
@@ -47,6 +47,10 @@ def _register_all() -> None:
         from muster.torch import watch
 
         watch(end_on_failure=ends_on_failure)
+
+
+def _replaces_gloo() -> bool:
+    return os.environ.get("MUSTER_REPLACE_GLOO", "").strip().lower() not in _OFF
 
 
 def _is_on(variable: str) -> bool:
@@ -77,7 +81,7 @@ def _leave_the_wait_to_muster(c10d: Any) -> None:
     @functools.wraps(original)
     def rendezvous(*arguments: Any, **named: Any) -> Any:
         backend = str(sys._getframe(1).f_locals.get("backend"))
-        joins = "muster" in backend or (backend == "gloo" and _is_on("MUSTER_REPLACE_GLOO"))
+        joins = "muster" in backend or (backend == "gloo" and _replaces_gloo())
         steps = original(*arguments, **named)
         return first_step(steps) if joins else steps
 

@@ -349,6 +349,25 @@ def test_sharded_replicas_accumulate_and_are_healed(cluster, tmp_path, options):
     check_weights(on_layout(cluster, "001100", body), alone(train_alone))
 
 
+@pytest.mark.parametrize("has_own_file", [False, True])
+def test_shards_that_load_one_file_do_not_train_on(cluster, tmp_path, has_own_file):
+    def body(shard):
+        torch.manual_seed(0)
+        shard_in_two(net := torch.nn.Sequential(torch.nn.Linear(4, 4)), tmp_path / "store", shard)
+        torch.save(net.state_dict(), tmp_path / f"shard{shard}")
+        dist.barrier()
+        saved = tmp_path / f"shard{shard if has_own_file else 1}"
+        net.load_state_dict(torch.load(saved, weights_only=False))
+        with Elastic(net, make_optimizer(net.parameters()), max_size=1, first_step=3) as job:
+            if has_own_file:
+                assert list(job.steps(4)) == [3]
+            else:
+                with pytest.raises(muster.Error, match="have loaded the same shard"):
+                    next(job.steps(4))
+
+    on_layout(cluster, "00", body)
+
+
 @pytest.mark.parametrize(("check_every", "step"), [(2, 2), (100, 6)])
 def test_divergence_without_a_majority_ends_the_job(cluster, check_every, step):
     def body(process):

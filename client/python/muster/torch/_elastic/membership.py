@@ -124,6 +124,12 @@ class Membership:
             # The errors with other codes say more than that some rank has gone.
             self.error = Error(*min(filter(None, errors), key=lambda each: each[1] == Code.ABORTED))
 
+    def is_same_in_replica(self, value: object) -> bool:
+        """Returns whether all processes of the replica, which must all call this, pass `value`."""
+        values: list[object] = [None] * dist.get_world_size(self._replica)
+        dist.all_gather_object(values, value, self._replica)
+        return all(each == value for each in values)
+
     def commit(self, step: int, purpose: str) -> bool:
         """Returns whether the step counts. All ranks must give the same `purpose`."""
         self.settle()

@@ -19,6 +19,14 @@ def is_sharded(tensor: torch.Tensor) -> bool:
     return hasattr(tensor, "device_mesh")
 
 
+def is_split(tensor: Any) -> bool:
+    """Returns whether different processes hold different parts of the tensor."""
+    return is_sharded(tensor) and any(
+        size > 1 and not placement.is_replicate()
+        for size, placement in zip(tensor.device_mesh.shape, tensor.placements, strict=True)
+    )
+
+
 def local(tensor: Any) -> torch.Tensor:
     """Returns this rank's part of a tensor, without copying it."""
     with torch.no_grad():

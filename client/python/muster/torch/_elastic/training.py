@@ -26,7 +26,7 @@ from muster.torch._elastic.local_steps import OuterStep
 from muster.torch._elastic.membership import Membership, Seat
 from muster.torch._elastic.retries import ENDS_THE_JOB, LossCount, Retries
 from muster.torch._elastic.state import TrainingState
-from muster.torch._elastic.tensors import is_sharded, local
+from muster.torch._elastic.tensors import is_sharded, is_split, local
 from muster.torch._elastic.transfer import StateTransfer
 from muster.torch._watch import stop_watching
 
@@ -418,6 +418,16 @@ class Elastic:
                 )
             self.step, self._state.carries_gradients = step, False
             membership.mark_restored()
+        if (
+            self.step > 0
+            and any(map(is_split, self._state.parameters))
+            and membership.is_same_in_replica(self._state.digest())
+        ):
+            cause = (
+                "all processes of this replica have loaded the same shard of the model; each must "
+                "save its own checkpoint file, or use torch.distributed.checkpoint"
+            )
+            self._end_job(cause, None)
         if not self._state.carries_gradients:
             # The script may have warmed up.
             self.model.zero_grad()
